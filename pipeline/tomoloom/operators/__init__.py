@@ -1,0 +1,1 @@
+"""Forward models: geometry, projectors and their back ends. Imports nothing else of tomoloom."""

@@ -1,0 +1,158 @@
+"""Parallel and fan beams: every slice has the same weights, so each weight is applied to many at once.
+
+Both directions gather. The loops are nested so that what they read stays in the nearest caches.
+"""
+
+import numpy as np
+from numba import float32, uint64
+
+from tomoloom.operators.base import Array
+from tomoloom.operators.cpu import thin
+from tomoloom.operators.cpu.footprint import (
+    PATH,
+    TILE,
+    TILE_AREA,
+    Footprint,
+    bordered,
+    crossing,
+    ray_factor,
+    tabulate,
+    trace,
+)
+from tomoloom.operators.cpu.layout import swap_last_axes
+from tomoloom.operators.cpu.simd import Width, aligned_zeros, load, store, width, zeros
+from tomoloom.operators.jit import inlined, kernel
+from tomoloom.operators.threads import in_parallel, shares, spans
+
+_WIDTHS = (1, 4, 8, 16, 24, 32, 48, 64)  # each is compiled when first needed
+_RAYS, _STEPS, _NEIGHBOR_VIEWS = 32, 24, 4
+_VIEWS_PER_TABLE, _VIEWS_PER_PASS = 8, 64
+
+
+def forward(footprint: Footprint, image: Array) -> Array:
+    """(z, y, x) to (view, z, column)."""
+    data = np.empty((len(footprint.matrices), len(image), footprint.columns), np.float32)
+    project = thin.forward if thin.suits(footprint, len(image)) else _forward_batch
+    for slices in _batches(len(image)):
+        project(footprint, image[slices], data[:, slices])
+    return data
+
+
+def backward(footprint: Footprint, data: Array) -> Array:
+    """(view, z, column) to (z, y, x)."""
+    image = np.empty((data.shape[1], footprint.ny, footprint.nx), np.float32)
+    project = thin.backward if thin.suits(footprint, len(image)) else _backward_batch
+    for slices in _batches(len(image)):
+        project(footprint, data[:, slices], image[slices])
+    return image
+
+
+def _batches(depth: int) -> list[slice]:
+    return spans(depth, len(_lanes(-(-depth // -(-depth // _WIDTHS[-1])))))
+
+
+def _lanes(count: int) -> Width:
+    return width(next(lanes for lanes in _WIDTHS if lanes >= count))
+
+
+def _forward_batch(footprint: Footprint, image: Array, data: Array) -> None:
+    count, ny, nx = image.shape
+    lanes = _lanes(count)
+    voxels = bordered(footprint, len(lanes))
+    swap_last_axes(image.swapaxes(0, 1), voxels[1 : ny + 1, 1 : nx + 1, :count])
+
+    def project(views: slice) -> None:
+        pixels = aligned_zeros(views.stop - views.start, footprint.columns, len(lanes))
+        _sum_along_rays(footprint, views.start, voxels, pixels, lanes)
+        swap_last_axes(pixels[:, :, :count], data[views])
+
+    in_parallel(project, shares(len(data), at_most=32))
+
+
+def _backward_batch(footprint: Footprint, data: Array, image: Array) -> None:
+    count, ny, nx = image.shape
+    lanes, margin = _lanes(count), footprint.taps
+    pixels = aligned_zeros(len(data), footprint.columns + 2 * margin, len(lanes))
+
+    def arrange(views: slice) -> None:
+        swap_last_axes(data[views], pixels[views, margin:-margin, :count])
+        if not footprint.interpolate:
+            _weigh_rays(footprint, views.start, pixels[views], lanes)
+
+    def project(tiles: slice) -> None:
+        y0, y1 = tiles.start * TILE, min(tiles.stop * TILE, ny)
+        voxels = aligned_zeros(tiles.stop * TILE - y0, -(-nx // TILE) * TILE, len(lanes))
+        _sum_over_views(footprint, y0, pixels, voxels, lanes)
+        swap_last_axes(voxels[: y1 - y0, :nx, :count], image[:, y0:y1].swapaxes(0, 1))
+
+    in_parallel(arrange, shares(len(data), at_most=16))
+    in_parallel(project, shares(-(-ny // TILE), at_most=4))
+
+
+@kernel
+def _sum_along_rays(
+    footprint: Footprint, first_view: int, voxels: Array, pixels: Array, lanes: Width
+) -> None:
+    views, columns, _ = pixels.shape
+    paths = np.empty((views, columns), PATH)
+    for view in range(views):
+        for column in range(columns):
+            trace(footprint, first_view + view, column, voxels, paths[view, column])
+    for column0 in range(0, columns, _RAYS):
+        for step0 in range(0, max(footprint.nx, footprint.ny), _STEPS):
+            for view0 in range(0, views, _NEIGHBOR_VIEWS):
+                for column in range(column0, min(column0 + _RAYS, columns)):
+                    for view in range(view0, min(view0 + _NEIGHBOR_VIEWS, views)):
+                        path, to = paths[uint64(view), uint64(column)], (view * columns + column) * len(lanes)
+                        total = zeros(lanes)
+                        for step in range(max(path.first, step0), min(path.end, step0 + _STEPS)):
+                            at, far = crossing(path, step)
+                            total += (float32(1) - far) * load(voxels, at, lanes)
+                            total += far * load(voxels, at + path.across, lanes)
+                        store(pixels, to, load(pixels, to, lanes) + path.length * total)
+
+
+@kernel
+def _weigh_rays(footprint: Footprint, first_view: int, pixels: Array, lanes: Width) -> None:
+    for view in range(len(pixels)):
+        for column in range(footprint.columns):
+            at = (view * pixels.shape[1] + footprint.taps + column) * len(lanes)
+            store(pixels, at, ray_factor(footprint, first_view + view, column) * load(pixels, at, lanes))
+
+
+@kernel
+def _sum_over_views(footprint: Footprint, first_y: int, pixels: Array, voxels: Array, lanes: Width) -> None:
+    columns = np.empty(_VIEWS_PER_TABLE * footprint.taps * TILE_AREA, np.int32)
+    weights = np.empty(len(columns), np.float32)
+    height, nx, _ = voxels.shape
+    views, stride, _ = pixels.shape
+    for start in range(0, views, _VIEWS_PER_PASS):
+        for x0 in range(0, nx, TILE):
+            for y0 in range(0, height, TILE):
+                for view0 in range(start, min(start + _VIEWS_PER_PASS, views), _VIEWS_PER_TABLE):
+                    taps = 0
+                    for view in range(view0, min(view0 + _VIEWS_PER_TABLE, views)):
+                        origin = (view - view0) * stride + footprint.taps
+                        taps = tabulate(footprint, view, first_y + y0, x0, columns, weights, taps, origin)
+                    _add_to_tile(voxels, y0, x0, pixels, view0 * stride, columns, weights, taps, lanes)
+
+
+@inlined
+def _add_to_tile(
+    voxels: Array,
+    y0: int,
+    x0: int,
+    pixels: Array,
+    origin: int,
+    columns: Array,
+    weights: Array,
+    taps: int,
+    lanes: Width,
+) -> None:
+    for voxel in range(TILE_AREA):
+        at = ((y0 + voxel // TILE) * voxels.shape[1] + x0 + voxel % TILE) * len(lanes)
+        total = load(voxels, at, lanes)
+        for tap in range(taps):
+            entry = uint64(tap * TILE_AREA + voxel)
+            total += weights[entry] * load(pixels, (origin + columns[entry]) * len(lanes), lanes)
+        store(voxels, at, total)

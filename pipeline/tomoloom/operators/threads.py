@@ -1,0 +1,49 @@
+"""One thread pool for all kernels, so that blocks running side by side do not oversubscribe the cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+_POOL_NAME = "tomoloom-kernel"
+
+
+@cache
+def thread_count() -> int:
+    """TOMOLOOM_THREADS, or else the cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(os.environ.get("TOMOLOOM_THREADS") or cores or 1)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), _POOL_NAME)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map over the pool. A nested call runs in place: waiting on the pool from inside would deadlock."""
+    items = list(items)
+    if len(items) < 2 or thread_count() == 1 or threading.current_thread().name.startswith(_POOL_NAME):
+        return [function(item) for item in items]
+    return list(_pool().map(function, items))
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Consecutive slices of `size` that cover range(length)."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def shares(length: int, at_most: int | None = None) -> list[slice]:
+    """range(length) in nearly equal slices, the same number for each thread."""
+    rounds = -(-length // (at_most * thread_count())) if at_most else 1
+    count = max(1, min(length, thread_count() * rounds))
+    return [slice(*ends) for ends in pairwise(length * part // count for part in range(count + 1))]
