@@ -1,0 +1,3 @@
+from tomoloom_flows.cli import main
+
+main()

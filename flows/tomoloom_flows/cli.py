@@ -1,0 +1,134 @@
+"""The `tomoloom` command. Each command imports what it needs, so that --help answers at once."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from tomoloom.engine.experiment import Experiment
+
+app = typer.Typer(
+    help="From a CT scan to a decision: acquire, reconstruct, segment, decide.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The result folder. Default: results/NAME.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="STEP.PARAM=VALUE", help="Change a parameter. Repeatable."),
+]
+Memory = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Peak memory, such as 2GB. Default: 70% of the machine's.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the blocks on this Dask scheduler.")
+]
+Prefect = Annotated[
+    bool, typer.Option("--prefect", help="Run as a Prefect flow, as when PREFECT_API_URL is set.")
+]
+Preview = Annotated[bool, typer.Option("--preview", help="Run on a few central slices, into DIR/preview.")]
+
+
+@app.command()
+def demo(out: Out = None, prefect: Prefect = False) -> None:
+    """Simulate a cast part, then reconstruct, segment and judge it."""
+    run(Path(__file__).with_name("demo.yaml"), out, prefect=prefect)
+
+
+@app.command()
+def run(
+    file: File,
+    out: Out = None,
+    settings: Settings = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    prefect: Prefect = False,
+    preview: Preview = False,
+) -> None:
+    """Run an experiment. Steps that are already in the result folder are not computed again."""
+    from tomoloom.engine.experiment import load
+
+    _execute(load(file, settings or ()), out, memory, scheduler, prefect, preview)
+
+
+@app.command()
+def reconstruct(
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="What the scanner wrote: a file or a folder.")],
+    out: Out = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help="The reconstruction stage.")] = "fbp",
+    geometry: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A YAML file that gives or overrides the geometry.")
+    ] = None,
+    settings: Settings = None,
+    memory: Memory = None,
+    preview: Preview = False,
+) -> None:
+    """Read a scan, normalize it, find its center unless that is given, and reconstruct it."""
+    from tomoloom_flows.shortcuts import reconstruction
+
+    _execute(reconstruction(scan, method, geometry, settings or []), out, memory, None, False, preview)
+
+
+@app.command()
+def check(file: File, settings: Settings = None, memory: Memory = None) -> None:
+    """Validate an experiment and print its plan, sizes and memory. Nothing is computed."""
+    from tomoloom.engine.experiment import load
+    from tomoloom.runner import Run
+    from tomoloom_flows.display import show_plan
+
+    show_plan(Run(load(file, settings or ()), memory=memory))
+
+
+@app.command()
+def stages(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the stages, or one stage's parameters."""
+    from tomoloom import InputError, Stage
+    from tomoloom.engine.params import suggestion
+    from tomoloom.engine.registry import components
+    from tomoloom_flows.display import show_stage, show_stages
+
+    known = components(Stage)
+    if name is None:
+        show_stages(known)
+    elif name in known:
+        show_stage(known[name])
+    else:
+        raise InputError(f"there is no stage `{name}`. {suggestion(name, sorted(known))}")
+
+
+def _execute(
+    experiment: "Experiment",
+    out: Path | None,
+    memory: str | None,
+    scheduler: str | None,
+    prefect: bool,
+    preview: bool,
+) -> None:
+    from tomoloom.runner import Run
+    from tomoloom_flows.display import progress_bars, show_summary
+    from tomoloom_flows.flow import run_as_flow
+
+    prepared = Run(experiment, out, memory, scheduler, preview)
+    with progress_bars() as bars:
+        as_flow = prefect or os.environ.get("PREFECT_API_URL")
+        summary = run_as_flow(prepared, [bars]) if as_flow else prepared.execute([bars])
+    show_summary(summary, prepared.out)
+
+
+def main() -> None:
+    try:
+        app(prog_name="tomoloom")
+    except (ValueError, OSError) as failure:
+        from tomoloom import InputError
+
+        if not isinstance(failure, InputError | OSError):
+            raise
+        print(f"error: {failure}", file=sys.stderr)
+        sys.exit(2 if isinstance(failure, InputError) else 1)

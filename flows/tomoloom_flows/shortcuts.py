@@ -1,0 +1,37 @@
+"""The experiment that `tomoloom reconstruct` stands for."""
+
+from pathlib import Path
+from typing import Any
+
+from tomoloom import InputError
+from tomoloom.engine.document import Document
+from tomoloom.engine.experiment import Experiment, load
+from tomoloom.engine.geometry_spec import GeometrySpec
+from tomoloom.engine.params import Typed
+from tomoloom.engine.plan import forecast
+
+
+def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings: list[str]) -> Experiment:
+    """Read, normalize, find the center unless it is known, and reconstruct."""
+    read = {"path": Typed(scan), **(_read_parameters(geometry_file) if geometry_file else {})}
+
+    def experiment(*steps: Any, settings: list[str]) -> Experiment:
+        return load({"name": scan.absolute().stem, "steps": [{"read": read}, *steps]}, settings)
+
+    (found,) = forecast(experiment(settings=[item for item in settings if item.startswith("read.")]), 2**62)
+    if "data" not in found.outputs:
+        raise InputError(f"{scan} is a volume, not a scan: there is nothing to reconstruct")
+    centering = [] if found.outputs["geometry"].center_known else ["find_center"]
+    return experiment("normalize", *centering, method, settings=settings)
+
+
+def _read_parameters(path: Path) -> dict[str, Any]:
+    """The file holds a geometry, bare or under `geometry:`, and may say what the `values` are."""
+    document = Document.read(path)
+    if not isinstance(document.content, dict):
+        raise document.fault((), "a geometry file is a mapping, with keys such as `beam` and `angles_deg`")
+    given = dict(document.content)
+    if "geometry" in given:
+        return {**given, "geometry": document.validated(GeometrySpec, given["geometry"], ("geometry",))}
+    values = {"values": given.pop("values")} if "values" in given else {}
+    return {**values, "geometry": document.validated(GeometrySpec, given)}

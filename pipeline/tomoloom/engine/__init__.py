@@ -1,0 +1,1 @@
+"""Stages, experiments, the store and block execution."""

@@ -1,0 +1,133 @@
+"""Calls a stage on one block: cuts its inputs, and trims the halo from its outputs."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tomoloom.engine.scene import Outputs, Scene, like
+from tomoloom.engine.stage import Split, Stage
+from tomoloom.operators.backend import Backend
+
+_PROVIDED = {"scene", "block", "seed", "backend"}
+
+
+def arguments(method: Callable[..., Any]) -> dict[str, bool]:
+    """The names that a stage's method asks for, and whether each is required."""
+    parameters = inspect.signature(method).parameters
+    return {name: item.default is item.empty for name, item in parameters.items() if name != "parts"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One phase of a step, with all that it may ask for."""
+
+    stage: Stage
+    scene: Scene
+    seed: int = 0
+    backend: Backend = "cpu"
+
+    def inputs(self, method: Callable[..., Any] | None = None) -> dict[str, Any]:
+        """What a method (by default `run`) takes from the scene. Raises if something is missing."""
+        wanted = arguments(method or self.stage.run)
+        return {
+            name: self.scene[name]
+            for name, required in wanted.items()
+            if name not in _PROVIDED and (required or name in self.scene)
+        }
+
+    def arrays(self) -> list[xr.DataArray]:
+        return [item for item in self.inputs().values() if isinstance(item, xr.DataArray)]
+
+    def length(self, outputs: list[xr.DataArray]) -> int:
+        """The extent of the dimension that is split."""
+        dim = self.split.dim
+        for array in (*outputs, *self.arrays(), *self.scene.variables.values()):
+            if dim in array.dims:
+                return array.sizes[dim]
+        raise ValueError(f"`{self.stage.name}` splits along `{dim}`, which none of its arrays has")
+
+    def whole(self) -> Outputs:
+        return self._call(self.stage.run, self.inputs())
+
+    def combine(self, parts: list[Any]) -> Outputs:
+        return self._call(self.stage.combine, self.inputs(self.stage.combine), parts=parts)
+
+    def part(self, block: slice, length: int) -> Any:
+        """What `run` returns for a block with its halo."""
+        dim, seen = self.split.dim, self._with_halo(block, length)
+        inputs, cuts = self.inputs(), {dim: seen}
+        takes_rows = any("row" in array.dims for array in self.arrays())
+        if "geometry" in inputs or (dim == "z" and takes_rows):
+            geometry = self.scene["geometry"]
+            if dim == "z":
+                geometry, cuts["row"] = geometry.slab(seen)
+            elif dim in ("angle", "row"):
+                geometry = geometry.views(seen) if dim == "angle" else geometry.window(seen)
+            inputs |= {"geometry": geometry} if "geometry" in inputs else {}
+        for name, item in inputs.items():
+            if isinstance(item, xr.DataArray):
+                inputs[name] = item.isel(cuts, missing_dims="ignore")
+        return self._call(self.stage.run, inputs, block=block)
+
+    def block(self, block: slice, length: int, templates: dict[str, xr.DataArray]) -> Outputs:
+        """A block of each output."""
+        outputs = self.part(block, length)
+        dim, seen = self.split.dim, self._with_halo(block, length)
+        for name, values in outputs.items():
+            if isinstance(values, np.ndarray):
+                dims, shape = templates[name].dims, templates[name].isel({dim: seen}).shape
+                self.require_shape(name, values, shape)
+                outputs[name] = values[
+                    index(dims, dim, slice(block.start - seen.start, block.stop - seen.start))
+                ]
+        return outputs
+
+    def require_shape(self, name: str, values: Any, shape: tuple[int, ...]) -> None:
+        if values.shape != shape:
+            raise ValueError(f"`{self.stage.name}` gave `{name}` the shape {values.shape}, not {shape}")
+
+    def probe(self) -> dict[str, xr.DataArray]:
+        """Templates for a stage that does not describe itself, from the thinnest block."""
+        outputs = self.part(slice(0, 1), self.length([]))
+        return {
+            name: self.template_for(name, item)
+            for name, item in outputs.items()
+            if isinstance(item, np.ndarray)
+        }
+
+    def template_for(self, name: str, values: Any) -> xr.DataArray:
+        """For an output that the stage did not describe."""
+        if isinstance(values, xr.DataArray):
+            return values
+        models = [self.scene.variables.get(name), *self.arrays()]
+        model = next((model for model in models if model is not None and model.ndim == values.ndim), None)
+        if model is None:
+            raise ValueError(
+                f"`{self.stage.name}` must describe `{name}`: it has no input with the same axes"
+            )
+        return like(model, values.dtype, **(model.attrs if model is models[0] else {}))
+
+    @property
+    def split(self) -> Split:
+        access = self.stage.access()
+        assert isinstance(access, Split)
+        return access
+
+    def _with_halo(self, block: slice, length: int) -> slice:
+        return slice(max(block.start - self.split.halo, 0), min(block.stop + self.split.halo, length))
+
+    def _call(self, method: Callable[..., Any], inputs: dict[str, Any], **more: Any) -> Any:
+        provided = {"scene": self.scene, "seed": self.seed, "backend": self.backend, **more}
+        names = inspect.signature(method).parameters
+        values = {
+            name: item.values if isinstance(item, xr.DataArray) else item for name, item in inputs.items()
+        }
+        return method(**values, **{name: item for name, item in provided.items() if name in names})
+
+
+def index(dims: tuple[Any, ...], dim: str, block: slice) -> tuple[slice, ...]:
+    return tuple(block if name == dim else slice(None) for name in dims)

@@ -1,0 +1,92 @@
+"""The small results of a stage. They are kept as JSON beside its arrays."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, TypeAdapter
+
+from tomoloom.operators.geometry import Geometry
+
+Verdict = Literal["pass", "fail", "review"]
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number for the summary and for rules. `low` and `high` bound a 90% interval."""
+
+    value: float = float("nan")
+    low: float | None = None
+    high: float | None = None
+    kind: Literal["value"] = field(default="value", repr=False)
+
+
+@dataclass(frozen=True)
+class Tally(Value):
+    """A count that is added up over the blocks."""
+
+    kind: Literal["tally"] = field(default="tally", repr=False)  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the reader of the report should know."""
+
+    text: str
+    kind: Literal["note"] = field(default="note", repr=False)
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A curve for the report, with upright lines at `marks`."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x: list[float]
+    y: list[float]
+    marks: list[float] = field(default_factory=list)
+    kind: Literal["plot"] = field(default="plot", repr=False)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    quantity: str
+    measured: Value
+    min: float | None
+    max: float | None
+    verdict: Verdict
+
+    def __str__(self) -> str:
+        limits = [
+            f"{word} {limit:g}"
+            for word, limit in (("at least", self.min), ("at most", self.max))
+            if limit is not None
+        ]
+        return f"{self.quantity} is {self.measured.value:.4g}; it must be {' and '.join(limits)}"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """All rules, the one that decided first."""
+
+    rulings: list[Ruling]
+    kind: Literal["decision"] = field(default="decision", repr=False)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.rulings[0].verdict
+
+
+Fact = Value | Tally | Note | Plot | Decision | Geometry
+Facts = dict[str, Annotated[Fact, Field(discriminator="kind")]]
+FACTS_JSON: TypeAdapter[Facts] = TypeAdapter(Facts, config=ConfigDict(ser_json_inf_nan="constants"))
+
+
+def merged(parts: list[Facts]) -> Facts:
+    """The facts of all blocks: tallies add up, and otherwise the last one counts."""
+    facts: Facts = {}
+    for name, fact in (item for part in parts for item in part.items()):
+        before = facts.get(name)
+        both_count = isinstance(fact, Tally) and isinstance(before, Tally)
+        facts[name] = Tally(before.value + fact.value) if both_count else fact  # type: ignore[union-attr]
+    return facts

@@ -1,0 +1,93 @@
+"""The base of everything that users configure, and their mistakes put into words."""
+
+import os
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
+
+Place = tuple[str | int, ...]
+
+
+class Typed(str):
+    """Text from the command line. As a path, it starts at the working directory."""
+
+
+class KeyFault(ValueError):
+    def __init__(self, key: Any, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Params(BaseModel):
+    """Frozen and strict about names. Paths expand `~` and `$VARIABLES`, and start at the experiment's folder."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_names(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise KeyFault(key, f"`{key}` is not a parameter here. {suggestion(key, cls.model_fields)}")
+        return given
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _as_meant(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:
+        value = validate(given)
+        if isinstance(given, bool) and not isinstance(value, bool):
+            raise ValueError(f"expected a number, not {str(given).lower()}")
+        if isinstance(value, Path) and info.context:
+            return resolve(value, Path() if isinstance(given, Typed) else info.context["folder"])
+        return value
+
+
+def resolve(path: Path, folder: Path) -> Path:
+    text = os.path.expandvars(path)
+    found = (folder / Path(text).expanduser()).absolute()
+    if not found.exists():
+        if unset := re.search(r"\$\{?(\w+)", text):
+            raise ValueError(f"the path uses ${unset[1]}, which is not set")
+        if "\\" in text and os.name != "nt":  # written on Windows
+            return resolve(Path(text.replace("\\", "/")), folder)
+    return found
+
+
+def suggestion(given: Any, known: Iterable[str]) -> str:
+    known = list(known)
+    close = get_close_matches(str(given).lower(), known, 1) or [
+        name for name in known if name.startswith(f"{given}_")
+    ]
+    if close:
+        return f"Did you mean `{close[0]}`?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none."
+
+
+def explain(failure: ValidationError) -> tuple[Place, str]:
+    """Where the likeliest fault is, and what it is."""
+    # A union reports one fault for each of its forms; the form that got furthest is the one that was meant.
+    error = max(failure.errors(), key=lambda error: (not error["type"].endswith("_type"), len(error["loc"])))
+    place = tuple(
+        part
+        for part in error["loc"]
+        if not re.search(r"[\[A-Z]|^(constrained-)?(int|float|str|bool)$", str(part))
+    )
+    given, cause = error["input"], error.get("ctx", {}).get("error")
+    name = ".".join(part for part in place if isinstance(part, str))
+    if isinstance(cause, KeyFault):
+        return (*place, cause.key), str(cause)
+    if error["type"] == "missing":
+        return place, f"`{name}` is required"
+    if error["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
+        return place, f"`{name}` cannot be {given!r}. {suggestion(given, choices)}"
+    if isinstance(given, str) and re.fullmatch(r"-?\d+,\d+(e-?\d+)?", given):
+        return place, f"`{name}` is {given!r}: write numbers with a decimal point and no thousands separator"
+    text = str(cause) if cause else f"{error['msg'][0].lower()}{error['msg'][1:]}, not {str(given)[:60]!r}"
+    return place, f"`{name}`: {text}" if name else text

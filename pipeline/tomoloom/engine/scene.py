@@ -1,0 +1,105 @@
+"""What a step sees: the latest value of each variable and fact."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import DTypeLike
+
+from tomoloom.engine.facts import Fact, Facts
+from tomoloom.operators.base import Array, InputError
+from tomoloom.operators.geometry import Geometry, Grid
+
+Outputs = dict[str, Array | xr.DataArray | Fact]
+Quantity = Literal["counts", "transmission", "line_integrals"]
+
+_MADE_BY = {
+    "data": "read or scan",
+    "geometry": "read or scan",
+    "image": "a reconstruction such as fbp",
+    "labels": "threshold",
+    "truth": "phantom",
+}
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Variables are lazy. While an experiment is only being checked, they are templates without values."""
+
+    variables: Mapping[str, xr.DataArray] = field(default_factory=dict)
+    facts: Facts = field(default_factory=dict)
+    open_ended: bool = False
+    """In a check: an earlier stage did not describe itself, so it may give values that are not listed."""
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.variables or name in self.facts
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            advice = f": put {_MADE_BY[name]} before it" if name in _MADE_BY else ""
+            raise InputError(f"it needs `{name}`, which no earlier step gives{advice}")
+        return self.variables[name] if name in self.variables else self.facts[name]
+
+    def updated(self, outputs: Mapping[str, Any]) -> Self:
+        variables = {name: item for name, item in outputs.items() if isinstance(item, xr.DataArray)}
+        facts = {name: item for name, item in outputs.items() if name not in variables}
+        return replace(self, variables={**self.variables, **variables}, facts={**self.facts, **facts})
+
+    def line_integrals(self) -> xr.DataArray:
+        """`data`, for a stage that makes sense only after the logarithm."""
+        data = self["data"]
+        if data.attrs["quantity"] != "line_integrals":
+            raise InputError(
+                f"it needs line integrals, but the data are {data.attrs['quantity']}: put normalize before it"
+            )
+        return data
+
+    def table(self, dim: str) -> dict[str, Array]:
+        """The variables that lie along `dim` alone, as columns, without the prefix `dim_`."""
+        return {
+            name.removeprefix(f"{dim}_"): variable.values
+            for name, variable in self.variables.items()
+            if variable.dims == (dim,)
+        }
+
+
+def template(
+    sizes: Mapping[Any, int], dtype: DTypeLike = np.float32, coords: Any = None, **attrs: Any
+) -> xr.DataArray:
+    """The description of an array; it takes no memory."""
+    return xr.DataArray(
+        np.broadcast_to(np.zeros((), dtype), tuple(sizes.values())), coords, tuple(sizes), attrs=attrs
+    )
+
+
+def like(variable: xr.DataArray, dtype: DTypeLike = np.float32, **attrs: Any) -> xr.DataArray:
+    return template(variable.sizes, dtype, variable.coords, **attrs)
+
+
+def volume_template(
+    grid: Grid, unit: str = "mm", dtype: DTypeLike = np.float32, **attrs: Any
+) -> xr.DataArray:
+    coords = {
+        dim: (dim, axis, {"units": unit, "spacing": float(size)})
+        for dim, axis, size in zip("zyx", grid.axes, grid.voxel_mm, strict=True)
+    }
+    return template(
+        dict(zip("zyx", grid.shape, strict=True)), dtype, coords, **{"units": f"1/{unit}", **attrs}
+    )
+
+
+def data_template(geometry: Geometry, quantity: Quantity, dtype: DTypeLike = np.float32) -> xr.DataArray:
+    degrees = np.degrees(np.unwrap(geometry.angles)).round(9)
+    sizes = dict(zip(("angle", "row", "column"), geometry.shape, strict=True))
+    return template(sizes, dtype, {"angle": ("angle", degrees, {"units": "degree"})}, quantity=quantity)
+
+
+def grid_of(volume: xr.DataArray) -> Grid:
+    axes = [volume[dim] for dim in "zyx"]
+    return Grid(
+        volume.shape,  # type: ignore[arg-type]
+        tuple(axis.attrs["spacing"] for axis in axes),
+        tuple(float(axis[0] + axis[-1]) / 2 for axis in axes),  # type: ignore[arg-type]
+    )

@@ -1,0 +1,133 @@
+"""Each step's result, under its key: a Zarr group, markers for finished blocks, and a manifest written last."""
+
+import json
+import shutil
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tomoloom.engine.chunks import ChunkedArray, Damaged, chunks_for
+from tomoloom.engine.facts import FACTS_JSON, Facts
+
+FORMAT = 1
+
+
+def write_atomically(path: Path, text: str) -> None:
+    draft = path.with_name(f".{path.name}.tomoloom-draft")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    name: str
+
+    @classmethod
+    def holding(cls, chunk: Path) -> "Entry":
+        group = next(parent for parent in chunk.parents if parent.suffix == ".zarr")
+        return cls(group.parent, group.stem)
+
+    @property
+    def group(self) -> Path:
+        return self.folder / f"{self.name}.zarr"
+
+    @property
+    def _manifest(self) -> Path:
+        return self.folder / f"{self.name}.json"
+
+    @property
+    def _markers(self) -> Path:
+        return self.folder / f"{self.name}.blocks"
+
+    def is_finished(self) -> bool:
+        """Whether the step is done. If some of it has been lost since, the rest is cleared too."""
+        if not self._manifest.exists():
+            return False
+        try:
+            expected, arrays = json.loads(self._manifest.read_bytes())["arrays"], self._metadata()
+            if expected == sorted(arrays) and all(
+                self._array(*item).is_complete() for item in arrays.items()
+            ):
+                self.variables()
+                return True
+        except ValueError:
+            pass
+        self.discard()
+        return False
+
+    def discard(self) -> None:
+        self._manifest.unlink(missing_ok=True)
+        for folder in (self._markers, self.group):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def finish(self, facts: Facts) -> None:
+        manifest = {
+            "format": FORMAT,
+            "arrays": sorted(self._metadata()),
+            "facts": json.loads(FACTS_JSON.dump_json(facts)),
+        }
+        write_atomically(self._manifest, json.dumps(manifest))
+        shutil.rmtree(self._markers, ignore_errors=True)
+
+    def facts(self) -> Facts:
+        try:
+            return FACTS_JSON.validate_python(json.loads(self._manifest.read_bytes())["facts"])
+        except FileNotFoundError:
+            raise Damaged(self._manifest) from None
+
+    def variables(self) -> dict[str, xr.DataArray]:
+        """Lazy arrays that check every chunk they read."""
+        arrays = {
+            name: xr.Variable(node["dimension_names"], self._array(name, node).lazy(), node["attributes"])
+            for name, node in self._metadata().items()
+        }
+        return {str(name): array for name, array in xr.Dataset(arrays).items()}
+
+    def create(self, templates: Mapping[str, xr.DataArray]) -> dict[str, ChunkedArray]:
+        """Arrays to write into. Chunks that an interrupted run wrote stay."""
+        if not templates:
+            return {}
+        import zarr
+
+        group = zarr.open_group(self.group, mode="a", zarr_format=3, use_consolidated=False)
+        coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items()}
+        for name, array in {**coords, **templates}.items():
+            if name not in group:
+                group.create_array(
+                    name,
+                    shape=array.shape,
+                    dtype=array.dtype,
+                    chunks=chunks_for(array),
+                    compressors=[zarr.codecs.Crc32cCodec()],
+                    dimension_names=[str(dim) for dim in array.dims],
+                    attributes=array.attrs,
+                )
+        with warnings.catch_warnings(action="ignore"):  # that consolidation is an extension of the standard
+            zarr.consolidate_metadata(self.group)
+        arrays = {name: self._array(name, node) for name, node in self._metadata().items()}
+        for name, coord in coords.items():
+            arrays[name].write((slice(None),), coord.values)
+        return {name: arrays[name] for name in templates}
+
+    def finished_block(self, label: str) -> Facts | None:
+        marker = self._markers / label
+        return FACTS_JSON.validate_json(marker.read_bytes()) if marker.exists() else None
+
+    def finish_block(self, label: str, facts: Facts) -> None:
+        self._markers.mkdir(exist_ok=True)
+        write_atomically(self._markers / label, FACTS_JSON.dump_json(facts).decode())
+
+    def _metadata(self) -> dict[str, Any]:
+        root = self.group / "zarr.json"
+        consolidated = json.loads(root.read_bytes()).get("consolidated_metadata") if root.exists() else None
+        return consolidated["metadata"] if consolidated else {}
+
+    def _array(self, name: str, node: dict[str, Any]) -> ChunkedArray:
+        chunk_shape = tuple(node["chunk_grid"]["configuration"]["chunk_shape"])
+        return ChunkedArray(self.group / name, tuple(node["shape"]), chunk_shape, np.dtype(node["data_type"]))

@@ -1,0 +1,79 @@
+"""Fills the report's template."""
+
+import json
+import platform
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+
+from tomoloom.engine.facts import Decision, Plot
+from tomoloom.engine.result import Outcome
+from tomoloom.report.pictures import CLASS_COLORS, orthogonal_slices
+
+_WORST_DEFECTS = 10
+_MOST_CHARACTERS = 400
+
+
+def render(summary: dict[str, Any], outcomes: list[Outcome]) -> str:
+    scene = outcomes[-1].scene
+    facts = [fact for outcome in outcomes for fact in outcome.facts.values()]
+    defects = scene.table("defect")
+    worst = {
+        dim: column[0]
+        for name, column in defects.items()
+        if (dim := name.partition("_")[0]) in "zyx" and len(column)
+    }
+    image = scene.variables.get("image", scene.variables.get("truth"))
+    labels = scene.variables.get("labels")
+    if image is None or labels is None or labels.shape != image.shape:
+        labels = None
+    pictures, window = orthogonal_slices(image, labels, worst) if image is not None else ([], None)
+
+    environment = Environment(
+        loader=PackageLoader("tomoloom.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": number, "brief": _brief, "curve": _curve}
+    return environment.get_template("template.html").render(
+        summary=summary,
+        decision=next((fact for fact in reversed(facts) if isinstance(fact, Decision)), None),
+        plots=[fact for fact in facts if isinstance(fact, Plot)],
+        image=image,
+        pictures=pictures,
+        window=window,
+        through_defect=bool(worst),
+        colors=CLASS_COLORS[: labels.attrs.get("classes", 2) - 1] if labels is not None else [],
+        defect_columns=list(defects),
+        defects=list(zip(*(column[:_WORST_DEFECTS] for column in defects.values()), strict=True)),
+        geometry=scene.facts.get("geometry"),
+        written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+        python=platform.python_version(),
+    )
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "not finite"
+    return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.5g}" if abs(value) >= 100 else f"{value:.4g}"
+
+
+def _brief(parameters: Any) -> str:
+    def given(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return [given(item) for item in value] if isinstance(value, list) else value
+        return {name: kept for name, item in value.items() if (kept := given(item)) not in (None, {})}
+
+    text = json.dumps(given(parameters), ensure_ascii=False).replace('"', "")[1:-1]
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
+
+
+def _curve(plot: Plot) -> dict[str, Any]:
+    """A plot's points and marks in a box of 100 by 100, with y downward."""
+    x, y = np.array(plot.x), np.array(plot.y)
+
+    def scale(values: Any, axis: Any) -> Any:
+        return 100 * (np.asarray(values) - axis.min()) / (np.ptp(axis) or 1)
+
+    points = " ".join(f"{a:.2f},{100 - b:.2f}" for a, b in zip(scale(x, x), scale(y, y), strict=True))
+    return {"points": points, "marks": scale(plot.marks, x).round(2).tolist()}

@@ -1,0 +1,103 @@
+"""Checks that every operator and stage should pass, ours and a plugin's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tomoloom.engine.blocks import Job
+from tomoloom.engine.facts import Value, merged
+from tomoloom.engine.plan import arrays_in
+from tomoloom.engine.scene import Scene, data_template, volume_template
+from tomoloom.engine.stage import Blocks, Reduce, Stage
+from tomoloom.operators.base import Array, Operator
+from tomoloom.operators.geometry import Grid
+from tomoloom.operators.threads import spans
+
+
+def dot_test(operator: Operator, tolerance: float = 1e-5, seed: int = 0) -> float:
+    """Assert that <H f, g> = <f, H' g> for random signed f and g, and return the relative error.
+
+    The error is relative to the size that such a product typically has, so that it neither vanishes for a
+    large operator nor blows up when one product happens to be near zero.
+    """
+    random = np.random.default_rng(seed)
+
+    def noise(shape: tuple[int, ...]) -> Array:
+        values = random.standard_normal(shape) + 1j * random.standard_normal(shape)
+        return (values if issubclass(operator.dtype, np.complexfloating) else values.real).astype(
+            operator.dtype
+        )
+
+    image, data = noise(operator.image_shape), noise(operator.data_shape)
+    forward, back = operator(image).astype(complex), operator.adjoint(data).astype(complex)
+    error = float(abs(np.vdot(data, forward) - np.vdot(back, image)) / (np.linalg.norm(forward) or 1))
+    if not error <= tolerance:
+        raise AssertionError(f"the adjoint is off by {error:.2g}, which is over {tolerance:g}")
+    return error
+
+
+def scene_of(**items: Any) -> Scene:
+    """A scene in memory. Bare 3D arrays are volumes, except `data`, which is taken as line integrals."""
+    geometry = items.get("geometry")
+    for name, item in items.items():
+        if name == "data" and isinstance(item, np.ndarray):
+            items[name] = data_template(items["geometry"], "line_integrals").copy(data=item)
+        elif isinstance(item, np.ndarray):
+            grid = geometry.grid if geometry else Grid(item.shape, (1.0, 1.0, 1.0))  # type: ignore[arg-type]
+            items[name] = volume_template(grid).copy(data=item)
+    return Scene().updated(items)
+
+
+def apply(stage: Stage, scene: Scene, thickness: int | None = None, seed: int = 0) -> Scene:
+    """The scene after a stage, computed in memory, in blocks of this thickness or else in one."""
+    for phase in stage.phases(scene):
+        scene = scene.updated(_outputs(Job(phase, scene, seed), thickness))
+    return scene
+
+
+def block_test(
+    stage: Stage, scene: Scene, thicknesses: tuple[int, ...] = (1, 3, 7), tolerance: float = 1e-5
+) -> None:
+    """Assert that a stage's arrays and values do not depend on the size of its blocks."""
+    expected = _numbers(apply(stage, scene))
+    for thickness in thicknesses:
+        found = _numbers(apply(stage, scene, thickness))
+        for name, values in expected.items():
+            limit = tolerance * np.abs(values[np.isfinite(values)]).max(initial=0)
+            message = f"`{name}` of `{stage.name}` changes in blocks of {thickness}"
+            np.testing.assert_allclose(found[name], values, rtol=0, atol=limit, err_msg=message)
+
+
+def _outputs(job: Job, thickness: int | None) -> Mapping[str, Any]:
+    access, described = job.stage.access(), job.stage.describe(job.scene)
+    if described == {}:
+        return {}
+    templates = (
+        job.probe() if isinstance(access, Blocks) and described is None else arrays_in(described or {})
+    )
+    outputs: dict[str, Any]
+    if isinstance(access, Blocks | Reduce):
+        length = job.length(list(templates.values()))
+        blocks = spans(length, thickness or length)
+        if isinstance(access, Reduce):
+            outputs = job.combine([job.part(block, length) for block in blocks])
+        else:
+            parts: list[Any] = [job.block(block, length, templates) for block in blocks]
+            outputs = {
+                name: np.concatenate([part.pop(name) for part in parts], model.dims.index(access.dim))
+                for name, model in templates.items()
+            }
+            outputs |= merged(parts)
+    else:
+        outputs = job.whole()
+    for name, item in outputs.items():
+        if isinstance(item, np.ndarray):
+            model = templates[name] if name in templates else job.template_for(name, item)
+            outputs[name] = model.copy(data=item.astype(model.dtype))
+    return outputs
+
+
+def _numbers(scene: Scene) -> dict[str, Array]:
+    values = {name: np.array(fact.value) for name, fact in scene.facts.items() if isinstance(fact, Value)}
+    return values | {name: array.values.astype(float) for name, array in scene.variables.items()}

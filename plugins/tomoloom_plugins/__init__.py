@@ -1,0 +1,1 @@
+"""The built-in stages and readers. They are registered as any outside plugin is."""

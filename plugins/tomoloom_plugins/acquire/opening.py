@@ -1,0 +1,41 @@
+"""Picks the reader for a path, and puts the file's name on whatever goes wrong."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from tomoloom import InputError, Reader, Scan, Volume
+from tomoloom.engine.params import explain, suggestion
+from tomoloom.engine.registry import components
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as failure:
+        raise InputError(f"{path}: {explain(failure)[1]}") from None
+    except MemoryError:
+        raise
+    except Exception as failure:  # each library has its own ways to say that a file is broken
+        cause = (
+            str(failure) if isinstance(failure, InputError) else f"it is damaged or unreadable ({failure})"
+        )
+        raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
+
+
+def open_path(path: Path) -> Scan | Volume:
+    if not path.exists():
+        neighbors = [item.name for item in path.parent.iterdir()] if path.parent.is_dir() else []
+        hint = suggestion(path.name, neighbors)
+        raise InputError(f"{path} does not exist. {hint if hint.startswith('Did') else ''}".strip())
+    with reading(path):
+        if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
+            raise InputError("it is empty")
+        readers = [reader() for reader in components(Reader).values()]
+        if suited := [reader for reader in readers if reader.accepts(path)]:
+            return max(suited, key=lambda reader: reader.priority).open(path)
+        known = ", ".join(sorted({suffix for reader in readers for suffix in reader.suffixes}))
+        raise InputError(f"its format is unknown; the readers take {known}")

@@ -1,0 +1,91 @@
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import xarray as xr
+from pydantic import Field, PositiveFloat
+
+from tomoloom import Access, Blocks, Outputs, Scene, Stage, Value
+from tomoloom.engine.geometry_spec import Size
+from tomoloom.engine.scene import template, volume_template
+from tomoloom.operators.geometry import Grid
+from tomoloom_plugins.acquire.read import PREVIEW_SLICES
+
+Count = Annotated[int, Field(ge=0, le=2000)]
+
+
+class Phantom(Stage):
+    """Make an object to scan in simulation. Its voxels become `truth`."""
+
+    name = "phantom"
+    kind: Literal["casting", "shepp_logan", "ellipsoids"] = "casting"
+    """A flanged bush with pores and inclusions, the Shepp-Logan head, or random ellipsoids."""
+    path: Path | None = None
+    """A volume file to use instead. Hounsfield units become attenuation, with water at 0.02/mm."""
+    size: Size = 128
+    """Voxels across."""
+    slices: Size | None = None
+    """Only this many central slices; by default, all."""
+    voxel_mm: PositiveFloat | None = None
+    """By default the file's, or 0.2."""
+    attenuation_per_mm: PositiveFloat | None = None
+    """Of the main material, 0.075 by default (aluminum at 60 keV). A file is scaled to have it as its maximum."""
+    count: Count = 20
+    """The number of ellipsoids, or of the casting's pores."""
+    inclusions: Count = 3
+    """The number of the casting's inclusions, which attenuate three times as much as its metal."""
+    defect_size: tuple[PositiveFloat, PositiveFloat] = (0.03, 0.08)
+    """The range of the defects' diameters, as a share of the grid's width."""
+
+    def previewed(self) -> Stage:
+        return self.model_copy(update={"slices": min(self.slices or PREVIEW_SLICES, PREVIEW_SLICES)})
+
+    def files(self) -> list[Path]:
+        from tomoloom_plugins.acquire.volume_phantom import open_volume
+
+        return open_volume(self.path).files if self.path else []
+
+    def phases(self, scene: Scene) -> list[Stage]:
+        if self.path:
+            from tomoloom_plugins.acquire.volume_phantom import VolumePhantom
+
+            return [VolumePhantom(**self.model_dump(include=set(VolumePhantom.model_fields)))]
+        grid = Grid((self.slices or self.size, self.size, self.size), (self.voxel_mm or 0.2,) * 3)
+        return [self, _Rasterize(grid=grid)]
+
+    def describe(self, scene: Scene) -> Outputs:
+        known: Outputs = {"true_porosity_percent": Value()} if self.kind == "casting" else {}
+        return {"solids": template({"solid": self.count, "field": 10}, float), **known}
+
+    def run(self, seed: int) -> Outputs:
+        from tomoloom_plugins.acquire import objects, shapes
+
+        random, known = np.random.default_rng([seed, 0]), {}
+        if self.kind == "casting":
+            smallest, largest = sorted(self.defect_size)
+            solids, porosity = objects.casting(self.count, self.inclusions, (smallest, largest), 3, random)
+            known["true_porosity_percent"] = Value(porosity)
+        elif self.kind == "ellipsoids":
+            solids = objects.ellipsoids(self.count, (self.slices or self.size) / self.size, random)
+        else:
+            solids = objects.shepp_logan()
+        table = shapes.scaled(
+            solids, self.size * (self.voxel_mm or 0.2) / 2, self.attenuation_per_mm or 0.075
+        )
+        return {"solids": xr.DataArray(table, dims=("solid", "field")), **known}
+
+
+class _Rasterize(Stage):
+    name = "phantom"
+    grid: Any
+
+    def access(self) -> Access:
+        return Blocks("z")
+
+    def describe(self, scene: Scene) -> Outputs:
+        return {"truth": volume_template(self.grid, analytic=1)}
+
+    def run(self, solids: np.ndarray, block: slice) -> Outputs:
+        from tomoloom_plugins.acquire.shapes import rasterize
+
+        return {"truth": rasterize(solids, self.grid.slab(block))}

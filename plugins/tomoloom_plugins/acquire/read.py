@@ -1,0 +1,170 @@
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from tomoloom import Access, Blocks, InputError, Note, Outputs, Scan, Scene, Stage, Tally, Value, Volume
+from tomoloom.engine.geometry_spec import GeometrySpec
+from tomoloom.engine.reader import Frames
+from tomoloom.engine.scene import Quantity, data_template, template, volume_template
+from tomoloom_plugins.acquire.calibration import mean_frames
+from tomoloom_plugins.acquire.opening import open_path, reading
+
+PREVIEW_SLICES = 8
+
+
+class Read(Stage):
+    """Bring in a scan, or a volume that is already reconstructed. The path decides the reader."""
+
+    name = "read"
+    path: Path
+    """A file or a folder."""
+    values: Quantity | Literal["image"] | None = None
+    """What the numbers are; `image` is a reconstructed volume. By default the file says, or its values do."""
+    geometry: GeometrySpec = Field(default_factory=GeometrySpec)
+    """Completes or overrides the file's geometry."""
+    flats: Path | None = None
+    """A file or folder of open-beam images, in place of the scan's own."""
+    darks: Path | None = None
+    """A file or folder of images without beam, in place of the scan's own."""
+    central_slices: int | None = Field(None, ge=1)
+    """Only what is needed for this many central slices. `--preview` sets it."""
+
+    def previewed(self) -> Stage:
+        return self.model_copy(update={"central_slices": PREVIEW_SLICES})
+
+    def files(self) -> list[Path]:
+        return [*self._source.files, *self.geometry.files()]
+
+    def phases(self, scene: Scene) -> list[Stage]:
+        with reading(self.path):
+            source = self._source
+            return [self._copy_volume(source)] if isinstance(source, Volume) else self._copy_scan(source)
+
+    @cached_property
+    def _source(self) -> Scan | Volume:
+        source = open_path(self.path)
+        if isinstance(source, Volume):
+            return source
+        geometry = self.geometry.over(source.geometry)
+        if self.values == "image":
+            return Volume(source.frames, source.files, source.voxel_mm)
+        for name, path in (("flats", self.flats), ("darks", self.darks)):
+            if path:
+                other = open_path(path)
+                frames = getattr(other, name, None) or other.frames
+                source = replace(source, files=[*source.files, *other.files], **{name: frames})  # type: ignore[arg-type]
+        return replace(source, geometry=geometry)
+
+    def _central(self, depth: int) -> slice:
+        count = min(self.central_slices or depth, depth)
+        return slice((depth - count) // 2, (depth - count) // 2 + count)
+
+    def _copy_volume(self, volume: Volume) -> Stage:
+        grid, slices = volume.grid(self.geometry.grid.voxel_mm), self._central(len(volume.frames))
+        unit = "mm" if volume.voxel_mm or self.geometry.grid.voxel_mm else "pixel"
+        image = volume_template(grid.slab(slices), unit, units=volume.units)
+        return _Copy(
+            path=self.path,
+            stack=volume.frames.pick(np.arange(slices.start, slices.stop)),
+            outputs={"image": image},
+        )
+
+    def _copy_scan(self, scan: Scan) -> list[Stage]:
+        frames, rows = scan.frames, slice(None)
+        geometry = scan.geometry.build(frames.shape)
+        if self.central_slices:
+            geometry, rows = geometry.slab(self._central(geometry.grid.shape[0]))
+        if scan.refine:
+            geometry = scan.refine(geometry)
+        quantity, facts = self._quantity(scan)
+        # Counts stay whole numbers, which halves the copy.
+        dtype = (
+            frames.dtype.newbyteorder("=")
+            if frames.dtype.kind in "iu" and frames.dtype.itemsize <= 2
+            else np.float32
+        )
+        outputs = {
+            "data": data_template(geometry, quantity, dtype).assign_attrs(source=self.path.name),
+            "geometry": geometry,
+            **scan.facts,
+            **facts,
+        }
+        copy = _Copy(path=self.path, stack=frames, rows=rows, outputs=outputs)
+        if quantity != "counts" or not (scan.flats or scan.darks):
+            return [copy]
+        stacks = {}
+        for name, stack in (("flat", scan.flats), ("dark", scan.darks)):
+            if stack:
+                stacks[name] = stack.as_images_of(frames, name)
+        return [_Calibration(path=self.path, stacks=stacks, rows=rows, geometry=geometry), copy]
+
+    def _quantity(self, scan: Scan) -> tuple[Quantity, dict[str, Note]]:
+        if self.values not in (None, "image") or scan.quantity:
+            return self.values or scan.quantity, {}  # type: ignore[return-value]
+        if scan.flats or scan.frames.dtype.kind in "iu":
+            return "counts", {}
+        quantity = _guess_quantity(scan.frames)
+        return quantity, {
+            "values_guessed": Note(f"The values were taken as {quantity}; `values:` says otherwise.")
+        }
+
+
+def _guess_quantity(frames: Frames) -> Quantity:
+    """At the detector's edges there is most air: bright in counts and transmission, near zero after the log."""
+    views = frames.read(slice(None, None, max(1, len(frames) // 3))).astype(np.float32)
+    views = views[:, np.nanstd(views, axis=(0, 2)) >= np.nanmedian(np.nanstd(views, axis=(0, 2)))]
+    edge, (low, high) = np.nanmedian(views[:, :, [0, -1]]), np.nanpercentile(views, [0.01, 99.99])
+    if edge - low < 0.5 * (high - edge) and abs(edge) < 0.25 * high:
+        return "line_integrals"
+    if high - edge < 0.5 * (edge - low) and (edge > 20 or 0.8 < edge < 1.2):
+        return "counts" if edge > 20 else "transmission"
+    raise InputError(
+        "cannot tell what its numbers are: give `values:` as counts, transmission or line_integrals"
+    )
+
+
+class _Copy(Stage):
+    name = "read"
+    path: Path
+    stack: Any
+    rows: Any = slice(None)
+    outputs: dict[str, Any]
+    """The template first, then facts."""
+
+    def access(self) -> Access:
+        return Blocks("angle" if "data" in self.outputs else "z")
+
+    def describe(self, scene: Scene) -> Outputs:
+        return self.outputs
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return 2 * block_bytes * max(1, self.stack.dtype.itemsize // 4)
+
+    def run(self, block: slice) -> Outputs:
+        name, *facts = self.outputs
+        with reading(self.path):
+            values = self.stack.read(block, self.rows)
+        outputs = {name: values} | ({fact: self.outputs[fact] for fact in facts} if block.start == 0 else {})
+        if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
+            outputs["values_not_finite"] = Tally(int(np.sum(~np.isfinite(values))))
+        return outputs
+
+
+class _Calibration(Stage):
+    name = "read"
+    path: Path
+    stacks: dict[str, Any]
+    rows: Any
+    geometry: Any
+
+    def describe(self, scene: Scene) -> Outputs:
+        image = template({"row": self.geometry.rows, "column": self.geometry.columns})
+        return {**dict.fromkeys(self.stacks, image), **{f"{name}_frames": Value() for name in self.stacks}}
+
+    def run(self) -> Outputs:
+        with reading(self.path):
+            return mean_frames(self.stacks, self.rows)

@@ -1,0 +1,68 @@
+from math import inf, isnan
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from tomoloom import InputError, Outputs, Scene, Stage, Value
+from tomoloom.engine.facts import Decision, Ruling, Verdict
+from tomoloom.engine.params import Params, suggestion
+
+
+class Rule(Params):
+    quantity: str
+    """A value of an earlier step, such as `porosity_percent`."""
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _has_limits(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("a rule needs `min`, `max` or both")
+        if self.limits[0] > self.limits[1]:
+            raise ValueError("`min` is above `max`")
+        return self
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return -inf if self.min is None else self.min, inf if self.max is None else self.max
+
+    def judge(self, measured: Value) -> Ruling:
+        least, most = self.limits
+        low, high = (measured.value if end is None else end for end in (measured.low, measured.high))
+        verdict: Verdict = (
+            "pass" if least <= low and high <= most else "fail" if high < least or low > most else "review"
+        )
+        return Ruling(self.quantity, measured, self.min, self.max, verdict)
+
+
+class Accept(Stage):
+    """Give the verdict: fail if any rule fails, review if an interval straddles a limit, and otherwise pass."""
+
+    name = "accept"
+    rules: list[Rule] = Field(min_length=1)
+    """Each has a `quantity`, and `min`, `max` or both. A value at a limit passes."""
+
+    def describe(self, scene: Scene) -> Outputs:
+        known = [name for name, fact in scene.facts.items() if isinstance(fact, Value)]
+        for name in (rule.quantity for rule in self.rules if rule.quantity not in known):
+            if name.replace("_mm", "_px") in known:
+                raise InputError(f"`{name}` needs a pixel size: give geometry.detector.pixel_mm")
+            if not scene.open_ended:
+                advice = suggestion(name, known) if "defect_count" in known else "Put measure before it."
+                raise InputError(f"no earlier step gives `{name}`. {advice}")
+        return {"decision": Decision([])}
+
+    def run(self, scene: Scene) -> Outputs:
+        rulings = [rule.judge(scene[rule.quantity]) for rule in self.rules]
+        return {"decision": Decision(sorted(rulings, key=_urgency))}
+
+
+def _urgency(ruling: Ruling) -> tuple[int, float]:
+    """The worst verdict first and, among equals, the value that is furthest past or nearest to its limit."""
+    value = ruling.measured.value
+    margins = [
+        sign * (value - limit) / (abs(limit) or 1)
+        for sign, limit in ((1, ruling.min), (-1, ruling.max))
+        if limit is not None
+    ]
+    return ("fail", "review", "pass").index(ruling.verdict), -inf if isnan(value) else min(margins)

@@ -1,0 +1,120 @@
+from typing import Any
+
+import numpy as np
+
+from tomoloom import Access, Array, InputError, Outputs, Reduce, Scene, Stage, Value
+from tomoloom.engine.scene import grid_of, template
+from tomoloom_plugins.segment.otsu import Histogram, classify, histogram, otsu
+
+_WINDOW = 7
+
+
+class Compare(Stage):
+    """Score `image` against `truth` by PSNR and SSIM, and `labels` by Dice and the Matthews correlation.
+
+    The range is the truth's. The true labels are the truth's own Otsu classes; Dice is for all above class 0.
+    """
+
+    name = "compare"
+
+    def phases(self, scene: Scene) -> list[Stage]:
+        return [_SurveyTruth(), self]
+
+    def access(self) -> Access:
+        return Reduce("z", halo=_WINDOW // 2)
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return 10 * block_bytes
+
+    def describe(self, scene: Scene) -> Outputs:
+        image, truth = grid_of(scene["image"]), grid_of(scene["truth"])
+        if image.shape != truth.shape or not np.allclose(
+            image.corners, truth.corners, atol=0.01 * min(truth.voxel_mm)
+        ):
+            raise InputError(f"the image and the truth are on different grids: {image} and {truth}")
+        return dict.fromkeys(
+            ["psnr_db", "ssim", *(["dice", "matthews"] if "labels" in scene else [])], Value()
+        )
+
+    def run(
+        self,
+        image: Array,
+        truth: Array,
+        truth_levels: Array,
+        block: slice,
+        scene: Scene,
+        labels: Array | None = None,
+    ) -> dict[str, Any]:
+        before = min(block.start, _WINDOW // 2)
+        own = slice(before, before + block.stop - block.start)
+        window = [_WINDOW if size >= _WINDOW else 1 for size in scene["truth"].shape]
+        similarity = _similarity(image.astype(float), truth.astype(float), window, np.ptp(truth_levels))[own]
+        # SSIM leaves out the border, where its window does not fit.
+        z, y, x = (
+            slice(width // 2, size - width // 2)
+            for width, size in zip(window, scene["truth"].shape, strict=True)
+        )
+        similarity = similarity[max(z.start - block.start, 0) : max(z.stop - block.start, 0), y, x]
+        sums = {
+            "error": np.sum((image[own] - truth[own]) ** 2, dtype=float),
+            "similarity": similarity.sum(),
+            "windows": similarity.size,
+        }
+        if labels is not None:
+            pairs = 256 * classify(truth[own], truth_levels[1:-1]).astype(np.uint16) + labels[own].astype(
+                np.uint16
+            )
+            sums["confusion"] = np.bincount(pairs.ravel(), minlength=256**2).reshape(256, 256)
+        return sums
+
+    def combine(self, parts: list[dict[str, Any]], truth_levels: Array, scene: Scene) -> Outputs:
+        total = {name: sum(part[name] for part in parts) for name in parts[0]}
+        with np.errstate(divide="ignore"):
+            scores = {
+                "psnr_db": 10 * np.log10(np.ptp(truth_levels) ** 2 * scene["truth"].size / total["error"])
+            }
+        scores["ssim"] = total["similarity"] / total["windows"]
+        if "confusion" in total:
+            confusion = total["confusion"] / total["confusion"].sum()
+            true, found = confusion.sum(axis=1), confusion.sum(axis=0)
+            scores["dice"] = 2 * confusion[1:, 1:].sum() / (true[1:].sum() + found[1:].sum())
+            spread = np.sqrt((1 - true @ true) * (1 - found @ found))
+            scores["matthews"] = (np.trace(confusion) - true @ found) / spread if spread else 0
+        return {name: Value(float(score)) for name, score in scores.items()}
+
+
+def _similarity(a: Array, b: Array, window: list[int], span: float) -> Array:
+    """Wang et al. 2004, with a uniform window and sample variances."""
+    from scipy.ndimage import uniform_filter
+
+    mean_a, mean_b = uniform_filter(a, window), uniform_filter(b, window)
+    product, squares, unbias = (
+        mean_a * mean_b,
+        mean_a**2 + mean_b**2,
+        np.prod(window) / max(np.prod(window) - 1, 1),
+    )
+    covariance = unbias * (uniform_filter(a * b, window) - product)
+    variances = unbias * (uniform_filter(a * a + b * b, window) - squares)
+    c1, c2 = (0.01 * span) ** 2, (0.03 * span) ** 2
+    return (2 * product + c1) * (2 * covariance + c2) / ((squares + c1) * (variances + c2))
+
+
+class _SurveyTruth(Stage):
+    """`truth_levels`: its minimum, its thresholds and its maximum."""
+
+    name = "compare"
+
+    def access(self) -> Access:
+        return Reduce("z")
+
+    def describe(self, scene: Scene) -> Outputs:
+        classes = scene["labels"].attrs.get("classes", 2) if "labels" in scene else 2
+        return {"truth_levels": template({"level": classes + 1}, float)}
+
+    def run(self, truth: Array) -> tuple[Histogram, float, float]:
+        return histogram(truth), truth.min(), truth.max()
+
+    def combine(self, parts: list[tuple[Histogram, float, float]], scene: Scene) -> Outputs:
+        histograms, lows, highs = zip(*parts, strict=True)
+        classes = np.size(self.describe(scene)["truth_levels"]) - 1  # type: ignore[arg-type]
+        return {"truth_levels": np.r_[min(lows), otsu(list(histograms), classes)[0], max(highs)]}

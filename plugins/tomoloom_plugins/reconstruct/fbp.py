@@ -1,0 +1,76 @@
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from tomoloom import Access, Array, Blocks, Geometry, InputError, Note, Outputs, Scene, Stage
+from tomoloom.engine.scene import volume_template
+from tomoloom.operators.backend import Backend
+from tomoloom.operators.coverage import TURN, is_offset_scan, view_shares
+
+
+class Fbp(Stage):
+    """Filtered back-projection: FBP for parallel and fan beams, FDK for cone beams."""
+
+    name = "fbp"
+    filter: Literal["ramp", "shepp-logan", "cosine", "hamming", "hann"] = "ramp"
+    """From the sharpest to the smoothest."""
+    cutoff: float = Field(1.0, gt=0, le=1)
+    """The share of the highest frequency at which the filter ends."""
+    method: Literal["auto", "direct", "fourier"] = "auto"
+    """Back-project, or for a parallel beam use the Fourier slice theorem. `auto` takes the faster."""
+
+    def phases(self, scene: Scene) -> list[Stage]:
+        return [_Slabs(**dict(self), beam=scene["geometry"].beam)]
+
+
+class _Slabs(Fbp):
+    beam: str
+
+    def access(self) -> Access:
+        # A cone's slabs overlap on the detector and its kernels vectorize along z, so thick slabs pay.
+        return Blocks("z", size=256, threaded=True) if self.beam == "cone" else Blocks("z", size=16)
+
+    def describe(self, scene: Scene) -> Outputs:
+        scene.line_integrals()
+        if self.method == "fourier" and self.beam != "parallel":
+            raise InputError(f"method fourier is for parallel beams, and this is a {self.beam} beam")
+        return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit)}
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        geometry: Geometry = scene["geometry"]
+        (nz, ny, nx), (views, _, columns) = geometry.grid.shape, geometry.shape
+        rows = max(
+            geometry.slab(slice(start, start + thickness))[0].rows for start in {0, max(0, nz - thickness)}
+        )
+        width = 2 * max(geometry.center + 1, columns - geometry.center)
+        if self.beam == "cone":
+            return int(4 * (views * (rows * columns + (2 * rows + 48) * width) + thickness * ny * nx))
+        return int(4 * (views * (rows * columns + 2 * thickness * width) + (thickness + 2.5 * 16) * ny * nx))
+
+    def run(self, data: Array, geometry: Geometry, backend: Backend) -> Outputs:
+        from tomoloom.operators.analytic import fbp
+
+        if not np.isfinite([data.min(), data.max()]).all():
+            raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
+        image = fbp(data, geometry, self.filter, self.cutoff, self.method, backend)
+        return {"image": image, **_warnings(data, geometry)}
+
+
+def _warnings(data: Array, geometry: Geometry) -> dict[str, Note]:
+    notes = {}
+    left, right = (float(np.mean(np.abs(data[:, :, edge].mean(axis=1)))) for edge in (0, -1))
+    if is_offset_scan(geometry):
+        left = right = left if geometry.center > geometry.columns / 2 else right
+    sample = data[:: max(1, len(data) // 8)]
+    noise = np.median(np.abs(np.diff(sample[:, :, :8]))) if geometry.columns > 1 else 0
+    if max(left, right) > max(0.1 * sample.max(), 3 * noise, 0.05):
+        notes["truncated"] = Note(
+            "The object is wider than the detector. The views were padded, but attenuations may be offset."
+        )
+    arc = np.degrees(view_shares(geometry.angles, TURN)[2])
+    if arc < 175:
+        notes["limited_angle"] = Note(
+            f"The views cover only {arc:.0f} degrees, which leaves streaks and low attenuations."
+        )
+    return notes
