@@ -61,10 +61,7 @@ def rtk_seconds(task, shape, views, source_to_axis, source_to_detector, timed_vi
 
     kind = itk.Image[itk.F, 3]
     filters = {
-        "pair": [
-            rtk.JosephForwardProjectionImageFilter[kind, kind],
-            rtk.BackProjectionImageFilter[kind, kind],
-        ],
+        "pair": [rtk.JosephForwardProjectionImageFilter[kind, kind], rtk.BackProjectionImageFilter[kind, kind]],
         "fdk": [rtk.FDKConeBeamReconstructionFilter[kind]],
     }[task]
 

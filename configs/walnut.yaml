@@ -6,7 +6,7 @@ steps:
       values: line_integrals
       geometry:
         beam: cone
-        angles_deg: {start: 0, stop: -361.5, count: 241}   # clockwise, with both 0 and 360
+        angles_deg: {start: 0, stop: 361.5, count: 241}   # both 0 and 360 are present
         detector: {pixel_mm: 0.4}
         source_to_axis_mm: 210.66
         source_to_detector_mm: 553.74

@@ -21,18 +21,13 @@ app = typer.Typer(
 File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The result folder. Default: results/NAME.")]
 Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="STEP.PARAM=VALUE", help="Change a parameter. Repeatable."),
+    list[str] | None, typer.Option("--set", metavar="STEP.PARAM=VALUE", help="Change a parameter. Repeatable.")
 ]
 Memory = Annotated[
     str | None, typer.Option(metavar="SIZE", help="Peak memory, such as 2GB. Default: 70% of the machine's.")
 ]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run the blocks on this Dask scheduler.")
-]
-Prefect = Annotated[
-    bool, typer.Option("--prefect", help="Run as a Prefect flow, as when PREFECT_API_URL is set.")
-]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the blocks on this Dask scheduler.")]
+Prefect = Annotated[bool, typer.Option("--prefect", help="Run as a Prefect flow, as when PREFECT_API_URL is set.")]
 Preview = Annotated[bool, typer.Option("--preview", help="Run on a few central slices, into DIR/preview.")]
 
 
@@ -104,12 +99,7 @@ def stages(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None)
 
 
 def _execute(
-    experiment: "Experiment",
-    out: Path | None,
-    memory: str | None,
-    scheduler: str | None,
-    prefect: bool,
-    preview: bool,
+    experiment: "Experiment", out: Path | None, memory: str | None, scheduler: str | None, prefect: bool, preview: bool
 ) -> None:
     from tomoloom.runner import Run
     from tomoloom_flows.display import progress_bars, show_summary

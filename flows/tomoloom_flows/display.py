@@ -71,9 +71,7 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
     for note in summary["notes"]:
         console.print(f"Note: {note}", style="yellow", soft_wrap=True)
     if verdict := summary["verdict"]:
-        console.print(
-            f"\nVerdict: {verdict}. {summary['reason']}.", style=f"bold {_COLORS[verdict]}", soft_wrap=True
-        )
+        console.print(f"\nVerdict: {verdict}. {summary['reason']}.", style=f"bold {_COLORS[verdict]}", soft_wrap=True)
     console.print(f"Report: {out / REPORT}", soft_wrap=True)
     if "image" in summary["variables"]:
         console.print(f"Volume: {out / summary['variables']['image']}", soft_wrap=True)
@@ -84,9 +82,7 @@ def show_plan(run: Run) -> None:
     for item in run.forecasts:
         size = sum(array.nbytes for array in item.arrays.values())
         gives = [
-            f"{name} {' x '.join(map(str, array.shape))}"
-            for name, array in item.arrays.items()
-            if array.ndim == 3
+            f"{name} {' x '.join(map(str, array.shape))}" for name, array in item.arrays.items() if array.ndim == 3
         ]
         gives = gives or [name for name in item.outputs if name not in item.arrays]
         table.add_row(item.step.id, ", ".join(gives), size_text(size), size_text(item.memory_bytes))
@@ -110,9 +106,7 @@ def show_stage(stage: type[Stage]) -> None:
     table = _table("parameter", "default", "meaning")
     for row in parameter_rows(stage):
         table.add_row(*row)
-    console.print(
-        inspect.cleandoc(stage.__doc__ or ""), "", table if table.rows else "It has no parameters.", sep="\n"
-    )
+    console.print(inspect.cleandoc(stage.__doc__ or ""), "", table if table.rows else "It has no parameters.", sep="\n")
 
 
 def parameter_rows(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str, str]]:
@@ -125,8 +119,7 @@ def parameter_rows(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[s
             for choice in get_args(form)
         ]
         meaning = " ".join(
-            (field.description or "").split()
-            + ([f"One of {', '.join(map(str, choices))}."] if choices else [])
+            (field.description or "").split() + ([f"One of {', '.join(map(str, choices))}."] if choices else [])
         )
         if isinstance(default, BaseModel):
             yield prefix + name, "", meaning

@@ -37,9 +37,7 @@ def run_as_flow(run: Run, observers: Iterable[Any] = ()) -> dict[str, Any]:
         # The store decides what is done. The outcome bypasses Prefect, which would search through its arrays.
         outcomes = []
 
-        @task(
-            name=step.stage.name, task_run_name=_literal(step.id), cache_policy=NO_CACHE, persist_result=False
-        )
+        @task(name=step.stage.name, task_run_name=_literal(step.id), cache_policy=NO_CACHE, persist_result=False)
         def run_step() -> None:
             outcomes.append(work())
 

@@ -82,30 +82,30 @@ class Run:
     def execute(self, observers: Iterable[Any] = (), call: Caller = lambda _, work: work()) -> dict[str, Any]:
         """Run the steps, each through `call`, and return the summary."""
         hooks = registry.hooks([*registry.installed(), *observers])
-        outcomes: dict[str, Outcome] = {}
         with connect(self.scheduler) as workers, claim(self.out) as store:
+            steps = partial(self._all_steps, store, workers, hooks, call)
             try:
-                for step in self.experiment.steps:
-                    parent = outcomes[step.parent] if step.parent else None
-                    outcome = outcomes[step.id] = call(
-                        step, partial(self._step, step, parent, store, workers, hooks)
-                    )
-                    hooks.tomoloom_step_finished(step=step.id, seconds=outcome.seconds, cached=outcome.cached)
-                summary = summarize(self.experiment, list(outcomes.values()), version("tomoloom"))
-                write_atomically(self.out / REPORT, render(summary, list(outcomes.values())))
-                write_atomically(self.out / SUMMARY, json.dumps(summary, indent=1))
+                return steps()
             except Damaged as damage:
                 Entry.holding(damage.path).discard()
-                raise
+                return steps()
+
+    def _all_steps(self, store: Path, workers: Workers, hooks: Any, call: Caller) -> dict[str, Any]:
+        outcomes: dict[str, Outcome] = {}
+        for step in self.experiment.steps:
+            parent = outcomes[step.parent] if step.parent else None
+            outcome = outcomes[step.id] = call(step, partial(self._step, step, parent, store, workers, hooks))
+            hooks.tomoloom_step_finished(step=step.id, seconds=outcome.seconds, cached=outcome.cached)
+        summary = summarize(self.experiment, list(outcomes.values()), version("tomoloom"))
+        write_atomically(self.out / REPORT, render(summary, list(outcomes.values())))
+        write_atomically(self.out / SUMMARY, json.dumps(summary, indent=1))
         return summary
 
     def _step(self, step: Step, parent: Outcome | None, store: Path, workers: Workers, hooks: Any) -> Outcome:
         start, scene = time.perf_counter(), parent.scene if parent else Scene()
         try:
             asked = {name for phase in step.stage.phases(scene) for name in arguments(phase.run)}
-            choice = (
-                choose(scene["geometry"], self.experiment.backend) if "backend" in asked else Choice("cpu")
-            )
+            choice = choose(scene["geometry"], self.experiment.backend) if "backend" in asked else Choice("cpu")
             context = {"seed": self.experiment.seed, "backend": choice.backend}
             context = {name: value for name, value in context.items() if name in asked}
             key = step_key(step.stage, parent.entry.name if parent else "", context, store / "digests")

@@ -25,9 +25,7 @@ def dot_test(operator: Operator, tolerance: float = 1e-5, seed: int = 0) -> floa
 
     def noise(shape: tuple[int, ...]) -> Array:
         values = random.standard_normal(shape) + 1j * random.standard_normal(shape)
-        return (values if issubclass(operator.dtype, np.complexfloating) else values.real).astype(
-            operator.dtype
-        )
+        return (values if issubclass(operator.dtype, np.complexfloating) else values.real).astype(operator.dtype)
 
     image, data = noise(operator.image_shape), noise(operator.data_shape)
     forward, back = operator(image).astype(complex), operator.adjoint(data).astype(complex)
@@ -44,7 +42,7 @@ def scene_of(**items: Any) -> Scene:
         if name == "data" and isinstance(item, np.ndarray):
             items[name] = data_template(items["geometry"], "line_integrals").copy(data=item)
         elif isinstance(item, np.ndarray):
-            grid = geometry.grid if geometry else Grid(item.shape, (1.0, 1.0, 1.0))  # type: ignore[arg-type]
+            grid = geometry.grid if geometry else Grid(item.shape, (1.0, 1.0, 1.0))
             items[name] = volume_template(grid).copy(data=item)
     return Scene().updated(items)
 
@@ -56,9 +54,7 @@ def apply(stage: Stage, scene: Scene, thickness: int | None = None, seed: int = 
     return scene
 
 
-def block_test(
-    stage: Stage, scene: Scene, thicknesses: tuple[int, ...] = (1, 3, 7), tolerance: float = 1e-5
-) -> None:
+def block_test(stage: Stage, scene: Scene, thicknesses: tuple[int, ...] = (1, 3, 7), tolerance: float = 1e-5) -> None:
     """Assert that a stage's arrays and values do not depend on the size of its blocks."""
     expected = _numbers(apply(stage, scene))
     for thickness in thicknesses:
@@ -73,9 +69,7 @@ def _outputs(job: Job, thickness: int | None) -> Mapping[str, Any]:
     access, described = job.stage.access(), job.stage.describe(job.scene)
     if described == {}:
         return {}
-    templates = (
-        job.probe() if isinstance(access, Blocks) and described is None else arrays_in(described or {})
-    )
+    templates = job.probe() if isinstance(access, Blocks) and described is None else arrays_in(described or {})
     outputs: dict[str, Any]
     if isinstance(access, Blocks | Reduce):
         length = job.length(list(templates.values()))

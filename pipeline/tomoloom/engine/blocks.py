@@ -81,9 +81,7 @@ class Job:
             if isinstance(values, np.ndarray):
                 dims, shape = templates[name].dims, templates[name].isel({dim: seen}).shape
                 self.require_shape(name, values, shape)
-                outputs[name] = values[
-                    index(dims, dim, slice(block.start - seen.start, block.stop - seen.start))
-                ]
+                outputs[name] = values[index(dims, dim, slice(block.start - seen.start, block.stop - seen.start))]
         return outputs
 
     def require_shape(self, name: str, values: Any, shape: tuple[int, ...]) -> None:
@@ -93,11 +91,7 @@ class Job:
     def probe(self) -> dict[str, xr.DataArray]:
         """Templates for a stage that does not describe itself, from the thinnest block."""
         outputs = self.part(slice(0, 1), self.length([]))
-        return {
-            name: self.template_for(name, item)
-            for name, item in outputs.items()
-            if isinstance(item, np.ndarray)
-        }
+        return {name: self.template_for(name, item) for name, item in outputs.items() if isinstance(item, np.ndarray)}
 
     def template_for(self, name: str, values: Any) -> xr.DataArray:
         """For an output that the stage did not describe."""
@@ -106,9 +100,7 @@ class Job:
         models = [self.scene.variables.get(name), *self.arrays()]
         model = next((model for model in models if model is not None and model.ndim == values.ndim), None)
         if model is None:
-            raise ValueError(
-                f"`{self.stage.name}` must describe `{name}`: it has no input with the same axes"
-            )
+            raise ValueError(f"`{self.stage.name}` must describe `{name}`: it has no input with the same axes")
         return like(model, values.dtype, **(model.attrs if model is models[0] else {}))
 
     @property
@@ -123,9 +115,7 @@ class Job:
     def _call(self, method: Callable[..., Any], inputs: dict[str, Any], **more: Any) -> Any:
         provided = {"scene": self.scene, "seed": self.seed, "backend": self.backend, **more}
         names = inspect.signature(method).parameters
-        values = {
-            name: item.values if isinstance(item, xr.DataArray) else item for name, item in inputs.items()
-        }
+        values = {name: item.values if isinstance(item, xr.DataArray) else item for name, item in inputs.items()}
         return method(**values, **{name: item for name, item in provided.items() if name in names})
 
 

@@ -15,17 +15,7 @@ from tomoloom.operators.threads import thread_count
 
 PROGRAM_BYTES = 400_000_000  # Python, the libraries, the compiler and the allocator's slack
 _USUAL_BLOCK_BYTES = 64_000_000
-_UNITS = {
-    "": 1,
-    "k": 10**3,
-    "m": 10**6,
-    "g": 10**9,
-    "t": 10**12,
-    "ki": 2**10,
-    "mi": 2**20,
-    "gi": 2**30,
-    "ti": 2**40,
-}
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
 @dataclass(frozen=True)
@@ -47,9 +37,7 @@ def parse_memory(memory: str | int | None) -> int:
 
 
 def size_text(count: float) -> str:
-    unit = max(
-        (unit for unit in ("k", "m", "g", "t") if _UNITS[unit] <= count), key=_UNITS.__getitem__, default=""
-    )
+    unit = max((unit for unit in ("k", "m", "g", "t") if _UNITS[unit] <= count), key=_UNITS.__getitem__, default="")
     return f"{count / _UNITS[unit]:.3g} {unit.replace('k', 'K').upper()}B"
 
 
@@ -64,9 +52,7 @@ def divide(job: Job, outputs: list[xr.DataArray], memory: int) -> Division:
         per_index = sum(4 * array.size for array in along or job.scene.variables.values()) // length + 1
         shared = sum(4 * array.size for array in arrays if array.ndim < 3 and access.dim not in array.dims)
         # A block that is written owns whole chunks: two writers of one chunk would lose data.
-        aligned = [
-            array for array in (outputs if isinstance(access, Blocks) else along) if access.dim in array.dims
-        ]
+        aligned = [array for array in (outputs if isinstance(access, Blocks) else along) if access.dim in array.dims]
         unit = lcm(*(chunks_for(array)[array.dims.index(access.dim)] for array in aligned))
         workers = min(thread_count(), 2) if access.threaded else thread_count()
         count = -(-length // (access.size or max(_USUAL_BLOCK_BYTES // per_index, 4 * access.halo, 1)))

@@ -5,6 +5,7 @@ than reconstructing it; and they read a missing chunk as zeros. Noisy floats har
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -51,9 +52,7 @@ class ChunkedArray(BackendArray):
         return indexing.LazilyIndexedArray(self)
 
     def __getitem__(self, key: Any) -> Array:
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.BASIC, self._select
-        )
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._select)
 
     def write(self, region: tuple[slice, ...], values: Array) -> None:
         """`region` consists of whole chunks."""
@@ -71,9 +70,7 @@ class ChunkedArray(BackendArray):
 
     def _select(self, key: tuple[int | slice, ...]) -> Array:
         region = tuple(part if isinstance(part, slice) else slice(part, part + 1) for part in key)
-        out = np.empty(
-            [len(range(size)[part]) for part, size in zip(region, self.shape, strict=True)], self.dtype
-        )
+        out = np.empty([len(range(size)[part]) for part, size in zip(region, self.shape, strict=True)], self.dtype)
         chunk, raw = self._buffer()
         for path, in_region, in_chunk in self._pieces(region):
             try:
@@ -82,6 +79,8 @@ class ChunkedArray(BackendArray):
             except FileNotFoundError:
                 intact = False
             if not intact:
+                with suppress(OSError):  # with the chunk set aside, the next run sees the step as unfinished
+                    path.replace(path.with_suffix(".damaged"))
                 raise Damaged(path)
             out[in_region] = chunk[in_chunk]
         return out[tuple(slice(None) if isinstance(part, slice) else 0 for part in key)]
@@ -90,9 +89,7 @@ class ChunkedArray(BackendArray):
         raw = np.empty(int(np.prod(self.chunk_shape)) * self.dtype.itemsize + 4, np.uint8)
         return raw[:-4].view(self.dtype.newbyteorder("<")).reshape(self.chunk_shape), raw
 
-    def _pieces(
-        self, region: tuple[slice, ...]
-    ) -> Iterator[tuple[Path, tuple[slice, ...], tuple[slice, ...]]]:
+    def _pieces(self, region: tuple[slice, ...]) -> Iterator[tuple[Path, tuple[slice, ...], tuple[slice, ...]]]:
         """Each chunk that the region meets, with the place of their overlap in the region and in the chunk."""
 
         def along(part: slice, size: int, extent: int) -> Iterator[tuple[str, slice, slice]]:
@@ -100,11 +97,7 @@ class ChunkedArray(BackendArray):
             while done < len(wanted):
                 number, first = divmod(wanted[done], extent)
                 count = min(len(range(first, extent, wanted.step)), len(wanted) - done)
-                yield (
-                    str(number),
-                    slice(done, done + count),
-                    slice(first, first + count * wanted.step, wanted.step),
-                )
+                yield (str(number), slice(done, done + count), slice(first, first + count * wanted.step, wanted.step))
                 done += count
 
         for piece in product(*map(along, region, self.shape, self.chunk_shape)):

@@ -28,7 +28,8 @@ class Computation:
     progress: Callable[[int, int], None]
 
     def run(self, job: Job) -> None:
-        scene, facts = job.scene, {}
+        scene = job.scene
+        facts: Facts = {}
         for number, phase in enumerate(job.stage.phases(scene)):
             facts |= self._phase(replace(job, stage=phase, scene=scene), number)
             scene = scene.updated({**self.entry.variables(), **facts})

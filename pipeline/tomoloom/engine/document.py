@@ -46,9 +46,7 @@ class Document:
 
     def fault(self, place: Place, message: str) -> InputError:
         """An error that points at the line of `place`, or of the nearest thing that holds it."""
-        line = next(
-            (self.lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in self.lines), 1
-        )
+        line = next((self.lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in self.lines), 1)
         return InputError(f"{self.path}, line {line}: {message}" if self.path else message)
 
     def validated(self, model: type[Model], given: Any, place: Place = (), subject: str = "") -> Model:
@@ -73,8 +71,7 @@ class Document:
         if isinstance(node, bool | ScalarBoolean):
             return bool(node)
         return next(
-            (kind(node) for kind in (int, float) if isinstance(node, kind)),
-            node if node is None else str(node),
+            (kind(node) for kind in (int, float) if isinstance(node, kind)), node if node is None else str(node)
         )
 
 

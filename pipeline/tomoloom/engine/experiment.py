@@ -56,9 +56,7 @@ class Experiment:
 def load(source: Source, settings: Iterable[str] = ()) -> Experiment:
     """Read a file or a mapping. Each setting is `STEP.PARAM=VALUE`, or `seed=`, `name=` or `backend=`."""
     document = (
-        Document(deepcopy(dict(source)))
-        if isinstance(source, Mapping)
-        else Document.read(Path(source).expanduser())
+        Document(deepcopy(dict(source))) if isinstance(source, Mapping) else Document.read(Path(source).expanduser())
     )
     if not isinstance(document.content, dict):
         raise document.fault((), "an experiment is a mapping with a list of `steps:`")
@@ -72,18 +70,14 @@ def load(source: Source, settings: Iterable[str] = ()) -> Experiment:
         name, params, labels = _parse_step(document, ("steps", index), entry, stages)
         place = ("steps", index, name)
         free = (
-            id
-            for count in range(1, len(steps) + 2)
-            if (id := name if count == 1 else f"{name}_{count}") not in steps
+            id for count in range(1, len(steps) + 2) if (id := name if count == 1 else f"{name}_{count}") not in steps
         )
         id = str(labels.get("id") or next(free))
         parent = str(labels["from"]) if "from" in labels else next(reversed(steps), None)
         if id in steps:
             raise document.fault(place, f"two steps have the id `{id}`")
         if parent is not None and parent not in steps:
-            raise document.fault(
-                place, f"`from: {parent}` names no earlier step. {suggestion(parent, steps)}"
-            )
+            raise document.fault(place, f"`from: {parent}` names no earlier step. {suggestion(parent, steps)}")
         for key in [key for key in changes if key[0] == id]:
             _assign(params, key[1:], changes.pop(key))
         steps[id] = Step(id, document.validated(stages[name], params, place, f"step `{id}`: "), parent, place)

@@ -58,9 +58,7 @@ class Ruling:
 
     def __str__(self) -> str:
         limits = [
-            f"{word} {limit:g}"
-            for word, limit in (("at least", self.min), ("at most", self.max))
-            if limit is not None
+            f"{word} {limit:g}" for word, limit in (("at least", self.min), ("at most", self.max)) if limit is not None
         ]
         return f"{self.quantity} is {self.measured.value:.4g}; it must be {' and '.join(limits)}"
 

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from tomoloom.engine.numbers import read_column
 from tomoloom.engine.params import Params
 from tomoloom.operators.base import Array, InputError
+from tomoloom.operators.coverage import full_field
 from tomoloom.operators.geometry import Beam, Geometry, Grid
 
 MOST_VIEWS, MOST_PIXELS = 200_000, 32_768
@@ -80,36 +81,33 @@ class GeometrySpec(Params):
         angles = self._angles(data_shape[0] if data_shape else usual_views)
         shape = self._detector_shape(len(angles), data_shape)
         pixel = self.detector.pixel_mm
-        distances = self._distances()
-        if pixel is None and (self.grid.voxel_mm or distances):
+        to_axis, to_detector = self._distances()
+        if pixel is None and (self.grid.voxel_mm or self.beam in ("fan", "cone")):
             raise InputError("the geometry has lengths in mm, so it needs detector.pixel_mm too")
         beam = self.beam or "parallel"
-        geometry = Geometry.circular(beam, angles, shape, _spread(pixel, 2), self.center, *distances)
+        geometry = Geometry.circular(beam, angles, shape, _spread(pixel, 2), self.center, to_axis, to_detector)
         if self.center is not None and not -0.5 <= self.center <= shape[1] - 0.5:
             raise InputError(f"center is {self.center:g}, but the columns run from 0 to {shape[1] - 1}")
-        geometry = replace(geometry, grid=self._grid(geometry.grid))
+        grid = self._grid(full_field(geometry).grid)
+        geometry = replace(geometry, grid=grid, grid_known=grid != full_field(geometry).grid or bool(self.grid.shape))
         if self.center_row is not None and beam == "cone":
             # The source moves, and the detector with it, so that the middle row still looks at z = 0.
             rise = (self.center_row - (shape[0] - 1) / 2) * geometry.v
-            lowered = rise * (1 - distances[0] / distances[1])
-            geometry = replace(
-                geometry, source=geometry.source + rise - lowered, detector=geometry.detector - lowered
-            )
+            lowered = rise * (1 - to_axis / to_detector)
+            geometry = replace(geometry, source=geometry.source + rise - lowered, detector=geometry.detector - lowered)
         geometry.require_upright()
         return geometry
 
-    def _distances(self) -> tuple[float, ...]:
+    def _distances(self) -> tuple[float, float]:
         to_axis, to_detector = self.source_to_axis_mm, self.source_to_detector_mm
         if self.beam is None and (to_axis or to_detector):
             raise InputError("the geometry has a source distance, so say whether its beam is cone or fan")
         if self.beam in (None, "parallel"):
-            return ()
+            return 1, 1
         if not to_axis or not to_detector:
             raise InputError(f"a {self.beam} beam needs source_to_axis_mm and source_to_detector_mm")
         if to_detector < to_axis:
-            raise InputError(
-                f"source_to_detector_mm ({to_detector:g}) is less than source_to_axis_mm ({to_axis:g})"
-            )
+            raise InputError(f"source_to_detector_mm ({to_detector:g}) is less than source_to_axis_mm ({to_axis:g})")
         return to_axis, to_detector
 
     def _detector_shape(self, views: int, data_shape: tuple[int, ...] | None) -> tuple[int, int]:
@@ -160,7 +158,7 @@ def _check_unit(angles: Array, name: str) -> None:
         )
     if name == "angles_rad" and span > 4 * np.pi + 0.01 and (step > 0.6 or span > 55):
         raise InputError(
-            f"angles_rad spans {span:.4g}, or {span / 2 / np.pi:.0f} turns; if the angles are degrees, give them as angles_deg"
+            f"angles_rad spans {span / 2 / np.pi:.0f} turns; if the angles are degrees, give them as angles_deg"
         )
 
 

@@ -43,37 +43,25 @@ def digest(content: Any) -> str:
 @cache
 def _code(package: str) -> str:
     module = sys.modules[package]
-    files = [
-        file for folder in getattr(module, "__path__", ()) for file in sorted(Path(folder).rglob("*.py"))
-    ]
-    return digest(
-        [xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files or [Path(str(module.__file__))]]
-    )
+    files = [file for folder in getattr(module, "__path__", ()) for file in sorted(Path(folder).rglob("*.py"))]
+    return digest([xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files or [Path(str(module.__file__))]])
 
 
 def _contents(paths: list[Path], remembered: Path) -> str:
     files = [
-        file
-        for path in paths
-        for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
-        if file.is_file()
+        file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()
     ]
     if not files:
         return ""
     stats = [file.stat() for file in files]
     # ctime moves on every write, even when a copying tool puts mtime back.
     note = remembered / digest(
-        [
-            (str(f), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
-            for f, s in zip(files, stats, strict=True)
-        ]
+        [(str(f), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in zip(files, stats, strict=True)]
     )
     if sys.platform != "win32" and note.exists() and (known := note.read_text()):  # Windows has no such ctime
         return known
     pieces = [
-        (file, span)
-        for file, stat in zip(files, stats, strict=True)
-        for span in spans(stat.st_size, _PIECE_BYTES)
+        (file, span) for file, stat in zip(files, stats, strict=True) for span in spans(stat.st_size, _PIECE_BYTES)
     ]
     content = digest([[file.name for file in files], in_parallel(_digest_piece, pieces)])
     remembered.mkdir(exist_ok=True)

@@ -14,9 +14,7 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 def read_lines(path: Path) -> list[str]:
     try:
         if path.stat().st_size > MOST_BYTES:
-            raise InputError(
-                f"{path} is over {MOST_BYTES // 10**6} MB: too large for a text file of this kind"
-            )
+            raise InputError(f"{path} is over {MOST_BYTES // 10**6} MB: too large for a text file of this kind")
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as failure:
         raise InputError(f"cannot read {path}: {failure.strerror}") from None
@@ -44,8 +42,7 @@ def read_column(path: Path) -> Array:
         except (OSError, ValueError, EOFError) as failure:
             raise InputError(f"cannot read {path}: {failure}") from None
     lines = {
-        number: line.partition("#")[0].strip().strip(";,").strip()
-        for number, line in enumerate(read_lines(path), 1)
+        number: line.partition("#")[0].strip().strip(";,").strip() for number, line in enumerate(read_lines(path), 1)
     }
     lines = {number: line for number, line in lines.items() if line}
     numeric = [line for line in lines.values() if _NUMBER.match(line.strip("\"'["))]
@@ -55,12 +52,7 @@ def read_column(path: Path) -> Array:
     rows: list[list[float]] = []
     for number, line in lines.items():
         cells = re.findall(r"[^\s;:,\[\]]+" if commas_separate else r"[^\s;:\[\]]+", line)
-        values = [
-            value
-            for cell in cells
-            if cell.lower() not in ("°", "deg", "rad")
-            for value in [parse_number(cell)]
-        ]
+        values = [value for cell in cells if cell.lower() not in ("°", "deg", "rad") for value in [parse_number(cell)]]
         if values and None not in values and (not rows or len(values) == len(rows[0])):
             rows.append(values)  # type: ignore[arg-type]
         elif rows:

@@ -61,9 +61,7 @@ def resolve(path: Path, folder: Path) -> Path:
 
 def suggestion(given: Any, known: Iterable[str]) -> str:
     known = list(known)
-    close = get_close_matches(str(given).lower(), known, 1) or [
-        name for name in known if name.startswith(f"{given}_")
-    ]
+    close = get_close_matches(str(given).lower(), known, 1) or [name for name in known if name.startswith(f"{given}_")]
     if close:
         return f"Did you mean `{close[0]}`?"
     return f"Choose from: {', '.join(known)}." if known else "There are none."
@@ -74,9 +72,7 @@ def explain(failure: ValidationError) -> tuple[Place, str]:
     # A union reports one fault for each of its forms; the form that got furthest is the one that was meant.
     error = max(failure.errors(), key=lambda error: (not error["type"].endswith("_type"), len(error["loc"])))
     place = tuple(
-        part
-        for part in error["loc"]
-        if not re.search(r"[\[A-Z]|^(constrained-)?(int|float|str|bool)$", str(part))
+        part for part in error["loc"] if not re.search(r"[\[A-Z]|^(constrained-)?(int|float|str|bool)$", str(part))
     )
     given, cause = error["input"], error.get("ctx", {}).get("error")
     name = ".".join(part for part in place if isinstance(part, str))

@@ -32,7 +32,8 @@ def forecast(experiment: Experiment, memory: int) -> list[Forecast]:
     scenes: dict[str | None, Scene] = {None: Scene()}
     forecasts = []
     for step in experiment.steps:
-        scene, outputs, peak = scenes[step.parent], {}, 0
+        scene, peak = scenes[step.parent], 0
+        outputs: dict[str, Any] = {}
         try:
             for phase in step.stage.phases(scene):
                 job = Job(phase, scene)
@@ -41,9 +42,7 @@ def forecast(experiment: Experiment, memory: int) -> list[Forecast]:
                     continue
                 job.inputs()
                 if described is None:
-                    described = {
-                        name: item for name, item in arrays_in(job.inputs()).items() if item.ndim == 3
-                    }
+                    described = {name: item for name, item in arrays_in(job.inputs()).items() if item.ndim == 3}
                     scene = replace(scene.updated(_possible(scene)), open_ended=True)
                 peak = max(peak, divide(job, list(arrays_in(described).values()), memory).peak_bytes)
                 scene, outputs = scene.updated(described), outputs | described

@@ -42,9 +42,7 @@ def claim(out: Path) -> Iterator[Path]:
     store = out / STORE
     try:
         foreign = [
-            out / name
-            for name, mark in _SIGNATURES.items()
-            if (out / name).exists() and not _signed(out / name, mark)
+            out / name for name, mark in _SIGNATURES.items() if (out / name).exists() and not _signed(out / name, mark)
         ]
         if store.exists() and not (store / _MARK).exists() and (store.is_file() or any(store.iterdir())):
             foreign.append(store)
@@ -82,13 +80,9 @@ def summarize(experiment: Experiment, outcomes: list[Outcome], version: str) -> 
         "verdict": decision.verdict if decision else None,
         "reason": str(decision.rulings[0]) if decision else None,
         "values": _values(facts),
-        "notes": [
-            fact.text for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Note)
-        ],
+        "notes": [fact.text for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Note)],
         "variables": {
-            name: f"{STORE}/{outcome.entry.group.name}"
-            for outcome in outcomes
-            for name in outcome.entry.variables()
+            name: f"{STORE}/{outcome.entry.group.name}" for outcome in outcomes for name in outcome.entry.variables()
         },
         "steps": [
             {
@@ -136,9 +130,7 @@ def open_result(folder: str | Path) -> xr.Dataset:
     for entry in entries:
         scene = scene.updated({**entry.variables(), **entry.facts()})
     if lost := summary["variables"].keys() - scene.variables.keys():
-        raise InputError(
-            f"`{lost.pop()}` is missing from {folder / STORE}: run the experiment again to restore it"
-        )
+        raise InputError(f"`{lost.pop()}` is missing from {folder / STORE}: run the experiment again to restore it")
 
     result = xr.Dataset(attrs={"summary": summary})
     if "geometry" in scene:

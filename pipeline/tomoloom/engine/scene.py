@@ -65,29 +65,21 @@ class Scene:
         }
 
 
-def template(
-    sizes: Mapping[Any, int], dtype: DTypeLike = np.float32, coords: Any = None, **attrs: Any
-) -> xr.DataArray:
+def template(sizes: Mapping[Any, int], dtype: DTypeLike = np.float32, coords: Any = None, **attrs: Any) -> xr.DataArray:
     """The description of an array; it takes no memory."""
-    return xr.DataArray(
-        np.broadcast_to(np.zeros((), dtype), tuple(sizes.values())), coords, tuple(sizes), attrs=attrs
-    )
+    return xr.DataArray(np.broadcast_to(np.zeros((), dtype), tuple(sizes.values())), coords, tuple(sizes), attrs=attrs)
 
 
 def like(variable: xr.DataArray, dtype: DTypeLike = np.float32, **attrs: Any) -> xr.DataArray:
     return template(variable.sizes, dtype, variable.coords, **attrs)
 
 
-def volume_template(
-    grid: Grid, unit: str = "mm", dtype: DTypeLike = np.float32, **attrs: Any
-) -> xr.DataArray:
+def volume_template(grid: Grid, unit: str = "mm", dtype: DTypeLike = np.float32, **attrs: Any) -> xr.DataArray:
     coords = {
         dim: (dim, axis, {"units": unit, "spacing": float(size)})
         for dim, axis, size in zip("zyx", grid.axes, grid.voxel_mm, strict=True)
     }
-    return template(
-        dict(zip("zyx", grid.shape, strict=True)), dtype, coords, **{"units": f"1/{unit}", **attrs}
-    )
+    return template(dict(zip("zyx", grid.shape, strict=True)), dtype, coords, **{"units": f"1/{unit}", **attrs})
 
 
 def data_template(geometry: Geometry, quantity: Quantity, dtype: DTypeLike = np.float32) -> xr.DataArray:

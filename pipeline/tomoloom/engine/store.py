@@ -51,9 +51,7 @@ class Entry:
             return False
         try:
             expected, arrays = json.loads(self._manifest.read_bytes())["arrays"], self._metadata()
-            if expected == sorted(arrays) and all(
-                self._array(*item).is_complete() for item in arrays.items()
-            ):
+            if expected == sorted(arrays) and all(self._array(*item).is_complete() for item in arrays.items()):
                 self.variables()
                 return True
         except ValueError:
@@ -94,6 +92,7 @@ class Entry:
         if not templates:
             return {}
         import zarr
+        from zarr.codecs import Crc32cCodec
 
         group = zarr.open_group(self.group, mode="a", zarr_format=3, use_consolidated=False)
         coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items()}
@@ -104,7 +103,7 @@ class Entry:
                     shape=array.shape,
                     dtype=array.dtype,
                     chunks=chunks_for(array),
-                    compressors=[zarr.codecs.Crc32cCodec()],
+                    compressors=[Crc32cCodec()],
                     dimension_names=[str(dim) for dim in array.dims],
                     attributes=array.attrs,
                 )

@@ -34,9 +34,7 @@ def on_threads(tasks: list[Task], at_once: int, after_each: Callable[[], None]) 
     graph = {("block", number): (task,) for number, task in enumerate(tasks)}
     # Leaving the pool waits for running tasks, so that none writes after a failure is reported.
     with ThreadPoolExecutor(at_once, "tomoloom-block") as pool:
-        return list(
-            get(graph, list(graph), pool=pool, callbacks=[(None, None, None, lambda *_: after_each(), None)])
-        )
+        return list(get(graph, list(graph), pool=pool, callbacks=[(None, None, None, lambda *_: after_each(), None)]))
 
 
 def _on_cluster(client: Any, tasks: list[Task], _: int, after_each: Callable[[], None]) -> list[Any]:

@@ -10,7 +10,7 @@ from tomoloom.operators.cpu import gridding, planar
 from tomoloom.operators.cpu.footprint import footprint_of
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.ramp import FilterName, Ramp
-from tomoloom.operators.slices import along, rows_to_slices
+from tomoloom.operators.sampling import along, rows_to_slices
 from tomoloom.operators.threads import in_parallel, shares
 
 Method = Literal["auto", "direct", "fourier"]

@@ -75,9 +75,7 @@ def miniature(geometry: Geometry) -> Geometry:
         tuple(size * factor for size, factor in zip(geometry.grid.voxel_mm, factors, strict=True)),  # type: ignore[arg-type]
         geometry.grid.center_mm,
     )
-    return replace(
-        geometry.views(slice(None, None, max(1, views // 24))).binned(along_z, in_plane), grid=grid
-    )
+    return replace(geometry.views(slice(None, None, max(1, views // 24))).binned(along_z, in_plane), grid=grid)
 
 
 def disagreement(geometry: Geometry) -> str:

@@ -1,5 +1,7 @@
 """How much each ray counts in filtered back-projection, so that every line through the object counts once."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tomoloom.operators.base import Array
@@ -31,9 +33,15 @@ def view_shares(angles: Array, period: float) -> tuple[Array, float, float]:
 
 def is_offset_scan(geometry: Geometry) -> bool:
     """A full turn with the axis off center, in which the long side sees what the short side misses."""
-    return (
-        abs(2 * geometry.center - geometry.columns + 1) > 2 and view_shares(geometry.angles, TURN)[2] == TURN
-    )
+    return abs(2 * geometry.center - geometry.columns + 1) > 2 and view_shares(geometry.angles, TURN)[2] == TURN
+
+
+def full_field(geometry: Geometry) -> Geometry:
+    """A default grid widened to what a half-acquisition sees: a full turn with the axis in an outer quarter."""
+    long = max(geometry.center + 0.5, geometry.columns - 0.5 - geometry.center)
+    if geometry.grid_known or long < 0.75 * geometry.columns or not is_offset_scan(geometry):
+        return geometry
+    return replace(geometry, grid=replace(geometry.grid, shape=(geometry.grid.shape[0], *(2 * round(long),) * 2)))
 
 
 def ray_weights(geometry: Geometry) -> Array:

@@ -11,9 +11,7 @@ from pydantic import PlainSerializer, PlainValidator
 from tomoloom.operators.base import Array, InputError
 
 Beam = Literal["parallel", "fan", "cone"]
-Numbers = Annotated[
-    Array, PlainValidator(lambda values: np.array(values, float)), PlainSerializer(np.ndarray.tolist)
-]
+Numbers = Annotated[Array, PlainValidator(lambda values: np.array(values, float)), PlainSerializer(np.ndarray.tolist)]
 UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -63,6 +61,8 @@ class Geometry:
     grid: Grid
     unit: Literal["mm", "pixel"] = "mm"
     center_known: bool = True
+    grid_known: bool = False
+    """Whether the grid was asked for. One that was not follows the detector."""
     whole_cone_slope: float = 0.0
     """A slab remembers the `cone_slope` of the scan that it was cut from, and so gets the same weights."""
     kind: Literal["geometry"] = field(default="geometry", repr=False)
@@ -108,6 +108,11 @@ class Geometry:
         return len(self.source), self.rows, self.columns
 
     @property
+    def corner(self) -> Array:
+        """The center of the detector's first pixel."""
+        return self.detector - (self.rows - 1) / 2 * self.v - (self.columns - 1) / 2 * self.u
+
+    @property
     def angles(self) -> Array:
         """In radians, from -pi to pi."""
         return np.arctan2(self.source[:, 0], -self.source[:, 1])
@@ -139,7 +144,7 @@ class Geometry:
 
         For a fan beam, whose rows are not magnified, the first entry is the row itself.
         """
-        corner = self.detector - (self.rows - 1) / 2 * self.v - (self.columns - 1) / 2 * self.u
+        corner = self.corner
 
         def coordinates(third_axis: Array, origin: Array) -> Array:
             inverse = np.linalg.inv(np.stack([self.v, self.u, third_axis], axis=2))
@@ -174,9 +179,7 @@ class Geometry:
         return replace(self, detector=self.detector + (self.center - column) * self.u, center_known=True)
 
     def views(self, index: slice | Array) -> Self:
-        return replace(
-            self, source=self.source[index], detector=self.detector[index], u=self.u[index], v=self.v[index]
-        )
+        return replace(self, source=self.source[index], detector=self.detector[index], u=self.u[index], v=self.v[index])
 
     def window(self, rows: slice | None = None, columns: slice | None = None) -> Self:
         """Part of the detector. A start below 0 or a stop past the end extends it."""
@@ -184,28 +187,19 @@ class Geometry:
         shift = (rows.start + rows.stop - self.rows) / 2 * self.v
         shift += (columns.start + columns.stop - self.columns) / 2 * self.u
         return replace(
-            self,
-            detector=self.detector + shift,
-            rows=rows.stop - rows.start,
-            columns=columns.stop - columns.start,
+            self, detector=self.detector + shift, rows=rows.stop - rows.start, columns=columns.stop - columns.start
         )
 
     def binned(self, rows: int, columns: int) -> Self:
         """Pixels merged in groups; what is left over at the far edges is dropped."""
         whole = self.window(slice(0, self.rows // rows * rows), slice(0, self.columns // columns * columns))
         return replace(
-            whole,
-            u=self.u * columns,
-            v=self.v * rows,
-            rows=self.rows // rows,
-            columns=self.columns // columns,
+            whole, u=self.u * columns, v=self.v * rows, rows=self.rows // rows, columns=self.columns // columns
         )
 
     def subdivided(self, rows: int, columns: int) -> Self:
         """Each pixel split into smaller ones."""
-        return replace(
-            self, u=self.u / columns, v=self.v / rows, rows=self.rows * rows, columns=self.columns * columns
-        )
+        return replace(self, u=self.u / columns, v=self.v / rows, rows=self.rows * rows, columns=self.columns * columns)
 
     def slab(self, slices: slice) -> tuple[Self, slice]:
         """Some slices of the grid with only the detector rows that they touch, and those rows."""

@@ -10,30 +10,22 @@ import numpy as np
 
 from tomoloom.operators.base import Array, Operator
 from tomoloom.operators.geometry import Geometry, Grid
-from tomoloom.operators.slices import along, slices_to_rows
+from tomoloom.operators.sampling import along, slices_to_rows
 
 _ONE_AT_A_TIME = threading.Lock()  # ASTRA keeps the geometry in global GPU memory
 
 
 def volume_geometry(grid: Grid, dimensions: int) -> dict[str, Any]:
     nz, ny, nx = grid.shape
-    z, y, x = (
-        (axis[0] - size / 2, axis[-1] + size / 2) for axis, size in zip(grid.axes, grid.voxel_mm, strict=True)
-    )
-    return (
-        astra.create_vol_geom(ny, nx, nz, *x, *y, *z)
-        if dimensions == 3
-        else astra.create_vol_geom(ny, nx, *x, *y)
-    )
+    z, y, x = ((axis[0] - size / 2, axis[-1] + size / 2) for axis, size in zip(grid.axes, grid.voxel_mm, strict=True))
+    return astra.create_vol_geom(ny, nx, nz, *x, *y, *z) if dimensions == 3 else astra.create_vol_geom(ny, nx, *x, *y)
 
 
 def projection_geometry(geometry: Geometry, dimensions: int) -> dict[str, Any]:
     parallel = geometry.beam == "parallel"
     if dimensions == 3:
         vectors = np.hstack([geometry.source, geometry.detector, geometry.u, geometry.v])
-        return astra.create_proj_geom(
-            "parallel3d_vec" if parallel else "cone_vec", *geometry.shape[1:], vectors
-        )
+        return astra.create_proj_geom("parallel3d_vec" if parallel else "cone_vec", *geometry.shape[1:], vectors)
     vectors = np.hstack([geometry.source[:, :2], geometry.detector[:, :2], geometry.u[:, :2]])
     return astra.create_proj_geom("parallel_vec" if parallel else "fanflat_vec", geometry.columns, vectors)
 
@@ -46,9 +38,7 @@ class AstraProjector(Operator):
     def __init__(self, geometry: Geometry, slice_projector: str = "cuda") -> None:
         self.geometry, self.slice_projector = geometry, slice_projector
         self.image_shape, self.data_shape = geometry.grid.shape, geometry.shape
-        self.dimensions = (
-            2 if geometry.beam == "fan" or (geometry.beam, geometry.rows) == ("parallel", 1) else 3
-        )
+        self.dimensions = 2 if geometry.beam == "fan" or (geometry.beam, geometry.rows) == ("parallel", 1) else 3
         self._volume = volume_geometry(geometry.grid, self.dimensions)
         self._scan = projection_geometry(geometry, self.dimensions)
         self._to_rows = slices_to_rows(geometry) if self.dimensions == 2 else None
@@ -57,7 +47,7 @@ class AstraProjector(Operator):
         views, rows, columns = self.data_shape
         data = np.zeros((rows, views, columns), np.float32)
         if self.dimensions == 3:
-            self._run("FP", np.require(image, requirements="CW"), data)
+            self._run("FP", np.require(image, requirements=["C", "W"]), data)
         else:
             for plane, row in zip(along(self._to_rows, image, axis=0), data, strict=True):
                 self._run("FP", plane[::-1].copy(), row)  # ASTRA's 2D images have y reversed
@@ -83,9 +73,7 @@ class AstraProjector(Operator):
         with _ONE_AT_A_TIME, ExitStack() as held:
             image_key = "VolumeDataId" if direction == "FP" else "ReconstructionDataId"
             config[image_key] = held.enter_context(_owned(arrays, arrays.link("-vol", self._volume, image)))
-            config["ProjectionDataId"] = held.enter_context(
-                _owned(arrays, arrays.link("-sino", self._scan, data))
-            )
+            config["ProjectionDataId"] = held.enter_context(_owned(arrays, arrays.link("-sino", self._scan, data)))
             if not on_gpu:
                 projector = astra.create_projector(self.slice_projector, self._scan, self._volume)
                 config["ProjectorId"] = held.enter_context(_owned(astra.projector, projector))

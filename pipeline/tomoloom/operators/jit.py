@@ -21,9 +21,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper of kernels, merged into its callers so that constant arguments unroll its loops."""
-    return njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(
-        function
-    )
+    return njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 class _Announcer(event.Listener):
@@ -31,9 +29,7 @@ class _Announcer(event.Listener):
 
     def on_start(self, _: Any) -> None:
         self.on_start = self.on_end  # type: ignore[method-assign]
-        logging.getLogger("tomoloom").info(
-            "Compiling kernels for this processor; they are kept for later runs."
-        )
+        logging.getLogger("tomoloom").info("Compiling kernels for this processor; they are kept for later runs.")
 
     def on_end(self, _: Any) -> None:
         pass

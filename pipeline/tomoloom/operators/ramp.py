@@ -55,8 +55,8 @@ class Ramp:
         if part.beam != "parallel":
             normal = np.cross(part.u, part.v)
             distance = np.abs(np.vecdot(part.detector - part.source, normal)) / np.linalg.norm(normal, axis=1)
-            v = part.v * (part.beam == "cone")
-            corner = part.detector - part.source - (part.rows - 1) / 2 * v - (part.columns - 1) / 2 * part.u
+            keep = [1, 1, part.beam == "cone"]  # the rays of a fan are level
+            corner, v = (part.corner - part.source) * keep, part.v * keep
             to_axis = -part.source * [1, 1, 0] / distance[:, None]
             _weigh_by_cosine(rows, self.left, part.columns, np.stack([corner, part.u, v, to_axis], axis=1))
         np.multiply(inside[:, :, :1], fade[::-1], out=rows[:, :, self.left - reach : self.left])

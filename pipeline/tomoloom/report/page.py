@@ -21,9 +21,7 @@ def render(summary: dict[str, Any], outcomes: list[Outcome]) -> str:
     facts = [fact for outcome in outcomes for fact in outcome.facts.values()]
     defects = scene.table("defect")
     worst = {
-        dim: column[0]
-        for name, column in defects.items()
-        if (dim := name.partition("_")[0]) in "zyx" and len(column)
+        dim: column[0] for name, column in defects.items() if (dim := name.partition("_")[0]) in "zyx" and len(column)
     }
     image = scene.variables.get("image", scene.variables.get("truth"))
     labels = scene.variables.get("labels")

@@ -30,18 +30,14 @@ def orthogonal_slices(
 ) -> tuple[list[Picture], tuple[float, float]]:
     """Cuts through a point (by default the middle), and the values shown as black and white."""
     at = {
-        dim: int(np.abs(image[dim].values - through[dim]).argmin())
-        if dim in through
-        else image.sizes[dim] // 2
+        dim: int(np.abs(image[dim].values - through[dim]).argmin()) if dim in through else image.sizes[dim] // 2
         for dim in "zyx"
     }
     dims = "zyx" if image.sizes["z"] > 2 else "z"
     cuts = in_parallel(lambda dim: image.isel({dim: at[dim]}).compute(), dims)
     sample = np.concatenate([cut.values.ravel()[:: 1 + cut.size // 100_000] for cut in cuts])
     low, high = (
-        map(float, np.percentile(sample[np.isfinite(sample)], [0.5, 99.9]))
-        if np.isfinite(sample).any()
-        else (0, 1)
+        map(float, np.percentile(sample[np.isfinite(sample)], [0.5, 99.9])) if np.isfinite(sample).any() else (0, 1)
     )
 
     def draw(number: int) -> Picture:
@@ -52,12 +48,7 @@ def orthogonal_slices(
         outlines = None if labels is None else _embed(_outlines(labels.isel({dim: at[dim]}).values))
         caption = f"{dim} = {float(cut[dim]):.4g} {unit}; {cut.dims[1]} rightward, {cut.dims[0]} upward"
         return Picture(
-            caption,
-            _embed(gray.astype(np.uint8)),
-            outlines,
-            width / height,
-            100 * bar / width,
-            f"{bar:g} {unit}",
+            caption, _embed(gray.astype(np.uint8)), outlines, width / height, 100 * bar / width, f"{bar:g} {unit}"
         )
 
     return in_parallel(draw, range(len(dims))), (low, high)

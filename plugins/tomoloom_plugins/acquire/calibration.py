@@ -15,9 +15,7 @@ def mean_frames(stacks: dict[str, Frames], rows: slice) -> Outputs:
         levels["dark"].min() if "dark" in levels else 0,
     )
     if not bright > 1.1 * dim:
-        raise InputError(
-            "the flats are no brighter than the darks: the beam was off, or the two are mixed up"
-        )
+        raise InputError("the flats are no brighter than the darks: the beam was off, or the two are mixed up")
     outputs: Outputs = {}
     for name, stack in stacks.items():
         if name == "flat":
@@ -29,10 +27,7 @@ def mean_frames(stacks: dict[str, Frames], rows: slice) -> Outputs:
         total = sum(kept.read(part, rows).sum(axis=0, dtype=float) for part in spans(len(kept), 4))
         outputs |= {name: np.asarray(total / len(kept), np.float32), f"{name}_frames": Value(len(kept))}
         if not right.all():
-            numbers, fault = (
-                ", ".join(map(str, np.flatnonzero(~right))),
-                "dark" if name == "flat" else "bright",
-            )
+            numbers, fault = (", ".join(map(str, np.flatnonzero(~right))), "dark" if name == "flat" else "bright")
             outputs[f"{name}_rejected"] = Note(
                 f"Frame {numbers} of the {name}s is too {fault} to be one, and is not used."
             )

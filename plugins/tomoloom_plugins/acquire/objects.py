@@ -35,16 +35,12 @@ def ellipsoids(count: int, height: float, random: np.random.Generator) -> Solids
 
 
 def casting(
-    pores: int,
-    inclusions: int,
-    radii: tuple[float, float],
-    inclusion_value: float,
-    random: np.random.Generator,
+    pores: int, inclusions: int, radii: tuple[float, float], inclusion_value: float, random: np.random.Generator
 ) -> tuple[Solids, float]:
     """A flanged bush with a bore and four bolt holes, and its porosity in percent."""
     body, bore, flange, bolt = 0.55, 0.18, 0.85, 0.07
     bottom, shoulder, top = -0.75, -0.45, 0.75
-    pieces = [
+    pieces: list[tuple[float, ...]] = [
         (0, 0, body, shoulder, top, 1),
         (0, 0, flange, bottom, shoulder, 1),
         (0, 0, bore, bottom, top, -1),
@@ -58,23 +54,18 @@ def casting(
 
     wall, hollow = 0.04, 0.0
     placed: list[tuple[tuple[float, float, float], float]] = []
-    for number, size in enumerate(np.exp(random.uniform(*np.log(radii), pores + inclusions))):
+    for number, size in enumerate(np.exp(random.uniform(np.log(radii[0]), np.log(radii[1]), pores + inclusions))):
         for _ in range(1000 if 2 * (size + wall) < body - bore else 0):
             center = (
                 *_in_ring(bore + size + wall, body - size - wall, random),
                 random.uniform(bottom + size + wall, top - size - wall),
             )
-            if all(
-                np.linalg.norm(np.subtract(center, other)) > size + reach + wall for other, reach in placed
-            ):
+            if all(np.linalg.norm(np.subtract(center, other)) > size + reach + wall for other, reach in placed):
                 break
         else:
             raise InputError("the defects do not fit into the casting: ask for fewer or smaller ones")
         placed.append((center, size))
-        axes, turn = (
-            (size, size * random.uniform(0.7, 1), size * random.uniform(0.7, 1)),
-            random.uniform(0, 180),
-        )
+        axes, turn = ((size, size * random.uniform(0.7, 1), size * random.uniform(0.7, 1)), random.uniform(0, 180))
         solids.append(solid(center, axes, -1, turn))
         if number < pores:
             hollow += 4 / 3 * np.pi * float(np.prod(axes))

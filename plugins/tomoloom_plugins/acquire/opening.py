@@ -20,9 +20,7 @@ def reading(path: Path) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as failure:  # each library has its own ways to say that a file is broken
-        cause = (
-            str(failure) if isinstance(failure, InputError) else f"it is damaged or unreadable ({failure})"
-        )
+        cause = str(failure) if isinstance(failure, InputError) else f"it is damaged or unreadable ({failure})"
         raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
 
 

@@ -69,9 +69,7 @@ class Phantom(Stage):
             solids = objects.ellipsoids(self.count, (self.slices or self.size) / self.size, random)
         else:
             solids = objects.shepp_logan()
-        table = shapes.scaled(
-            solids, self.size * (self.voxel_mm or 0.2) / 2, self.attenuation_per_mm or 0.075
-        )
+        table = shapes.scaled(solids, self.size * (self.voxel_mm or 0.2) / 2, self.attenuation_per_mm or 0.075)
         return {"solids": xr.DataArray(table, dims=("solid", "field")), **known}
 
 

@@ -68,9 +68,7 @@ class Read(Stage):
         unit = "mm" if volume.voxel_mm or self.geometry.grid.voxel_mm else "pixel"
         image = volume_template(grid.slab(slices), unit, units=volume.units)
         return _Copy(
-            path=self.path,
-            stack=volume.frames.pick(np.arange(slices.start, slices.stop)),
-            outputs={"image": image},
+            path=self.path, stack=volume.frames.pick(np.arange(slices.start, slices.stop)), outputs={"image": image}
         )
 
     def _copy_scan(self, scan: Scan) -> list[Stage]:
@@ -83,9 +81,7 @@ class Read(Stage):
         quantity, facts = self._quantity(scan)
         # Counts stay whole numbers, which halves the copy.
         dtype = (
-            frames.dtype.newbyteorder("=")
-            if frames.dtype.kind in "iu" and frames.dtype.itemsize <= 2
-            else np.float32
+            frames.dtype.newbyteorder("=") if frames.dtype.kind in "iu" and frames.dtype.itemsize <= 2 else np.float32
         )
         outputs = {
             "data": data_template(geometry, quantity, dtype).assign_attrs(source=self.path.name),
@@ -108,9 +104,7 @@ class Read(Stage):
         if scan.flats or scan.frames.dtype.kind in "iu":
             return "counts", {}
         quantity = _guess_quantity(scan.frames)
-        return quantity, {
-            "values_guessed": Note(f"The values were taken as {quantity}; `values:` says otherwise.")
-        }
+        return quantity, {"values_guessed": Note(f"The values were taken as {quantity}; `values:` says otherwise.")}
 
 
 def _guess_quantity(frames: Frames) -> Quantity:
@@ -122,9 +116,7 @@ def _guess_quantity(frames: Frames) -> Quantity:
         return "line_integrals"
     if high - edge < 0.5 * (edge - low) and (edge > 20 or 0.8 < edge < 1.2):
         return "counts" if edge > 20 else "transmission"
-    raise InputError(
-        "cannot tell what its numbers are: give `values:` as counts, transmission or line_integrals"
-    )
+    raise InputError("cannot tell what its numbers are: give `values:` as counts, transmission or line_integrals")
 
 
 class _Copy(Stage):

@@ -8,6 +8,7 @@ from tomoloom import Access, Array, Blocks, Geometry, Outputs, Scene, Stage
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.scene import data_template, grid_of, template
 from tomoloom.operators.geometry import Grid
+from tomoloom.operators.sampling import mean_of_groups
 
 _RAYS = 2  # along each side of a pixel
 _VIEWS, _FLATS, _DARKS = 1, 2, 3  # streams of random numbers
@@ -87,9 +88,7 @@ class _Views(Stage):
         return Blocks("angle")
 
     def describe(self, scene: Scene) -> Outputs:
-        return {
-            "data": data_template(scene["geometry"], "counts" if self.scanner.photons else "line_integrals")
-        }
+        return {"data": data_template(scene["geometry"], "counts" if self.scanner.photons else "line_integrals")}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         fine_volume = 0 if scene["truth"].attrs.get("analytic") else 3 * _RAYS**3 * scene["truth"].nbytes
@@ -98,16 +97,12 @@ class _Views(Stage):
     def run(self, scene: Scene, geometry: Geometry, block: slice, seed: int) -> Outputs:
         rows = _RAYS if geometry.rows > 1 else 1
         rays = _project(scene, self.scanner.actual(geometry).subdivided(rows, _RAYS))
-        data = sum(rays[:, i::rows, j::_RAYS] for i, j in np.ndindex(rows, _RAYS)) / np.float32(rows * _RAYS)
+        data = mean_of_groups(rays, rows, _RAYS)
         if not self.scanner.photons:
             return {"data": data}
         # Each view has its own stream of noise, so the result does not depend on the blocks.
         streams = (np.random.default_rng([seed, _VIEWS, view]) for view in range(block.start, block.stop))
-        return {
-            "data": np.stack(
-                [self.scanner.reading(*pair) for pair in zip(np.exp(-data), streams, strict=True)]
-            )
-        }
+        return {"data": np.stack([self.scanner.reading(*pair) for pair in zip(np.exp(-data), streams, strict=True)])}
 
 
 def _project(scene: Scene, geometry: Geometry) -> Array:

@@ -36,18 +36,13 @@ def scaled(solids: list[list[float]], length: float, attenuation: float) -> Arra
 def line_integrals(solids: Array, geometry: Geometry) -> Array:
     """Along the ray through the middle of each pixel."""
     data = np.zeros(geometry.shape, np.float32)
-    corner = (
-        geometry.detector - (geometry.rows - 1) / 2 * geometry.v - (geometry.columns - 1) / 2 * geometry.u
-    )
-    vectors = np.stack([geometry.source, corner, geometry.u, geometry.v], axis=1)
+    vectors = np.stack([geometry.source, geometry.corner, geometry.u, geometry.v], axis=1)
     box = np.array(list(np.ndindex(2, 2, 2))) * 2 - 1
     corners = solids[:, None, :_RADII] + box * _reach(solids)[:, None]
     shadows = [axis.reshape(len(data), len(solids), 8) for axis in geometry.project(corners.reshape(-1, 3))]
     windows = np.stack([_span(*pair) for pair in zip(shadows, geometry.shape[1:], strict=True)], axis=2)
     beam = ("parallel", "fan", "cone").index(geometry.beam)
-    in_parallel(
-        lambda views: _project(solids, windows[views], vectors[views], beam, data[views]), shares(len(data))
-    )
+    in_parallel(lambda views: _project(solids, windows[views], vectors[views], beam, data[views]), shares(len(data)))
     return data
 
 
@@ -56,7 +51,7 @@ def rasterize(solids: Array, grid: Grid) -> Array:
     image = np.zeros(grid.shape, np.float32)
     origin, voxel = grid.corners[0], np.array(grid.voxel_mm[::-1], float)
     for row, reach in zip(solids, _reach(solids), strict=True):
-        ends = (row[:_RADII] + [-reach, reach] - origin) / voxel
+        ends = (row[:_RADII] + np.array([-reach, reach]) - origin) / voxel
         _add_solid(row, _span(ends.T, np.array(grid.shape[::-1])[:, None]), origin, voxel, image)
     return image
 
@@ -73,9 +68,7 @@ def _span(positions: Array, count: int | Array) -> Array:
 
 
 @inlined
-def _own_frame(
-    solid: Array, cos: float, sin: float, x: float, y: float, z: float
-) -> tuple[float, float, float]:
+def _own_frame(solid: Array, cos: float, sin: float, x: float, y: float, z: float) -> tuple[float, float, float]:
     """A vector in the frame where the solid has radius 1."""
     return (cos * x + sin * y) / solid[_RADII], (cos * y - sin * x) / solid[_RADII + 1], z / solid[_RADII + 2]
 

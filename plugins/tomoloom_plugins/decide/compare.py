@@ -1,3 +1,4 @@
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -28,22 +29,12 @@ class Compare(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         image, truth = grid_of(scene["image"]), grid_of(scene["truth"])
-        if image.shape != truth.shape or not np.allclose(
-            image.corners, truth.corners, atol=0.01 * min(truth.voxel_mm)
-        ):
+        if image.shape != truth.shape or not np.allclose(image.corners, truth.corners, atol=0.01 * min(truth.voxel_mm)):
             raise InputError(f"the image and the truth are on different grids: {image} and {truth}")
-        return dict.fromkeys(
-            ["psnr_db", "ssim", *(["dice", "matthews"] if "labels" in scene else [])], Value()
-        )
+        return dict.fromkeys(["psnr_db", "ssim", *(["dice", "matthews"] if "labels" in scene else [])], Value())
 
     def run(
-        self,
-        image: Array,
-        truth: Array,
-        truth_levels: Array,
-        block: slice,
-        scene: Scene,
-        labels: Array | None = None,
+        self, image: Array, truth: Array, truth_levels: Array, block: slice, scene: Scene, labels: Array | None = None
     ) -> dict[str, Any]:
         before = min(block.start, _WINDOW // 2)
         own = slice(before, before + block.stop - block.start)
@@ -51,28 +42,23 @@ class Compare(Stage):
         similarity = _similarity(image.astype(float), truth.astype(float), window, np.ptp(truth_levels))[own]
         # SSIM leaves out the border, where its window does not fit.
         z, y, x = (
-            slice(width // 2, size - width // 2)
-            for width, size in zip(window, scene["truth"].shape, strict=True)
+            slice(width // 2, size - width // 2) for width, size in zip(window, scene["truth"].shape, strict=True)
         )
         similarity = similarity[max(z.start - block.start, 0) : max(z.stop - block.start, 0), y, x]
-        sums = {
+        sums: dict[str, Any] = {
             "error": np.sum((image[own] - truth[own]) ** 2, dtype=float),
             "similarity": similarity.sum(),
             "windows": similarity.size,
         }
         if labels is not None:
-            pairs = 256 * classify(truth[own], truth_levels[1:-1]).astype(np.uint16) + labels[own].astype(
-                np.uint16
-            )
+            pairs = 256 * classify(truth[own], truth_levels[1:-1]).astype(np.uint16) + labels[own].astype(np.uint16)
             sums["confusion"] = np.bincount(pairs.ravel(), minlength=256**2).reshape(256, 256)
         return sums
 
     def combine(self, parts: list[dict[str, Any]], truth_levels: Array, scene: Scene) -> Outputs:
-        total = {name: sum(part[name] for part in parts) for name in parts[0]}
+        total: dict[str, Any] = {name: sum(part[name] for part in parts) for name in parts[0]}
         with np.errstate(divide="ignore"):
-            scores = {
-                "psnr_db": 10 * np.log10(np.ptp(truth_levels) ** 2 * scene["truth"].size / total["error"])
-            }
+            scores = {"psnr_db": 10 * np.log10(np.ptp(truth_levels) ** 2 * scene["truth"].size / total["error"])}
         scores["ssim"] = total["similarity"] / total["windows"]
         if "confusion" in total:
             confusion = total["confusion"] / total["confusion"].sum()
@@ -88,11 +74,7 @@ def _similarity(a: Array, b: Array, window: list[int], span: float) -> Array:
     from scipy.ndimage import uniform_filter
 
     mean_a, mean_b = uniform_filter(a, window), uniform_filter(b, window)
-    product, squares, unbias = (
-        mean_a * mean_b,
-        mean_a**2 + mean_b**2,
-        np.prod(window) / max(np.prod(window) - 1, 1),
-    )
+    product, squares, unbias = (mean_a * mean_b, mean_a**2 + mean_b**2, prod(window) / max(prod(window) - 1, 1))
     covariance = unbias * (uniform_filter(a * b, window) - product)
     variances = unbias * (uniform_filter(a * a + b * b, window) - squares)
     c1, c2 = (0.01 * span) ** 2, (0.03 * span) ** 2

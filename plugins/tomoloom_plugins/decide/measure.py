@@ -23,22 +23,16 @@ class Measure(Stage):
     def describe(self, scene: Scene) -> Outputs:
         if self.ignore_below_mm and _unit(scene) != "mm":
             raise InputError("ignore_below_mm needs a pixel size: give geometry.detector.pixel_mm")
-        return self._outputs(
-            dict.fromkeys(["voxels", "largest_diameter", "z", "y", "x"], np.zeros(0)), 1, scene
-        )
+        return self._outputs(dict.fromkeys(["voxels", "largest_diameter", "z", "y", "x"], np.zeros(0)), 1, scene)
 
     def run(self, labels: Array, block: slice, scene: Scene) -> tuple[pores.Found, int]:
-        return pores.in_block(labels == 0, block.start, grid_of(scene["labels"])), int(
-            np.count_nonzero(labels)
-        )
+        return pores.in_block(labels == 0, block.start, grid_of(scene["labels"])), int(np.count_nonzero(labels))
 
     def combine(self, parts: list[tuple[pores.Found, int]], scene: Scene) -> Outputs:
         material = sum(count for _, count in parts)
         if not material:
             raise InputError("there is no material: every voxel has the label 0")
-        return self._outputs(
-            pores.joined([found for found, _ in parts], grid_of(scene["labels"])), material, scene
-        )
+        return self._outputs(pores.joined([found for found, _ in parts], grid_of(scene["labels"])), material, scene)
 
     def _outputs(self, table: pores.Table, material: int, scene: Scene) -> Outputs:
         unit, voxel_volume = _unit(scene), float(np.prod(grid_of(scene["labels"]).voxel_mm))
@@ -56,10 +50,7 @@ class Measure(Stage):
             f"largest_diameter_{unit}": Value(float(table["largest_diameter"][counted].max(initial=0))),
             f"largest_volume_{unit}3": Value(float(volume[counted].max(initial=0))),
             f"part_volume_{unit}3": Value(float(part)),
-            **{
-                f"defect_{name}": xr.DataArray(column[counted], dims="defect")
-                for name, column in columns.items()
-            },
+            **{f"defect_{name}": xr.DataArray(column[counted], dims="defect") for name, column in columns.items()},
         }
 
 

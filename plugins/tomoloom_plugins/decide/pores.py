@@ -45,12 +45,7 @@ def _runs(void: Array, first_slice: int, shape: tuple[int, int, int]) -> Array:
     nz, ny, nx = shape
     line, x = np.divmod(np.flatnonzero(np.diff(void, prepend=False, append=False)), nx + 1)
     runs = np.zeros(len(x) // 2, RUN)
-    runs["z"], runs["y"], runs["start"], runs["stop"] = (
-        first_slice + line[::2] // ny,
-        line[::2] % ny,
-        x[::2],
-        x[1::2],
-    )
+    runs["z"], runs["y"], runs["start"], runs["stop"] = (first_slice + line[::2] // ny, line[::2] % ny, x[::2], x[1::2])
     runs["outside"] = (runs["start"] == 0) | (runs["stop"] == nx) | (runs["y"] == 0) | (runs["y"] == ny - 1)
     if nz > 2:  # one or two slices are a cut through the part, and have no inside along z
         runs["outside"] |= (runs["z"] == 0) | (runs["z"] == nz - 1)
@@ -82,10 +77,7 @@ def _measure(runs: Array, owner: Array, grid: Grid) -> Table:
     length = (runs["stop"] - runs["start"]).astype(np.int64)
     middles = np.array([runs["z"], runs["y"], (runs["start"] + runs["stop"] - 1) / 2])
     voxels, voxel = np.add.reduceat(length, firsts), np.array(grid.voxel_mm)
-    centers = (
-        np.add.reduceat(middles * length, firsts, axis=1) / voxels * voxel[:, None]
-        + grid.corners[0, ::-1, None]
-    )
+    centers = np.add.reduceat(middles * length, firsts, axis=1) / voxels * voxel[:, None] + grid.corners[0, ::-1, None]
 
     # The largest diameter is the widest extent of the voxels' centers, and at least the box around the voxels.
     diameter = np.zeros(len(firsts))

@@ -25,13 +25,9 @@ class Normalize(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         data = scene["data"]
-        if data.attrs["quantity"] == "counts" and not (
-            "flat" in scene or self.air_columns or self._white(scene)
-        ):
+        if data.attrs["quantity"] == "counts" and not ("flat" in scene or self.air_columns or self._white(scene)):
             source = data.attrs.get("source", "the scan")
-            raise InputError(
-                f"{source} has no flat (open-beam) image: give read.flats, or normalize's air_columns or white_level"
-            )
+            raise InputError(f"{source} has no flat (open-beam) image: give read.flats, air_columns or white_level")
         if self.air_columns and not 0 <= self.air_columns[0] < self.air_columns[1] <= data.sizes["column"]:
             raise InputError(f"air_columns must rise and lie within 0 to {data.sizes['column']}")
         image = template({"row": data.sizes["row"], "column": data.sizes["column"]})
@@ -89,9 +85,7 @@ class Normalize(Stage):
         )
         beam, noise = (left + right) / 2, np.std(left - right) / 2
         # Air is level and the same on both sides; an object that overhangs the detector is not.
-        level = (
-            np.abs([np.mean(left - right), np.mean(left + right - inner_left - inner_right)]).max() < 0.005
-        )
+        level = np.abs([np.mean(left - right), np.mean(left + right - inner_left - inner_right)]).max() < 0.005
         is_air = level and noise < 0.02 and (np.abs(beam - 1) < 0.35).all()
         drifts = np.std(beam) > 3 * noise + 5e-4
         return beam if self.drift and is_air and drifts else steady
@@ -123,11 +117,7 @@ class _Views(Stage):
             zinger = max(0.1 * brightness, 10 * noise) if self.zingers else np.inf
             counts += transmission(view, offset, gain, 1e-5 * brightness, float(zinger), result)
             np.subtract(np.log(brightness), np.log(result, out=result), out=result)
-        return {
-            "data": out,
-            "pixels_repaired": Tally(int(counts[0])),
-            "zingers_removed": Tally(int(counts[1])),
-        }
+        return {"data": out, "pixels_repaired": Tally(int(counts[0])), "zingers_removed": Tally(int(counts[1]))}
 
 
 class _RepairOnly(Stage):

@@ -14,18 +14,14 @@ def dead_pixels(open_beam: Array) -> Array:
     from scipy.ndimage import median_filter
 
     response = np.where(np.isfinite(open_beam), open_beam, 0)
-    around = median_filter(response.ravel(), 7).reshape(
-        response.shape
-    )  # scipy is far quicker in one dimension
+    around = median_filter(response.ravel(), 7).reshape(response.shape)  # scipy is far quicker in one dimension
     return (response <= np.maximum(0.25 * around, 0.002 * np.percentile(response[::4, ::4], 90))) | (
         response > 4 * around
     )
 
 
 @kernel
-def transmission(
-    counts: Array, dark: Array, gain: Array, floor: float, zinger: float, out: Array
-) -> tuple[int, int]:
+def transmission(counts: Array, dark: Array, gain: Array, floor: float, zinger: float, out: Array) -> tuple[int, int]:
     """One view of (counts - dark) * gain. Returns how many pixels were unusable, and how many zingers.
 
     A dead pixel has a gain of zero. A zinger exceeds all of its neighbors by more than `zinger`.

@@ -9,9 +9,14 @@ from scipy.ndimage import gaussian_filter1d
 from tomoloom import Array, Geometry, InputError
 from tomoloom.operators.coverage import TURN, view_shares
 from tomoloom.operators.jit import kernel
+from tomoloom.operators.sampling import mean_of_groups
 
 _COARSE_COLUMNS, _COARSE_VIEWS, _FINE_VIEWS = 200, 60, 400
 _SEAM_ONLY = np.radians(190)
+
+
+class WrongSense(InputError):
+    """The angles have the wrong sign."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,10 @@ class Sinograms:
         values = bands[:, kept[position.round().astype(int)]]
         if np.abs(position - position.round()).max() > 0.02:
             near, far = np.minimum(position.astype(int), len(kept) - 2), position[:, None].astype(np.float32)
-            values = bands[:, kept[near]] + (far - near[:, None]) * (
-                bands[:, kept[near + 1]] - bands[:, kept[near]]
-            )
+            values = bands[:, kept[near]] + (far - near[:, None]) * (bands[:, kept[near + 1]] - bands[:, kept[near]])
         distance = np.linalg.norm(geometry.source[0, :2]) if geometry.beam != "parallel" else np.inf
         return cls(
-            np.ascontiguousarray(values, np.float32),
-            float(step),
-            geometry.pixel_at_axis_mm[1] / float(distance),
+            np.ascontiguousarray(values, np.float32), float(step), geometry.pixel_at_axis_mm[1] / float(distance)
         )
 
     @property
@@ -54,10 +55,7 @@ class Sinograms:
         if self.seam_only:
             facing = min(round(np.pi / self.step), values.shape[1] - 1)
             values = values[:, [0, facing]]
-        whole = values.shape[2] // binning
-        binned = sum(values[:, :, i : whole * binning : binning] for i in range(binning)) / np.float32(
-            binning
-        )
+        binned = mean_of_groups(values, 1, binning)
         return Sinograms(
             gaussian_filter1d(binned, 1.0, axis=2), np.pi if self.seam_only else self.step, self.fan * binning
         )
@@ -65,16 +63,13 @@ class Sinograms:
     def mismatch(self, doubled_centers: Array, views: int) -> Array:
         """About 0 where the mirror image fits, and about 1 where the two are unrelated."""
         floor = 0.02 * float(self.values[:, :: max(1, self.values.shape[1] // 16)].var(axis=2).mean()) + 1e-20
-        stride = (
-            max(1, self.values.shape[1] // views) if self.values.shape[1] * self.step > 1.5 * np.pi else 1
-        )
+        stride = max(1, self.values.shape[1] // views) if self.values.shape[1] * self.step > 1.5 * np.pi else 1
         return _mismatch(self.values, self.step, self.fan, doubled_centers, stride, floor)
 
 
 @dataclass(frozen=True)
 class Search:
     center: float
-    mismatch: float
     candidates: Array
     curve: Array
 
@@ -88,19 +83,23 @@ def search(sinograms: Sinograms) -> Search:
     doubled = np.arange(edge, 2 * (columns // binning - 1) - edge + 1)
     if len(doubled) < 3:
         raise InputError("the detector has too few columns")
-    curve = sinograms.facing(binning).mismatch(doubled, _COARSE_VIEWS)
+    coarse = sinograms.facing(binning)
+    curve = coarse.mismatch(doubled, _COARSE_VIEWS)
     best, candidates = int(curve.argmin()), (doubled / 2 + 0.5) * binning - 0.5
+    if sinograms.fan:  # a diverging beam can tell the sense of rotation
+        near = doubled[max(best - 12, 0) : best + 13] if curve[best] < 0.05 else doubled
+        reverse = replace(coarse, fan=-coarse.fan).mismatch(near, _COARSE_VIEWS).min()
+        if reverse < min(0.5 * curve[best], curve[best] - 0.005, 0.1):
+            raise WrongSense("the views fit far better if the object turned the other way: negate the angles")
     if curve[best] > 0.4:
-        raise InputError(
-            "no column makes opposite views agree; the object may be too faint or the angles wrong"
-        )
+        raise InputError("no column makes opposite views agree; the object may be too faint or the angles wrong")
     if best in (0, len(curve) - 1):
         raise InputError("the best column is at the end of those that can be tried")
     ridge = np.r_[np.maximum.accumulate(curve[best::-1])[:0:-1], np.maximum.accumulate(curve[best:])]
     rivals = np.flatnonzero((ridge > 2 * curve + 0.1) & (curve < 1.2 * curve[best]))
     if len(rivals):
         raise InputError(f"columns {candidates[best]:.0f} and {candidates[rivals[0]]:.0f} fit equally well")
-    return Search(refine(sinograms, candidates[best], binning), float(curve[best]), candidates, curve)
+    return Search(refine(sinograms, candidates[best], binning), candidates, curve)
 
 
 def refine(sinograms: Sinograms, center: float, reach: float) -> float:
@@ -112,30 +111,11 @@ def refine(sinograms: Sinograms, center: float, reach: float) -> float:
     return _lowest(doubled / 2, sinograms.facing(1).mismatch(doubled, _FINE_VIEWS))
 
 
-def runs_backward(sinograms: Sinograms, found: Search | None) -> bool:
-    """Whether the views fit far better with the opposite sense of rotation. Only a diverging beam can tell."""
-    if not sinograms.fan:
-        return False
-    try:
-        reverse = search(replace(sinograms, fan=-sinograms.fan))
-    except InputError:
-        return False
-    if found is None:
-        return reverse.mismatch < 0.1
-    at = np.array([round(2 * found.center)]), np.array([round(2 * reverse.center)])
-    fine = sinograms.facing(1)
-    floor = 0.01
-    return bool(
-        replace(fine, fan=-fine.fan).mismatch(at[1], _COARSE_VIEWS)[0] - floor
-        < 0.5 * (fine.mismatch(at[0], _COARSE_VIEWS)[0] - floor)
-    )
-
-
 def _smoothest_seam(sinograms: Sinograms, center: float, reach: float) -> float:
     """Continue half a turn with its mirror image. About the right column, the spectrum stays inside a double
     wedge (Vo et al. 2014). The energy outside it is a correlation, which one FFT gives for every column.
     """
-    bands, views, columns = sinograms.values.shape
+    _, views, columns = sinograms.values.shape
     count = round(np.pi / sinograms.step)
     position = np.minimum(np.arange(count) * np.pi / count / sinograms.step, views - 1)
     near = np.minimum(position.astype(int), views - 2)
@@ -148,24 +128,16 @@ def _smoothest_seam(sinograms: Sinograms, center: float, reach: float) -> float:
         # The window is symmetric about the estimate, so a cut-off object looks the same from both sides.
         radius = min(center, columns - 1 - center)
         window = (
-            np.sin(
-                np.pi / 2 * np.clip((radius - np.abs(np.arange(columns) - center)) / (0.15 * radius), 0, 1)
-            )
-            ** 2
+            np.sin(np.pi / 2 * np.clip((radius - np.abs(np.arange(columns) - center)) / (0.15 * radius), 0, 1)) ** 2
         )
         frequency = np.arange(1, int(min(0.3, count / (TURN * radius)) * length) + 1) / length
         spectra = fft.rfft(half_turn * window.astype(np.float32), length)[:, :, 1 : len(frequency) + 1]
         spectra, harmonic = fft.fft(spectra, 2 * count, axis=1), fft.fftfreq(2 * count, 0.5 / count)
         outside = np.abs(harmonic)[:, None] > TURN * radius * frequency * 1.05 + 2
         sign = np.where(harmonic.round() % 2, -1, 1)[:, None]
-        cross = (
-            np.einsum("bhf,bhf->hf", spectra, np.roll(spectra[:, ::-1], 1, axis=1)) * outside * sign
-        ).sum(axis=0)
+        cross = (np.einsum("bhf,bhf->hf", spectra, np.roll(spectra[:, ::-1], 1, axis=1)) * outside * sign).sum(axis=0)
         trials = center + np.linspace(-1, 1, 81) * (reach + 2)
-        before, center = (
-            center,
-            _lowest(trials, (np.exp(2j * TURN * trials[:, None] * frequency) @ cross).real),
-        )
+        before, center = (center, _lowest(trials, (np.exp(2j * TURN * trials[:, None] * frequency) @ cross).real))
         if abs(center - before) < 0.05:
             break
     return center
@@ -175,15 +147,11 @@ def _lowest(x: Array, y: Array) -> float:
     """The minimum of a parabola through the lowest point and its neighbors."""
     i = int(np.clip(y.argmin(), 1, len(y) - 2))
     bend = y[i - 1] - 2 * y[i] + y[i + 1]
-    return float(
-        x[i] + (x[1] - x[0]) * (np.clip((y[i - 1] - y[i + 1]) / (2 * bend), -1, 1) if bend > 0 else 0)
-    )
+    return float(x[i] + (x[1] - x[0]) * (np.clip((y[i - 1] - y[i + 1]) / (2 * bend), -1, 1) if bend > 0 else 0))
 
 
 @kernel
-def _mismatch(
-    values: Array, step: float, fan: float, doubled_centers: Array, stride: int, floor: float
-) -> Array:
+def _mismatch(values: Array, step: float, fan: float, doubled_centers: Array, stride: int, floor: float) -> Array:
     bands, views, columns = values.shape
     turn, result = TURN / step, np.ones(len(doubled_centers))
     closed = turn - views < 0.5

@@ -40,9 +40,7 @@ class _Slabs(Fbp):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         geometry: Geometry = scene["geometry"]
         (nz, ny, nx), (views, _, columns) = geometry.grid.shape, geometry.shape
-        rows = max(
-            geometry.slab(slice(start, start + thickness))[0].rows for start in {0, max(0, nz - thickness)}
-        )
+        rows = max(geometry.slab(slice(start, start + thickness))[0].rows for start in {0, max(0, nz - thickness)})
         width = 2 * max(geometry.center + 1, columns - geometry.center)
         if self.beam == "cone":
             return int(4 * (views * (rows * columns + (2 * rows + 48) * width) + thickness * ny * nx))

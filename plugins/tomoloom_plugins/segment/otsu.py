@@ -16,9 +16,7 @@ def histogram(image: Array) -> Histogram:
     for start in range(0, len(bits), 2**22):
         counts += np.bincount(bits[start : start + 2**22] >> _DROPPED_BITS, minlength=len(counts))
     used = np.flatnonzero(counts)
-    values = ((used.astype(np.uint32) << _DROPPED_BITS) + np.uint32(2 ** (_DROPPED_BITS - 1))).view(
-        np.float32
-    )
+    values = ((used.astype(np.uint32) << _DROPPED_BITS) + np.uint32(2 ** (_DROPPED_BITS - 1))).view(np.float32)
     finite = np.isfinite(values)
     return values[finite].astype(float), counts[used][finite]
 

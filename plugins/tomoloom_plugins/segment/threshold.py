@@ -35,16 +35,11 @@ class Threshold(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         names = self._names()
-        return {
-            "labels": like(scene["image"], np.uint8, classes=len(names) + 1),
-            **dict.fromkeys(names, Value()),
-        }
+        return {"labels": like(scene["image"], np.uint8, classes=len(names) + 1), **dict.fromkeys(names, Value())}
 
     def run(self, image: Array, scene: Scene) -> Outputs:
         levels = (
-            [scene[name].value for name in self._names()]
-            if self.levels is None
-            else np.sort(self.levels, axis=None)
+            [scene[name].value for name in self._names()] if self.levels is None else np.sort(self.levels, axis=None)
         )
         return {"labels": classify(image, np.array(levels)), **_named(levels)}
 
@@ -54,8 +49,7 @@ class Threshold(Stage):
 
 def _named(levels: Array | list[float]) -> dict[str, Value]:
     return {
-        "threshold" + f"_{number}" * (len(levels) > 1): Value(float(level))
-        for number, level in enumerate(levels, 1)
+        "threshold" + f"_{number}" * (len(levels) > 1): Value(float(level)) for number, level in enumerate(levels, 1)
     }
 
 

@@ -63,10 +63,7 @@ class Cone:
         return data
 
     def adjoint(self, data: Array) -> Array:
-        voxels, pixels = (
-            bordered(self.footprint, self._line(self.geometry.grid.shape[0])),
-            self._pixels(len(data)),
-        )
+        voxels, pixels = (bordered(self.footprint, self._line(self.geometry.grid.shape[0])), self._pixels(len(data)))
 
         def arrange(views: slice) -> None:
             swap_last_axes(data[views], self._data(pixels[views]))
@@ -120,8 +117,7 @@ class Cone:
 
     def _lengthen(self, pixels: Array, views: slice) -> None:
         part = self.geometry.views(views)
-        corner = part.detector - part.source - (part.rows - 1) / 2 * part.v - (part.columns - 1) / 2 * part.u
-        _lengthen_rays(corner, part.u, part.v, pixels, self.margin, part.rows)
+        _lengthen_rays(part.corner - part.source, part.u, part.v, pixels, self.margin, part.rows)
 
     def _sweep(self, voxels: Array, pixels: Array, first_view: int, blocks: Array, forward: bool) -> None:
         sums = aligned_zeros(voxels.shape[2] + self.margin + len(_CHUNK))
@@ -148,9 +144,7 @@ def _on_detector(matrices: Array, view: int, axis: int, y: float, x: float) -> t
 
 
 @inlined
-def _columns_seeing(
-    footprint: Footprint, view: int, y0: float, y1: float, x0: float, x1: float
-) -> tuple[int, int]:
+def _columns_seeing(footprint: Footprint, view: int, y0: float, y1: float, x0: float, x1: float) -> tuple[int, int]:
     low, high = np.inf, -np.inf
     for y, x in ((y0, x0), (y0, x1), (y1, x0), (y1, x1)):
         column, _ = _on_detector(footprint.matrices, view, 1, y, x)
@@ -257,9 +251,7 @@ def _pixels_to_strip(
 
 
 @kernel
-def _back_project(
-    footprint: Footprint, layout: Layout, voxels: Array, y0: int, pixels: Array, shadows: Array
-) -> None:
+def _back_project(footprint: Footprint, layout: Layout, voxels: Array, y0: int, pixels: Array, shadows: Array) -> None:
     y1 = y0 + len(voxels) - 1
     for x0 in range(0, footprint.nx, layout.block):
         x1 = min(x0 + layout.block, footprint.nx)

@@ -61,9 +61,7 @@ def footprint_of(geometry: Geometry, interpolate: bool = False) -> Footprint:
     nearest = (matrices[:, 2] @ np.array([[x, y, 0, 1] for x in (-1, nx) for y in (-1, ny)]).T).min()
     steepest = np.abs([matrices[:, 1, :2] - j * matrices[:, 2, :2] for j in (0, geometry.columns - 1)]).max()
     taps = 2 if interpolate else int(np.ceil(2 * steepest / nearest - 1e-6))
-    return Footprint(
-        matrices, int(geometry.columns), nx, ny, voxel_x, voxel_y, float(nearest), taps, interpolate
-    )
+    return Footprint(matrices, int(geometry.columns), nx, ny, voxel_x, voxel_y, float(nearest), taps, interpolate)
 
 
 @inlined

@@ -6,19 +6,20 @@ FFT gives the slice. Two real slices travel as one complex slice, and a batch sh
 
 import numpy as np
 from ducc0 import fft
+from numba import uint64
 
 from tomoloom.operators.base import Array
 from tomoloom.operators.cpu.footprint import footprint_of
 from tomoloom.operators.cpu.layout import swap_last_axes
-from tomoloom.operators.cpu.simd import Width, aligned_zeros, load, store, times_i, width
-from tomoloom.operators.jit import kernel
+from tomoloom.operators.cpu.simd import Lanes, Width, aligned_zeros, load, store, times_i, width
+from tomoloom.operators.jit import inlined, kernel
 from tomoloom.operators.ramp import Ramp
 from tomoloom.operators.threads import in_parallel, shares, spans
 
 OVERSAMPLING = 1.5
 _TAPS, _PHASES = 4, 2048
 _BETA = np.pi * np.sqrt((_TAPS / OVERSAMPLING * (OVERSAMPLING - 0.5)) ** 2 - 0.8)
-_BATCH, _VIEWS = 16, 4
+_BATCH, _VIEWS, _RING = 16, 16, 32
 
 
 def reconstruct(ramp: Ramp, data: Array) -> Array:
@@ -29,9 +30,7 @@ def reconstruct(ramp: Ramp, data: Array) -> Array:
         2 * fft.good_size(int(OVERSAMPLING * count / 2) + (count < 64) * _TAPS, False) for count in (ny, nx)
     )
     per_x, per_y, _, offset = footprint.matrices[:, 1].T
-    lines = (
-        np.c_[per_y * cells_y, per_x * cells_x, offset + per_y * (ny // 2) + per_x * (nx // 2)] / ramp.length
-    )
+    lines = np.c_[per_y * cells_y, per_x * cells_x, offset + per_y * (ny // 2) + per_x * (nx // 2)] / ramp.length
     # Linear interpolation's response, so that this picture matches the back-projected one.
     response = ramp.response * np.sinc(np.fft.fftfreq(ramp.length)) ** 2 / ramp.length
     taps, correction = _kernel_taps(), np.outer(_correction(ny, cells_y), _correction(nx, cells_x))
@@ -65,10 +64,11 @@ def _transform(pairs: Array, axis: int, forward: bool) -> None:
 
 
 def _kernel_taps() -> Array:
-    """(parity of the first cell, phase, tap). Signs alternate from cell to cell, which centers the image."""
-    distance = np.arange(_TAPS) + 1 - _TAPS / 2 - (np.arange(_PHASES)[:, None] + 0.5) / _PHASES
+    """(position over two cells, tap). Signs alternate from cell to cell, which centers the image."""
+    distance = np.arange(_TAPS) + 1 - _TAPS / 2 - np.arange(_PHASES)[:, None] / _PHASES
     taps = np.i0(_BETA * np.sqrt(1 - (2 * distance / _TAPS) ** 2)) * (-1.0) ** np.arange(_TAPS)
-    return np.array([taps, -taps], np.float32)
+    taps[0, -1] = 0  # its mirror image has no tap, and a lopsided kernel would mix the paired slices
+    return np.r_[taps, -taps].astype(np.float32)
 
 
 def _correction(count: int, cells: int) -> Array:
@@ -82,21 +82,33 @@ def _spread(
     spectra: Array, lines: Array, response: Array, taps: Array, cells: Array, cells_x: int, lanes: Width
 ) -> None:
     views, length, _ = spectra.shape
+    # Ring by ring, so that neighboring views find their cells still in the cache.
+    for ring in range(1 - length // 2, length // 2, _RING):
+        for view in range(views):
+            per_y, per_x, shift = lines[view, 0], lines[view, 1], lines[view, 2]
+            top = int(min(length / 2 - 1, len(cells) / 2 / (abs(per_y) + 1e-9), cells_x / 2 / (abs(per_x) + 1e-9)))
+            first, end = max(ring, -top), min(ring + _RING, top + 1)
+            phase, turn = np.exp(2j * np.pi * shift * first), np.exp(2j * np.pi * shift)
+            for m in range(first, end):
+                index = uint64(m + length if m < 0 else m)
+                value = load(spectra, (view * length + np.int64(index)) * len(lanes), lanes)
+                value = value * (response[index] * phase.real) + times_i(value) * (response[index] * phase.imag)
+                _add_sample(cells, cells_x, m * per_y, m * per_x, value, taps, lanes)
+                phase *= turn
+
+
+@inlined
+def _add_sample(cells: Array, cells_x: int, y: float, x: float, value: Lanes, taps: Array, lanes: Width) -> None:
     cells_y, row_length, _ = cells.shape
-    for view in range(views):
-        per_y, per_x, shift = lines[view, 0], lines[view, 1], lines[view, 2]
-        top = int(min(length / 2 - 1, cells_y / 2 / (abs(per_y) + 1e-9), cells_x / 2 / (abs(per_x) + 1e-9)))
-        phase, turn = np.exp(-2j * np.pi * shift * top), np.exp(2j * np.pi * shift)
-        for m in range(-top, top + 1):
-            index = m + length if m < 0 else m
-            value = load(spectra, (view * length + index) * len(lanes), lanes)
-            value = value * (response[index] * phase.real) + times_i(value) * (response[index] * phase.imag)
-            phase *= turn
-            y, phase_y = divmod(int((m * per_y + cells_y + 1 - _TAPS / 2) * _PHASES), _PHASES)
-            x, phase_x = divmod(int((m * per_x + cells_x + 1 - _TAPS / 2) * _PHASES), _PHASES)
-            for j in range(_TAPS):
-                row = (y + j - cells_y if y + j >= cells_y else y + j) * row_length
-                scaled = value * taps[y & 1, phase_y, j]
-                for i in range(_TAPS):
-                    at = (row + (x + i - cells_x if x + i >= cells_x else x + i)) * len(lanes)
-                    store(cells, at, load(cells, at, lanes) + scaled * taps[x & 1, phase_x, i])
+    fine_y, fine_x = (
+        int((y + cells_y + 1 - _TAPS / 2) * _PHASES + 0.5),
+        int((x + cells_x + 1 - _TAPS / 2) * _PHASES + 0.5),
+    )
+    top, left = fine_y // _PHASES, fine_x // _PHASES
+    down, across = uint64(fine_y & 2 * _PHASES - 1), uint64(fine_x & 2 * _PHASES - 1)
+    for j in range(_TAPS):
+        row = (top + j - cells_y if top + j >= cells_y else top + j) * row_length
+        scaled = value * taps[down, j]
+        for i in range(_TAPS):
+            at = (row + (left + i - cells_x if left + i >= cells_x else left + i)) * len(lanes)
+            store(cells, at, load(cells, at, lanes) + scaled * taps[across, i])

@@ -24,9 +24,7 @@ def _swap(source: Array, out: Array) -> None:
         for strip in range(0, whole_width, 64):
             for i in range(0, whole_height, 8):
                 for j in range(strip, min(strip + 64, whole_width), 8):
-                    transpose_8x8(
-                        source, a * plane + i * row + j, row, out, a * out_plane + j * out_row + i, out_row
-                    )
+                    transpose_8x8(source, a * plane + i * row + j, row, out, a * out_plane + j * out_row + i, out_row)
         for j in range(width):
             for i in range(whole_height if j < whole_width else 0, height):
                 out[a, j, i] = source[a, i, j]

@@ -20,13 +20,13 @@ from tomoloom.operators.cpu.footprint import (
     trace,
 )
 from tomoloom.operators.cpu.layout import swap_last_axes
-from tomoloom.operators.cpu.simd import Width, aligned_zeros, load, store, width, zeros
+from tomoloom.operators.cpu.simd import LANES, Lanes, Width, aligned_zeros, load, store, width, zeros
 from tomoloom.operators.jit import inlined, kernel
 from tomoloom.operators.threads import in_parallel, shares, spans
 
-_WIDTHS = (1, 4, 8, 16, 24, 32, 48, 64)  # each is compiled when first needed
+_WIDTHS = (1, 4, 8, *range(16, 81, LANES))  # each is compiled when first needed
 _RAYS, _STEPS, _NEIGHBOR_VIEWS = 32, 24, 4
-_VIEWS_PER_TABLE, _VIEWS_PER_PASS = 8, 64
+_VIEWS_PER_TABLE, _VIEWS_PER_PASS = 16, 64
 
 
 def forward(footprint: Footprint, image: Array) -> Array:
@@ -90,9 +90,7 @@ def _backward_batch(footprint: Footprint, data: Array, image: Array) -> None:
 
 
 @kernel
-def _sum_along_rays(
-    footprint: Footprint, first_view: int, voxels: Array, pixels: Array, lanes: Width
-) -> None:
+def _sum_along_rays(footprint: Footprint, first_view: int, voxels: Array, pixels: Array, lanes: Width) -> None:
     views, columns, _ = pixels.shape
     paths = np.empty((views, columns), PATH)
     for view in range(views):
@@ -107,8 +105,7 @@ def _sum_along_rays(
                         total = zeros(lanes)
                         for step in range(max(path.first, step0), min(path.end, step0 + _STEPS)):
                             at, far = crossing(path, step)
-                            total += (float32(1) - far) * load(voxels, at, lanes)
-                            total += far * load(voxels, at + path.across, lanes)
+                            total += _blend(voxels, at, float32(1) - far, at + path.across, far, lanes)
                         store(pixels, to, load(pixels, to, lanes) + path.length * total)
 
 
@@ -139,20 +136,21 @@ def _sum_over_views(footprint: Footprint, first_y: int, pixels: Array, voxels: A
 
 @inlined
 def _add_to_tile(
-    voxels: Array,
-    y0: int,
-    x0: int,
-    pixels: Array,
-    origin: int,
-    columns: Array,
-    weights: Array,
-    taps: int,
-    lanes: Width,
+    voxels: Array, y0: int, x0: int, pixels: Array, origin: int, columns: Array, weights: Array, taps: int, lanes: Width
 ) -> None:
+    for spare in range(taps * TILE_AREA, (taps + taps % 2) * TILE_AREA):
+        columns[spare], weights[spare] = 0, 0
     for voxel in range(TILE_AREA):
         at = ((y0 + voxel // TILE) * voxels.shape[1] + x0 + voxel % TILE) * len(lanes)
         total = load(voxels, at, lanes)
-        for tap in range(taps):
-            entry = uint64(tap * TILE_AREA + voxel)
-            total += weights[entry] * load(pixels, (origin + columns[entry]) * len(lanes), lanes)
+        for pair in range((taps + 1) // 2):
+            i, j = uint64(2 * pair * TILE_AREA + voxel), uint64((2 * pair + 1) * TILE_AREA + voxel)
+            one, other = (origin + columns[i]) * len(lanes), (origin + columns[j]) * len(lanes)
+            total += _blend(pixels, one, weights[i], other, weights[j], lanes)
         store(voxels, at, total)
+
+
+@inlined
+def _blend(values: Array, one: int, weight: float, other: int, other_weight: float, lanes: Width) -> Lanes:
+    """Two taps at once, so that a running sum waits for one addition and not for two multiplications."""
+    return weight * load(values, one, lanes) + other_weight * load(values, other, lanes)

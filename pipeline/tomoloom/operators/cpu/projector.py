@@ -1,13 +1,12 @@
 """The CPU projector: picks the kernels for a beam, and fits rays to voxels of another size."""
 
-import numpy as np
 
 from tomoloom.operators.base import Array, Operator
 from tomoloom.operators.cpu import planar
 from tomoloom.operators.cpu.cone import Cone
 from tomoloom.operators.cpu.footprint import footprint_of
 from tomoloom.operators.geometry import Geometry
-from tomoloom.operators.slices import along, slices_to_rows
+from tomoloom.operators.sampling import along, mean_of_groups, slices_to_rows
 
 
 class CpuProjector(Operator):
@@ -18,9 +17,7 @@ class CpuProjector(Operator):
         self.image_shape, self.data_shape = geometry.grid.shape, geometry.shape
         # Voxels much finer than the pixels would slip between the rays, so a pixel averages several rays.
         pixel, voxel = geometry.pixel_at_axis_mm, geometry.grid.voxel_mm
-        rows, columns = (
-            max(1, int(ratio + 0.6)) for ratio in (pixel[0] / voxel[0], pixel[1] / max(voxel[1:]))
-        )
+        rows, columns = (max(1, int(ratio + 0.6)) for ratio in (pixel[0] / voxel[0], pixel[1] / max(voxel[1:])))
         self._rays = (rows if geometry.beam == "cone" else 1, columns)
         fine = geometry.subdivided(*self._rays)
         self._cone = Cone(fine) if geometry.beam == "cone" else None
@@ -32,11 +29,7 @@ class CpuProjector(Operator):
             data = self._cone.forward(image)
         else:
             data = planar.forward(self._footprint, along(self._to_rows, image, axis=0))
-        if self._rays == (1, 1):
-            return data
-        rows, columns = self._rays
-        rays = [data[:, i::rows, j::columns] for i, j in np.ndindex(self._rays)]
-        return sum(rays[1:], rays[0]) / len(rays)
+        return mean_of_groups(data, *self._rays)
 
     def _adjoint(self, data: Array) -> Array:
         if self._rays != (1, 1):

@@ -4,17 +4,7 @@ import numpy as np
 from numba import float32, uint32
 
 from tomoloom.operators.base import Array
-from tomoloom.operators.cpu.simd import (
-    LANES,
-    REGISTER,
-    counting,
-    floor,
-    load,
-    maximum,
-    minimum,
-    permute,
-    store,
-)
+from tomoloom.operators.cpu.simd import LANES, REGISTER, counting, floor, load, maximum, minimum, permute, store
 from tomoloom.operators.jit import inlined
 
 FIXED_ONE = 2**32

@@ -1,7 +1,8 @@
 """float32 vectors of any width for numba, which LLVM splits into whatever registers the processor has.
 
 A width travels as a tuple of that length (see `width`), so that it is part of a kernel's type and each
-width gets machine code of its own. Offsets count elements and are not checked.
+width gets machine code of its own. Offsets count elements and are not checked. Loads, stores and arithmetic
+take any width; the other functions take powers of two.
 """
 
 import operator
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import config, types
-from numba.core.cgutils import get_or_insert_function
+from numba.core.cgutils import get_or_insert_function, pack_array
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -43,9 +44,17 @@ def aligned_zeros(*shape: int) -> Array:
 
 class Vector(types.Type):
     def __init__(self, count: int) -> None:
-        self.count = count
-        self.llvm = ir.VectorType(ir.FloatType(), count)
+        # LLVM keeps a vector in registers only if its width is a power of two, so others go in pieces.
+        self.count, self.piece = count, ir.VectorType(ir.FloatType(), count & -count)
+        self.pieces = count // self.piece.count
+        self.llvm = self.piece if self.pieces == 1 else ir.ArrayType(self.piece, self.pieces)
         super().__init__(f"Vector{count}")
+
+    def split(self, builder: Any, value: Any) -> list[Any]:
+        return [value] if self.pieces == 1 else [builder.extract_value(value, i) for i in range(self.pieces)]
+
+    def join(self, builder: Any, pieces: list[Any]) -> Any:
+        return pieces[0] if self.pieces == 1 else pack_array(builder, pieces)
 
 
 @register_model(Vector)
@@ -60,15 +69,16 @@ def _ints(values: Any) -> Any:
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, kind: Vector) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), kind.llvm.as_pointer())
+    return builder.bitcast(builder.gep(data, [offset]), kind.piece.as_pointer())
 
 
-def _broadcast(context: Any, builder: Any, value: Any, given: Any, kind: Vector) -> Any:
+def _pieces(context: Any, builder: Any, value: Any, given: Any, kind: Vector) -> list[Any]:
+    """Of a vector, or of a number in every lane."""
     if isinstance(given, Vector):
-        return value
-    empty = ir.Constant(kind.llvm, None)
+        return kind.split(builder, value)
+    empty = ir.Constant(kind.piece, None)
     first = builder.insert_element(empty, context.cast(builder, value, given, types.float32), _INT(0))
-    return builder.shuffle_vector(first, empty, _ints([0] * kind.count))
+    return [builder.shuffle_vector(first, empty, _ints([0] * kind.piece.count))] * kind.pieces
 
 
 @intrinsic
@@ -76,7 +86,8 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     kind = Vector(lanes.count)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, args[0], args[1], kind), align=4)
+        start = _address(context, builder, array, args[0], args[1], kind)
+        return kind.join(builder, [builder.load(builder.gep(start, [_INT(i)]), align=4) for i in range(kind.pieces)])
 
     return kind(array, types.int64, lanes), emit
 
@@ -84,7 +95,9 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, args[0], args[1], value), align=4)
+        start = _address(context, builder, array, args[0], args[1], value)
+        for i, piece in enumerate(value.split(builder, args[2])):
+            builder.store(piece, builder.gep(start, [_INT(i)]), align=4)
 
     return types.void(array, types.int64, value), emit
 
@@ -123,9 +136,7 @@ def _llvm_function(name: str) -> Any:
 
 def _call(builder: Any, name: str, kind: Vector, value: Any) -> Any:
     signature = ir.FunctionType(kind.llvm, [kind.llvm])
-    return builder.call(
-        get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32"), [value]
-    )
+    return builder.call(get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32"), [value])
 
 
 floor, absolute = _llvm_function("floor"), _llvm_function("fabs")
@@ -162,9 +173,7 @@ def transpose_8x8(_: Any, source: Any, start: Any, stride: Any, out: Any, at: An
     kind = Vector(8)
     # Each round pairs rows a distance apart and swaps that bit of the row with the same bit of the column.
     rounds = {
-        bit: [
-            [lane % 8 & ~bit | half * bit | (8 if lane & bit else 0) for lane in range(8)] for half in (0, 1)
-        ]
+        bit: [[lane % 8 & ~bit | half * bit | (8 if lane & bit else 0) for lane in range(8)] for half in (0, 1)]
         for bit in (1, 2, 4)
     }
 
@@ -176,8 +185,7 @@ def transpose_8x8(_: Any, source: Any, start: Any, stride: Any, out: Any, at: An
         rows = [builder.load(row(source, *args[:3], index), align=4) for index in range(8)]  # type: ignore[call-arg]
         for bit, orders in rounds.items():
             rows = [
-                builder.shuffle_vector(rows[i & ~bit], rows[i | bit], _ints(orders[bool(i & bit)]))
-                for i in range(8)
+                builder.shuffle_vector(rows[i & ~bit], rows[i | bit], _ints(orders[bool(i & bit)])) for i in range(8)
             ]
         for index, values in enumerate(rows):
             builder.store(values, row(out, *args[3:], index), align=4)  # type: ignore[call-arg]
@@ -193,8 +201,11 @@ def _lanewise(instruction: Callable[..., Any]) -> Any:
         kind = left if isinstance(left, Vector) else right
 
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            both = zip(args, (left, right), strict=True)
-            return instruction(builder, *(_broadcast(context, builder, *pair, kind) for pair in both))
+            lefts, rights = (
+                _pieces(context, builder, args[0], left, kind),
+                _pieces(context, builder, args[1], right, kind),
+            )
+            return kind.join(builder, [instruction(builder, *pair) for pair in zip(lefts, rights, strict=True)])
 
         return kind(left, right), emit
 

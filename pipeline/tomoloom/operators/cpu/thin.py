@@ -80,9 +80,7 @@ def _backward(lines: Array, voxels: Array, first_row: int, pixels: Array, pad: i
         for view in range(len(lines)):
             a, b, c, length = lines[view, 0], lines[view, 1], lines[view, 2], lines[view, 3]
             start = b * (first_row + k) + c
-            low, high = overlap(
-                start, a, 1.0 if linear else a, pixels.shape[1] - 2 * pad, voxels.shape[1] - 2 * pad
-            )
+            low, high = overlap(start, a, 1.0 if linear else a, pixels.shape[1] - 2 * pad, voxels.shape[1] - 2 * pad)
             at, to = view * pixels.shape[1] + pad + start + low * a, k * voxels.shape[1] + pad + low
             if linear:
                 interpolate(pixels, at, a, 1.0, voxels, to, high - low, True)

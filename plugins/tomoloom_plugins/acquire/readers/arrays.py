@@ -28,9 +28,7 @@ class NumpyReader(Reader):
             shape = stack_shape(shape, dtype)
             # Mapping the file anew for each block keeps it from piling up in resident memory.
             return Scan(
-                Frames(
-                    shape, dtype, lambda frames, rows: _take(np.load(path, "r").reshape(shape), frames, rows)
-                ),
+                Frames(shape, dtype, lambda frames, rows: _take(np.load(path, "r").reshape(shape), frames, rows)),
                 [path],
             )
 
@@ -39,8 +37,7 @@ class NumpyReader(Reader):
         name = next((name for name in _DATA if name in sizes), None) or _only_stack(path, sizes)
         frames = _member(path, name)
         flats, darks = (
-            next((_member(path, name, frames) for name in names if name in sizes), None)
-            for names in (_FLATS, _DARKS)
+            next((_member(path, name, frames) for name in names if name in sizes), None) for names in (_FLATS, _DARKS)
         )
         with np.load(path) as arrays:
             angles: dict[str, Any] = {
@@ -52,9 +49,7 @@ class NumpyReader(Reader):
 def _header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], np.dtype, bool]:
     read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, fortran, dtype = read(file)
-    if not dtype.hasobject and size < (
-        promised := file.tell() + np.prod(shape, dtype=float) * dtype.itemsize
-    ):
+    if not dtype.hasobject and size < (promised := file.tell() + np.prod(shape, dtype=float) * dtype.itemsize):
         raise InputError(f"it is truncated: its header promises {promised:,.0f} bytes, and it has {size:,}")
     return shape, dtype, fortran
 
@@ -66,9 +61,7 @@ def _take(array: Array, frames: Array, rows: slice) -> Array:
 
 def _only_stack(path: Path, sizes: dict[str, int]) -> str:
     with zipfile.ZipFile(path) as archive:
-        stacks = [
-            name for name, size in sizes.items() if len(_header(archive.open(f"{name}.npy"), size)[0]) >= 2
-        ]
+        stacks = [name for name, size in sizes.items() if len(_header(archive.open(f"{name}.npy"), size)[0]) >= 2]
     stacks = [name for name in stacks if name not in _FLATS + _DARKS]
     if len(stacks) != 1:
         raise InputError(

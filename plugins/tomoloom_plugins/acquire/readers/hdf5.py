@@ -12,17 +12,7 @@ from tomoloom.engine.reader import Frames, stack_shape
 if TYPE_CHECKING:
     import h5py
 
-_MM = {
-    "m": 1e3,
-    "cm": 10,
-    "mm": 1,
-    "um": 1e-3,
-    "µm": 1e-3,
-    "μm": 1e-3,
-    "micron": 1e-3,
-    "microns": 1e-3,
-    "nm": 1e-6,
-}
+_MM = {"m": 1e3, "cm": 10, "mm": 1, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "micron": 1e-3, "microns": 1e-3, "nm": 1e-6}
 _PROJECTION, _FLAT, _DARK = 0, 1, 2
 
 
@@ -57,11 +47,7 @@ def _dxchange(path: Path, file: "h5py.File") -> Scan:
     # The pixel at the sample is the objective's `resolution`, or else the detector's actual pixel size.
     pixel = [
         _length(file, f"measurement/instrument/{name}")
-        for name in (
-            "detection_system/objective/resolution",
-            "objective/resolution",
-            "detector/actual_pixel_size_x",
-        )
+        for name in ("detection_system/objective/resolution", "objective/resolution", "detector/actual_pixel_size_x")
     ]
     geometry["detector"] = {"pixel_mm": next(filter(None, pixel), None)}
     return Scan(frames, files, GeometrySpec(**geometry), flats=flats, darks=darks)
@@ -74,9 +60,7 @@ def _entries(file: "h5py.File") -> list["h5py.Group"]:
         return [child for name in group if hasattr(child := group.get(name), "keys")]
 
     groups = [group for entry in children(file) for group in (entry, *children(entry))]
-    return sorted(
-        groups, key=lambda group: "definition" not in group or _text(group["definition"][()]) != "NXtomo"
-    )
+    return sorted(groups, key=lambda group: "definition" not in group or _text(group["definition"][()]) != "NXtomo")
 
 
 def _nxtomo(path: Path, entry: "h5py.Group") -> Scan:
@@ -89,8 +73,7 @@ def _nxtomo(path: Path, entry: "h5py.Group") -> Scan:
     frames, files = _frames(path, file, first("instrument/detector/data", "data/data"))
     # ESRF marks alignment views as -1 in image_key_control, and as projections in image_key.
     keys = _dataset(
-        file,
-        first("instrument/detector/image_key_control", "instrument/detector/image_key", "data/image_key"),
+        file, first("instrument/detector/image_key_control", "instrument/detector/image_key", "data/image_key")
     )[()].ravel()
     ((unit, angles),) = _angles(_dataset(file, first("sample/rotation_angle", "data/rotation_angle"))).items()
     if len(keys) != len(frames) or len(angles) not in (len(keys), np.sum(keys == _PROJECTION)):
@@ -100,8 +83,7 @@ def _nxtomo(path: Path, entry: "h5py.Group") -> Scan:
         raise InputError("no frame has the image key of a projection")
 
     pixel = [
-        _length(entry, f"sample/{axis}_pixel_size")
-        or _length(entry, f"instrument/detector/{axis}_pixel_size")
+        _length(entry, f"sample/{axis}_pixel_size") or _length(entry, f"instrument/detector/{axis}_pixel_size")
         for axis in "yx"
     ]
     geometry: dict[str, Any] = {
@@ -115,9 +97,7 @@ def _nxtomo(path: Path, entry: "h5py.Group") -> Scan:
         GeometrySpec(**geometry),
         flats=frames.pick(flats) if len(flats) else None,
         darks=frames.pick(darks) if len(darks) else None,
-        facts={
-            "frames_unused": Note(f"{unused} frames are keyed as invalid or for alignment, and are not used.")
-        }
+        facts={"frames_unused": Note(f"{unused} frames are keyed as invalid or for alignment, and are not used.")}
         if unused
         else {},
     )
@@ -135,9 +115,7 @@ def _dataset(file: "h5py.File", name: str) -> "h5py.Dataset":
 def _frames(path: Path, file: "h5py.File", name: str) -> tuple[Frames, list[Path]]:
     dataset = _dataset(file, name)
     home = Path(dataset.file.filename)
-    sources = (
-        {source.file_name for source in dataset.virtual_sources()} - {"."} if dataset.is_virtual else set()
-    )
+    sources = {source.file_name for source in dataset.virtual_sources()} - {"."} if dataset.is_virtual else set()
     files = list(dict.fromkeys([path, home, *(home.parent / source for source in sorted(sources))]))
     if missing := [source for source in files if not source.exists()]:  # HDF5 would read it as zeros
         raise InputError(f"{name} is made from {missing[0]}, which is missing")
@@ -148,16 +126,12 @@ def _frames(path: Path, file: "h5py.File", name: str) -> tuple[Frames, list[Path
         stack = (stack[1], stack[0], stack[2])
 
     def load(frames: Array, rows: slice) -> Array:
-        runs = [
-            slice(run[0], run[-1] + 1) for run in np.split(frames, np.flatnonzero(np.diff(frames) != 1) + 1)
-        ]
+        runs = [slice(run[0], run[-1] + 1) for run in np.split(frames, np.flatnonzero(np.diff(frames) != 1) + 1)]
         with _open(path) as file:
             values = file[name]
             if values.ndim == 2:
                 return values[()].reshape(stack)[frames, rows]
-            parts = [
-                values[rows, run].swapaxes(0, 1) if sinogram_order else values[run, rows] for run in runs
-            ]
+            parts = [values[rows, run].swapaxes(0, 1) if sinogram_order else values[run, rows] for run in runs]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     return Frames(stack, dataset.dtype, load), files

@@ -1,4 +1,4 @@
-"""Interpolation between a grid's slices and the rows of a parallel or fan beam."""
+"""Changes of sampling: between a grid's slices and a detector's rows, and from rays to pixels."""
 
 import numpy as np
 
@@ -27,6 +27,17 @@ def along(weights: Array | None, array: Array, axis: int, transpose: bool = Fals
     first = np.moveaxis(array, axis, 0)
     result = csr_array(weights.T if transpose else weights) @ first.reshape(len(first), -1)
     return np.ascontiguousarray(np.moveaxis(result.reshape(-1, *first.shape[1:]), 0, axis))
+
+
+def mean_of_groups(data: Array, rows: int, columns: int) -> Array:
+    """Pixels averaged in groups; what is left over at the far edges is dropped."""
+    if rows == columns == 1:
+        return data
+    whole = data[..., : data.shape[-2] // rows * rows, : data.shape[-1] // columns * columns]
+    total = whole[..., ::rows, :].astype(np.float32)
+    for i in range(1, rows):
+        total += whole[..., i::rows, :]
+    return sum((total[..., j::columns] for j in range(1, columns)), total[..., ::columns]) / (rows * columns)
 
 
 def _heights(geometry: Geometry) -> tuple[tuple[Array, float], tuple[Array, float]]:

@@ -1,0 +1,55 @@
+"""Every built-in stage gives the same result in blocks of any size."""
+
+import numpy as np
+import pytest
+
+from tomoloom import Blocks, Scene, Stage
+from tomoloom.engine.registry import components
+from tomoloom.testing import apply, block_test, scene_of
+
+
+def chain(beam, folder):
+    np.save(folder / "scan.npy", np.random.default_rng(0).random((20, 9, 12)))
+    return {
+        "read": {"path": folder / "scan.npy", "values": "line_integrals", "geometry": {"angles_deg": {"stop": 180}}},
+        "phantom": {"size": 40, "count": 6, "defect_size": (0.08, 0.12)},
+        "scan": {"geometry": {"beam": beam}, "axis_offset_pixels": 0.7},
+        "normalize": {},
+        "find_center": {},
+        "fbp": {},
+        "threshold": {"classes": 3},
+        "compare": {},
+        "measure": {},
+        "accept": {"rules": [{"quantity": "porosity_percent", "max": 1}]},
+    }
+
+
+@pytest.mark.parametrize("beam", ["parallel", "fan", "cone"])
+def test_built_in_stages(beam, tmp_path):
+    stages, scene, steps = components(Stage), Scene(), chain(beam, tmp_path)
+    assert steps.keys() == stages.keys()
+    for name, parameters in steps.items():
+        block_test(stages[name](**parameters), scene)
+        scene = apply(stages[name](**parameters), scene)
+
+
+@pytest.mark.parametrize("method", ["direct", "fourier"])
+def test_fbp_with_slices_between_the_rows(method):
+    stages = components(Stage)
+    scene = apply(stages["phantom"](size=32, count=0, inclusions=0), Scene())
+    scene = apply(stages["scan"](photons=None, geometry={"detector": {"pixel_mm": 0.13}}), scene)
+    block_test(stages["fbp"](method=method), scene)
+
+
+def test_a_stage_that_forgets_its_halo_is_caught():
+    class Blur(Stage):
+        name = "blur"
+
+        def access(self):
+            return Blocks("z")
+
+        def run(self, image):
+            return {"image": image + np.roll(image, 1, axis=0)}
+
+    with pytest.raises(AssertionError, match="changes in blocks"):
+        block_test(Blur(), scene_of(image=np.random.default_rng(0).random((8, 3, 3))))
