@@ -13,9 +13,22 @@ def chain(beam, folder):
     return {
         "read": {"path": folder / "scan.npy", "values": "line_integrals", "geometry": {"angles_deg": {"stop": 180}}},
         "phantom": {"size": 40, "count": 6, "defect_size": (0.08, 0.12)},
-        "scan": {"geometry": {"beam": beam}, "axis_offset_pixels": 0.7},
+        "scan": {
+            "geometry": {"beam": beam},
+            "axis_offset_pixels": 0.7,
+            "blur_pixels": 0.5,
+            "zingers_percent": 0.1,
+            "drift_percent": 5,
+            "rings_percent": 0.2,
+            "dead_pixels_percent": 0.5,
+        },
+        "crop": {"columns": (1, 44), "every": 1},
         "normalize": {},
+        "bin": {"factor": (2, 1)},
+        "remove_rings": {},
         "find_center": {},
+        "beam_hardening": {"coefficients": [0.01]},
+        "paganin": {"delta_beta": 100, "energy_kev": 20, "distance_mm": 1000},
         "fbp": {},
         "threshold": {"classes": 3},
         "compare": {},
@@ -27,7 +40,7 @@ def chain(beam, folder):
 @pytest.mark.parametrize("beam", ["parallel", "fan", "cone"])
 def test_built_in_stages(beam, tmp_path):
     stages, scene, steps = components(Stage), Scene(), chain(beam, tmp_path)
-    assert steps.keys() == stages.keys()
+    assert steps.keys() == stages.keys() - {"export"}  # which writes files, and in one piece
     for name, parameters in steps.items():
         block_test(stages[name](**parameters), scene)
         scene = apply(stages[name](**parameters), scene)

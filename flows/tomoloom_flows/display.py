@@ -73,6 +73,8 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
     if verdict := summary["verdict"]:
         console.print(f"\nVerdict: {verdict}. {summary['reason']}.", style=f"bold {_COLORS[verdict]}", soft_wrap=True)
     console.print(f"Report: {out / REPORT}", soft_wrap=True)
+    for path in summary["exports"]:
+        console.print(f"Export: {path}", soft_wrap=True)
     if "image" in summary["variables"]:
         console.print(f"Volume: {out / summary['variables']['image']}", soft_wrap=True)
 

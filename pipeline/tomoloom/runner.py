@@ -17,6 +17,7 @@ from tomoloom.engine.blocks import Job, arguments
 from tomoloom.engine.budget import parse_memory
 from tomoloom.engine.chunks import Damaged
 from tomoloom.engine.compute import Computation
+from tomoloom.engine.destination import Destination
 from tomoloom.engine.document import Document
 from tomoloom.engine.experiment import Experiment, Source, Step, load
 from tomoloom.engine.facts import Facts, Note
@@ -78,6 +79,21 @@ class Run:
         if preview:  # in a folder of its own, so that it never passes for the full result
             self.experiment, self.out = experiment.previewed(), self.out / "preview"
         self.forecasts = forecast(self.experiment, self.memory)
+        self._check_targets()
+
+    def _check_targets(self) -> None:
+        taken: set[Path] = set()
+        for step in self.experiment.steps:
+            for target in step.stage.targets(self.out):
+                try:
+                    if target in taken or self.out.is_relative_to(target):
+                        raise InputError(
+                            f"{target} is the result folder or another step's file: give it a path of its own"
+                        )
+                    Destination(self.out).require_free(target)
+                except InputError as cause:
+                    raise self.experiment.fault(step, cause) from None
+                taken.add(target)
 
     def execute(self, observers: Iterable[Any] = (), call: Caller = lambda _, work: work()) -> dict[str, Any]:
         """Run the steps, each through `call`, and return the summary."""
@@ -96,7 +112,7 @@ class Run:
             parent = outcomes[step.parent] if step.parent else None
             outcome = outcomes[step.id] = call(step, partial(self._step, step, parent, store, workers, hooks))
             hooks.tomoloom_step_finished(step=step.id, seconds=outcome.seconds, cached=outcome.cached)
-        summary = summarize(self.experiment, list(outcomes.values()), version("tomoloom"))
+        summary = summarize(self.experiment, self.out, list(outcomes.values()), version("tomoloom"))
         write_atomically(self.out / REPORT, render(summary, list(outcomes.values())))
         write_atomically(self.out / SUMMARY, json.dumps(summary, indent=1))
         return summary
@@ -110,7 +126,8 @@ class Run:
             context = {name: value for name, value in context.items() if name in asked}
             key = step_key(step.stage, parent.entry.name if parent else "", context, store / "digests")
             entry = Entry(store, f"{step.stage.name}-{key}")
-            cached = entry.is_finished()
+            destination = Destination(self.out, entry.name)
+            cached = entry.is_finished() and all(map(destination.is_current, step.stage.targets(self.out)))
             if not cached:
                 hooks.tomoloom_progress(step=step.id, done=0, total=1)
                 computation = Computation(
@@ -119,7 +136,7 @@ class Run:
                     self.memory,
                     lambda done, total: hooks.tomoloom_progress(step=step.id, done=done, total=total),
                 )
-                computation.run(Job(step.stage, scene, self.experiment.seed, choice.backend))
+                computation.run(Job(step.stage, scene, self.experiment.seed, choice.backend, destination))
         except Damaged:
             raise
         except InputError as cause:

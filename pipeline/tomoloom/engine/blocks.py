@@ -12,7 +12,7 @@ from tomoloom.engine.scene import Outputs, Scene, like
 from tomoloom.engine.stage import Split, Stage
 from tomoloom.operators.backend import Backend
 
-_PROVIDED = {"scene", "block", "seed", "backend"}
+_PROVIDED = {"scene", "block", "seed", "backend", "destination"}
 
 
 def arguments(method: Callable[..., Any]) -> dict[str, bool]:
@@ -29,6 +29,7 @@ class Job:
     scene: Scene
     seed: int = 0
     backend: Backend = "cpu"
+    destination: Any = None
 
     def inputs(self, method: Callable[..., Any] | None = None) -> dict[str, Any]:
         """What a method (by default `run`) takes from the scene. Raises if something is missing."""
@@ -113,7 +114,13 @@ class Job:
         return slice(max(block.start - self.split.halo, 0), min(block.stop + self.split.halo, length))
 
     def _call(self, method: Callable[..., Any], inputs: dict[str, Any], **more: Any) -> Any:
-        provided = {"scene": self.scene, "seed": self.seed, "backend": self.backend, **more}
+        provided = {
+            "scene": self.scene,
+            "seed": self.seed,
+            "backend": self.backend,
+            "destination": self.destination,
+            **more,
+        }
         names = inspect.signature(method).parameters
         values = {name: item.values if isinstance(item, xr.DataArray) else item for name, item in inputs.items()}
         return method(**values, **{name: item for name, item in provided.items() if name in names})

@@ -44,10 +44,11 @@ class Experiment:
     backend: Preference
     steps: list[Step]
     document: Document
+    is_preview: bool = False
 
     def previewed(self) -> "Experiment":
         steps = [replace(step, stage=step.stage.previewed()) for step in self.steps]
-        return replace(self, name=f"{self.name} (preview)", steps=steps)
+        return replace(self, name=f"{self.name} (preview)", steps=steps, is_preview=True)
 
     def fault(self, step: Step, cause: Exception) -> InputError:
         return self.document.fault(step.place, f"step `{step.id}`: {cause}")

@@ -20,6 +20,7 @@ from tomoloom.engine.store import FORMAT, Entry
 from tomoloom.operators.base import InputError
 
 STORE, SUMMARY, REPORT = "store", "summary.json", "report.html"
+_PREVIEW = "This is a preview of a few central slices. Its values and its verdict do not hold for the whole part."
 _MARK = "tomoloom.json"
 _SIGNATURES = {SUMMARY: b'"generator": "tomoloom', REPORT: b'name="generator" content="tomoloom'}
 
@@ -69,9 +70,10 @@ def _signed(path: Path, signature: bytes) -> bool:
         return signature in file.read(400)
 
 
-def summarize(experiment: Experiment, outcomes: list[Outcome], version: str) -> dict[str, Any]:
+def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], version: str) -> dict[str, Any]:
     facts = {name: fact for outcome in outcomes for name, fact in outcome.facts.items()}
     decision = next((fact for fact in reversed(facts.values()) if isinstance(fact, Decision)), None)
+    notes = [fact.text for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Note)]
     return {
         "format": FORMAT,
         "generator": f"tomoloom {version}",
@@ -80,7 +82,8 @@ def summarize(experiment: Experiment, outcomes: list[Outcome], version: str) -> 
         "verdict": decision.verdict if decision else None,
         "reason": str(decision.rulings[0]) if decision else None,
         "values": _values(facts),
-        "notes": [fact.text for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Note)],
+        "notes": [_PREVIEW] * experiment.is_preview + notes,
+        "exports": [str(target) for outcome in outcomes for target in outcome.step.stage.targets(out)],
         "variables": {
             name: f"{STORE}/{outcome.entry.group.name}" for outcome in outcomes for name in outcome.entry.variables()
         },

@@ -44,7 +44,8 @@ class Stage(Params):
     - `scene`: everything, uncut and lazy;
     - `block`: the slice that is being computed, without its halo;
     - `seed`: the experiment's seed;
-    - `backend`: "cpu" or "astra".
+    - `backend`: "cpu" or "astra";
+    - `destination`: the means to write the stage's `targets`.
 
     An argument with a default is optional.
     """
@@ -73,6 +74,10 @@ class Stage(Params):
     def files(self) -> list[Path]:
         """The files whose content decides the result."""
         return [value for _, value in self if isinstance(value, Path)]
+
+    def targets(self, out: Path) -> list[Path]:
+        """The files or folders that `run` writes through its `destination`, given the result folder."""
+        return []
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         """Peak bytes of one `run`, whose inputs and outputs come to `block_bytes` as float32."""

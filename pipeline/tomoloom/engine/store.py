@@ -23,6 +23,54 @@ def write_atomically(path: Path, text: str) -> None:
     draft.replace(path)
 
 
+def open_arrays(group: Path) -> dict[str, xr.DataArray]:
+    """Lazy arrays that check every chunk they read."""
+    arrays = {
+        name: xr.Variable(node["dimension_names"], _array(group / name, node).lazy(), node["attributes"])
+        for name, node in _metadata(group).items()
+    }
+    return {str(name): array for name, array in xr.Dataset(arrays).items()}
+
+
+def create_arrays(path: Path, templates: Mapping[str, xr.DataArray]) -> dict[str, ChunkedArray]:
+    """Arrays to write into. Chunks that an interrupted run wrote stay."""
+    if not templates:
+        return {}
+    import zarr
+    from zarr.codecs import Crc32cCodec
+
+    group = zarr.open_group(path, mode="a", zarr_format=3, use_consolidated=False)
+    coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items()}
+    for name, array in {**coords, **templates}.items():
+        if name not in group:
+            group.create_array(
+                name,
+                shape=array.shape,
+                dtype=array.dtype,
+                chunks=chunks_for(array),
+                compressors=[Crc32cCodec()],
+                dimension_names=[str(dim) for dim in array.dims],
+                attributes=array.attrs,
+            )
+    with warnings.catch_warnings(action="ignore"):  # that consolidation is an extension of the standard
+        zarr.consolidate_metadata(path)
+    arrays = {name: _array(path / name, node) for name, node in _metadata(path).items()}
+    for name, coord in coords.items():
+        arrays[name].write((slice(None),), coord.values)
+    return {name: arrays[name] for name in templates}
+
+
+def _metadata(group: Path) -> dict[str, Any]:
+    root = group / "zarr.json"
+    consolidated = json.loads(root.read_bytes()).get("consolidated_metadata") if root.exists() else None
+    return consolidated["metadata"] if consolidated else {}
+
+
+def _array(folder: Path, node: dict[str, Any]) -> ChunkedArray:
+    chunk_shape = tuple(node["chunk_grid"]["configuration"]["chunk_shape"])
+    return ChunkedArray(folder, tuple(node["shape"]), chunk_shape, np.dtype(node["data_type"]))
+
+
 @dataclass(frozen=True)
 class Entry:
     folder: Path
@@ -50,8 +98,10 @@ class Entry:
         if not self._manifest.exists():
             return False
         try:
-            expected, arrays = json.loads(self._manifest.read_bytes())["arrays"], self._metadata()
-            if expected == sorted(arrays) and all(self._array(*item).is_complete() for item in arrays.items()):
+            expected, arrays = json.loads(self._manifest.read_bytes())["arrays"], _metadata(self.group)
+            if expected == sorted(arrays) and all(
+                _array(self.group / name, node).is_complete() for name, node in arrays.items()
+            ):
                 self.variables()
                 return True
         except ValueError:
@@ -67,7 +117,7 @@ class Entry:
     def finish(self, facts: Facts) -> None:
         manifest = {
             "format": FORMAT,
-            "arrays": sorted(self._metadata()),
+            "arrays": sorted(_metadata(self.group)),
             "facts": json.loads(FACTS_JSON.dump_json(facts)),
         }
         write_atomically(self._manifest, json.dumps(manifest))
@@ -80,39 +130,10 @@ class Entry:
             raise Damaged(self._manifest) from None
 
     def variables(self) -> dict[str, xr.DataArray]:
-        """Lazy arrays that check every chunk they read."""
-        arrays = {
-            name: xr.Variable(node["dimension_names"], self._array(name, node).lazy(), node["attributes"])
-            for name, node in self._metadata().items()
-        }
-        return {str(name): array for name, array in xr.Dataset(arrays).items()}
+        return open_arrays(self.group)
 
     def create(self, templates: Mapping[str, xr.DataArray]) -> dict[str, ChunkedArray]:
-        """Arrays to write into. Chunks that an interrupted run wrote stay."""
-        if not templates:
-            return {}
-        import zarr
-        from zarr.codecs import Crc32cCodec
-
-        group = zarr.open_group(self.group, mode="a", zarr_format=3, use_consolidated=False)
-        coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items()}
-        for name, array in {**coords, **templates}.items():
-            if name not in group:
-                group.create_array(
-                    name,
-                    shape=array.shape,
-                    dtype=array.dtype,
-                    chunks=chunks_for(array),
-                    compressors=[Crc32cCodec()],
-                    dimension_names=[str(dim) for dim in array.dims],
-                    attributes=array.attrs,
-                )
-        with warnings.catch_warnings(action="ignore"):  # that consolidation is an extension of the standard
-            zarr.consolidate_metadata(self.group)
-        arrays = {name: self._array(name, node) for name, node in self._metadata().items()}
-        for name, coord in coords.items():
-            arrays[name].write((slice(None),), coord.values)
-        return {name: arrays[name] for name in templates}
+        return create_arrays(self.group, templates)
 
     def finished_block(self, label: str) -> Facts | None:
         marker = self._markers / label
@@ -121,12 +142,3 @@ class Entry:
     def finish_block(self, label: str, facts: Facts) -> None:
         self._markers.mkdir(exist_ok=True)
         write_atomically(self._markers / label, FACTS_JSON.dump_json(facts).decode())
-
-    def _metadata(self) -> dict[str, Any]:
-        root = self.group / "zarr.json"
-        consolidated = json.loads(root.read_bytes()).get("consolidated_metadata") if root.exists() else None
-        return consolidated["metadata"] if consolidated else {}
-
-    def _array(self, name: str, node: dict[str, Any]) -> ChunkedArray:
-        chunk_shape = tuple(node["chunk_grid"]["configuration"]["chunk_shape"])
-        return ChunkedArray(self.group / name, tuple(node["shape"]), chunk_shape, np.dtype(node["data_type"]))

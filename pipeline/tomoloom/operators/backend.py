@@ -2,7 +2,6 @@
 
 import os
 from ctypes import CDLL
-from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
@@ -10,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tomoloom.operators.base import Array, InputError, Operator
-from tomoloom.operators.geometry import Geometry, Grid
+from tomoloom.operators.geometry import Geometry
 
 Backend = Literal["cpu", "astra"]
 Preference = Literal["auto", "cpu", "astra"]
@@ -69,13 +68,7 @@ def miniature(geometry: Geometry) -> Geometry:
     """The same scanner and field of view, with a few views and few, large pixels and voxels."""
     views, rows, columns = geometry.shape
     in_plane, along_z = max(1, columns // _TRIAL_SIZE), max(1, rows // _TRIAL_SIZE)
-    factors = (along_z, in_plane, in_plane)
-    grid = Grid(
-        tuple(max(1, count // factor) for count, factor in zip(geometry.grid.shape, factors, strict=True)),  # type: ignore[arg-type]
-        tuple(size * factor for size, factor in zip(geometry.grid.voxel_mm, factors, strict=True)),  # type: ignore[arg-type]
-        geometry.grid.center_mm,
-    )
-    return replace(geometry.views(slice(None, None, max(1, views // 24))).binned(along_z, in_plane), grid=grid)
+    return geometry.views(slice(None, None, max(1, views // 24))).binned(along_z, in_plane).coarsened(along_z, in_plane)
 
 
 def disagreement(geometry: Geometry) -> str:

@@ -174,6 +174,11 @@ class Geometry:
         if tilt > 1e-9 or self.v[:, 2].min() <= 0 or not level:
             raise InputError("the detector must be upright, with its rows rising along z")
 
+    def height_at_axis(self, row: float) -> float:
+        """The z at which the rays to this row pass the axis."""
+        low, high = self.project(np.array([[0, 0, 0], UP]))[0].mean(axis=0)
+        return float((row - low) / (high - low))
+
     def with_center(self, column: float) -> Self:
         """The detector moved along its rows until the axis projects to `column`."""
         return replace(self, detector=self.detector + (self.center - column) * self.u, center_known=True)
@@ -196,6 +201,12 @@ class Geometry:
         return replace(
             whole, u=self.u * columns, v=self.v * rows, rows=self.rows // rows, columns=self.columns // columns
         )
+
+    def coarsened(self, along_z: int, in_plane: int) -> Self:
+        """The same field of view in fewer, larger voxels."""
+        factors = np.array([along_z, in_plane, in_plane])
+        shape, voxel = np.maximum(self.grid.shape // factors, 1), self.grid.voxel_mm * factors
+        return replace(self, grid=Grid(tuple(shape.tolist()), tuple(voxel.tolist()), self.grid.center_mm))
 
     def subdivided(self, rows: int, columns: int) -> Self:
         """Each pixel split into smaller ones."""

@@ -10,7 +10,9 @@ from tomoloom.engine.geometry_spec import Size
 from tomoloom.engine.scene import template, volume_template
 from tomoloom.operators.geometry import Grid
 from tomoloom_plugins.acquire.read import PREVIEW_SLICES
+from tomoloom_plugins.acquire.spectrum import attenuation_per_mm
 
+_USUAL_PER_MM = {"Al": 0.075, "Ti": 0.345}  # spares the defaults a second for importing xraydb
 Count = Annotated[int, Field(ge=0, le=2000)]
 
 
@@ -28,12 +30,15 @@ class Phantom(Stage):
     """Only this many central slices; by default, all."""
     voxel_mm: PositiveFloat | None = None
     """By default the file's, or 0.2."""
+    material: str | None = None
+    """An element, or a material that xraydb names. By default aluminum; for a file, water."""
+    inclusion_material: str = "Ti"
     attenuation_per_mm: PositiveFloat | None = None
-    """Of the main material, 0.075 by default (aluminum at 60 keV). A file is scaled to have it as its maximum."""
+    """Of the main material, in place of its own at 60 keV. A file is scaled to have it as its maximum."""
     count: Count = 20
     """The number of ellipsoids, or of the casting's pores."""
     inclusions: Count = 3
-    """The number of the casting's inclusions, which attenuate three times as much as its metal."""
+    """The number of the casting's inclusions."""
     defect_size: tuple[PositiveFloat, PositiveFloat] = (0.03, 0.08)
     """The range of the defects' diameters, as a share of the grid's width."""
 
@@ -51,37 +56,46 @@ class Phantom(Stage):
 
             return [VolumePhantom(**self.model_dump(include=set(VolumePhantom.model_fields)))]
         grid = Grid((self.slices or self.size, self.size, self.size), (self.voxel_mm or 0.2,) * 3)
-        return [self, _Rasterize(grid=grid)]
+        return [self, _Rasterize(grid=grid, materials=[self.material or "Al", self.inclusion_material])]
 
     def describe(self, scene: Scene) -> Outputs:
+        self._attenuations()
         known: Outputs = {"true_porosity_percent": Value()} if self.kind == "casting" else {}
         return {"solids": template({"solid": self.count, "field": 10}, float), **known}
+
+    def _attenuations(self) -> list[float]:
+        names = self.material or "Al", self.inclusion_material
+        return [_USUAL_PER_MM.get(name) or float(attenuation_per_mm(name)) for name in names]
 
     def run(self, seed: int) -> Outputs:
         from tomoloom_plugins.acquire import objects, shapes
 
         random, known = np.random.default_rng([seed, 0]), {}
+        main, inclusion = self._attenuations()
         if self.kind == "casting":
             smallest, largest = sorted(self.defect_size)
-            solids, porosity = objects.casting(self.count, self.inclusions, (smallest, largest), 3, random)
+            solids, porosity = objects.casting(
+                self.count, self.inclusions, (smallest, largest), inclusion / main, random
+            )
             known["true_porosity_percent"] = Value(porosity)
         elif self.kind == "ellipsoids":
             solids = objects.ellipsoids(self.count, (self.slices or self.size) / self.size, random)
         else:
             solids = objects.shepp_logan()
-        table = shapes.scaled(solids, self.size * (self.voxel_mm or 0.2) / 2, self.attenuation_per_mm or 0.075)
+        table = shapes.scaled(solids, self.size * (self.voxel_mm or 0.2) / 2, self.attenuation_per_mm or main)
         return {"solids": xr.DataArray(table, dims=("solid", "field")), **known}
 
 
 class _Rasterize(Stage):
     name = "phantom"
     grid: Any
+    materials: list[str]
 
     def access(self) -> Access:
         return Blocks("z")
 
     def describe(self, scene: Scene) -> Outputs:
-        return {"truth": volume_template(self.grid, analytic=1)}
+        return {"truth": volume_template(self.grid, analytic=1, materials=self.materials)}
 
     def run(self, solids: np.ndarray, block: slice) -> Outputs:
         from tomoloom_plugins.acquire.shapes import rasterize

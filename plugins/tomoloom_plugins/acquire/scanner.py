@@ -2,34 +2,37 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, Geometry, Outputs, Scene, Stage
+from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.scene import data_template, grid_of, template
 from tomoloom.operators.geometry import Grid
 from tomoloom.operators.sampling import mean_of_groups
+from tomoloom_plugins.acquire.detector import Detector
+from tomoloom_plugins.acquire.spectrum import Spectrum
 
 _RAYS = 2  # along each side of a pixel
-_VIEWS, _FLATS, _DARKS = 1, 2, 3  # streams of random numbers
 
 
-class Scanner(Stage):
+class Scanner(Stage, Detector):
     """Scan the phantom. Solids are projected exactly; a volume is projected on a grid twice as fine."""
 
     name = "scan"
     geometry: GeometrySpec = Field(default_factory=GeometrySpec)
     """By default a parallel beam whose detector covers the phantom, with as many views as columns."""
-    photons: float | None = Field(20_000, gt=0, le=1e12)
-    """In each pixel of the open beam. With `null`, the result is line integrals without noise."""
-    electronic_noise: NonNegativeFloat = 3
-    """Its standard deviation, in photons."""
-    dark_level: NonNegativeFloat = 100
-    """The detector's reading without beam."""
-    flats: int = Field(40, ge=1, le=10_000)
-    """The number of flats, and of darks, that are averaged."""
+    spectrum: Spectrum | None = None
+    """A tube's `kvp` and `filters_mm`, for beam hardening. By default there is one energy."""
     axis_offset_pixels: float = 0
     """How far the axis is from where the geometry says; `find_center` has to find it."""
+
+    axis_tilt_deg: float = Field(0, ge=-20, le=20)
+    """How far the axis' shadow leans, toward higher columns at higher rows."""
+    only_needed_rows: bool = False
+    """Leave out the rows that the phantom's slices do not touch. `--preview` sets it."""
+
+    def previewed(self) -> Stage:
+        return self.model_copy(update={"only_needed_rows": True})
 
     def files(self) -> list[Any]:
         return self.geometry.files()
@@ -39,6 +42,10 @@ class Scanner(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         geometry = self._nominal(grid_of(scene["truth"]))
+        if self.axis_tilt_deg and (geometry.beam == "fan" or not scene["truth"].attrs.get("analytic")):
+            raise InputError("axis_tilt_deg takes a parallel or cone beam, and a built-in phantom")
+        if self.spectrum:
+            self.spectrum.transmission([np.zeros(1)], ["Al"])
         image = template({"row": geometry.rows, "column": geometry.columns})
         return {"geometry": geometry, **({"flat": image, "dark": image} if self.photons else {})}
 
@@ -46,19 +53,17 @@ class Scanner(Stage):
         geometry = self._nominal(grid_of(scene["truth"]))
         if not self.photons:
             return {"geometry": geometry}
-        beam = np.ones(geometry.shape[1:])
-        flat = self.reading(beam, np.random.default_rng([seed, _FLATS]), self.flats)
-        dark = self.reading(0 * beam, np.random.default_rng([seed, _DARKS]), self.flats)
+        flat, dark = self.flat_and_dark(geometry.shape[1:], seed)
         return {"geometry": geometry, "flat": flat, "dark": dark}
 
-    def reading(self, transmission: Array, random: np.random.Generator, frames: int = 1) -> Array:
-        """What the detector reports, as the mean of some frames."""
-        photons = random.poisson(frames * (self.photons or 0) * transmission) / frames
-        noise = random.standard_normal(photons.shape, np.float32) * self.electronic_noise / np.sqrt(frames)
-        return (photons + noise + self.dark_level).astype(np.float32)
-
     def actual(self, nominal: Geometry) -> Geometry:
-        return replace(nominal, detector=nominal.detector - self.axis_offset_pixels * nominal.u)
+        """The detector as it really stands: shifted, then turned about the axis' shadow."""
+        u, v, tilt = nominal.u, nominal.v, np.radians(self.axis_tilt_deg)
+        aspect = np.linalg.norm(u[0]) / np.linalg.norm(v[0])
+        turned_u, turned_v = np.cos(tilt) * u + np.sin(tilt) * aspect * v, np.cos(tilt) * v - np.sin(tilt) / aspect * u
+        off = nominal.center - (nominal.columns - 1) / 2
+        detector = nominal.detector + off * u - (off + self.axis_offset_pixels) * turned_u
+        return replace(nominal, detector=detector, u=turned_u, v=turned_v)
 
     def _nominal(self, grid: Grid) -> Geometry:
         """The given geometry, completed so that it takes in the phantom's grid."""
@@ -77,7 +82,8 @@ class Scanner(Stage):
             "grid": {"shape": grid.shape, "voxel_mm": grid.voxel_mm, "center_mm": grid.center_mm},
             **({"source_to_axis_mm": to_axis, "source_to_detector_mm": to_detector} if diverges else {}),
         }
-        return given.over(GeometrySpec(**defaults)).build(usual_views=columns * (2 if diverges else 1))
+        geometry = given.over(GeometrySpec(**defaults)).build(usual_views=columns * (2 if diverges else 1))
+        return geometry.slab(slice(None))[0] if self.only_needed_rows else geometry
 
 
 class _Views(Stage):
@@ -95,25 +101,35 @@ class _Views(Stage):
         return 3 * _RAYS**2 * block_bytes + fine_volume
 
     def run(self, scene: Scene, geometry: Geometry, block: slice, seed: int) -> Outputs:
-        rows = _RAYS if geometry.rows > 1 else 1
-        rays = _project(scene, self.scanner.actual(geometry).subdivided(rows, _RAYS))
-        data = mean_of_groups(rays, rows, _RAYS)
-        if not self.scanner.photons:
-            return {"data": data}
-        # Each view has its own stream of noise, so the result does not depend on the blocks.
-        streams = (np.random.default_rng([seed, _VIEWS, view]) for view in range(block.start, block.stop))
-        return {"data": np.stack([self.scanner.reading(*pair) for pair in zip(np.exp(-data), streams, strict=True)])}
+        scanner, rows = self.scanner, _RAYS if geometry.rows > 1 else 1
+        materials = scene["truth"].attrs.get("materials", ["water"])
+        rays = _project(
+            scene, scanner.actual(geometry).subdivided(rows, _RAYS), len(materials) if scanner.spectrum else 1
+        )
+        paths = [mean_of_groups(part, rows, _RAYS) for part in rays]
+        if not (scanner.photons or scanner.spectrum or scanner.blur_pixels):
+            return {"data": paths[0]}
+        passed = scanner.blurred(
+            scanner.spectrum.transmission(paths, materials) if scanner.spectrum else np.exp(-paths[0])
+        )
+        if not scanner.photons:
+            return {"data": -np.log(np.maximum(passed, 1e-30))}
+        return {"data": scanner.counts(passed, block, scene["geometry"].shape[0], seed)}
 
 
-def _project(scene: Scene, geometry: Geometry) -> Array:
+def _project(scene: Scene, geometry: Geometry, materials: int) -> list[Array]:
+    """The line integrals of each material or, if only one is asked for, of all together."""
     truth = scene["truth"]
     if truth.attrs.get("analytic"):
-        from tomoloom_plugins.acquire.shapes import line_integrals
+        from tomoloom_plugins.acquire.shapes import MATERIAL, line_integrals
 
-        return line_integrals(scene["solids"].values, geometry)
+        solids = scene["solids"].values
+        return [
+            line_integrals(solids[solids[:, MATERIAL] % materials == index], geometry) for index in range(materials)
+        ]
     from tomoloom.operators.backend import projector_for
 
     # On the grid that reconstructs it, the data would fit the model better than any measurement does.
     grid, fine = grid_of(truth), truth.values.repeat(_RAYS, 0).repeat(_RAYS, 1).repeat(_RAYS, 2)
     voxel = tuple(size / _RAYS for size in grid.voxel_mm)
-    return projector_for(replace(geometry, grid=Grid(fine.shape, voxel, grid.center_mm)), "cpu")(fine)  # type: ignore[arg-type]
+    return [projector_for(replace(geometry, grid=Grid(fine.shape, voxel, grid.center_mm)), "cpu")(fine)]  # type: ignore[arg-type]

@@ -20,6 +20,7 @@ def open_volume(path: Path) -> Volume:
 class VolumePhantom(Stage):
     name = "phantom"
     path: Path
+    material: str | None
     slices: int | None
     voxel_mm: float | None
     attenuation_per_mm: float | None
@@ -27,7 +28,11 @@ class VolumePhantom(Stage):
     def describe(self, scene: Scene) -> Outputs:
         volume = open_volume(self.path)
         grid = volume.grid(self.voxel_mm or volume.voxel_mm or 0.2)
-        return {"truth": volume_template(Grid(grid.slab(slice(0, self.slices)).shape, grid.voxel_mm))}
+        return {
+            "truth": volume_template(
+                Grid(grid.slab(slice(0, self.slices)).shape, grid.voxel_mm), materials=[self.material or "water"]
+            )
+        }
 
     def run(self) -> Outputs:
         volume = open_volume(self.path)

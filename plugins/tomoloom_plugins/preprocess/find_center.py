@@ -1,17 +1,20 @@
 import numpy as np
-import xarray as xr
 
-from tomoloom import Array, Geometry, InputError, Outputs, Scene, Stage, Value
+from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage, Value
 from tomoloom.engine.facts import Plot
+from tomoloom.engine.scene import like
 from tomoloom.operators.coverage import full_field
-
-_BAND_ROWS, _MOST_BANDS = 16, 4
 
 
 class FindCenter(Stage):
     """Find the column that the rotation axis projects to. It takes at least 180 degrees of views."""
 
     name = "find_center"
+    tilt: bool = True
+    """Also measure whether the axis leans, and if it does, turn the projections upright."""
+
+    def phases(self, scene: Scene) -> list[Stage]:
+        return [self, _Straighten()]
 
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
@@ -19,53 +22,45 @@ class FindCenter(Stage):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         views, rows, columns = scene["data"].shape
-        return 4 * columns * (views * (_BAND_ROWS + 12 * _MOST_BANDS) + 2 * 16 * rows)
+        return 4 * columns * (40 * views + 48 * rows)
 
     def run(self, scene: Scene, geometry: Geometry) -> Outputs:
-        from tomoloom_plugins.preprocess.symmetry import Sinograms, WrongSense, search
+        from tomoloom_plugins.preprocess.axis import Axis
 
-        data = scene["data"]
-        for bands in _attempts(data, geometry):
-            rows = np.stack([_mean_row(data, band) for band in bands])
-            try:
-                found = search(Sinograms.evenly_spaced(rows, geometry))
-                break
-            except WrongSense:
-                raise
-            except InputError as cause:
-                doubt = cause
-        else:
-            raise InputError(f"cannot tell where the axis is: {doubt}. Give geometry.center instead")
-        evidence = Plot(
-            "Opposite views, mirrored about each column",
-            "column",
-            "mismatch",
-            found.candidates.tolist(),
-            found.curve.tolist(),
-            [found.center],
-        )
-        return {
-            "geometry": full_field(geometry.with_center(found.center)),
-            "center": Value(found.center),
-            "center_evidence": evidence,
+        if "values_not_finite" in scene and "pixels_repaired" not in scene:
+            raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
+        axis = Axis(scene["data"], geometry)
+        found = axis.find_center()
+        center, slope = axis.find_slope(found.center) if self.tilt else (found.center, 0.0)
+        title = "Opposite views, mirrored about each column"
+        outputs: Outputs = {
+            "geometry": full_field(geometry.with_center(center)),
+            "center": Value(center),
+            "center_evidence": Plot(
+                title, "column", "mismatch", found.candidates.tolist(), found.curve.tolist(), [center]
+            ),
         }
+        if slope or "tilt_deg" in scene:
+            height, width = geometry.pixel_at_axis_mm
+            outputs["tilt_deg"] = Value(float(np.degrees(np.arctan(slope * width / height))))
+            for name, end in (("center_first_row", -1), ("center_last_row", 1)):
+                outputs[name] = Value(center + end * slope * (geometry.rows - 1) / 2)
+        return outputs
 
 
-def _attempts(data: xr.DataArray, geometry: Geometry) -> list[list[slice]]:
-    """Bands of rows to search in, and others to fall back on."""
-    if geometry.beam == "cone":
-        # Only in the source's plane do opposite rays retrace each other; the sum of all rows comes close.
-        level = (geometry.rows - 1) / 2 + np.mean((geometry.source - geometry.detector)[:, 2] / geometry.v[:, 2])
-        middle, half = int(np.clip(round(level), 0, geometry.rows - 1)), min(4, geometry.rows // 32 + 1)
-        return [[slice(max(middle - half, 0), middle + half)], [slice(0, geometry.rows)]]
-    height = int(np.clip(geometry.rows // (2 * _MOST_BANDS), 1, _BAND_ROWS))
-    views = data[:16].values
-    contrast = np.array(
-        [views[:, start : start + height].mean(axis=(0, 1)).var() for start in range(0, geometry.rows, height)]
-    )
-    zones = np.array_split(np.arange(len(contrast)), min(_MOST_BANDS, len(contrast)))
-    return [[slice(start := int(zone[contrast[zone].argmax()]) * height, start + height) for zone in zones]]
+class _Straighten(Stage):
+    name = "find_center"
 
+    def access(self) -> Access:
+        return Blocks("angle")
 
-def _mean_row(data: xr.DataArray, rows: slice) -> Array:
-    return np.concatenate([data[start : start + 16, rows].values.mean(axis=1) for start in range(0, len(data), 16)])
+    def describe(self, scene: Scene) -> Outputs:
+        leans = "tilt_deg" in scene and scene["tilt_deg"].value
+        return {"data": like(scene["data"], **scene["data"].attrs)} if leans else {}
+
+    def run(self, data: Array, scene: Scene, center_first_row: Value, center_last_row: Value) -> Outputs:
+        from tomoloom_plugins.preprocess.tilt import upright
+
+        geometry = scene["geometry"]
+        slope = (center_last_row.value - center_first_row.value) / (geometry.rows - 1)
+        return {"data": upright(data, 0, slice(0, geometry.rows), geometry, slope)}

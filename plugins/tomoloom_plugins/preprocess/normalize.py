@@ -1,8 +1,13 @@
+from collections.abc import Callable
+
 import numpy as np
 from pydantic import PositiveFloat
 
 from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally, Value
 from tomoloom.engine.scene import like, template
+from tomoloom.operators.threads import in_parallel, spans
+
+_PIXELS_IN_CACHE = 2**18
 
 
 class Normalize(Stage):
@@ -21,7 +26,7 @@ class Normalize(Stage):
     def phases(self, scene: Scene) -> list[Stage]:
         if scene["data"].attrs["quantity"] == "line_integrals":
             return [_RepairOnly()]
-        return [self, _Views(zingers=self.zingers)]
+        return [self, _Views()]
 
     def describe(self, scene: Scene) -> Outputs:
         data = scene["data"]
@@ -52,10 +57,20 @@ class Normalize(Stage):
 
         lit = np.flatnonzero(dead.mean(axis=1) <= np.median(dead.mean(axis=1)))
         rows = slice(start := lit[len(lit) // 2] // 16 * 16, start + 16)
-        with np.errstate(invalid="ignore"):
-            band = (data[:, rows].values - dark[rows]) * gain[rows]
+        counts = data[:, rows].values
+
+        def band(views: slice, columns: slice) -> Array:
+            """Transmission in the working pixels of some central rows, as (view, pixel)."""
+            with np.errstate(invalid="ignore"):
+                values = (counts[views, :, columns] - dark[rows, columns]) * gain[rows, columns]
+            return np.nan_to_num(values[:, ~dead[rows, columns]], posinf=0, neginf=0)
+
+        beam = self._beam(band, data.shape, is_relative=white is not None)
+        some = slice(None, None, 1 + len(beam) // 8)
+        noise = np.median(np.abs(np.diff(band(some, slice(None)) / beam[some, None], append=1)))
         outputs: Outputs = {"gain": gain, "offset": dark, "dead_pixels": Value(int(dead.sum()))}
-        beam = self._beam(band, dead[rows], is_relative=white is not None)
+        if self.zingers:
+            outputs["zinger_threshold"] = Value(max(0.1, 10 * float(noise)))
         if np.ptp(beam) > 0:
             outputs["beam_drift_percent"] = Value(float(100 * np.ptp(beam) / beam.mean()))
         return {**outputs, "beam": beam}
@@ -63,17 +78,18 @@ class Normalize(Stage):
     def _white(self, scene: Scene) -> float | None:
         return self.white_level or (scene["white_level"].value if "white_level" in scene else None)
 
-    def _beam(self, band: Array, dead: Array, is_relative: bool) -> Array:
+    def _beam(self, band: Callable[[slice, slice], Array], shape: tuple[int, ...], is_relative: bool) -> Array:
         """The beam's brightness in each view."""
+        views, _, columns = shape
+        steady = np.ones(views, np.float32)
 
         def air(start: int, stop: int) -> Array:
-            values = band[:, :, start:stop][:, ~dead[:, start:stop]]
+            values = band(slice(None), slice(start, stop))
             if not values.size:
-                return np.full(len(band), np.nan)
-            middle = np.median(np.nan_to_num(values), axis=1, keepdims=True)
+                return np.nan * steady
+            middle = np.sort(values)[:, values.shape[1] // 2, None]
             return np.where(np.abs(values - middle) < 0.2 * middle, values, middle).mean(axis=1)
 
-        steady, columns = np.ones(len(band), np.float32), band.shape[2]
         if self.air_columns:
             beam = air(*self.air_columns)
             if not (beam > 0).all():
@@ -93,7 +109,6 @@ class Normalize(Stage):
 
 class _Views(Stage):
     name = "normalize"
-    zingers: bool
 
     def access(self) -> Access:
         return Blocks("angle")
@@ -105,19 +120,22 @@ class _Views(Stage):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return block_bytes * 5 // 4
 
-    def run(self, data: Array, gain: Array, offset: Array, beam: Array) -> Outputs:
+    def run(
+        self, data: Array, gain: Array, offset: Array, beam: Array, zinger_threshold: Value | None = None
+    ) -> Outputs:
         from tomoloom_plugins.preprocess.repair import transmission
 
-        out, counts = np.empty(data.shape, np.float32), np.zeros(2, int)
-        sample = np.s_[:: max(1, len(gain) // 4), : min(gain.shape[1], 4096)]
-        for view, brightness, result in zip(data, beam, out, strict=True):
-            with np.errstate(invalid="ignore"):
-                values = np.nan_to_num((view[sample] - offset[sample]) * gain[sample], posinf=0, neginf=0)
-            noise = np.median(np.abs(np.diff(values))) if gain.shape[1] > 1 else 0
-            zinger = max(0.1 * brightness, 10 * noise) if self.zingers else np.inf
-            counts += transmission(view, offset, gain, 1e-5 * brightness, float(zinger), result)
-            np.subtract(np.log(brightness), np.log(result, out=result), out=result)
-        return {"data": out, "pixels_repaired": Tally(int(counts[0])), "zingers_removed": Tally(int(counts[1]))}
+        out, excess = np.empty(data.shape, np.float32), zinger_threshold.value if zinger_threshold else np.inf
+
+        def convert(views: slice) -> tuple[int, int]:
+            counts = transmission(data[views], offset, gain, beam[views], excess, out[views])
+            np.negative(np.log(out[views], out=out[views]), out=out[views])
+            return counts
+
+        repaired, zingers = np.sum(
+            in_parallel(convert, spans(len(data), 1 + _PIXELS_IN_CACHE // gain.size)), axis=0
+        ).tolist()
+        return {"data": out, "pixels_repaired": Tally(repaired), "zingers_removed": Tally(zingers)}
 
 
 class _RepairOnly(Stage):

@@ -1,6 +1,5 @@
 """The CPU projector: picks the kernels for a beam, and fits rays to voxels of another size."""
 
-
 from tomoloom.operators.base import Array, Operator
 from tomoloom.operators.cpu import planar
 from tomoloom.operators.cpu.cone import Cone
