@@ -84,12 +84,12 @@ def test_an_overhanging_object_is_not_taken_for_drift(tmp_path):
 
 
 def test_rings_go_and_edges_stay():
-    phantom = {"size": 256, "slices": 1, "voxel_mm": 0.1}
+    phantom = {"size": 512, "slices": 1, "voxel_mm": 0.05}
     clean, ringed, fixed, harmed = (
         simulated(*stages, Fbp(), phantom=phantom, rings_percent=rings)["image"].values[0]
         for rings, stages in ((0, []), (1, []), (1, [RemoveRings()]), (0, [RemoveRings()]))
     )
-    assert np.std(fixed - clean) < 0.5 * np.std(ringed - clean)  # what is left is broader than `width`
+    assert np.std(fixed - clean) < 0.4 * np.std(ringed - clean)
     assert beads.error(harmed, clean) < 0.02
     slopes = [ndimage.gaussian_gradient_magnitude(image, 0.7) for image in (clean, fixed)]
     edges = slopes[0] > np.percentile(slopes[0], 98)

@@ -19,7 +19,8 @@ _SMALLEST_SIDE = 64
 def write_pyramid(volume: xr.DataArray, path: Path) -> None:
     import zarr
 
-    name, unit, grid, factors, datasets = str(volume.name), volume.z.attrs["units"], grid_of(volume), (1, 1, 1), []
+    name, unit, grid, factors = str(volume.name), volume.z.attrs["units"], grid_of(volume), (1, 1, 1)
+    datasets: list[dict[str, Any]] = []
     while True:
         level = path / f"s{len(datasets)}"
         (target,) = create_arrays(level, {name: volume_template(grid, unit, volume.dtype, **volume.attrs)}).values()

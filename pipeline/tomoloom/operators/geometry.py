@@ -205,7 +205,7 @@ class Geometry:
     def coarsened(self, along_z: int, in_plane: int) -> Self:
         """The same field of view in fewer, larger voxels."""
         factors = np.array([along_z, in_plane, in_plane])
-        shape, voxel = np.maximum(self.grid.shape // factors, 1), self.grid.voxel_mm * factors
+        shape, voxel = np.maximum(self.grid.shape // factors, 1), factors * self.grid.voxel_mm
         return replace(self, grid=Grid(tuple(shape.tolist()), tuple(voxel.tolist()), self.grid.center_mm))
 
     def subdivided(self, rows: int, columns: int) -> Self:

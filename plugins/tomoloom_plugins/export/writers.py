@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -28,7 +29,7 @@ def write_tiff(volume: xr.DataArray, path: Path) -> None:
     import tifffile
 
     dz, dy, dx = grid_of(volume).voxel_mm
-    options = {
+    options: dict[str, Any] = {
         "imagej": True,
         "resolution": (1 / dx, 1 / dy),
         "metadata": {"spacing": dz, "unit": volume.z.attrs["units"]},
@@ -36,13 +37,13 @@ def write_tiff(volume: xr.DataArray, path: Path) -> None:
     if path.suffix.lower() not in (".tif", ".tiff"):
         path.mkdir()
         for number, values in enumerate(_slices(volume)):
-            tifffile.imwrite(path / f"slice_{number:05d}.tif", values, **options)  # type: ignore[arg-type]
+            tifffile.imwrite(path / f"slice_{number:05d}.tif", values, **options)
         return
-    options["metadata"]["axes"] = "ZYX"  # type: ignore[index]
+    options["metadata"]["axes"] = "ZYX"
     # ImageJ goes past 4 GB by describing only the first page.
     tifffile.imwrite(
         path, _slices(volume), shape=volume.shape, dtype=volume.dtype, truncate=volume.nbytes > 4e9, **options
-    )  # type: ignore[arg-type]
+    )
 
 
 def write_nifti(volume: xr.DataArray, path: Path) -> None:

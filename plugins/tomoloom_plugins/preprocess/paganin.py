@@ -25,7 +25,7 @@ class Paganin(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         self._length_squared(scene["geometry"])
-        return {"data": like(data := scene.line_integrals(), **data.attrs)}
+        return {"data": like(scene.line_integrals(), **scene["data"].attrs)}
 
     def run(self, data: Array, scene: Scene) -> Outputs:
         from scipy import fft

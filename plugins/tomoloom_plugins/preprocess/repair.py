@@ -40,8 +40,9 @@ def transmission(counts: Array, dark: Array, gain: Array, beam: Array, zinger: f
                 image[row, column] = value if usable else float32(0)
                 bad += np.int32(not usable)
             gaps[row] = bad
-        for row in np.flatnonzero(gaps):
-            _fill_gaps(image, row, gain[row])
+        for row in range(rows):
+            if gaps[row]:
+                _fill_gaps(image, row, gain[row])
         unusable += gaps.sum()
         for row in range(rows):
             zingers += _remove_zingers(image, row, float32(zinger))

@@ -20,8 +20,9 @@ def remove_stripes(sinogram: Array, width: int, out: Array) -> int:
     swap_last_axes(np.diff(out)[None], steps[None])
     steps.sort()
     middle = steps[:, [(len(out) - 1) // 2, len(out) // 2]].mean(axis=1, dtype=float)
-    errors = _errors(np.r_[0, np.cumsum(middle)], width)
-    errors[_concentric(out.mean(axis=0), errors)] = 0
+    profile = np.r_[0, np.cumsum(middle)]
+    errors = _errors(profile, width)
+    errors[_concentric(profile, errors)] = 0
     out -= errors.astype(np.float32)
     return int(broken.sum())
 
@@ -59,10 +60,13 @@ def _concentric(profile: Array, errors: Array) -> Array:
     """Columns whose large error has a twin across the axis: a round wall about the axis, not a faulty pixel."""
     slope = np.gradient(ndimage.gaussian_filter1d(profile - errors, 1))
     symmetry = -signal.fftconvolve(slope, slope)
-    if symmetry.max() <= 0.2 * slope @ slope or np.ptp(profile - errors) < 0.1 * np.abs(errors).max():
+    if symmetry.max() <= 0.5 * slope @ slope:
         return np.zeros(len(errors), bool)
+    on_edge = ndimage.maximum_filter1d(np.abs(slope), 15) > 0.02 * np.abs(errors)
     twin = np.clip(symmetry.argmax() - np.arange(len(errors)), 0, len(errors) - 1)
     high, low = ndimage.maximum_filter1d(errors, 3)[twin], ndimage.minimum_filter1d(errors, 3)[twin]
     shared = np.where(errors > 0, np.minimum(errors, high), np.minimum(-errors, -low))
     far = np.abs(twin - np.arange(len(errors))) > 2
-    return ndimage.binary_dilation((shared > 5 * np.median(np.abs(errors))) & (shared > 0.4 * np.abs(errors)) & far)
+    return ndimage.binary_dilation(
+        (shared > 5 * np.median(np.abs(errors))) & (shared > 0.4 * np.abs(errors)) & far & on_edge
+    )
