@@ -9,6 +9,25 @@ from tomoloom.operators.base import Array, InputError
 
 MOST_BYTES = 20_000_000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_IMAGE_NAME = re.compile(r"^.*\.(tiff?|bmp|png)\b[\"']?\s*[,;:]?", re.IGNORECASE)
+_ANGLE_UNIT = re.compile(r"(?<![a-z])(deg(rees?)?|rad(ians?)?)\b\.?|[°º]", re.IGNORECASE)
+_MILLIMETERS = {
+    name: length
+    for names, length in [
+        ("m meter metre", 1e3),
+        ("inch", 25.4),
+        ("cm centimeter centimetre", 10.0),
+        ("mm millimeter millimetre", 1.0),
+        ("um \N{GREEK SMALL LETTER MU}m \\u00b5m micron micrometer micrometre", 1e-3),
+        ("nm nanometer nanometre", 1e-6),
+    ]
+    for name in names.split()
+}
+
+
+def millimeters(unit: str) -> float | None:
+    """The length of a unit in mm, or None if it is no unit of length."""
+    return _MILLIMETERS.get(unit.strip().casefold().removesuffix("s")) if unit.strip() != "ms" else None
 
 
 def read_lines(path: Path) -> list[str]:
@@ -31,37 +50,61 @@ def parse_number(text: str) -> float | None:
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
-def read_column(path: Path) -> Array:
-    """A list of numbers: a .npy file, or text with one on each line (perhaps after its index) or all on one.
+def read_table(path: Path, heading: str = "") -> Array:
+    """Rows of numbers, each perhaps after an image's name. With `heading`, those below the last line with that word.
 
     Titles above the numbers, blank lines and # comments are passed over.
     """
+    texts = read_lines(path)
+    start = max((number for number, text in enumerate(texts, 1) if heading and heading in text.lower()), default=0)
+    lines = {number: line for number, text in enumerate(texts[start:], start + 1) if (line := _bare(text))}
+    numeric = [line for line in lines.values() if not re.search(r"[^\d\s.,;:eE+\-\"'\[\]]", line)]
+    commas_separate = _commas_separate(path, numeric)
+    rows: list[list[float]] = []
+    for number, line in lines.items():
+        cells = re.findall(r'"[^"]+"|[^\s;:,"\[\]]+' if commas_separate else r"[^\s;:\[\]]+", line)
+        values = [value for cell in cells if (value := parse_number(cell)) is not None]
+        if not cells:
+            continue
+        if len(values) == len(cells) and (not rows or len(values) == len(rows[0])):
+            rows.append(values)
+        elif rows or re.fullmatch(r"[-+]?\d[\d.,]*[^\s/:-]?[\d.,]*", line):  # a mistyped first number is no title
+            raise InputError(f"{path}, line {number}: expected a number like the others, not {line[:40]!r}")
+    if not rows:
+        raise InputError(f"{path} holds no numbers")
+    return np.array(rows)
+
+
+def read_column(path: Path) -> Array:
+    """A list of numbers: a .npy file, or text with one on each line (perhaps after its index) or all on one."""
     if path.suffix.lower() == ".npy":
         try:
             return np.load(path, allow_pickle=False).astype(float).ravel()
         except (OSError, ValueError, EOFError) as failure:
             raise InputError(f"cannot read {path}: {failure}") from None
-    lines = {
-        number: line.partition("#")[0].strip().strip(";,").strip() for number, line in enumerate(read_lines(path), 1)
-    }
-    lines = {number: line for number, line in lines.items() if line}
-    numeric = [line for line in lines.values() if _NUMBER.match(line.strip("\"'["))]
-    commas_separate = any("." in line or re.search(r",\s|,\d*,", line) for line in numeric) and not any(
-        ";" in line for line in numeric
-    )
-    rows: list[list[float]] = []
-    for number, line in lines.items():
-        cells = re.findall(r"[^\s;:,\[\]]+" if commas_separate else r"[^\s;:\[\]]+", line)
-        values = [value for cell in cells if cell.lower() not in ("°", "deg", "rad") for value in [parse_number(cell)]]
-        if values and None not in values and (not rows or len(values) == len(rows[0])):
-            rows.append(values)  # type: ignore[arg-type]
-        elif rows:
-            raise InputError(f"{path}, line {number}: expected a number like those above, not {line[:40]!r}")
-    table = np.array(rows)
-    if not rows:
-        raise InputError(f"{path} holds no numbers")
+    table = read_table(path)
     if 1 in table.shape:
         return table.ravel()
-    if table.shape[1] == 2 and table[0, 0] in (0, 1) and (np.diff(table[:, 0]) == 1).all():
+    if table.shape[1] == 2 and _is_index(table[:, 0]):
         return table[:, 1]
     raise InputError(f"{path} has {table.shape[1]} columns: keep only the one with the angles")
+
+
+def _bare(line: str) -> str:
+    line = _ANGLE_UNIT.sub("", _IMAGE_NAME.sub("", line.partition("#")[0]))
+    return line.replace("\N{MINUS SIGN}", "-").replace('""', "").strip().strip(";,").strip()
+
+
+def _commas_separate(path: Path, lines: list[str]) -> bool:
+    """Whether the commas lie between numbers, and not within them."""
+    pairs = np.array([line.split(",") for line in lines if re.fullmatch(r"\d+,\d+", line)], float)
+    if len(pairs) == len(lines) > 2 and _is_index(pairs[:, 0]) and np.ptp(pairs[:, 1]):
+        raise InputError(f"{path}: {lines[1]} may be one number or two: use decimal points, or semicolons between them")
+    unquoted = [re.sub(r'"[^"]*"', "0", line) for line in lines]
+    if any(";" in line for line in unquoted):
+        return False
+    return unquoted != lines or any("." in line or re.search(r",\s|,-|,\d*,", line) for line in lines)
+
+
+def _is_index(numbers: Array) -> bool:
+    return numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())

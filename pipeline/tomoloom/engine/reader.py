@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.scene import Quantity
 from tomoloom.operators.base import Array, InputError
 from tomoloom.operators.geometry import Geometry, Grid
+
+Calibration = Literal["flats", "darks"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,18 @@ class Frames:
             (len(chosen), *self.shape[1:]), self.dtype, lambda numbers, rows: self.load(chosen[numbers], rows)
         )
 
+    def flipped(self, rows: bool, columns: bool) -> "Frames":
+        """Each image with its rows, its columns or both in reverse order."""
+        if not (rows or columns):
+            return self
+
+        def load(numbers: Array, wanted: slice) -> Array:
+            start, stop, _ = wanted.indices(height := self.shape[1])
+            images = self.load(numbers, slice(height - stop, height - start) if rows else wanted)
+            return images[:, :: -1 if rows else 1, :: -1 if columns else 1]
+
+        return Frames(self.shape, self.dtype, load)
+
     def as_images_of(self, projections: "Frames", name: str) -> "Frames":
         """Flats or darks with the size of these projections. One bare image arrives looking like a sinogram."""
         size = projections.shape[1:]
@@ -44,9 +58,8 @@ class Frames:
             return self
         if self.shape == (size[0], 1, size[1]):
             return Frames((1, *size), self.dtype, lambda _, rows: self.read().swapaxes(0, 1)[:, rows])
-        raise InputError(
-            f"the {name} images are {self.shape[1]} x {self.shape[2]}, but the projections are {size[0]} x {size[1]}"
-        )
+        rows = self.shape[0] if self.shape[1] == 1 < size[0] else self.shape[1]
+        raise InputError(f"the {name} are {rows} x {self.shape[2]}, but the projections are {size[0]} x {size[1]}")
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,17 @@ class Scan:
     """Adds what a circle cannot say, such as a shift of each view."""
     voxel_mm: tuple[float, float, float] | None = None
     """For a stack that may as well be a volume: the spacing that its file states."""
+    top_row_first: bool = False
+    """The rows of all frames, flats and darks too, descend along z. `read` reverses them."""
+    seen_from_detector: bool = False
+    """Their columns run the other way than as seen from the source. `read` reverses them."""
+    gaps: str = ""
+    """Says which frames are missing. Only a list of the others' angles makes up for that."""
+
+    def as_volume(self) -> "Volume":
+        if self.gaps:
+            raise InputError(self.gaps)
+        return Volume(self.frames, self.files, self.voxel_mm)
 
 
 @dataclass(frozen=True)
@@ -93,6 +117,42 @@ class Reader:
 
     def open(self, path: Path) -> Scan | Volume:
         raise NotImplementedError
+
+    def open_calibration(self, path: Path, kind: Calibration) -> tuple[Frames, list[Path]]:
+        """The flats or darks in a file that is given as such: those that it marks so, or else all its frames."""
+        source = self.open(path)
+        return getattr(source, kind, None) or source.frames, source.files
+
+
+def runs(numbers: Array) -> list[slice]:
+    """Frame numbers as slices of consecutive ones."""
+    return [
+        slice(int(run[0]), int(run[-1]) + 1) for run in np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+    ]
+
+
+def oriented(
+    take: Callable[[tuple[slice, ...]], Array],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    axes: tuple[int, ...],
+    descending: tuple[bool, ...] = (False, False, False),
+) -> Frames:
+    """An array that `take` slices, as frames. `axes` are its (frame, row, column) axes; any others have length 1."""
+    if any(length != 1 for axis, length in enumerate(shape) if axis not in axes):
+        raise InputError(f"it holds an array of shape {shape}: several times or channels, not one volume")
+    stack = stack_shape(tuple(shape[axis] for axis in axes), dtype)
+
+    def load(numbers: Array, rows: slice) -> Array:
+        parts = []
+        for run in runs(stack[0] - 1 - numbers[::-1] if descending[0] else numbers):
+            cuts = {axes[0]: run, axes[1]: rows}
+            part = np.moveaxis(take(tuple(cuts.get(axis, slice(None)) for axis in range(len(shape)))), axes, (0, 1, 2))
+            parts.append(part.reshape(part.shape[:3]))
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return (values[::-1] if descending[0] else values).astype(dtype, copy=False)
+
+    return Frames(stack, dtype, load).flipped(*descending[1:])
 
 
 def stack_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int, int]:

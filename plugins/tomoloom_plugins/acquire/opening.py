@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from tomoloom import InputError, Reader, Scan, Volume
 from tomoloom.engine.params import explain, suggestion
+from tomoloom.engine.reader import Calibration, Frames
 from tomoloom.engine.registry import components
 
 
@@ -25,15 +26,28 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def open_path(path: Path) -> Scan | Volume:
+    with reading(path):
+        return _reader_for(path).open(path)
+
+
+def open_calibration(path: Path, kind: Calibration, projections: Frames) -> tuple[Frames, list[Path]]:
+    with reading(path):
+        frames, files = _reader_for(path).open_calibration(path, kind)
+        return frames.as_images_of(projections, kind), files
+
+
+def _reader_for(path: Path) -> Reader:
     if not path.exists():
         neighbors = [item.name for item in path.parent.iterdir()] if path.parent.is_dir() else []
         hint = suggestion(path.name, neighbors)
         raise InputError(f"{path} does not exist. {hint if hint.startswith('Did') else ''}".strip())
-    with reading(path):
-        if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
-            raise InputError("it is empty")
-        readers = [reader() for reader in components(Reader).values()]
-        if suited := [reader for reader in readers if reader.accepts(path)]:
-            return max(suited, key=lambda reader: reader.priority).open(path)
-        known = ", ".join(sorted({suffix for reader in readers for suffix in reader.suffixes}))
-        raise InputError(f"its format is unknown; the readers take {known}")
+    if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
+        raise InputError("it is empty")
+    readers = [reader() for reader in components(Reader).values()]
+    if suited := [reader for reader in readers if reader.accepts(path)]:
+        return max(suited, key=lambda reader: reader.priority)
+    known = ", ".join(sorted({suffix for reader in readers for suffix in reader.suffixes}))
+    inside = [item.name for item in sorted(path.iterdir())] if path.is_dir() else []
+    if scans := [name for name in inside if any(name.lower().endswith(reader.suffixes) for reader in readers)]:
+        raise InputError(f"it is a folder: name the file to read, such as {scans[0]}")
+    raise InputError(f"its format is unknown; the readers take {known}")

@@ -1,17 +1,18 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from pydantic import Field
 
 from tomoloom import Access, Blocks, InputError, Note, Outputs, Scan, Scene, Stage, Tally, Value, Volume
 from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.engine.reader import Frames
+from tomoloom.engine.numbers import read_column
+from tomoloom.engine.reader import Calibration, Frames
 from tomoloom.engine.scene import Quantity, data_template, template, volume_template
 from tomoloom_plugins.acquire.calibration import mean_frames
-from tomoloom_plugins.acquire.opening import open_path, reading
+from tomoloom_plugins.acquire.opening import open_calibration, open_path, reading
 
 PREVIEW_SLICES = 8
 
@@ -47,17 +48,28 @@ class Read(Stage):
     @cached_property
     def _source(self) -> Scan | Volume:
         source = open_path(self.path)
-        if isinstance(source, Volume):
-            return source
-        geometry = self.geometry.over(source.geometry)
-        if self.values == "image":
-            return Volume(source.frames, source.files, source.voxel_mm)
-        for name, path in (("flats", self.flats), ("darks", self.darks)):
-            if path:
-                other = open_path(path)
-                frames = getattr(other, name, None) or other.frames
-                source = replace(source, files=[*source.files, *other.files], **{name: frames})  # type: ignore[arg-type]
-        return replace(source, geometry=geometry)
+        has_angles = self.geometry.angles_deg is not None or self.geometry.angles_rad is not None
+        with reading(self.path):
+            if isinstance(source, Scan):
+                return source.as_volume() if self.values == "image" else self._completed(source)
+            if self.values == "image" or not (self.values or has_angles):
+                return source
+            if source.units:
+                raise InputError(f"it is a volume in {source.units}, not a scan: give it no angles and no `values`")
+            return self._completed(Scan(source.frames, source.files))
+
+    def _completed(self, scan: Scan) -> Scan:
+        """With all that this step gives, and with rows and columns in the geometry's order."""
+        stacks: dict[str, Any] = {"frames": scan.frames}
+        files = list(scan.files)
+        for kind in get_args(Calibration):
+            if path := getattr(self, kind):
+                stacks[kind], more = open_calibration(path, kind, scan.frames)
+                files += more
+            elif own := getattr(scan, kind):
+                stacks[kind] = own.as_images_of(scan.frames, kind)
+        stacks = {name: stack.flipped(scan.top_row_first, scan.seen_from_detector) for name, stack in stacks.items()}
+        return _with_angles_listed(replace(scan, files=files, geometry=self.geometry.over(scan.geometry), **stacks))
 
     def _central(self, depth: int) -> slice:
         count = min(self.central_slices or depth, depth)
@@ -74,10 +86,10 @@ class Read(Stage):
     def _copy_scan(self, scan: Scan) -> list[Stage]:
         frames, rows = scan.frames, slice(None)
         geometry = scan.geometry.build(frames.shape)
+        if scan.refine:  # before the cut, because shifted views need more rows
+            geometry = scan.refine(geometry)
         if self.central_slices:
             geometry, rows = geometry.slab(self._central(geometry.grid.shape[0]))
-        if scan.refine:
-            geometry = scan.refine(geometry)
         quantity, facts = self._quantity(scan)
         # Counts stay whole numbers, which halves the copy.
         dtype = (
@@ -92,19 +104,35 @@ class Read(Stage):
         copy = _Copy(path=self.path, stack=frames, rows=rows, outputs=outputs)
         if quantity != "counts" or not (scan.flats or scan.darks):
             return [copy]
-        stacks = {}
-        for name, stack in (("flat", scan.flats), ("dark", scan.darks)):
-            if stack:
-                stacks[name] = stack.as_images_of(frames, name)
+        stacks = {name: stack for name, stack in (("flat", scan.flats), ("dark", scan.darks)) if stack}
         return [_Calibration(path=self.path, stacks=stacks, rows=rows, geometry=geometry), copy]
 
     def _quantity(self, scan: Scan) -> tuple[Quantity, dict[str, Note]]:
         if self.values not in (None, "image") or scan.quantity:
             return self.values or scan.quantity, {}  # type: ignore[return-value]
-        if scan.flats or scan.frames.dtype.kind in "iu":
+        if scan.flats or "white_level" in scan.facts or scan.frames.dtype.kind in "iu":
             return "counts", {}
         quantity = _guess_quantity(scan.frames)
         return quantity, {"values_guessed": Note(f"The values were taken as {quantity}; `values:` says otherwise.")}
+
+
+def _with_angles_listed(scan: Scan) -> Scan:
+    """An angle file read, and held against the number of views."""
+    unit = "angles_deg" if scan.geometry.angles_rad is None else "angles_rad"
+    given, views, facts = getattr(scan.geometry, unit), len(scan.frames), dict(scan.facts)
+    angles = read_column(given) if isinstance(given, Path) else given
+    if scan.gaps and not (isinstance(given, Path | list) and len(angles) == views):
+        raise InputError(f"{scan.gaps}. To do without, list the angles of the {views} images that are there")
+    if not isinstance(given, Path):
+        return scan
+    if (listed := len(angles)) > views:
+        # Beamlines log an angle for flats and darks too, while the stage stands still.
+        steps = np.abs(np.diff(angles))
+        angles = angles[np.r_[True, steps > 0.01 * steps.mean()]]
+        facts["angles_unused"] = Note(f"{listed - views} rows of {given.name} repeat an angle, and are not used.")
+    if len(angles) != views:
+        raise InputError(f"{given} lists {listed} angles, but there are {views} views")
+    return replace(scan, geometry=scan.geometry.model_copy(update={unit: angles.tolist()}), facts=facts)
 
 
 def _guess_quantity(frames: Frames) -> Quantity:

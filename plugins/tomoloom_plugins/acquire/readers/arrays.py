@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 
 from tomoloom import Array, InputError, Reader, Scan
 from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.engine.reader import Frames, stack_shape
+from tomoloom.engine.reader import Frames, runs, stack_shape
 
 _DATA = ("data", "projections", "sinogram", "image", "volume")
 _FLATS, _DARKS = ("flat", "flats", "white", "data_white"), ("dark", "darks", "data_dark")
@@ -55,8 +55,8 @@ def _header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], np.dtype, bool
 
 
 def _take(array: Array, frames: Array, rows: slice) -> Array:
-    consecutive = frames[-1] - frames[0] + 1 == len(frames)
-    return array[slice(frames[0], frames[-1] + 1) if consecutive else frames, rows]
+    run, *others = runs(frames)
+    return array[frames if others else run, rows]
 
 
 def _only_stack(path: Path, sizes: dict[str, int]) -> str:

@@ -1,0 +1,161 @@
+"""A DICOM series, or one slice of it. Nothing of a header but its geometry and scaling leaves this module."""
+
+import gzip
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tomoloom import Array, InputError, Reader, Volume
+from tomoloom.engine.reader import Frames
+from tomoloom.operators.threads import in_parallel
+from tomoloom_plugins.acquire.readers.tiff_names import listed, visible
+
+AIR_HU = -1024
+_PIXEL_TAGS = ["SamplesPerPixel", "PhotometricInterpretation", "Rows", "Columns", "BitsAllocated", "BitsStored"]
+_VALUE_TAGS = ["PixelRepresentation", "RescaleSlope", "RescaleIntercept", "PixelPaddingValue", "PixelPaddingRangeLimit"]
+_PLACE_TAGS = ["ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"]
+_TAGS = [*_PIXEL_TAGS, *_VALUE_TAGS, *_PLACE_TAGS, "Modality", "NumberOfFrames", "SeriesInstanceUID"]
+
+
+@dataclass(frozen=True)
+class _Slice:
+    path: Path
+    series: int
+    """A hash, because the series' UID can be traced to a patient."""
+    size: tuple[int, int]
+    pixel_mm: tuple[float, ...]
+    thickness_mm: float
+    position: Array
+    directions: Array
+    """Of rising columns, then of rising rows."""
+    is_ct: bool
+
+
+class DicomReader(Reader):
+    name = "dicom"
+    suffixes = (".dcm", ".dcm.gz", ".dicom", ".ima")
+    priority = -2
+
+    def accepts(self, path: Path) -> bool:
+        return any(map(self._is_dicom, visible(path) if path.is_dir() else [path]))
+
+    def open(self, path: Path) -> Volume:
+        files = list(filter(self._is_dicom, visible(path))) if path.is_dir() else [path]
+        slices = _one_series([found for file in files if (found := _header(file))])
+        first = slices[0]
+        # Axial slices are turned to the patient's axes. The normal follows, so that no volume is mirrored.
+        reverse_x, reverse_y = (bool(first.directions[axis, axis] < -0.5) for axis in (0, 1))
+        normal = np.cross(*first.directions) * (-1 if reverse_x != reverse_y else 1)
+        slices.sort(key=lambda item: float(item.position @ normal))
+        spacing = _spacing(slices, normal) if len(slices) > 1 else first.thickness_mm or first.pixel_mm[0]
+        paths, is_ct = [item.path for item in slices], first.is_ct
+
+        def load(numbers: Array, rows: slice) -> Array:
+            return np.stack(in_parallel(lambda number: _values(paths[number], is_ct)[rows], numbers))
+
+        frames = Frames((len(paths), *first.size), np.dtype(np.float32), load).flipped(reverse_y, reverse_x)
+        return Volume(frames, paths, (spacing, first.pixel_mm[0], first.pixel_mm[1]), "HU" if is_ct else "")
+
+    def _is_dicom(self, path: Path) -> bool:
+        if not path.is_file() or path.name == "DICOMDIR":
+            return False
+        with path.open("rb") as file:  # many have no suffix
+            return path.name.lower().endswith(self.suffixes) or file.read(132)[128:] == b"DICM"
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (InputError, MemoryError):
+        raise
+    except OSError as failure:
+        raise InputError(f"cannot read {path}: {failure.strerror or 'it is damaged'}") from None
+    except Exception:  # pydicom's messages quote the header
+        cause = "truncated, damaged, or compressed in a way that pydicom has no decoder for"
+        raise InputError(f"{path} is {cause if path.stat().st_size else 'empty'}") from None
+
+
+def _header(path: Path) -> _Slice | None:
+    """None for what is no image, such as a report."""
+    from pydicom import dcmread
+
+    with _open(path) as file, warnings.catch_warnings(action="ignore"):  # its warnings quote the header too
+        header = dcmread(file, stop_before_pixels=True, specific_tags=_TAGS)
+        if "Rows" not in header and header.get("Modality", "CT") != "CT":
+            return None
+        size, syntax = (int(header.Rows), int(header.Columns)), header.file_meta.TransferSyntaxUID
+        if int(header.get("NumberOfFrames") or 1) > 1 or header.get("SamplesPerPixel", 1) > 1:
+            raise InputError(f"{path} has several frames or colors; only one gray slice a file is supported")
+        is_plain = path.suffix.lower() != ".gz" and not (syntax.is_compressed or syntax.is_deflated)
+        if is_plain and path.stat().st_size < file.tell() + size[0] * size[1] * header.BitsAllocated // 8:
+            raise InputError(f"{path} is truncated")
+        if not header.get("PixelSpacing"):
+            raise InputError(f"{path} has no PixelSpacing")
+        return _Slice(
+            path,
+            hash(header.get("SeriesInstanceUID")),
+            size,
+            tuple(map(float, header.PixelSpacing)),
+            float(header.get("SliceThickness") or 0),
+            np.array(header.get("ImagePositionPatient") or [0, 0, 0], float),
+            np.array(header.get("ImageOrientationPatient") or [1, 0, 0, 0, 1, 0], float).reshape(2, 3),
+            header.get("Modality", "CT") == "CT",
+        )
+
+
+def _one_series(slices: list[_Slice]) -> list[_Slice]:
+    if not slices:
+        raise InputError("it holds DICOM files, but no image")
+    if len(series := {item.series: item.path for item in slices}) > 1:
+        examples = listed(list(series.values()))
+        raise InputError(f"it holds {len(series)} series, those of {examples}: give each a folder of its own")
+    size = Counter(item.size for item in slices).most_common(1)[0][0]
+    usual = next(item for item in slices if item.size == size)
+    for item in slices:
+        if item.size != size:
+            raise InputError(
+                f"{item.path} is {item.size[0]} x {item.size[1]}, but the others are {size[0]} x {size[1]}"
+            )
+        if not np.allclose(
+            [*item.pixel_mm, *item.directions.flat], [*usual.pixel_mm, *usual.directions.flat], atol=1e-3
+        ):
+            raise InputError(f"{item.path} has another pixel size or orientation than {usual.path.name}")
+    return slices
+
+
+def _spacing(slices: list[_Slice], normal: Array) -> float:
+    moves = np.diff([item.position for item in slices], axis=0)
+    steps = moves @ normal
+    usual = float(np.median(steps))
+    # Positions are often rounded to a hundredth of a mm.
+    odd = np.flatnonzero((np.abs(steps - usual) > min(0.2 * usual, max(0.02 * usual, 0.011))) | (steps < 1e-6))
+    if len(odd):
+        pair, step = f"{slices[odd[0]].path.name} and {slices[odd[0] + 1].path.name}", steps[odd[0]]
+        if step < 1e-6:
+            raise InputError(f"{pair} lie at the same position")
+        raise InputError(f"its slices are unevenly spaced: {pair} are {step:g} mm apart, and most are {usual:g} mm")
+    if np.linalg.norm(moves.sum(axis=0) - steps.sum() * normal) > min(slices[0].pixel_mm):
+        raise InputError("its slices are sheared, as by a tilted gantry: resample them first")
+    return float(steps.mean())
+
+
+def _values(path: Path, is_ct: bool) -> Array:
+    from pydicom import dcmread
+
+    with _open(path) as file:
+        image = dcmread(file, specific_tags=[*_PIXEL_TAGS, *_VALUE_TAGS, "PixelData"])
+        stored = image.pixel_array
+        values = stored * np.float32(image.get("RescaleSlope") or 1) + np.float32(image.get("RescaleIntercept") or 0)
+        if is_ct and (padding := image.get("PixelPaddingValue")) is not None:
+            # Scanners write the padding of signed pixels as unsigned.
+            low, high = np.sort(np.array([padding, image.get("PixelPaddingRangeLimit", padding)]).astype(stored.dtype))
+            values[(low <= stored) & (stored <= high)] = AIR_HU
+    return (np.maximum(values, AIR_HU) if is_ct else values).astype(np.float32, copy=False)

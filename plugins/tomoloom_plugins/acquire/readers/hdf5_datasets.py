@@ -1,0 +1,85 @@
+"""HDF5 datasets as frames, angles and lengths, wherever their links lead."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tomoloom import Array, InputError, Note
+from tomoloom.engine.facts import Facts
+from tomoloom.engine.numbers import millimeters
+from tomoloom.engine.reader import Frames, oriented, stack_shape
+
+if TYPE_CHECKING:
+    import h5py
+
+
+def open_file(path: Path) -> "h5py.File":
+    import h5py
+    import hdf5plugin  # noqa: F401  # registers the compression filters
+
+    return h5py.File(path, "r", locking=False)
+
+
+def has_link(group: "h5py.Group", name: str) -> bool:
+    """True also for a link whose target is missing."""
+    parent, _, last = name.rpartition("/")
+    holder = group.get(parent) if parent else group
+    return hasattr(holder, "keys") and last in list(holder)
+
+
+def dataset_at(group: "h5py.Group", name: str) -> "h5py.Dataset":
+    if (dataset := group.get(name)) is not None:
+        return dataset
+    link = group.get(name, getlink=True)
+    if not hasattr(link, "filename") and hasattr(link, "path"):
+        return dataset_at(group, link.path)
+    raise InputError(f"{name} links to {getattr(link, 'filename', 'something')}, which is missing or damaged")
+
+
+def files_of(dataset: "h5py.Dataset") -> list[Path]:
+    home = Path(dataset.file.filename)
+    sources = {source.file_name for source in dataset.virtual_sources()} - {"."} if dataset.is_virtual else set()
+    files = [home, *(home.parent / source for source in sorted(sources))]
+    for source in files[1:]:  # HDF5 would read a source that it cannot open as zeros
+        try:
+            open_file(source).close()
+        except OSError:
+            raise InputError(f"{dataset.name} is made from {source}, which is missing or damaged") from None
+    return files
+
+
+def frames_of(path: Path, file: "h5py.File", name: str) -> tuple[Frames, list[Path]]:
+    dataset = dataset_at(file, name)
+    files = list(dict.fromkeys([path, *files_of(dataset)]))
+    shape = stack_shape(dataset.shape, dataset.dtype)
+
+    def take(index: tuple[slice, ...]) -> Array:
+        with open_file(path) as file:
+            values = file[name]
+            return values[index] if values.ndim == 3 else values[index[0]][:, None][:, index[1]]
+
+    as_sinograms = dataset.ndim == 3 and text(dataset.attrs.get("axes", "")).startswith("y:theta")
+    return oriented(take, shape, dataset.dtype, (1, 0, 2) if as_sinograms else (0, 1, 2)), files
+
+
+def angles_of(dataset: "h5py.Dataset", chosen: Array | slice = slice(None)) -> tuple[dict[str, Any], Facts]:
+    """As a geometry's `angles_deg` or `angles_rad`."""
+    angles, unit = dataset[()].ravel()[chosen], text(dataset.attrs.get("units", "")).lower()
+    guessed = not unit and len(angles) >= 8 and np.ptp(angles) <= 2 * np.pi + 0.01
+    facts: Facts = {"angles_guessed": Note("The angles have no unit, and were taken as radians.")} if guessed else {}
+    return {"angles_rad" if guessed or unit.startswith("rad") else "angles_deg": angles.tolist()}, facts
+
+
+def length_mm(group: "h5py.Group", name: str) -> float | None:
+    """None if it is absent, zero, or has no unit."""
+    dataset = group.get(name)
+    if dataset is None or dataset.dtype.kind not in "iuf" or not dataset.size:
+        return None
+    length = float(np.ravel(dataset[()])[0]) * (millimeters(text(dataset.attrs.get("units", ""))) or 0)
+    return length if length > 0 else None
+
+
+def text(value: Any) -> str:
+    value = np.ravel(value)[0] if np.size(value) else ""
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
