@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     import h5py
 
 
+class BrokenLink(InputError):
+    pass
+
+
 def open_file(path: Path) -> "h5py.File":
     import h5py
     import hdf5plugin  # noqa: F401  # registers the compression filters
@@ -34,7 +38,7 @@ def dataset_at(group: "h5py.Group", name: str) -> "h5py.Dataset":
     link = group.get(name, getlink=True)
     if not hasattr(link, "filename") and hasattr(link, "path"):
         return dataset_at(group, link.path)
-    raise InputError(f"{name} links to {getattr(link, 'filename', 'something')}, which is missing or damaged")
+    raise BrokenLink(f"{name} links to {getattr(link, 'filename', 'something')}, which is missing or damaged")
 
 
 def files_of(dataset: "h5py.Dataset") -> list[Path]:

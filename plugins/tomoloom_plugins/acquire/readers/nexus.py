@@ -12,6 +12,7 @@ from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.reader import Calibration, Frames
 from tomoloom_plugins.acquire.readers.hdf5_datasets import (
+    BrokenLink,
     angles_of,
     dataset_at,
     files_of,
@@ -82,32 +83,42 @@ class Recording:
 
 
 def find_recording(path: Path, file: "h5py.File") -> Recording | None:
-    for place, entry in _entries(file):
-        for detector in (*(f"instrument/{name}" for name in _groups(entry.get("instrument", {}))), "data"):
-            # ESRF marks alignment views as -1 in image_key_control, and as projections in image_key.
-            key_names = [f"{detector}/image_key_control", f"{detector}/image_key"]
-            data_names = [f"{detector}/data", *(["data/data"] if detector == "instrument/detector" else [])]
-            keys, data = (
-                next((name for name in names if has_link(entry, name)), "") for names in (key_names, data_names)
-            )
-            if keys and data and (images := dataset_at(entry, data)).ndim >= 2:
-                frames, files = frames_of(path, file, f"{place}/{data}")
-                key_set = dataset_at(entry, keys)
-                if key_set.size != len(images):
-                    raise InputError(f"it has {len(images)} frames, but {key_set.size} image keys")
-                return Recording(entry, detector, frames, key_set[()].ravel(), [*files, *files_of(key_set)])
+    broken: list[str] = []
+    for place in _entries(file):
+        for detector in (*(f"instrument/{name}" for name in _groups(file[place].get("instrument", {}))), "data"):
+            try:
+                if recording := _recording(path, file, place, detector):
+                    return recording
+            except BrokenLink as failure:  # other devices have image keys too, and their files are often left behind
+                broken.append(str(failure))
+    if broken:
+        raise InputError("; ".join(broken))
     return None
 
 
-def _entries(file: "h5py.File") -> list[tuple[str, "h5py.Group"]]:
-    """Entries and subentries with their places, those that declare NXtomo first."""
+def _recording(path: Path, file: "h5py.File", place: str, detector: str) -> Recording | None:
+    entry = file[place]
+    # ESRF marks alignment views as -1 in image_key_control, and as projections in image_key.
+    key_names = [f"{detector}/image_key_control", f"{detector}/image_key"]
+    data_names = [f"{detector}/data", *(["data/data"] if detector == "instrument/detector" else [])]
+    key_name, data = (next((name for name in names if has_link(entry, name)), "") for names in (key_names, data_names))
+    if not (key_name and data) or dataset_at(entry, data).ndim < 2:
+        return None
+    (frames, files), keys = frames_of(path, file, f"{place}/{data}"), dataset_at(entry, key_name)
+    if keys.size != len(frames):
+        raise InputError(f"it has {len(frames)} frames, but {keys.size} image keys")
+    return Recording(entry, detector, frames, keys[()].ravel(), list(dict.fromkeys([*files, *files_of(keys)])))
+
+
+def _entries(file: "h5py.File") -> list[str]:
+    """The places of entries and subentries, those that declare NXtomo first."""
     places = [place for top in _groups(file) for place in (top, *(f"{top}/{name}" for name in _groups(file[top])))]
 
     def is_other(place: str) -> bool:
         definition = file[place].get("definition")
         return definition is None or text(definition[()]) != "NXtomo"
 
-    return [(place, file[place]) for place in sorted(places, key=is_other)]
+    return sorted(places, key=is_other)
 
 
 def _groups(parent: "h5py.Group") -> list[str]:

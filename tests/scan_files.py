@@ -1,0 +1,172 @@
+"""The three beads as counts, and as the files that each scanner writes."""
+
+import struct
+from functools import cache
+
+import numpy as np
+import tifffile
+
+import beads
+import tomoloom
+
+WHITE = 50_000
+ANGLES = np.arange(0, 360, 3.0)
+ROWS, COLUMNS = 40, 64
+
+
+def counts(geometry, moved_beads=beads.BEADS):
+    return np.round(WHITE * np.exp(-beads.project(geometry, moved_beads))).astype(np.uint16)
+
+
+@cache
+def parallel_counts():
+    return counts(beads.scanner())
+
+
+def shifted_counts(beam, angles, rows, columns):
+    """In each view, pixel (r, c) holds what belongs at (r + rows, c + columns). The rows are whole numbers."""
+    views = []
+    for angle, row, column in zip(angles, rows, columns, strict=True):
+        tall = counts(beads.scanner(beam, [angle], ROWS + 8, center=(COLUMNS - 1) / 2 - column))[0]
+        views.append(tall[4 + row :][:ROWS])
+    return np.stack(views)
+
+
+def jitter(seed, views=120):
+    """Shifts of rows and of columns, each of which averages to zero."""
+    rng = np.random.default_rng(seed)
+    rows, columns = rng.integers(-3, 4, views // 2), rng.uniform(-3, 3, views // 2).round(2)
+    return rng.permutation(np.r_[rows, -rows]), rng.permutation(np.r_[columns, -columns])
+
+
+def run(folder, path, *steps, **read):
+    return tomoloom.run({"steps": [{"read": {"path": str(path), **read}}, *steps]}, folder / "out")
+
+
+def notes(result):
+    return " ".join(result.attrs["summary"]["notes"])
+
+
+def write_tiffs(folder, pattern, images, first=0, **options):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, image in enumerate(images, first):
+        tifffile.imwrite(folder / pattern.format(number), image, **options)
+
+
+def write_settings(path, sections):
+    lines = [line for name, keys in sections.items() for line in (f"[{name}]", *(f"{k}={v}" for k, v in keys.items()))]
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def write_nikon(folder, angles=ANGLES, center=31.5, **more):
+    """Images are as seen from the detector, and Nikon's zero is half a turn from ours."""
+    images = counts(beads.scanner("cone", angles + 40 - 180, center=center))
+    write_tiffs(folder, "beads_{:04}.tif", images[:, ::-1, ::-1], first=1)
+    keys = {
+        "Name": "beads",
+        "InputSeparator": "_",
+        "InputFolderName": "",
+        "SrcToObject": 200.0,
+        "SrcToDetector": 400.0,
+        "DetectorPixelsX": COLUMNS,
+        "DetectorPixelsY": ROWS,
+        "DetectorPixelSizeX": 2.0,
+        "DetectorPixelSizeY": 2.0,
+        "WhiteLevel": WHITE,
+        "Projections": len(angles),
+        "InitialAngle": 40.0,
+        "AngularStep": 3.0,
+    }
+    return write_settings(folder / "beads.xtekct", {"XTekCT": keys | more})
+
+
+def write_bruker(folder, images, more=None):
+    write_tiffs(folder, "beads_{:08}.tif", images[:, ::-1])
+    tifffile.imwrite(folder / "beads_arc.tif", images[0, :5])
+    keys = {
+        "Filename Prefix": "beads_",
+        "Number Of Files": f"  {len(images)}",
+        "Number Of Rows": images.shape[1],
+        "Number Of Columns": images.shape[2],
+        "Camera binning": "2x2",
+        "Camera to Source (mm)": 400.0,
+        "Object to Source (mm)": 200.0,
+        "Image Pixel Size (um)": 1000.0,
+        "Reference Intensity": WHITE,
+        "Rotation Step (deg)": "3.000",
+        "Rotation Direction": "CC",
+    }
+    sections = {"System": {"Scanner": "SkyScan1272"}, "Acquisition": keys | (more or {})}
+    return write_settings(folder / "beads_.log", sections)
+
+
+def write_waygate(folder, images, **more):
+    write_tiffs(folder, "beads7{:05}.tif", [*images[:, ::-1], images[0, ::-1]], first=1)
+    tifffile.imwrite(folder / "beads7_Dark_500.tif", images[0] // 9)
+    sections = {
+        "Geometry": {"FDD": 400.0, "FOD": 200.0, "VoxelSizeX": 1.0, "VoxelSizeY": 1.0, "cx": 31.5, **more},
+        "CT": {"NumberImages": len(images), "RotationSector": 360.0},
+        "CalibValue": {"NumberImages": 18},
+        "Image": {"DimX": images.shape[2], "DimY": images.shape[1], "FreeRay": WHITE},
+        "Detector": {"PixelsizeX": 1.0, "PixelsizeY": 1.0, "Binning": 1},
+    }
+    return write_settings(folder / "beads7.pca", sections)
+
+
+def write_zeiss(path, images, angles, reference, rows, columns, beam):
+    whole, real = (lambda value: np.asarray(value, "<i4")), (lambda value: np.asarray(value, "<f4"))
+    info = {
+        "ImageHeight": whole(images.shape[1]),
+        "ImageWidth": whole(images.shape[2]),
+        "DataType": whole(5),
+        "XrayGeometry": whole(1 if beam == "cone" else 2),
+        "PixelSize": real(1000),
+        "Angles": real(-angles),
+        "StoRADistance": real([-200] * len(images)),
+        "DtoRADistance": real([200] * len(images)),
+    }
+    tree = {
+        "ImageInfo": info,
+        "Alignment": {"X-Shifts": real(columns), "Y-Shifts": real(rows)},
+        "ReferenceData": {"DataType": whole(10), "Image": real(reference)},
+    }
+    for number, image in enumerate(images):
+        tree.setdefault(f"ImageData{number // 100 + 1}", {})[f"Image{number + 1}"] = image.astype("<u2")
+    path.write_bytes(_compound_file(tree))
+    return path
+
+
+def _compound_file(tree):
+    """An OLE file whose storages hold arrays. Streams under 4,096 bytes share one, in pieces of 64."""
+    end, none = 0xFFFFFFFE, 0xFFFFFFFF
+    large, small = (bytearray(), [], 512), (bytearray(), [], 64)
+
+    def put(content, space):
+        area, chain, size = space
+        start, count = len(chain), -(-len(content) // size)
+        area += content.ljust(count * size, b"\0")
+        chain += [*range(start + 1, start + count), end]
+        return start
+
+    def entry(name, kind, sibling=none, child=none, start=0, size=0):
+        name = f"{name}\0".encode("utf-16-le")
+        return struct.pack("<64sHBBIII36xIQ", name, len(name), kind, 1, none, sibling, child, start, size)
+
+    def table(chain):
+        return np.array(chain + [none] * (-len(chain) % 128), "<u4").tobytes()
+
+    entries = []
+    for storage, streams in tree.items():
+        here = len(entries) + 1
+        entries.append(entry(storage, 1, none if storage == list(tree)[-1] else here + len(streams) + 1, here + 1))
+        for name, values in streams.items():
+            start = put(values.tobytes(), large if values.nbytes >= 4096 else small)
+            sibling = none if name == list(streams)[-1] else len(entries) + 2
+            entries.append(entry(name, 2, sibling, start=start, size=values.nbytes))
+    root = entry("Root Entry", 5, child=1, start=put(bytes(small[0]), large), size=len(small[0]))
+    small_table, directory = put(table(small[1]), large), put(root + b"".join(entries), large)
+    tables = [len(large[1]) + number for number in range(-(-len(large[1]) // 127))]
+    fields = (len(tables), directory, 0, 4096, small_table, len(table(small[1])) // 512, end, 0)
+    header = struct.pack("<8s16x5H10x8I", bytes.fromhex("d0cf11e0a1b11ae1"), 0x3E, 3, 0xFFFE, 9, 6, *fields)
+    return header + table(tables)[: 109 * 4] + large[0] + table(large[1] + [0xFFFFFFFD] * len(tables))
