@@ -11,17 +11,21 @@ from peers import best_seconds
 from tomoloom.operators.threads import spans, thread_count
 from tomoloom_plugins.acquire.opening import open_path
 
+BLOCK = 32
+"""Both sides hold this many images at a time."""
+
 
 def read_in_blocks(folder):
     frames = open_path(folder).frames
-    for block in spans(len(frames), 32):
+    for block in spans(len(frames), BLOCK):
         frames.read(block)
 
 
 def bare_loop(folder):
+    files = sorted(folder.glob("*.tif"))
     with ThreadPoolExecutor(thread_count()) as pool:
-        for _ in pool.map(tifffile.imread, sorted(folder.glob("*.tif"))):
-            pass
+        for block in spans(len(files), BLOCK):
+            list(pool.map(tifffile.imread, files[block]))
 
 
 def seconds(count, size, kind):

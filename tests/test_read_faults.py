@@ -110,6 +110,8 @@ def test_unknown_formats(refusal, tmp_path):
         '"-1.5"\n"0"\n"10"',
         "0,-1.5\n1,0\n2,10\n,\n",
         "[-1.5, 0, 10]",
+        "2026-03-02\nAngle, degrees\n-1,5\n0\n10",
+        "theta,index,remark\n-1.5,1,first\n0,2,\n10,3,last",
         "\N{MINUS SIGN}1.5°\n0 deg  # the middle\n+10 degrees",
     ],
 )
@@ -123,6 +125,8 @@ def test_angle_lists_as_people_write_them(tmp_path, text):
     [
         (b"0\n1O\n20\n", "line 2"),
         (b"1O\n20\n30\n", "line 1"),
+        (b"1,NaN\n2,2.5\n3,5.0\n", "line 1"),
+        (b"index,angle\n1,\n2,\n", "line 2"),
         (b"0,0\n1,2\n2,4\n", "one number or two"),
         (b"0 5 1\n10 5 2\n", "3 columns"),
         ("0\n10\n".encode("utf-16"), "save it as UTF-8"),
@@ -149,6 +153,13 @@ def test_scanner_settings_as_saved_elsewhere(tmp_path, resave):
     original = NikonReader().describe(path)
     path.write_bytes(resave(path.read_text()))
     assert NikonReader().describe(path) == original
+
+
+def test_images_are_found_by_a_name_in_the_scanners_code_page(tmp_path):
+    path = scan_files.write_nikon(tmp_path, np.arange(2))
+    write_tiffs(tmp_path, "Gehäuse #3_{:04}.tif", np.ones((2, 40, 64), np.uint16), first=1)
+    path.write_bytes(path.read_text().replace("beads", "Gehäuse #3").encode("cp1252"))
+    assert NikonReader().open(path).files[-1].name == "Gehäuse #3_0002.tif"
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,13 @@ def test_waygate_from_its_folder(tmp_path):
     check_beads(run(tmp_path, tmp_path / "scan", "normalize", "fbp"))
 
 
+def test_waygate_angles_come_from_its_table(tmp_path):
+    path = scan_files.write_waygate(tmp_path, np.ones((3, 8, 8), np.uint16))
+    rows = [f"{n}\t{angle}\t2026-03-02 10:0{n}" for n, angle in enumerate([0, 119.5, 241, 360], 1)]
+    path.with_suffix(".pcp").write_text("\n".join(["datos|x", "ImgNr\tRotPos\tTime", *rows]))
+    assert open_path(path).geometry.angles_deg == [0, 119.5, 241]
+
+
 def write_shaken_zeiss(folder, beam):
     rows, columns = scan_files.jitter(1)
     gain = np.random.default_rng(0).uniform(0.9, 1.1, (40, 64))

@@ -1,6 +1,8 @@
 """Numbers in text files, as people and spreadsheets in any locale write them."""
 
+import csv
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,9 @@ MOST_BYTES = 20_000_000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _IMAGE_NAME = re.compile(r"^.*\.(tiff?|bmp|png)\b[\"']?\s*[,;:]?", re.IGNORECASE)
 _ANGLE_UNIT = re.compile(r"(?<![a-z])(deg(rees?)?|rad(ians?)?)\b\.?|[°º]", re.IGNORECASE)
+_ANGLE_HEADING = re.compile("angle|theta|rotpos", re.IGNORECASE)
+_MISTYPED = re.compile(r"(?!\d+([-/.])\d+\1\d)([-+(]?[\d.]|(nan|inf\w*|n/a)\b)", re.IGNORECASE)
+"""Starts like a number that is no date, and so is no title."""
 _MILLIMETERS = {
     name: length
     for names, length in [
@@ -50,44 +55,59 @@ def parse_number(text: str) -> float | None:
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
-def read_table(path: Path, heading: str = "") -> Array:
-    """Rows of numbers, each perhaps after an image's name. With `heading`, those below the last line with that word.
-
-    Titles above the numbers, blank lines and # comments are passed over.
-    """
-    texts = read_lines(path)
-    start = max((number for number, text in enumerate(texts, 1) if heading and heading in text.lower()), default=0)
-    lines = {number: line for number, text in enumerate(texts[start:], start + 1) if (line := _bare(text))}
+def read_table(path: Path) -> Array:
+    """Rows of numbers, each perhaps after an image's name. Titles, blank lines and # comments are passed over."""
+    lines = {number: line for number, text in enumerate(read_lines(path), 1) if (line := _bare(text))}
     numeric = [line for line in lines.values() if not re.search(r"[^\d\s.,;:eE+\-\"'\[\]]", line)]
-    commas_separate = _commas_separate(path, numeric)
-    rows: list[list[float]] = []
-    for number, line in lines.items():
-        cells = re.findall(r'"[^"]+"|[^\s;:,"\[\]]+' if commas_separate else r"[^\s;:\[\]]+", line)
-        values = [value for cell in cells if (value := parse_number(cell)) is not None]
-        if not cells:
-            continue
-        if len(values) == len(cells) and (not rows or len(values) == len(rows[0])):
-            rows.append(values)
-        elif rows or re.fullmatch(r"[-+]?\d[\d.,]*[^\s/:-]?[\d.,]*", line):  # a mistyped first number is no title
-            raise InputError(f"{path}, line {number}: expected a number like the others, not {line[:40]!r}")
-    if not rows:
-        raise InputError(f"{path} holds no numbers")
-    return np.array(rows)
+    cell = r'"[^"]+"|[^\s;:,"\[\]]+' if _commas_separate(path, numeric) else r"[^\s;:\[\]]+"
+    rows = {number: [*map(parse_number, found)] for number, line in lines.items() if (found := re.findall(cell, line))}
+    first = next((number for number, row in rows.items() if None not in row), None)
+    if first is None:
+        raise InputError(f"{path} holds no row of numbers alone")
+    for number, row in rows.items():
+        fits = len(row) == len(rows[first])
+        is_title = number < first and not (fits and _MISTYPED.match(lines[number]))
+        if not is_title and (None in row or not fits):
+            raise InputError(f"{path}, line {number}: expected a number like the others, not {lines[number][:40]!r}")
+    return np.array([row for number, row in rows.items() if number >= first])
 
 
 def read_column(path: Path) -> Array:
-    """A list of numbers: a .npy file, or text with one on each line (perhaps after its index) or all on one."""
+    """Angles: a .npy file, a table's column of that name, one on each line (perhaps after its index), or all on one."""
     if path.suffix.lower() == ".npy":
         try:
             return np.load(path, allow_pickle=False).astype(float).ravel()
         except (OSError, ValueError, EOFError) as failure:
             raise InputError(f"cannot read {path}: {failure}") from None
+    if named := _named_column(path):
+        return np.array(named)
     table = read_table(path)
     if 1 in table.shape:
         return table.ravel()
     if table.shape[1] == 2 and _is_index(table[:, 0]):
         return table[:, 1]
-    raise InputError(f"{path} has {table.shape[1]} columns: keep only the one with the angles")
+    raise InputError(f"{path} has {table.shape[1]} columns: head one with `angle`, or keep only that one")
+
+
+def _named_column(path: Path) -> list[float]:
+    """Empty unless a line heads several columns, and just one of them as angles."""
+    texts = read_lines(path)
+    lines = [(number, text) for number, text in enumerate(texts, 1) if text.partition("#")[0].strip(",;\t ")]
+    for place, ((_, heading), (_, below)) in enumerate(pairwise(lines)):
+        separator = next((mark for mark in "\t;," if mark in heading), None)
+        if not (separator and _ANGLE_HEADING.search(heading)) or re.fullmatch(r"-?\d+,\d+", below.strip()):
+            continue  # in the second case, the comma may be a decimal one
+        names, *rows = csv.reader((text for _, text in lines[place:]), delimiter=separator, skipinitialspace=True)
+        columns = [column for column, name in enumerate(names) if _ANGLE_HEADING.search(name)]
+        if len(columns) != 1 or len(rows[0]) != len(names) or not re.search(r"\d", below):
+            continue
+        angles = []
+        for (number, text), row in zip(lines[place + 1 :], rows, strict=False):
+            if len(row) != len(names) or (angle := parse_number(_bare(row[columns[0]]))) is None:
+                raise InputError(f"{path}, line {number}: expected a row with an angle, not {text[:40]!r}")
+            angles.append(angle)
+        return angles
+    return []
 
 
 def _bare(line: str) -> str:

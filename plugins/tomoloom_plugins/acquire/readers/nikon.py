@@ -7,10 +7,17 @@ import numpy as np
 from tomoloom import Array, InputError, Value
 from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import DetectorSpec, GeometrySpec
-from tomoloom.engine.numbers import millimeters, read_table
+from tomoloom.engine.numbers import millimeters
 from tomoloom_plugins.acquire.readers.settings import Settings
 from tomoloom_plugins.acquire.readers.tiff_names import visible
-from tomoloom_plugins.acquire.readers.vendor import Metadata, Series, VendorReader, require_upright_axis, view_count
+from tomoloom_plugins.acquire.readers.vendor import (
+    Metadata,
+    Series,
+    VendorReader,
+    measured_angles,
+    require_upright_axis,
+    view_count,
+)
 
 
 class NikonReader(VendorReader):
@@ -65,14 +72,6 @@ def _turned_deg(settings: Settings, table: Path | None) -> Array:
     views = view_count(settings, "XTekCT/Projections")
     if table is None:
         return settings.number("XTekCT/AngularStep") * np.arange(views)
-    rows = read_table(table, heading="angle")
-    # The table may close the turn with one more row.
-    if len(rows) not in (views, views + 1):
-        raise InputError(f"{table} lists {len(rows)} angles, but there are {views} projections")
-    if rows.shape[1] > 1 and (np.diff(rows[:, 0]) != 1).any():
-        raise InputError(
-            f"{table}: its first column must count the projections in order, and its second give the angle"
-        )
-    measured = rows[:views, min(1, rows.shape[1] - 1)]
+    measured = measured_angles(table, views)
     turned = np.unwrap(measured, period=360) - measured[0]
     return -turned if turned[-1] * settings.number("XTekCT/AngularStep", 0) < 0 else turned

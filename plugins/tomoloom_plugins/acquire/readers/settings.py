@@ -7,6 +7,7 @@ from pathlib import Path
 from tomoloom import InputError
 from tomoloom.engine.numbers import parse_number, read_lines
 
+_REMARK = re.compile(r"\s+[;#]\D.*")  # "sample #3" is a name
 _PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -21,7 +22,8 @@ class Settings:
             if heading := re.match(r"\s*\[(.*?)\]", key):
                 section = heading[1]
             elif equals:
-                self._values[_plain(f"{section}/{key}")].setdefault(value.strip().strip('"'), number)
+                value = _REMARK.sub("", value).strip().strip('"')
+                self._values[_plain(f"{section}/{key}")].setdefault(value, number)
         values = [value for lines in self._values.values() for value in lines]
         marks = Counter(match[1] for value in values if (match := re.fullmatch(r"-?\d+([.,])\d+", value)))
         self._decimal_mark = "," if marks[","] > marks["."] else "."
@@ -36,8 +38,6 @@ class Settings:
         if name not in self and default is not None:
             return default
         text, place = self._entry(name)
-        # People add a remark after a value.
-        text = re.split(r"\s+[;#]", text)[0]
         if (match := _PERHAPS_THOUSANDS.fullmatch(text)) and match[1] != self._decimal_mark:
             raise InputError(
                 f"{place} is {text}, which may be thousands or a fraction: write it like the other numbers"

@@ -1,9 +1,10 @@
 """The images in TIFF files, as frames."""
 
 import math
-import struct
+import os
 from collections import Counter
 from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -100,7 +101,9 @@ def _layout(path: Path) -> _Layout:
             dtype, offset, tags = first.dtype.newbyteorder(tiff.byteorder), None if others else first.dataoffset, None
             if offset is not None and length - first.nbytes <= _MOST_TAG_BYTES:
                 with path.open("rb") as file:
-                    tags = file.read(offset), (file.seek(offset + first.nbytes) and file.read()) or b""
+                    before = file.read(offset)
+                    file.seek(first.nbytes, os.SEEK_CUR)
+                    tags = before, file.read()
             return _Layout(sum(series.size for series in tiff.series) // math.prod(size), size, dtype, offset, tags)
 
 
@@ -112,43 +115,46 @@ def _require_whole(tiff: "tifffile.TiffFile", length: int) -> None:
         if pages == 1 and last.compression == 1:  # ImageJ describes only the first image of a large stack
             end += last.nbytes * ((tiff.imagej_metadata or {}).get("images", 1) - 1)
         tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-        if end <= length and tiff.filehandle.read(tiff.tiff.offsetsize) == struct.pack(tiff.tiff.offsetformat, 0):
+        if end <= length and tiff.filehandle.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize):
             return
     raise InputError(f"it is truncated: it breaks off after {length:,} bytes")
 
 
 def _read(path: Path, layout: _Layout | None, usual: _Layout, pages: list[int], rows: slice, images: Array) -> None:
-    """Without a layout, the file is expected to be like the usual one."""
-    if _read_in_place(path, layout or usual, pages, rows, images, trusted=layout is not None):
-        return
-    with _open(path) as tiff:
-        page = tiff.pages.first
-        if layout is None:
-            size = page.imagelength, page.imagewidth
-            _require_alike(path, _Layout(1, size, np.dtype(page.dtype), None, None), usual)
-        planes = page.samplesperpixel  # tifffile stores a stack of three or four as the colors of one page
-        for number, image in zip(pages, images, strict=True):
-            values = tiff.pages[number // planes].asarray(maxworkers=1)
-            image[:] = values.reshape(planes, *usual.size)[number % planes, rows]
-
-
-def _read_in_place(path: Path, layout: _Layout, pages: list[int], rows: slice, images: Array, trusted: bool) -> bool:
-    """Uncompressed pixels go straight into the array, and only the rows that are wanted."""
-    if layout.offset is None or not (trusted or layout.tags):
-        return False
+    """Without a layout, the file is expected to hold one image like the usual one."""
     with path.open("rb", buffering=0) as file:
-        if layout.tags and not trusted:
-            before, after = layout.tags
-            if file.read(len(before)) != before:
-                return False
-            file.seek(layout.offset + layout.image_bytes)
-            if file.read(len(after)) != after:
-                return False
-        skipped = rows.indices(layout.size[0])[0] * layout.size[1] * layout.dtype.itemsize
-        for page, image in zip(pages, images, strict=True):
-            file.seek(layout.offset + page * layout.image_bytes + skipped)
-            if file.readinto(image) != image.nbytes:
-                return False
+        layout = layout or (usual if _has_tags_of(usual, file) else None)
+        if layout and layout.offset is not None:
+            return _read_in_place(file, layout, pages, rows, images)
+        with _open(path) as tiff:
+            page = tiff.pages.first
+            if layout is None:
+                dtype, size = np.dtype(page.dtype).newbyteorder(tiff.byteorder), (page.imagelength, page.imagewidth)
+                layout = _Layout(1, size, dtype, page.dataoffsets[0] if page.is_final else None, None)
+                _require_alike(path, layout, usual)
+            if layout.offset is not None:
+                return _read_in_place(file, layout, pages, rows, images)
+            planes = page.samplesperpixel  # tifffile stores a stack of three or four as the colors of one page
+            for number, image in zip(pages, images, strict=True):
+                values = tiff.pages[number // planes].asarray(maxworkers=1)
+                image[:] = values.reshape(planes, *usual.size)[number % planes, rows]
+    return None
+
+
+def _has_tags_of(layout: _Layout, file: FileIO) -> bool:
+    if layout.tags is None:
+        return False
+    before = file.read(len(layout.tags[0]))
+    file.seek(layout.image_bytes, os.SEEK_CUR)
+    return (before, file.read(len(layout.tags[1]))) == layout.tags
+
+
+def _read_in_place(file: FileIO, layout: _Layout, pages: list[int], rows: slice, images: Array) -> None:
+    """Uncompressed pixels go straight into the array, and only the rows that are wanted."""
+    start = (layout.offset or 0) + rows.indices(layout.size[0])[0] * layout.size[1] * layout.dtype.itemsize
+    for page, image in zip(pages, images, strict=True):
+        file.seek(start + page * layout.image_bytes)
+        if file.readinto(image) != image.nbytes:
+            raise InputError("it is truncated")
     if not layout.dtype.isnative:
         images.byteswap(inplace=True)
-    return True

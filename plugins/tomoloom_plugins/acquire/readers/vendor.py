@@ -8,6 +8,7 @@ from pathlib import Path
 from tomoloom import Array, Geometry, InputError, Note, Reader, Scan
 from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import MOST_VIEWS, GeometrySpec
+from tomoloom.engine.numbers import read_column
 from tomoloom_plugins.acquire.opening import reading
 from tomoloom_plugins.acquire.readers.settings import Settings
 from tomoloom_plugins.acquire.readers.tiff_frames import tiff_frames
@@ -26,7 +27,9 @@ class Series:
     digits: int
 
     def present(self) -> dict[int, Path]:
-        pattern = re.compile(rf"{re.escape(self.prefix)}(\d+)", re.IGNORECASE)
+        # A letter that the scanner wrote in its own code page is unreadable, and stands for any.
+        prefix = re.escape(self.prefix).replace("\N{REPLACEMENT CHARACTER}", ".")
+        pattern = re.compile(rf"{prefix}(\d+)", re.IGNORECASE)
         files = tiffs_in(self.folder) if self.folder.is_dir() else []
         return {int(match[1]): file for file in files if (match := pattern.fullmatch(file.stem))}
 
@@ -103,6 +106,13 @@ def view_count(settings: Settings, name: str) -> int:
     if (views := settings.count(name)) > MOST_VIEWS:
         raise InputError(f"{name} is {views:,}, which is over the limit of {MOST_VIEWS:,} views")
     return views
+
+
+def measured_angles(table: Path, views: int) -> Array:
+    """The table may close the turn with one more row."""
+    if len(angles := read_column(table)) not in (views, views + 1):
+        raise InputError(f"{table} lists {len(angles)} angles, but there are {views} projections")
+    return angles[:views]
 
 
 def require_upright_axis(settings: Settings, name: str) -> None:

@@ -8,7 +8,14 @@ from tomoloom import Value
 from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import DetectorSpec, GeometrySpec
 from tomoloom_plugins.acquire.readers.settings import Settings
-from tomoloom_plugins.acquire.readers.vendor import Metadata, Series, VendorReader, require_upright_axis, view_count
+from tomoloom_plugins.acquire.readers.vendor import (
+    Metadata,
+    Series,
+    VendorReader,
+    measured_angles,
+    require_upright_axis,
+    view_count,
+)
 
 
 class WaygateReader(VendorReader):
@@ -28,9 +35,11 @@ class WaygateReader(VendorReader):
             return settings.positive(f"Detector/Pixelsize{axis}")
 
         views = view_count(settings, "CT/NumberImages")
+        tables = [table for table in [path.with_suffix(".pcp")] if table.exists()]
+        planned = np.linspace(0, settings.number("CT/RotationSector"), views, endpoint=False)
         geometry = GeometrySpec(
             beam="cone",
-            angles_deg=np.linspace(0, settings.number("CT/RotationSector"), views, endpoint=False).tolist(),
+            angles_deg=(measured_angles(tables[0], views) if tables else planned).tolist(),
             detector=DetectorSpec(rows=rows, columns=columns, pixel_mm=(pitch("Y"), pitch("X"))),
             # Its companion cx is only the image's middle, not a measured center.
             center_row=rows - 1 - settings.number("Geometry/cy", (rows - 1) / 2),
@@ -39,4 +48,4 @@ class WaygateReader(VendorReader):
         )
         white = settings.number("Image/FreeRay", 0)
         facts: Facts = {"white_level": Value(white)} if white > 0 else {}
-        return Metadata(geometry, Series(path.parent, path.stem, 1, 5), facts)
+        return Metadata(geometry, Series(path.parent, path.stem, 1, 5), facts, tables)
