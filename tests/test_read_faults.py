@@ -127,6 +127,7 @@ def test_angle_lists_as_people_write_them(tmp_path, text):
         (b"1O\n20\n30\n", "line 1"),
         (b"1,NaN\n2,2.5\n3,5.0\n", "line 1"),
         (b"index,angle\n1,\n2,\n", "line 2"),
+        (b"index,angle\n1,2.5\n2,5.0\nTotal,7.5\n", "line 4"),
         (b"0,0\n1,2\n2,4\n", "one number or two"),
         (b"0 5 1\n10 5 2\n", "3 columns"),
         ("0\n10\n".encode("utf-16"), "save it as UTF-8"),

@@ -17,8 +17,8 @@ from tomoloom_plugins.acquire.readers.bruker import BrukerReader
 from tomoloom_plugins.acquire.readers.nikon import NikonReader
 from tomoloom_plugins.acquire.readers.waygate import WaygateReader
 
-SHARP = 0.2
-"""The error of a right reconstruction against the beads' voxels is below this; ignored shifts put it above 0.3."""
+SHARP = 0.12
+"""Against the beads' voxels, a right reconstruction errs by 0.09, and one that ignores the shifts by 0.5."""
 
 
 def check_beads(result):

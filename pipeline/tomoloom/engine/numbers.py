@@ -103,7 +103,8 @@ def _named_column(path: Path) -> list[float]:
             continue
         angles = []
         for (number, text), row in zip(lines[place + 1 :], rows, strict=False):
-            if len(row) != len(names) or (angle := parse_number(_bare(row[columns[0]]))) is None:
+            is_total = row[0].isalpha() and rows[0][0].strip().isdigit()
+            if is_total or len(row) != len(names) or (angle := parse_number(_bare(row[columns[0]]))) is None:
                 raise InputError(f"{path}, line {number}: expected a row with an angle, not {text[:40]!r}")
             angles.append(angle)
         return angles

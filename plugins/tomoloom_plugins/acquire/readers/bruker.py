@@ -8,8 +8,8 @@ from tomoloom import InputError, Note, Value
 from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import DetectorSpec, GeometrySpec
 from tomoloom.engine.numbers import read_table
+from tomoloom_plugins.acquire.readers.folders import visible
 from tomoloom_plugins.acquire.readers.settings import Settings
-from tomoloom_plugins.acquire.readers.tiff_names import visible
 from tomoloom_plugins.acquire.readers.vendor import Metadata, Series, VendorReader, shifted_detector, view_count
 
 
@@ -31,10 +31,11 @@ class BrukerReader(VendorReader):
 
         prefix = settings.text("Acquisition/Filename Prefix", path.stem)
         series = Series(path.parent, prefix, 0, int(settings.number("Acquisition/Filename Index Length", 4)))
-        views, facts = view_count(settings, "Acquisition/Number of Files"), _white_level(settings)
+        views = counted = view_count(settings, "Acquisition/Number of Files")
+        facts = _white_level(settings)
         if sorted(series.present()) == list(range(views - 1)):  # some versions count one file that is no projection
             views -= 1
-            facts["frames_missing"] = Note(f"{path.name} counts {views + 1} files, and there are {views} projections.")
+            facts["frames_missing"] = Note(f"{path.name} counts {counted} files, and there are {views} projections.")
         if settings.number("Acquisition/Number of connected scans", 1) > 1:
             facts["connected_scans"] = Note(f"Of several connected scans, only {prefix} is read.")
         direction = -1 if settings.text("Acquisition/Rotation Direction").upper() == "CW" else 1
@@ -55,7 +56,7 @@ class BrukerReader(VendorReader):
         if not tables:
             return Metadata(geometry, series, facts)
         shifts = read_table(tables[0])
-        if shifts.shape[1] < 2 or len(shifts) not in (views, views + 1):
+        if shifts.shape[1] < 2 or len(shifts) not in (views, counted):
             raise InputError(
                 f"{tables[0]} needs an x and a y shift for each of {views} views, and has {len(shifts)} rows"
             )

@@ -14,7 +14,7 @@ import numpy as np
 from tomoloom import Array, InputError, Reader, Volume
 from tomoloom.engine.reader import Frames
 from tomoloom.operators.threads import in_parallel
-from tomoloom_plugins.acquire.readers.tiff_names import listed, visible
+from tomoloom_plugins.acquire.readers.folders import listed, visible
 
 AIR_HU = -1024
 _PIXEL_TAGS = ["SamplesPerPixel", "PhotometricInterpretation", "Rows", "Columns", "BitsAllocated", "BitsStored"]
@@ -40,7 +40,7 @@ class _Slice:
 class DicomReader(Reader):
     name = "dicom"
     suffixes = (".dcm", ".dcm.gz", ".dicom", ".ima")
-    priority = -2
+    priority = -1
 
     def accepts(self, path: Path) -> bool:
         return any(map(self._is_dicom, visible(path) if path.is_dir() else [path]))
@@ -63,7 +63,7 @@ class DicomReader(Reader):
         return Volume(frames, paths, (spacing, first.pixel_mm[0], first.pixel_mm[1]), "HU" if is_ct else "")
 
     def _is_dicom(self, path: Path) -> bool:
-        if not path.is_file() or path.name == "DICOMDIR":
+        if path.name.lower().endswith(("dicomdir", ".tif", ".tiff")) or not path.is_file():
             return False
         with path.open("rb") as file:  # many have no suffix
             return path.name.lower().endswith(self.suffixes) or file.read(132)[128:] == b"DICM"

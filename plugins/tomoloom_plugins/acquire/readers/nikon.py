@@ -8,8 +8,8 @@ from tomoloom import Array, InputError, Value
 from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import DetectorSpec, GeometrySpec
 from tomoloom.engine.numbers import millimeters
+from tomoloom_plugins.acquire.readers.folders import visible
 from tomoloom_plugins.acquire.readers.settings import Settings
-from tomoloom_plugins.acquire.readers.tiff_names import visible
 from tomoloom_plugins.acquire.readers.vendor import (
     Metadata,
     Series,

@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any, get_args
 from xml.etree import ElementTree
 
-from tomoloom import Note, Reader, Scan, Volume
+from tomoloom import InputError, Note, Reader, Scan, Volume
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.numbers import millimeters
 from tomoloom.engine.reader import Calibration, Frames, oriented
 from tomoloom_plugins.acquire.readers import tiff_names as names
+from tomoloom_plugins.acquire.readers.folders import listed, visible
 from tomoloom_plugins.acquire.readers.tiff_frames import tiff_frames
 
 
@@ -17,7 +18,7 @@ class TiffReader(Reader):
 
     name = "tiff"
     suffixes = names.SUFFIXES
-    priority = -1
+    priority = -2
 
     def accepts(self, path: Path) -> bool:
         return bool(names.tiffs_in(path) or names.image_folders(path)) if path.is_dir() else super().accepts(path)
@@ -37,7 +38,7 @@ class TiffReader(Reader):
         for kind in get_args(Calibration):
             if stack := names.calibration_files(first, kind, is_series):
                 found[kind] = tiff_frames(stack)
-                found["facts"][f"{kind}_found"] = Note(f"The {kind} are {names.listed(stack)}.")
+                found["facts"][f"{kind}_found"] = Note(f"The {kind} are {listed(stack)}.")
                 files += stack
         if angles := names.angle_file(first, is_series):
             unit = "angles_rad" if names.words(angles.stem) & {"rad", "radians"} else "angles_deg"
@@ -48,10 +49,12 @@ class TiffReader(Reader):
     def open_calibration(self, path: Path, kind: Calibration) -> tuple[Frames, list[Path]]:
         files = [path]
         if path.is_dir():
-            inner = [item for item in names.visible(path) if item.is_dir() and names.kind_of(item) == kind]
+            inner = [item for item in visible(path) if item.is_dir() and names.kind_of(item) == kind]
             files = [file for folder in inner or [path] for file in names.tiffs_in(folder)]
             files = [file for file in files if names.kind_of(file) == kind] or files
-        return tiff_frames(files or names.projection_series(path)[0]), files
+            if not files:
+                raise InputError(f"it holds no {kind}, only other folders")
+        return tiff_frames(files), files
 
 
 def _as_sinogram(image: Frames) -> Frames:

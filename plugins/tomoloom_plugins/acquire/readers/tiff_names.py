@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tomoloom import InputError
 from tomoloom.engine.reader import Calibration
+from tomoloom_plugins.acquire.readers.folders import listed, visible
 
 SUFFIXES = (".tif", ".tiff")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
@@ -16,10 +17,6 @@ _KINDS: dict[Calibration, str] = {
     "flats": r"(flat|white|bright)(s|fields?)?|ff|ob|io|open|openbeam|ref(s|hst|erence)?|gain|air",
 }
 _FILLER = {"field", "fields", "beam", "before", "after", "pre", "post", "start", "end", "img", "image", "images", "avg"}
-
-
-def visible(folder: Path) -> list[Path]:
-    return sorted((item for item in folder.iterdir() if not item.name.startswith(".")), key=lambda item: item.name)
 
 
 def tiffs_in(folder: Path) -> list[Path]:
@@ -101,11 +98,6 @@ def angle_file(first: Path, is_series: bool) -> Path | None:
         if found:
             return found[0] if len(found) == 1 else None
     return None
-
-
-def listed(files: list[Path]) -> str:
-    more = f" and {len(files) - 3} more" if len(files) > 3 else ""
-    return ", ".join(file.name for file in files[:3]) + more
 
 
 def _searchable(folder: Path) -> list[Path]:

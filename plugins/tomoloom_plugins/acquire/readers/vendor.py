@@ -10,9 +10,10 @@ from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import MOST_VIEWS, GeometrySpec
 from tomoloom.engine.numbers import read_column
 from tomoloom_plugins.acquire.opening import reading
+from tomoloom_plugins.acquire.readers.folders import listed, only_one, visible
 from tomoloom_plugins.acquire.readers.settings import Settings
 from tomoloom_plugins.acquire.readers.tiff_frames import tiff_frames
-from tomoloom_plugins.acquire.readers.tiff_names import listed, tiffs_in, visible
+from tomoloom_plugins.acquire.readers.tiff_names import tiffs_in
 
 MOST_LEAN_DEG = 1.0
 
@@ -94,12 +95,6 @@ class VendorReader(Reader):
             top_row_first=True,
             seen_from_detector=metadata.seen_from_detector,
         )
-
-
-def only_one(files: list[Path]) -> Path:
-    if len(files) > 1:
-        raise InputError(f"it holds several scans or versions of one: name one of {listed(files)}")
-    return files[0]
 
 
 def view_count(settings: Settings, name: str) -> int:

@@ -15,8 +15,8 @@ from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.reader import Calibration, Frames
 from tomoloom_plugins.acquire.opening import reading
-from tomoloom_plugins.acquire.readers.tiff_names import visible
-from tomoloom_plugins.acquire.readers.vendor import only_one, shifted_detector
+from tomoloom_plugins.acquire.readers.folders import only_one, visible
+from tomoloom_plugins.acquire.readers.vendor import shifted_detector
 
 _TYPES = {2: "u1", 3: "u1", 5: "<u2", 10: "<f4"}
 _CONE_BEAM = 1
