@@ -25,7 +25,8 @@ def lopsided(beam, **more):
 def test_2d_conversion_through_astras_cpu_projectors(beam, rows, kernel):
     geometry = lopsided(beam, rows=rows, grid={"shape": [rows, 56, 70], "center_mm": [0, 2, -1]})
     ours = tomoloom.projector(geometry, "cpu")
-    theirs, data = gpu.AstraProjector(ours.geometry, kernel), beads.project(geometry)
+    theirs, data = gpu.AstraProjector(ours.geometry), beads.project(geometry)
+    theirs.slice_projector = kernel
     assert beads.error(theirs(beads.voxels(ours.geometry.grid.axes)), data) < 0.06
     assert beads.error(ours(theirs.adjoint(data)), ours(ours.adjoint(data))) < 0.03
 

@@ -87,11 +87,14 @@ def stages(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None)
     from tomoloom import InputError, Stage
     from tomoloom.engine.params import suggestion
     from tomoloom.engine.registry import components
+    from tomoloom.prior import Prior
     from tomoloom_flows.display import show_stage, show_stages
 
-    known = components(Stage)
+    stages, priors = components(Stage), components(Prior)
+    known = {**priors, **{f"prior.{name}": prior for name, prior in priors.items()}, **stages}
     if name is None:
-        show_stages(known)
+        show_stages("Stages", stages)
+        show_stages("\nPriors for `regularized`; `tomoloom stages prior.NAME` explains one", priors)
     elif name in known:
         show_stage(known[name])
     else:

@@ -3,7 +3,7 @@
 import inspect
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from tomoloom import Stage, hookimpl
+from tomoloom import hookimpl
 from tomoloom.engine.budget import size_text
 from tomoloom.engine.result import REPORT
 from tomoloom.report.page import number
@@ -97,14 +97,14 @@ def show_plan(run: Run) -> None:
     )
 
 
-def show_stages(stages: dict[str, type[Stage]]) -> None:
+def show_stages(title: str, stages: Mapping[str, type[BaseModel]]) -> None:
     table = _table()
     for name, stage in sorted(stages.items()):
         table.add_row(name, (stage.__doc__ or "").strip().partition("\n")[0])
-    console.print(table)
+    console.print(title, table, sep="\n")
 
 
-def show_stage(stage: type[Stage]) -> None:
+def show_stage(stage: type[BaseModel]) -> None:
     table = _table("parameter", "default", "meaning")
     for row in parameter_rows(stage):
         table.add_row(*row)
@@ -132,7 +132,7 @@ def parameter_rows(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[s
                 if field.is_required()
                 else ""
                 if default is None
-                else json.dumps(to_jsonable_python(default)).strip('"')
+                else json.dumps(to_jsonable_python(default, fallback=str)).strip('"')
             )
             yield prefix + name, shown, meaning
 

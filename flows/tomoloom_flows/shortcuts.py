@@ -1,5 +1,6 @@
 """The experiment that `tomoloom reconstruct` stands for."""
 
+from math import radians
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tomoloom.engine.plan import forecast
 
 
 def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings: list[str]) -> Experiment:
-    """Read, normalize, find the center unless it is known, and reconstruct."""
+    """Read, normalize, find the center unless it is known and the axis upright, and reconstruct."""
     read = {"path": Typed(scan), **(_read_parameters(geometry_file) if geometry_file else {})}
 
     def experiment(*steps: Any, settings: list[str]) -> Experiment:
@@ -21,7 +22,9 @@ def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings
     (found,) = forecast(experiment(settings=[item for item in settings if item.startswith("read.")]), 2**62)
     if "data" not in found.outputs:
         raise InputError(f"{scan} is a volume, not a scan: there is nothing to reconstruct")
-    centering = [] if found.outputs["geometry"].center_known else ["find_center"]
+    geometry, roll = found.outputs["geometry"], found.outputs.get("stated_tilt_deg")
+    leans = roll and abs(radians(roll.value)) * geometry.rows > 0.5 and found.step.stage.geometry.center is None  # type: ignore[attr-defined]
+    centering = [] if geometry.center_known and not leans else ["find_center"]
     return experiment("normalize", *centering, method, settings=settings)
 
 

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from tomoloom.operators.base import InputError as InputError
     from tomoloom.operators.base import Operator as Operator
     from tomoloom.operators.geometry import Geometry as Geometry
+    from tomoloom.prior import Domain as Domain
+    from tomoloom.prior import Prior as Prior
     from tomoloom.runner import projector as projector
     from tomoloom.runner import run as run
 
@@ -38,6 +40,7 @@ _HOMES = {
     "engine.stage": ["Access", "Blocks", "Reduce", "Stage", "Whole"],
     "operators.base": ["Array", "InputError", "Operator"],
     "operators.geometry": ["Geometry"],
+    "prior": ["Domain", "Prior"],
     "runner": ["projector", "run"],
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)

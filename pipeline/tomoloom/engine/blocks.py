@@ -12,7 +12,7 @@ from tomoloom.engine.scene import Outputs, Scene, like
 from tomoloom.engine.stage import Split, Stage
 from tomoloom.operators.backend import Backend
 
-_PROVIDED = {"scene", "block", "seed", "backend", "destination"}
+_PROVIDED = {"scene", "block", "seed", "backend", "destination", "progress"}
 
 
 def arguments(method: Callable[..., Any]) -> dict[str, bool]:
@@ -30,6 +30,7 @@ class Job:
     seed: int = 0
     backend: Backend = "cpu"
     destination: Any = None
+    progress: Callable[[int, int], None] | None = None
 
     def inputs(self, method: Callable[..., Any] | None = None) -> dict[str, Any]:
         """What a method (by default `run`) takes from the scene. Raises if something is missing."""
@@ -121,6 +122,7 @@ class Job:
             "destination": self.destination,
             **more,
         }
+        provided["progress"] = self.progress or (lambda done, total: None)
         names = inspect.signature(method).parameters
         values = {name: item.values if isinstance(item, xr.DataArray) else item for name, item in inputs.items()}
         return method(**values, **{name: item for name, item in provided.items() if name in names})

@@ -41,7 +41,7 @@ class Computation:
             return {}
         templates = arrays_in(described or {})
         if not isinstance(access, Blocks | Reduce):
-            return self._keep(job, job.whole(), templates)
+            return self._keep(job, replace(job, progress=self.progress).whole(), templates)
         if isinstance(access, Blocks) and described is None:
             templates = job.probe()
         division = divide(job, list(templates.values()), self.memory)

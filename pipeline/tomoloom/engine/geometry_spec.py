@@ -25,9 +25,13 @@ class AngleRange(Params):
     """By default, the number of views in the data."""
 
 
+def _as_lists(given: Any) -> Any:
+    return given.tolist() if isinstance(given, np.ndarray) else given
+
+
 Angles = Annotated[
     AngleRange | list[float] | Path | None,
-    BeforeValidator(lambda given: given.tolist() if isinstance(given, np.ndarray) else given),
+    BeforeValidator(_as_lists),
 ]
 
 
@@ -57,6 +61,12 @@ class GeometrySpec(Params):
     """For a cone beam, the row that is level with the source."""
     source_to_axis_mm: PositiveFloat | None = None
     source_to_detector_mm: PositiveFloat | None = None
+    helix_pitch_mm: float = 0
+    """How far the source and the detector rise in a turn. The helix is centered on z = 0."""
+    laminography_deg: float = Field(0, gt=-90, lt=90)
+    """The angle at which the rays climb out of the plane of rotation."""
+    vectors: Annotated[list[list[float]] | Path | None, BeforeValidator(_as_lists)] = None
+    """In place of angles and distances: ASTRA's 12 numbers in mm for each view, as a list or a .npy file."""
     grid: GridSpec = Field(default_factory=GridSpec)
 
     @model_validator(mode="after")
@@ -75,28 +85,69 @@ class GeometrySpec(Params):
         return base.model_copy(update=changes)
 
     def files(self) -> list[Path]:
-        return [angles for angles in (self.angles_deg, self.angles_rad) if isinstance(angles, Path)]
+        return [given for given in (self.angles_deg, self.angles_rad, self.vectors) if isinstance(given, Path)]
 
     def build(self, data_shape: tuple[int, ...] | None = None, usual_views: int | None = None) -> Geometry:
+        if self.beam == "fan" and (self.helix_pitch_mm or self.laminography_deg or self.vectors):
+            raise InputError("a helix, laminography and vectors take a cone or parallel beam")
+        geometry = self._from_vectors(data_shape) if self.vectors else self._from_circle(data_shape, usual_views)
+        default = full_field(geometry).grid
+        grid = self._grid(default)
+        geometry = replace(
+            geometry, grid=grid, grid_known=grid != default or bool(self.grid.shape) or not geometry.is_circular
+        )
+        geometry.require_clear_source()
+        return geometry
+
+    def _from_circle(self, data_shape: tuple[int, ...] | None, usual_views: int | None) -> Geometry:
         angles = self._angles(data_shape[0] if data_shape else usual_views)
-        shape = self._detector_shape(len(angles), data_shape)
-        pixel = self.detector.pixel_mm
+        shape, pixel = self._detector_shape(len(angles), data_shape), self.detector.pixel_mm
         to_axis, to_detector = self._distances()
-        if pixel is None and (self.grid.voxel_mm or self.beam in ("fan", "cone")):
+        if pixel is None and (self.grid.voxel_mm or self.helix_pitch_mm or self.beam in ("fan", "cone")):
             raise InputError("the geometry has lengths in mm, so it needs detector.pixel_mm too")
-        beam = self.beam or "parallel"
-        geometry = Geometry.circular(beam, angles, shape, _spread(pixel, 2), self.center, to_axis, to_detector)
         if self.center is not None and not -0.5 <= self.center <= shape[1] - 0.5:
             raise InputError(f"center is {self.center:g}, but the columns run from 0 to {shape[1] - 1}")
-        grid = self._grid(full_field(geometry).grid)
-        geometry = replace(geometry, grid=grid, grid_known=grid != full_field(geometry).grid or bool(self.grid.shape))
-        if self.center_row is not None and beam == "cone":
+        geometry = Geometry.circular(
+            self.beam or "parallel", angles, shape, _spread(pixel, 2), self.center, to_axis, to_detector
+        )
+        if self.center_row is not None and self.beam == "cone":
             # The source moves, and the detector with it, so that the middle row still looks at z = 0.
             rise = (self.center_row - (shape[0] - 1) / 2) * geometry.v
             lowered = rise * (1 - to_axis / to_detector)
             geometry = replace(geometry, source=geometry.source + rise - lowered, detector=geometry.detector - lowered)
-        geometry.require_upright()
+        if self.laminography_deg:
+            geometry = geometry.inclined(np.radians(self.laminography_deg))
+        if self.helix_pitch_mm:
+            heights = self.helix_pitch_mm * (angles - (angles.min() + angles.max()) / 2) / (2 * np.pi)
+            (nz, ny, nx), voxel = geometry.grid.shape, geometry.grid.voxel_mm
+            geometry = replace(
+                geometry.helical(heights), grid=Grid((max(nz, round(np.ptp(heights) / voxel[0])), ny, nx), voxel)
+            )
         return geometry
+
+    def _from_vectors(self, data_shape: tuple[int, ...] | None) -> Geometry:
+        if self.beam is None:
+            raise InputError("with vectors, say whether the beam is cone or parallel")
+        if isinstance(self.vectors, Path) and self.vectors.suffix != ".npy":
+            raise InputError("vectors is a list or a .npy file")
+        table = read_column(self.vectors) if isinstance(self.vectors, Path) else np.concatenate(self.vectors or [])
+        if (
+            table.size % 12
+            or not np.isfinite(table).all()
+            or (isinstance(self.vectors, list) and {*map(len, self.vectors)} != {12})
+        ):
+            raise InputError("vectors has 12 numbers for each view: source, detector, column step and row step")
+        source, detector, u, v = table.reshape(-1, 4, 3).swapaxes(0, 1)
+        rays = source if self.beam == "parallel" else source - detector
+        if (
+            np.abs(np.vecdot(rays, np.cross(u, v))) <= 1e-9 * np.prod(np.linalg.norm([rays, u, v], axis=2), axis=0)
+        ).any():
+            raise InputError("in some of the vectors, the rays do not cross the detector")
+        source = source / np.linalg.norm(source, axis=1, keepdims=True) if self.beam == "parallel" else source
+        rows, columns = self._detector_shape(len(source), data_shape)
+        geometry = Geometry(self.beam, source, detector, u, v, rows, columns, Grid((1, 1, 1), (1, 1, 1)))
+        height, width = geometry.pixel_at_axis_mm
+        return replace(geometry, grid=Grid((rows, columns, columns), (height, width, width)))
 
     def _distances(self) -> tuple[float, float]:
         to_axis, to_detector = self.source_to_axis_mm, self.source_to_detector_mm

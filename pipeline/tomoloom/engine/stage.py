@@ -45,6 +45,7 @@ class Stage(Params):
     - `block`: the slice that is being computed, without its halo;
     - `seed`: the experiment's seed;
     - `backend`: "cpu" or "astra";
+    - `progress`: a function to call with (done, total), for a stage that sees everything at once;
     - `destination`: the means to write the stage's `targets`.
 
     An argument with a default is optional.

@@ -26,6 +26,7 @@ def fbp(
     backend: Backend = "cpu",
 ) -> Array:
     """The image whose line integrals are `data`. It is zero outside the field of view."""
+    geometry.require_circular()
     data = np.asarray(data, np.float32)
     ramp = Ramp(geometry, filter, cutoff)
     if geometry.beam == "cone":

@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tomoloom.operators.base import Array, InputError, Operator
+from tomoloom.operators.base import Array, InputError
 from tomoloom.operators.geometry import Geometry
+from tomoloom.operators.projector import Projector
 
 Backend = Literal["cpu", "astra"]
 Preference = Literal["auto", "cpu", "astra"]
@@ -42,7 +43,7 @@ def choose(geometry: Geometry, preference: Preference = "auto") -> Choice:
     return Choice("cpu", f"ASTRA is not used: {fault}.") if fault else Choice("astra")
 
 
-def projector_for(geometry: Geometry, backend: Backend) -> Operator:
+def projector_for(geometry: Geometry, backend: Backend) -> Projector:
     if backend == "astra":
         from tomoloom.operators.gpu import AstraProjector
 
@@ -76,14 +77,20 @@ def disagreement(geometry: Geometry) -> str:
     z, y, x = np.ix_(*(np.linspace(-1, 1, count + 2)[1:-1] for count in geometry.grid.shape))
     image = np.exp(-6 * (z - 0.2) ** 2 - 12 * (y + 0.3) ** 2 - 20 * (x - 0.15) ** 2).astype(np.float32)
     data = projector_for(geometry, "cpu")(image)
+
+    def on_device(backend: Backend) -> Array:
+        H = projector_for(geometry, backend)
+        return np.from_dlpack(H(H.to_device(image)), device="cpu")
+
     trials = {
         "projection": lambda backend: projector_for(geometry, backend)(image),
+        "projection on the device": on_device,
         # Projecting again smooths away the ripple by which any two back-projectors differ.
         "back-projection": lambda backend: projector_for(geometry, "cpu")(
             projector_for(geometry, backend).adjoint(data)
         ),
     }
-    if geometry.beam == "cone":
+    if geometry.beam == "cone" and geometry.is_circular:
         trials["FDK"] = lambda backend: cone_back_projection(data, geometry, backend)
     for name, trial in trials.items():
         expected = trial("cpu")

@@ -103,6 +103,18 @@ class Geometry:
         )
         return geometry if center is None else geometry.with_center(center)
 
+    def helical(self, heights: Array) -> Self:
+        """Each view's source and detector raised to its height."""
+        rise = heights[:, None] * UP
+        return replace(self, source=self.source + rise * (self.beam != "parallel"), detector=self.detector + rise)
+
+    def inclined(self, angle_rad: float) -> Self:
+        """Laminography: each view turned about its column direction, so that the rays climb at this angle."""
+        from scipy.spatial.transform import Rotation
+
+        turn = Rotation.from_rotvec(angle_rad * self.u / np.linalg.norm(self.u, axis=1, keepdims=True))
+        return replace(self, source=turn.apply(self.source), detector=turn.apply(self.detector), v=turn.apply(self.v))
+
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(self.source), self.rows, self.columns
@@ -128,6 +140,19 @@ class Geometry:
         shrink = self.matrices()[:, 2, 3].mean()
         row_pitch, column_pitch = np.linalg.norm([self.v[0], self.u[0]], axis=1)
         return float(row_pitch * (shrink if self.beam == "cone" else 1)), float(column_pitch * shrink)
+
+    @property
+    def is_upright(self) -> bool:
+        """The columns stand along +z and, unless the beam is a cone, all rays are level and rows keep their height."""
+        tilt = np.abs(np.c_[self.u[:, 2], self.v[:, :2]]).max()
+        level = self.beam == "cone" or np.ptp(self.detector[:, 2]) + np.abs(self.source[:, 2]).max() < 1e-12
+        return bool(tilt < 1e-9 * self.v[:, 2].min() and level)
+
+    @property
+    def is_circular(self) -> bool:
+        """Near enough to a level circle about the z axis for filtered back-projection."""
+        radius, width = np.hypot(*self.source.T[:2]), self.columns * self.pixel_at_axis_mm[1]
+        return self.is_upright and np.ptp(self.source[:, 2]) < 0.03 * width and np.ptp(radius) < 0.05 * radius.mean()
 
     @property
     def cone_slope(self) -> float:
@@ -164,15 +189,14 @@ class Geometry:
         row, column, depth = np.moveaxis(self.matrices() @ np.c_[points, np.ones(len(points))].T, 1, 0)
         return (row / depth if self.beam == "cone" else row), column / depth
 
-    def require_upright(self) -> None:
-        """Refuse what the kernels cannot take."""
+    def require_clear_source(self) -> None:
         padded = replace(self.grid, shape=tuple(count + 3 for count in self.grid.shape))  # type: ignore[arg-type]
         if (self.matrices()[:, 2] @ np.c_[padded.corners, np.ones(8)].T).min() <= 0:
             raise InputError("the grid reaches the source: check its size and source_to_axis_mm")
-        tilt = np.abs(np.c_[self.u[:, 2], self.v[:, :2]]).max() / np.abs(self.v[:, 2]).min()
-        level = self.beam == "cone" or np.ptp(self.detector[:, 2]) + np.abs(self.source[:, 2]).max() == 0
-        if tilt > 1e-9 or self.v[:, 2].min() <= 0 or not level:
-            raise InputError("the detector must be upright, with its rows rising along z")
+
+    def require_circular(self) -> None:
+        if not self.is_circular:
+            raise InputError("it needs an upright, circular scan: for this geometry, use an iterative stage such as tv")
 
     def height_at_axis(self, row: float) -> float:
         """The z at which the rays to this row pass the axis."""

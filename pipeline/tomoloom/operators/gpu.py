@@ -3,13 +3,16 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import astra
 import numpy as np
 
-from tomoloom.operators.base import Array, Operator
+from tomoloom.operators.base import Array
 from tomoloom.operators.geometry import Geometry, Grid
+from tomoloom.operators.projector import Projector
 from tomoloom.operators.sampling import along, slices_to_rows
 
 _ONE_AT_A_TIME = threading.Lock()  # ASTRA keeps the geometry in global GPU memory
@@ -30,33 +33,45 @@ def projection_geometry(geometry: Geometry, dimensions: int) -> dict[str, Any]:
     return astra.create_proj_geom("parallel_vec" if parallel else "fanflat_vec", geometry.columns, vectors)
 
 
-class AstraProjector(Operator):
-    """Fan beams and single slices go through ASTRA's 2D projector `slice_projector`, the rest through 3D."""
+class AstraProjector(Projector):
+    """Fan beams and single slices go through ASTRA's 2D projector `slice_projector`, the rest through 3D.
+
+    In 3D it also takes CuPy arrays, which never leave the GPU.
+    """
 
     exact_adjoint = False
+    slice_projector = "cuda"
 
-    def __init__(self, geometry: Geometry, slice_projector: str = "cuda") -> None:
-        self.geometry, self.slice_projector = geometry, slice_projector
-        self.image_shape, self.data_shape = geometry.grid.shape, geometry.shape
-        self.dimensions = 2 if geometry.beam == "fan" or (geometry.beam, geometry.rows) == ("parallel", 1) else 3
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__(geometry)
+        self.dimensions = (
+            2
+            if geometry.beam == "fan" or (geometry.beam, geometry.rows, geometry.is_upright) == ("parallel", 1, True)
+            else 3
+        )
+        self.takes_device_arrays = self.dimensions == 3 and find_spec("cupy") is not None
         self._volume = volume_geometry(geometry.grid, self.dimensions)
         self._scan = projection_geometry(geometry, self.dimensions)
         self._to_rows = slices_to_rows(geometry) if self.dimensions == 2 else None
 
+    def to_device(self, values: Array) -> Any:
+        values = super().to_device(values)
+        return import_module("cupy").asarray(values) if self.takes_device_arrays else values
+
     def _forward(self, image: Array) -> Array:
         views, rows, columns = self.data_shape
-        data = np.zeros((rows, views, columns), np.float32)
+        data = np.zeros((rows, views, columns), np.float32, like=image)
         if self.dimensions == 3:
-            self._run("FP", np.require(image, requirements=["C", "W"]), data)
+            self._run("FP", image.copy(), data)  # ASTRA wants even its inputs contiguous and writable
         else:
             for plane, row in zip(along(self._to_rows, image, axis=0), data, strict=True):
                 self._run("FP", plane[::-1].copy(), row)  # ASTRA's 2D images have y reversed
-        return np.ascontiguousarray(data.swapaxes(0, 1))
+        return data.swapaxes(0, 1).copy()
 
     def _adjoint(self, data: Array) -> Array:
         data = data.swapaxes(0, 1).copy()
         if self.dimensions == 3:
-            image = np.zeros(self.image_shape, np.float32)
+            image = np.zeros(self.image_shape, np.float32, like=data)
             self._run("BP", image, data)
             return image
         planes = np.zeros((len(data), *self.image_shape[1:]), np.float32)
@@ -66,6 +81,8 @@ class AstraProjector(Operator):
 
     def _run(self, direction: str, image: Array, data: Array) -> None:
         """Through `algorithm.run`, which raises on failure where the direct calls would leave zeros."""
+        if not isinstance(image, np.ndarray):
+            image.device.synchronize()  # ASTRA does not wait for CuPy's queue
         on_gpu = self.slice_projector == "cuda"
         suffix = "3D_CUDA" if self.dimensions == 3 else "_CUDA" * on_gpu
         arrays = astra.data3d if self.dimensions == 3 else astra.data2d

@@ -42,8 +42,8 @@ class Scanner(Stage, Detector):
 
     def describe(self, scene: Scene) -> Outputs:
         geometry = self._nominal(grid_of(scene["truth"]))
-        if self.axis_tilt_deg and (geometry.beam == "fan" or not scene["truth"].attrs.get("analytic")):
-            raise InputError("axis_tilt_deg takes a parallel or cone beam, and a built-in phantom")
+        if self.axis_tilt_deg and geometry.beam == "fan":
+            raise InputError("axis_tilt_deg takes a parallel or cone beam")
         if self.spectrum:
             self.spectrum.transmission([np.zeros(1)], ["Al"])
         image = template({"row": geometry.rows, "column": geometry.columns})

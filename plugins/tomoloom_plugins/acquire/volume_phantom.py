@@ -14,7 +14,8 @@ WATER_PER_MM = 0.02
 
 def open_volume(path: Path) -> Volume:
     source = open_path(path)
-    return source if isinstance(source, Volume) else Volume(source.frames, source.files, source.voxel_mm)
+    with reading(path):
+        return source if isinstance(source, Volume) else source.as_volume()
 
 
 class VolumePhantom(Stage):

@@ -18,6 +18,8 @@ class FindCenter(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
+        if not scene["geometry"].is_circular:
+            raise InputError("it needs an upright, circular scan: give geometry.center instead")
         return {"geometry": scene["geometry"], "center": Value()}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:

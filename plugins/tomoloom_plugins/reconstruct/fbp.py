@@ -33,6 +33,7 @@ class _Slabs(Fbp):
 
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
+        scene["geometry"].require_circular()
         if self.method == "fourier" and self.beam != "parallel":
             raise InputError(f"method fourier is for parallel beams, and this is a {self.beam} beam")
         return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit)}

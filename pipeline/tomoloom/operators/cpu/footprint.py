@@ -52,7 +52,7 @@ class Footprint(NamedTuple):
 
 def footprint_of(geometry: Geometry, interpolate: bool = False) -> Footprint:
     grid = geometry.grid
-    geometry.require_upright()
+    geometry.require_clear_source()
     to_mm = np.diag([*grid.voxel_mm[::-1], 1.0])
     to_mm[:3, 3] = grid.corners[0]
     matrices = geometry.matrices() @ to_mm

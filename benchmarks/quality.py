@@ -1,0 +1,87 @@
+"""How good `tv` is without tuning: `python benchmarks/quality.py [weights] [low_dose] [walnut]`.
+
+None of these objects was used to set the solver's constants.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import tomoloom
+from scans import chest, micro_ct, phantom, psnr, scanned
+from tomoloom.testing import apply
+from tomoloom_plugins.reconstruct.regularized import Tv
+
+
+def shortfall(scene):
+    """The dB by which `weight: auto` misses the best weight, which is sought in steps of the square root of 2."""
+    automatic = apply(Tv(), scene)
+
+    def score(step):
+        return psnr(apply(Tv(weight=automatic["weight"].value * 2 ** (step / 2)), scene)["image"], scene)
+
+    scores = {-1: score(-1), 0: psnr(automatic["image"], scene), 1: score(1)}
+    while (best := max(scores, key=scores.get)) in (min(scores), max(scores)) and abs(best) < 12:
+        scores[best + np.sign(best)] = score(best + np.sign(best))
+    return scores[best] - scores[0]
+
+
+def weights():
+    wide = {"voxel_mm": 1.4, "detector": {"rows": 1, "columns": 364, "pixel_mm": 1.4}}
+    objects = {
+        "bone": (micro_ct("bone", 16, 96), {}),
+        "chest": (chest(150), wide),
+        "another chest": (chest(110), wide),
+        "ellipsoids": (phantom("ellipsoids", 1, 160), {}),
+    }
+    found = []
+    for name, (fine, geometry) in objects.items():
+        for views, photons in [(20, 1e3), (20, 1e6), (50, 1e4), (150, 1e5), (1000, 1e3), (1000, 1e6)]:
+            found.append(shortfall(scanned(fine, views, photons, **geometry)))
+            print(f"{name}, {views} views, {photons:.0e} photons: {found[-1]:.2f} dB short", flush=True)
+    print(f"On average {np.mean(found):.2f} dB short, and at worst {max(found):.2f}")
+
+
+def low_dose():
+    geometry = {
+        "beam": "fan",
+        "source_to_axis_mm": 500,
+        "source_to_detector_mm": 1000,
+        "angles_deg": {"stop": 360, "count": 1000},
+    }
+    scene = scanned(
+        chest(150, enlarged=True),
+        1000,
+        1e4,
+        0.5,
+        detector={"rows": 1, "columns": 1000, "pixel_mm": [1, 0.72]},
+        **geometry,
+    )
+    automatic = apply(Tv(), scene)
+    weight = automatic["weight"].value
+    print(
+        f"Low dose, defaults: {psnr(automatic['image'], scene):.2f} dB after {automatic['iterations'].value:.0f} iterations"
+    )
+    for iterations in (10, 22, 200):
+        image = apply(Tv(weight=weight, iterations=iterations, tolerance=0), scene)["image"]
+        print(f"Low dose, {iterations} iterations: {psnr(image, scene):.2f} dB", flush=True)
+
+
+def walnut():
+    configs = Path(__file__).parents[1] / "configs"
+    with TemporaryDirectory() as out:
+        full = tomoloom.run(configs / "walnut.yaml", out).image.values
+        (Path(out) / "fdk.yaml").write_text((configs / "walnut_few_views.yaml").read_text().replace("- tv", "- fbp"))
+        for name, config in (("FDK", Path(out) / "fdk.yaml"), ("tv", configs / "walnut_few_views.yaml")):
+            result = tomoloom.run(config, out)
+            decibels = 10 * np.log10(np.ptp(full) ** 2 / np.mean((result.image.values - full) ** 2))
+            print(
+                f"Walnut from 40 views, {name}: {decibels:.1f} dB in {result.attrs['summary']['steps'][-1]['seconds']:.0f} s"
+            )
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["weights", "low_dose", "walnut"]:
+        globals()[name]()

@@ -1,0 +1,64 @@
+"""Simulated scans of real volumes. Each is projected on a grid twice as fine as the one that reconstructs it."""
+
+import gzip
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+import tomoloom
+from tomoloom.operators.backend import projector_for
+from tomoloom.operators.geometry import Grid
+from tomoloom.operators.sampling import mean_of_groups
+from tomoloom.testing import apply, scene_of
+from tomoloom_plugins.acquire.phantom import Phantom
+
+
+def data_folder():
+    return Path(os.environ["TOMOLOOM_DATA"])
+
+
+def micro_ct(name, slices, size, first=40):
+    """Fine voxels of a cylinder cut from `cement` or `bone`, about 2 attenuation lengths across at 1 mm voxels."""
+    import tifffile
+
+    volume = tifffile.imread(data_folder() / f"qim3d_volumes/{name}_128x128x128.tif").astype(np.float32)
+    part = volume[first : first + max(2, round(slices * 128 / size))]
+    fine = ndimage.zoom(part, (2 * slices / len(part), size / 64, size / 64), order=3, mode="nearest").clip(0)
+    y, x = np.ogrid[-1 : 1 : 2j * size, -1 : 1 : 2j * size]
+    return fine * np.float32(2 / size / fine.mean()) * (x**2 + y**2 < 0.96)
+
+
+def chest(number, enlarged=False):
+    """Fine voxels of one chest slice, with water at 0.02/mm."""
+    import pydicom
+
+    with gzip.open(sorted(data_folder().glob("tcia_ct_slices/**/*.gz"))[number]) as stream:
+        file = pydicom.dcmread(stream)
+    fine = np.maximum(file.pixel_array * float(file.RescaleSlope) + float(file.RescaleIntercept) + 1000, 0) * 2e-5
+    return np.stack([ndimage.zoom(fine, 2, order=3).clip(0) if enlarged else fine] * 2).astype(np.float32)
+
+
+def phantom(kind, slices, size):
+    stage = Phantom(kind=kind, size=2 * size, slices=2 * slices, attenuation_per_mm=4 / size)
+    return apply(stage, tomoloom.Scene(), seed=3)["truth"].values
+
+
+def scanned(fine, views, photons, voxel_mm=1.0, **geometry):
+    """A scene with noisy line integrals and the truth; by default from a parallel beam."""
+    truth = mean_of_groups((fine[::2] + fine[1::2]) / 2, 2, 2)
+    detector = {"rows": len(truth), "columns": truth.shape[2], "pixel_mm": voxel_mm}
+    grid = {"shape": truth.shape, "voxel_mm": voxel_mm}
+    built = tomoloom.projector(
+        {"angles_deg": {"stop": 180, "count": views}, "detector": detector, "grid": grid, **geometry}
+    ).geometry
+    rays = replace(built.subdivided(2, 2), grid=Grid(fine.shape, (voxel_mm / 2,) * 3))
+    counts = np.random.default_rng(0).poisson(photons * np.exp(-mean_of_groups(projector_for(rays, "cpu")(fine), 2, 2)))
+    return scene_of(data=np.log(photons / np.maximum(counts, 0.5)).astype(np.float32), geometry=built, truth=truth)
+
+
+def psnr(image, scene):
+    truth = scene["truth"].values
+    return float(10 * np.log10(np.ptp(truth) ** 2 / np.mean((np.asarray(image) - truth) ** 2)))

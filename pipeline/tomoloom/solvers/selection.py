@@ -1,0 +1,127 @@
+"""Chooses the priors' weight, or when to stop, from the data alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+from math import log, prod
+from typing import Literal
+
+import numpy as np
+
+from tomoloom.solvers.algorithms import Algorithm
+from tomoloom.solvers.arrays import Tensor, beside, dot, noise_like, on_host, total
+from tomoloom.solvers.driver import State, solve
+from tomoloom.solvers.problem import Problem
+
+Criterion = Literal["holdout", "gcv", "discrepancy", "lcurve"]
+_HELD_OUT = 8  # one view in so many
+_ENOUGH_VALUES = 3000  # with fewer held out, other views take turns too
+_CAUTION = 1.4  # data hardly show fine noise in the image, so the best prediction comes from too small a weight
+_FACTOR, _MOST_TRIALS, _RANGE = 2.0, 14, (1e-5, 1e3)
+_ITERATIONS, _TOLERANCE = 150, 5e-4
+
+
+@dataclass(frozen=True)
+class Choice:
+    value: float
+    trials: list[float]
+    scores: list[float]
+
+
+class _Path:
+    """Solves one problem at one weight after another, each from the last one's result."""
+
+    def __init__(self, problem: Problem, algorithm: Algorithm, start: Tensor) -> None:
+        self.problem, self.algorithm, self.state = problem, algorithm, State(start)
+
+    def __call__(self, weight: float) -> Tensor:
+        self.state = solve(self.algorithm(self.problem.weighted(weight), self.state), _ITERATIONS, _TOLERANCE).state
+        return self.state.f
+
+
+def choose_weight(
+    problem: Problem,
+    algorithm: Algorithm,
+    start: Callable[[Problem], Tensor],
+    noise: float,
+    criterion: Criterion = "holdout",
+) -> Choice:
+    """`noise` is that of a datum of weight 1, and `start` gives a first estimate from a problem's own data."""
+    guess, count, data = float(np.clip(noise, 0.02, 10)), prod(problem.H.data_shape), problem.data
+    if criterion == "holdout":
+        values_held = max(1, problem.H.data_shape[0] // _HELD_OUT) * count // problem.H.data_shape[0]
+        folds = [_split(problem, fold) for fold in range(min(-(-_ENOUGH_VALUES // values_held), 4))]
+        paths = [(_Path(training, algorithm, start(training)), error) for training, error in folds]
+        choice = _lowest(lambda weight: sum(error(path(weight)) for path, error in paths), guess)
+        return replace(choice, value=_CAUTION * choice.value)
+
+    path = _Path(problem, algorithm, start(problem))
+    if criterion == "discrepancy":  # fit the data as well as their noise allows, and no better
+        target = count * max(noise, 1e-6) ** 2 / 2
+        return _lowest(lambda weight: log(data.value(problem.H(path(weight))) / target + 1e-30) ** 2, guess)
+    if criterion == "lcurve":
+        return _corner(problem, path, guess)
+
+    # The fit's degrees of freedom are how far it follows a small random change of the data (Ramani et al. 2008).
+    size, signs = 0.3 * max(noise, 0.01), noise_like(data.g)
+    nudged = _Path(
+        replace(problem, data=replace(data, g=data.g + size * signs / (data.w**0.5 + 1e-30))), algorithm, start(problem)
+    )
+
+    def generalized_cross_validation(weight: float) -> float:
+        p = problem.H(path(weight))
+        freedom = dot(signs * data.w**0.5, problem.H(nudged(weight)) - p) / size
+        return data.value(p) / max(1 - freedom / count, 0.01) ** 2
+
+    return _lowest(generalized_cross_validation, guess)
+
+
+def choose_iterations(problem: Problem, algorithm: Algorithm, start: Tensor, most: int) -> Choice:
+    """The number of iterations after which held-out views are predicted best, or hardly better any more."""
+    training, error = _split(problem)
+    scores: list[float] = []
+    for state in islice(algorithm(training, State(start)), most):
+        scores.append(error(state.f))
+        recent = max(3, len(scores) // 4)
+        if len(scores) > recent and min(scores[-recent:]) > 0.998 * min(scores[:-recent]):
+            break
+    return Choice(1 + int(np.argmin(scores)), list(range(1, len(scores) + 1)), scores)
+
+
+def _split(problem: Problem, fold: int = 0) -> tuple[Problem, Callable[[Tensor], float]]:
+    """The problem without some views, and an image's error on those views."""
+    views = np.arange(problem.H.data_shape[0])
+    period = min(_HELD_OUT, len(views))
+    held = views % period == (period // 2 + 3 * fold) % period
+    test = problem.subset(views[held])
+    target = beside(test.data.g, test.H.as_modeled(on_host(test.data.g)))
+    data = replace(test.data, g=target, w=0 * target + total(test.data.w) / prod(target.shape))
+    return problem.subset(views[~held]), lambda f: data.value(test.H(f))
+
+
+def _lowest(score: Callable[[float], float], guess: float) -> Choice:
+    """Walk downhill by factors until the score rises, then take the vertex of the parabola."""
+    scores = {1: score(guess * _FACTOR), 0: score(guess)}
+    while len(scores) < _MOST_TRIALS and (best := min(scores, key=scores.__getitem__)) in (min(scores), max(scores)):
+        step = best + (1 if best == max(scores) else -1)
+        if not _RANGE[0] < guess * _FACTOR**step < _RANGE[1]:
+            break
+        scores[step] = score(guess * _FACTOR**step)
+    steps = sorted(scores)
+    at: float = min(steps, key=scores.__getitem__)
+    if at - 1 in scores and at + 1 in scores:
+        below, here, above = (scores[int(at) + offset] for offset in (-1, 0, 1))
+        at += (below - above) / (2 * (below - 2 * here + above) or 1)
+    return Choice(guess * _FACTOR**at, [guess * _FACTOR**step for step in steps], [scores[step] for step in steps])
+
+
+def _corner(problem: Problem, path: _Path, guess: float) -> Choice:
+    """Where the curve of the log penalty against the log misfit bends most (Hansen 1992)."""
+    weights, points = guess * _FACTOR ** np.arange(6.0, -7, -1), []
+    for weight in weights.tolist():
+        f = path(weight)
+        points.append([problem.data.value(problem.H(f)), sum(penalty.value(f) for penalty in problem.penalties)])
+    first = np.gradient(np.log(np.array(points[::-1]) + 1e-30), axis=0)
+    second = np.gradient(first, axis=0)
+    bend = (first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) / (np.hypot(*first.T) ** 3 + 1e-3)
+    return Choice(float(weights[::-1][1 + bend[1:-1].argmax()]), weights[::-1].tolist(), (-bend).tolist())

@@ -1,0 +1,87 @@
+"""Linear maps K that a prior looks through. K f has a new first axis, whose parts may be taken as one vector."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from tomoloom.solvers.arrays import Tensor, library
+
+
+class Transform:
+    """The identity."""
+
+    norm_squared: float = 1.0
+
+    def __call__(self, f: Tensor) -> Tensor:
+        return f[None, ...]
+
+    def adjoint(self, parts: Tensor) -> Tensor:
+        return parts[0, ...]
+
+
+@dataclass(frozen=True)
+class Gradient(Transform):
+    """Forward differences, zero at the far border. `scales` is the smallest spacing over each axis' own."""
+
+    scales: tuple[float, ...]
+
+    @classmethod
+    def on(cls, shape: Sequence[int], spacing: Sequence[float] | None = None) -> "Gradient":
+        spacing = spacing or [1.0] * len(shape)
+        finest = min((size for size, count in zip(spacing, shape, strict=True) if count > 1), default=1.0)
+        return cls(tuple(finest / size * (count > 1) for size, count in zip(spacing, shape, strict=True)))
+
+    @property
+    def norm_squared(self) -> float:  # type: ignore[override]
+        return 4 * sum(scale**2 for scale in self.scales) or 1.0
+
+    def __call__(self, f: Tensor) -> Tensor:
+        parts = library(f).zeros((f.ndim, *f.shape), dtype=f.dtype, device=f.device)
+        for axis, scale in enumerate(self.scales):
+            here, ahead = _neighbors(axis)
+            parts[axis, *here] = scale * (f[ahead] - f[here])
+        return parts
+
+    def adjoint(self, parts: Tensor) -> Tensor:
+        f = library(parts).zeros_like(parts[0, ...])
+        for axis, scale in enumerate(self.scales):
+            here, ahead = _neighbors(axis)
+            f[ahead] += scale * parts[axis, *here]
+            f[here] -= scale * parts[axis, *here]
+        return f
+
+
+def _neighbors(axis: int) -> tuple[Any, Any]:
+    before = (slice(None),) * axis
+    return (*before, slice(None, -1), ...), (*before, slice(1, None), ...)
+
+
+@dataclass(frozen=True)
+class Wavelet(Transform):
+    """The details of the undecimated Haar transform, which has no blocky grid, each halved per coarser level."""
+
+    axes: tuple[int, ...]
+    levels: int
+
+    def __call__(self, f: Tensor) -> Tensor:
+        xp, details = library(f), []
+        for level in range(self.levels):
+            bands = [f]
+            for axis in self.axes:
+                bands = [
+                    (band + sign * xp.roll(band, 2**level, axis=axis)) / 2 for band, sign in product(bands, (1, -1))
+                ]
+            f, details = bands[0] / 2, details + bands[1:]
+        return xp.stack(details)
+
+    def adjoint(self, parts: Tensor) -> Tensor:
+        xp, count = library(parts), 2 ** len(self.axes) - 1
+        f = xp.zeros_like(parts[0, ...])
+        for level in reversed(range(self.levels)):
+            bands = [f / 2, *(parts[level * count + index, ...] for index in range(count))]
+            for axis in reversed(self.axes):
+                pairs = zip(bands[::2], bands[1::2], strict=True)
+                bands = [(low + high + xp.roll(low - high, -(2**level), axis=axis)) / 2 for low, high in pairs]
+            (f,) = bands
+        return f

@@ -1,0 +1,142 @@
+"""Stages that fit the data without a prior."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from math import prod
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from tomoloom import Array, Geometry, InputError, Outputs, Scene, Value
+from tomoloom.engine.facts import Plot
+from tomoloom.operators.backend import Backend, projector_for
+from tomoloom.solvers import algorithms, inversion
+from tomoloom.solvers.driver import State, solve
+from tomoloom.solvers.priors import Constraint
+from tomoloom.solvers.problem import Problem
+from tomoloom.solvers.selection import choose_iterations
+from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative
+from tomoloom_plugins.reconstruct.setting import Setting
+
+_MOST_ITERATIONS = 400
+
+
+class _StoppedEarly(Iterative):
+    start: ClassVar[float] = 0
+    iterations: PositiveInt | Literal["auto"] = "auto"
+    """`auto` stops where held-out views of a few slices are predicted best."""
+
+    def solver(self) -> algorithms.Algorithm:
+        raise NotImplementedError
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        column_sums = 4 * getattr(self, "subsets", 0) * prod(scene["geometry"].grid.shape)
+        return super().memory(scene, block_bytes, thickness) + column_sums
+
+    def describe(self, scene: Scene) -> Outputs:
+        if self.iterations == "auto" and scene["geometry"].shape[0] < 3:
+            raise InputError("there are too few views to hold any out: give iterations")
+        return super().describe(scene)
+
+    def run(self, data: Array, geometry: Geometry, backend: Backend, progress: Callable[[int, int], None]) -> Outputs:
+        setting = Setting(data, np.broadcast_to(np.float32(1), data.shape), geometry, backend)
+        constraint = Constraint(0.0 if is_nonnegative(data, getattr(self, "nonnegative", False)) else None)
+
+        def posed(part: Setting) -> Problem:
+            return replace(part.problem, constraint=constraint)
+
+        outputs: Outputs = {}
+        count = self.iterations
+        if count == "auto":
+            small = posed(setting.sample())
+            choice = choose_iterations(small, self.solver(), small.zeros() + self.start, _MOST_ITERATIONS)
+            count, scores = int(choice.value), np.log10(np.add(choice.scores, 1e-30)).tolist()
+            outputs["stopping"] = Plot(
+                "When to stop", "iteration", "log10 of the held-out error", choice.trials, scores, [count]
+            )
+        problem = posed(setting)
+        solution = solve(self.solver()(problem, State(problem.zeros() + self.start)), count, 1e-7, progress)
+        return {**outputs, "image": setting.image(solution.state.f), **convergence(solution)}
+
+
+class _Bounded(_StoppedEarly):
+    nonnegative: bool | None = None
+    """By default, unless the data are clearly negative."""
+
+
+class Landweber(_Bounded):
+    """Gradient descent on the squared residual."""
+
+    name = "landweber"
+
+    def solver(self) -> algorithms.Algorithm:
+        return algorithms.gradient_descent
+
+
+class Sirt(_Bounded):
+    """The simultaneous iterative reconstruction technique."""
+
+    name = "sirt"
+
+    def solver(self) -> algorithms.Algorithm:
+        return inversion.sart
+
+
+class Sart(_Bounded):
+    """SIRT on one subset of the views at a time, which takes about that many times fewer iterations."""
+
+    name = "sart"
+    subsets: PositiveInt = 8
+
+    def solver(self) -> algorithms.Algorithm:
+        return partial(inversion.sart, subsets=self.subsets)
+
+
+class Cgls(_StoppedEarly):
+    """Conjugate gradients. Run to the end, they give the least-squares image of least norm."""
+
+    name = "cgls"
+
+    def solver(self) -> algorithms.Algorithm:
+        return algorithms.conjugate_gradient
+
+
+class Mlem(_StoppedEarly):
+    """Maximum-likelihood expectation maximization; with several subsets, OSEM. Negative data count as zero."""
+
+    name = "mlem"
+    start = 1
+    subsets: PositiveInt = 1
+
+    def solver(self) -> algorithms.Algorithm:
+        return partial(inversion.mlem, subsets=self.subsets)
+
+
+class Tsvd(Iterative):
+    """The truncated singular value decomposition. It is for small problems: 4,096 voxels, or a low rank."""
+
+    name = "tsvd"
+    rank: PositiveInt | Literal["auto"] = "auto"
+    """How many singular values to keep. `auto` is by generalized cross-validation."""
+
+    def describe(self, scene: Scene) -> Outputs:
+        image = super().describe(scene)["image"]
+        inversion.require_decomposable(scene["geometry"].grid.shape, scene["geometry"].shape, self._rank())
+        return {"image": image, "rank": Value()}
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        unknowns = prod(scene["geometry"].grid.shape)
+        return (
+            20
+            * (scene["data"].size + unknowns)
+            * (unknowns if unknowns <= inversion.MOST_DENSE_UNKNOWNS else self._rank() or 1)
+        )
+
+    def run(self, data: Array, geometry: Geometry) -> Outputs:
+        image, rank = inversion.truncated_svd(projector_for(geometry, "cpu"), data, self._rank())
+        return {"image": image, "rank": Value(rank)}
+
+    def _rank(self) -> int | None:
+        return None if self.rank == "auto" else self.rank

@@ -1,0 +1,162 @@
+"""The built-in priors. Sizes such as `corner` are shares of the image's typical value, so they have no unit."""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PositiveFloat
+
+from tomoloom.prior import Domain, Prior
+from tomoloom.solvers import potentials, transforms
+from tomoloom.solvers.arrays import beside, on_host
+from tomoloom.solvers.priors import Constraint, Penalty
+
+Terms = list[Penalty | Constraint]
+
+
+class _Penalty(Prior):
+    strength: PositiveFloat = 1
+    """Its share of the weight, beside other priors."""
+    on: Literal["image", "gradient", "wavelet"] = "image"
+    reference: Path | None = None
+    """A volume on the same grid. The prior then holds for the difference from it."""
+
+    def _penalty(
+        self, potential: potentials.Potential, domain: Domain, share: float = 1, isotropic: bool = False
+    ) -> Penalty:
+        transform = {
+            "image": transforms.Transform(),
+            "gradient": transforms.Gradient.on(domain.shape, domain.spacing),
+            "wavelet": transforms.Wavelet(
+                tuple(axis for axis, count in enumerate(domain.shape) if count > 1), levels=2
+            ),
+        }[self.on]
+        reference = domain.load(self.reference) / domain.scale if self.reference else None
+        return Penalty(potential, transform, self.strength * share, isotropic and self.on == "gradient", reference)
+
+
+class Lp(_Penalty):
+    """The sum of |values|^p / p."""
+
+    name = "lp"
+    p: float = Field(1.5, ge=1, le=2)
+
+    def terms(self, domain: Domain) -> Terms:
+        return [self._penalty(potentials.Power(self.p), domain)]
+
+
+class L1(_Penalty):
+    """The sum of |values|: most are zero."""
+
+    name = "l1"
+
+    def terms(self, domain: Domain) -> Terms:
+        return [self._penalty(potentials.Power(1), domain)]
+
+
+class L2(_Penalty):
+    """Half the sum of squares: all values are small."""
+
+    name = "l2"
+
+    def terms(self, domain: Domain) -> Terms:
+        return [self._penalty(potentials.Power(2), domain)]
+
+
+class WaveletSparsity(L1):
+    """The sum of |details| in two levels of the undecimated Haar transform."""
+
+    name = "wavelet"
+    on: Literal["wavelet"] = "wavelet"
+
+
+class ElasticNet(_Penalty):
+    """A mix of l1 and l2."""
+
+    name = "elastic_net"
+    l1_share: float = Field(0.5, gt=0, lt=1)
+
+    def terms(self, domain: Domain) -> Terms:
+        return [
+            self._penalty(potentials.Power(p), domain, share)
+            for p, share in ((1, self.l1_share), (2, 1 - self.l1_share))
+        ]
+
+
+class TotalVariation(_Penalty):
+    """The sum of the gradient's length, in 3D: the image is flat between sharp edges."""
+
+    name = "tv"
+    on: Literal["gradient"] = "gradient"
+
+    def terms(self, domain: Domain) -> Terms:
+        return [self._penalty(potentials.Power(1), domain, isotropic=True)]
+
+
+class Huber(_Penalty):
+    """Like l2 below `corner`, and like tv above: edges stay, and slopes do not become stairs."""
+
+    name = "huber"
+    on: Literal["image", "gradient", "wavelet"] = "gradient"
+    corner: PositiveFloat = 0.05
+
+    def terms(self, domain: Domain) -> Terms:
+        kind = {"huber": potentials.Huber, "hyperbolic": potentials.Hyperbolic, "fair": potentials.Fair}[self.name]
+        return [self._penalty(kind(self.corner), domain, isotropic=True)]
+
+
+class Hyperbolic(Huber):
+    """sqrt(t^2 + corner^2): Huber's shape with a smooth corner."""
+
+    name = "hyperbolic"
+
+
+class Fair(Huber):
+    """t - corner log(1 + t / corner): Huber's shape with a very wide corner."""
+
+    name = "fair"
+
+
+class Bounds(Prior):
+    """Every value lies between `min` and `max`, which are in the image's units."""
+
+    name = "bounds"
+    min: float | None = 0
+    max: float | None = None
+
+    def terms(self, domain: Domain) -> Terms:
+        return [Constraint(*(None if bound is None else bound / domain.scale for bound in (self.min, self.max)))]
+
+
+class Support(Prior):
+    """The image is zero wherever a mask is."""
+
+    name = "support"
+    mask: Path
+    """A volume on the same grid."""
+
+    def terms(self, domain: Domain) -> Terms:
+        mask = domain.load(self.mask)
+        return [Constraint(support=beside(mask, (on_host(mask) != 0).astype("float32")))]
+
+
+class Denoiser(Prior):
+    """The image is one that a denoiser leaves as it is."""
+
+    name = "denoiser"
+    kind: Literal["median", "gaussian"] = "median"
+    radius: int = Field(1, ge=1, le=5)
+    strength: PositiveFloat = 1
+
+    def terms(self, domain: Domain) -> Terms:
+        from scipy import ndimage
+
+        median, gaussian = (
+            partial(ndimage.median_filter, size=2 * self.radius + 1),
+            partial(ndimage.gaussian_filter, sigma=self.radius),
+        )
+        denoise = median if self.kind == "median" else gaussian
+        return [Penalty(potentials.Power(2), weight=self.strength, denoiser=lambda f: beside(f, denoise(on_host(f))))]
+
+
+PRIORS = [L1, L2, Lp, WaveletSparsity, ElasticNet, TotalVariation, Huber, Hyperbolic, Fair, Bounds, Support, Denoiser]

@@ -1,0 +1,171 @@
+"""Stages that minimize a data term plus weighted priors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from operator import and_
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from tomoloom import Array, Geometry, InputError, Note, Outputs, Scene, Value
+from tomoloom.engine.facts import Plot
+from tomoloom.operators.backend import Backend
+from tomoloom.prior import Domain, NamedPrior, Prior
+from tomoloom.solvers import data_terms
+from tomoloom.solvers.algorithms import ALGORITHMS, require_suited
+from tomoloom.solvers.driver import State, solve
+from tomoloom.solvers.noise import noise_growth, noise_level
+from tomoloom.solvers.priors import Constraint, Penalty
+from tomoloom.solvers.problem import Problem
+from tomoloom.solvers.selection import Criterion, choose_weight
+from tomoloom_plugins.acquire.opening import open_path
+from tomoloom_plugins.reconstruct import priors
+from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative
+from tomoloom_plugins.reconstruct.setting import Setting, volume_on
+
+_OUTLIER_SIGMAS = 3
+
+
+class _Minimize(Iterative):
+    weight: NonNegativeFloat | Literal["auto"] = "auto"
+    """Of the priors against the data. It has no unit; 0.01 to 1 is usual."""
+    criterion: Criterion = "holdout"
+    """How `auto` chooses: by predicting held-out views, generalized cross-validation, the noise, or the L-curve."""
+    noise: PositiveFloat | None = None
+    """The standard deviation of a line integral through air. By default it is estimated."""
+    data_term: Literal["weighted", "least_squares", "poisson", "kullback_leibler", "robust"] = "weighted"
+    """`weighted` is least squares by photon counts; `poisson` is their exact likelihood; `kullback_leibler` is for
+    data that are emission counts; `robust` is `weighted`, but gives way to outliers."""
+    algorithm: Literal["auto", "gradient_descent", "cg", "ista", "fista", "admm", "pdhg"] = "auto"
+    """`auto` takes the fastest that suits the problem."""
+    nonnegative: bool | None = None
+    """By default, unless the data are clearly negative."""
+    iterations: PositiveInt = 500
+    """The most to run."""
+    tolerance: NonNegativeFloat = 3e-4
+    """Stop once an iteration changes the image by less than this share."""
+
+    def chosen_priors(self) -> list[Prior]:
+        raise NotImplementedError
+
+    def files(self) -> list[Path]:
+        return [file for prior in self.chosen_priors() for path in prior.files() for file in open_path(path).files]
+
+    def describe(self, scene: Scene) -> Outputs:
+        outputs = super().describe(scene)
+        for path in (path for prior in self.chosen_priors() for path in prior.files()):
+            volume_on(path, scene["geometry"])
+        if self.weight == "auto" and self.criterion == "holdout" and scene["geometry"].shape[0] < 3:
+            raise InputError("there are too few views to hold any out: give a weight")
+        trial = np.ones((2, 2, 2), np.float32)
+        posed = Problem(None, data_terms.LeastSquares(trial, trial))  # type: ignore[arg-type]
+        require_suited(
+            self.algorithm,
+            self._complete(posed, Domain(trial.shape, (1, 1, 1), 1, lambda _: trial), 1, bool(self.nonnegative)),
+        )
+        return {**outputs, "weight": Value()}
+
+    def run(
+        self, data: Array, geometry: Geometry, scene: Scene, backend: Backend, progress: Callable[[int, int], None]
+    ) -> Outputs:
+        setting = Setting(data, self._weights(data, "gain" in scene), geometry, backend)
+        nonnegative = is_nonnegative(data, self.nonnegative if self.algorithm != "cg" else False)
+        sigma = self.noise or noise_level(data, setting.weights)
+        noise = sigma / setting.scale / setting.weight_scale**0.5
+        problem = self._complete(setting.problem, setting.domain(), noise, nonnegative)
+        algorithm = ALGORITHMS["pdhg" if self.algorithm == "auto" else self.algorithm]
+
+        outputs: Outputs = {"noise": Value(sigma)}
+        weight = 0.0 if self.weight == "auto" else self.weight
+        if self.weight == "auto" and problem.penalties:
+            sample = setting.sample()
+            small = self._complete(sample.problem, sample.domain(), noise, nonnegative)
+            choice = choose_weight(small, algorithm, sample.first_estimate, noise, self.criterion)
+            weight, trials = choice.value, np.log10(choice.trials).tolist()
+            outputs["weight_choice"] = Plot(
+                "Choice of the weight",
+                "log10 of the weight",
+                f"{self.criterion} score",
+                trials,
+                choice.scores,
+                [np.log10(weight)],
+            )
+
+        problem = problem.weighted(weight)
+        solution = solve(
+            algorithm(problem, State(setting.first_estimate(problem))), self.iterations, self.tolerance, progress
+        )
+        if not solution.converged and "iterations" not in self.model_fields_set:
+            outputs["unconverged"] = Note(f"`{self.name}` had not converged after {self.iterations} iterations.")
+        return {**outputs, "image": setting.image(solution.state.f), "weight": Value(weight), **convergence(solution)}
+
+    def _weights(self, data: Array, from_counts: bool) -> Array:
+        """Photon counts relative to the open beam's. Where those are not known, the noise tells how they fall."""
+        from scipy.ndimage import uniform_filter1d
+
+        if self.data_term in ("least_squares", "kullback_leibler"):
+            return np.broadcast_to(np.float32(1), data.shape)
+        if self.data_term == "poisson":
+            return np.exp(-data)
+        weights = uniform_filter1d(data, 3)  # a ray's own noise must not set its weight: that would bias the fit
+        weights *= -1 if from_counts else -noise_growth(data)
+        return np.exp(np.minimum(weights, 0, out=weights), out=weights)
+
+    def _complete(self, problem: Problem, domain: Domain, noise: float, nonnegative: bool) -> Problem:
+        """A least-squares problem with this stage's data term and priors."""
+        g, w = problem.data.g, problem.data.w
+        data = {
+            "poisson": lambda: data_terms.Transmission(g, w, domain.scale),
+            "kullback_leibler": lambda: data_terms.Emission((g + abs(g)) / 2, w),
+            "robust": lambda: data_terms.Robust(g, w, _OUTLIER_SIGMAS * max(noise, 0.02)),
+        }.get(self.data_term, lambda: problem.data)()
+        terms = [term for prior in self.chosen_priors() for term in prior.terms(domain)]
+        constraints = [term for term in terms if isinstance(term, Constraint)]
+        has_floor = any(constraint.low is not None for constraint in constraints)
+        constraint = reduce(and_, constraints, Constraint(0.0 if nonnegative and not has_floor else None))
+        if constraint.low is not None and constraint.high is not None and constraint.low > constraint.high:
+            raise InputError("the lower bound is above the upper one")
+        return replace(
+            problem,
+            data=data,
+            penalties=tuple(term for term in terms if isinstance(term, Penalty)),
+            constraint=constraint,
+        )
+
+
+class Regularized(_Minimize):
+    """Minimize a data term plus the weighted sum of any priors, by any algorithm."""
+
+    name = "regularized"
+    volumes = 30
+    priors: list[NamedPrior] = Field(default_factory=lambda: [priors.TotalVariation()], min_length=1)
+    """Each a name, or a name with parameters. `tomoloom stages` lists them."""
+
+    def chosen_priors(self) -> list[Prior]:
+        return list(self.priors)
+
+
+class Tikhonov(_Minimize):
+    """Least squares with a quadratic prior: a smooth image."""
+
+    name = "tikhonov"
+    volumes = 20
+    on: Literal["gradient", "image"] = "gradient"
+    nonnegative: bool | None = False
+
+    def chosen_priors(self) -> list[Prior]:
+        return [priors.L2(on=self.on)]
+
+
+class Tv(_Minimize):
+    """Least squares with isotropic total variation in 3D: sharp edges from few or noisy views."""
+
+    name = "tv"
+    corner: NonNegativeFloat = 0.03
+    """Slopes below this share of the image's typical value count by their square, as in `huber`. 0 is exact TV."""
+
+    def chosen_priors(self) -> list[Prior]:
+        return [priors.Huber(corner=self.corner) if self.corner else priors.TotalVariation()]
