@@ -47,7 +47,9 @@ def beside_svmbir(name):
 
 def iteration_cost(beam, views):
     operator = tomoloom.projector(geometry(beam, 256, 256, views), "cpu")
-    data = shapes.line_integrals(shapes.scaled(objects.shepp_logan(), 120, 0.01), operator.geometry)
+    data = shapes.line_integrals(
+        shapes.scaled(objects.shepp_logan(), operator.geometry.grid.corners[-1, 0], 0.01), operator.geometry
+    )
     scene, ticks = scene_of(data=data, geometry=operator.geometry), []
     stage = Tv(weight=0.1, iterations=8, tolerance=0)
     stage.run(data, operator.geometry, scene, "cpu", lambda *_: ticks.append(time.perf_counter()))

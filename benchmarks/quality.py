@@ -61,9 +61,7 @@ def low_dose():
     )
     automatic = apply(Tv(), scene)
     weight = automatic["weight"].value
-    print(
-        f"Low dose, defaults: {psnr(automatic['image'], scene):.2f} dB after {automatic['iterations'].value:.0f} iterations"
-    )
+    print(f"Low dose: {psnr(automatic['image'], scene):.2f} dB, {automatic['iterations'].value:.0f} iterations")
     for iterations in (10, 22, 200):
         image = apply(Tv(weight=weight, iterations=iterations, tolerance=0), scene)["image"]
         print(f"Low dose, {iterations} iterations: {psnr(image, scene):.2f} dB", flush=True)
@@ -77,9 +75,7 @@ def walnut():
         for name, config in (("FDK", Path(out) / "fdk.yaml"), ("tv", configs / "walnut_few_views.yaml")):
             result = tomoloom.run(config, out)
             decibels = 10 * np.log10(np.ptp(full) ** 2 / np.mean((result.image.values - full) ** 2))
-            print(
-                f"Walnut from 40 views, {name}: {decibels:.1f} dB in {result.attrs['summary']['steps'][-1]['seconds']:.0f} s"
-            )
+            print(f"Walnut, {name}: {decibels:.1f} dB in {result.attrs['summary']['steps'][-1]['seconds']:.0f} s")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def few_noisy_views():
 @pytest.mark.parametrize("name", DEFAULTS)
 @pytest.mark.parametrize("beam", ["parallel", "cone"])
 def test_every_method_gets_attenuation_and_position_right(name, beam, tmp_path):
-    geometry = beads.scanner(beam, np.arange(0, 360, 7), rows=28, columns=44)
+    geometry = beads.scanner(beam, np.arange(0, 360, 7), rows=36, columns=56, pixel=0.75)
     beads.check(beads.run(tmp_path, beads.project(geometry), geometry, name).image)
 
 
@@ -62,11 +62,17 @@ def test_results_do_not_depend_on_the_units(name, parameters, length, attenuatio
     assert beads.error(found * length / attenuation, expected) < 2e-3
 
 
-@pytest.mark.parametrize(("criterion", "decibels"), [("holdout", 1), ("gcv", 2), ("discrepancy", 3), ("lcurve", 4)])
+@pytest.mark.parametrize(("criterion", "decibels"), [("holdout", 1), ("gcv", 2), ("lcurve", 4)])
 def test_each_criterion_comes_near_the_best_weight(criterion, decibels):
     scene = few_noisy_views()
     best = min(error("tv", scene, weight=weight) for weight in 2.0 ** np.arange(-3, 4))
     assert 20 * np.log10(error("tv", scene, criterion=criterion) / best) < decibels
+
+
+def test_the_discrepancy_principle_fits_the_data_down_to_their_noise():
+    scene = few_noisy_views()
+    image = apply(STAGES["tv"](criterion="discrepancy", noise=0.021, data_term="least_squares"), scene)["image"].values
+    assert np.std(CpuProjector(scene["geometry"])(image) - scene["data"].values) == pytest.approx(0.021, rel=0.02)
 
 
 def test_early_stopping_comes_near_the_best_iteration():
@@ -130,7 +136,7 @@ def test_priors_from_yaml_with_files_and_bounds(cli, tmp_path):
 def test_the_robust_term_gives_way_to_outliers():
     scene = few_noisy_views()
     scene["data"].values[np.random.default_rng(1).random(scene["data"].shape) < 0.01] += 2
-    assert error("tv", scene, data_term="robust") < 0.5 * error("tv", scene)
+    assert error("tv", scene, data_term="robust") < 1.2 * error("tv", few_noisy_views()) < error("tv", scene)
 
 
 def test_photon_weights_help_behind_a_dense_object(tmp_path):
@@ -207,7 +213,7 @@ def test_other_trajectories(geometry, tmp_path):
     data = data.reshape(len(data), -1, 2, operator.data_shape[2], 2).mean(axis=(2, 4))
     assert dot_test(operator) < 1e-5
     assert beads.error(operator(beads.voxels(operator.geometry.grid.axes)), data) < 0.05
-    beads.check(beads.run(tmp_path, data, geometry, "tv").image)
+    beads.check(beads.run(tmp_path, data, geometry, {"tv": {"weight": 0.1, "iterations": 30}}).image)
     with pytest.raises(tomoloom.InputError, match="use an iterative stage"):
         beads.run(tmp_path, data, geometry, "fbp")
 

@@ -74,7 +74,7 @@ def admm(problem: Problem, start: State) -> Solver:
 
     The step in f is a few CG iterations on the data term's quadratic bound, which is exact for least squares.
     """
-    H, w, f, rho = problem.H, problem.data_curvature(), start.f, 0.3 / primal_step(problem)
+    H, w, f, rho = problem.H, problem.data_curvature(), start.f, 1 / primal_step(problem)
     maps = [penalty.transform for penalty in problem.penalties]
     u, u_inside, inside = [0 * K(f) for K in maps], 0 * f, problem.constraint.project(f)
 

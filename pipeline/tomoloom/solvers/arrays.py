@@ -11,7 +11,7 @@ from tomoloom.operators.threads import in_parallel, spans
 
 Tensor = Any  # a numpy array, or one that lives on a GPU
 T = TypeVar("T")
-_CACHED_VALUES = 2**16
+_CACHED_VALUES = 2**17
 
 
 def library(array: Tensor) -> Any:
@@ -36,7 +36,7 @@ def dot(a: Tensor, b: Tensor) -> float:
 
 
 def norm(a: Tensor) -> float:
-    return sqrt(dot(a, a))
+    return sqrt(sum(piecewise(lambda i: dot(a[i], a[i]), a)))
 
 
 def total(a: Tensor) -> float:

@@ -7,7 +7,7 @@ from math import isfinite
 from typing import Any
 
 from tomoloom.operators.base import InputError
-from tomoloom.solvers.arrays import Tensor, dot, norm, piecewise
+from tomoloom.solvers.arrays import Tensor, dot, piecewise
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,9 @@ class State:
 
     @classmethod
     def after(cls, before: Tensor, f: Tensor, **carried: Any) -> "State":
-        moved = sum(piecewise(lambda i: dot(step := f[i] - before[i], step), f)) ** 0.5
-        return cls(f, moved / (norm(f) or 1), carried)
+        squares = piecewise(lambda i: (dot(step := f[i] - before[i], step), dot(f[i], f[i])), f)
+        moved, size = map(sum, zip(*squares, strict=True))
+        return cls(f, (moved / (size or 1)) ** 0.5, carried)
 
 
 Solver = Iterator[State]

@@ -10,18 +10,17 @@ it is used, so no norm of H is needed and an inexact adjoint does no harm.
 
 import numpy as np
 
-from tomoloom.solvers.arrays import Tensor, dot, filtered, library, piecewise
+from tomoloom.solvers.arrays import Tensor, dot, filtered, library, norm, piecewise
+from tomoloom.solvers.data_terms import Emission
 from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.problem import Problem, largest_eigenvalue
 from tomoloom.solvers.proximal import Proximal
 
-_PROXIMAL_REPEATS = 2
 
-
-def primal_step(problem: Problem, slack: float = 2.0) -> float:
-    """tau, for an image of size 1: the priors then move it by a few hundredths in each iteration."""
-    weight = sum(penalty.weight for penalty in problem.penalties)
-    return 1 / (weight / (0.012 * slack) + 0.01 * problem.curvatures[0])
+def primal_step(problem: Problem) -> float:
+    """tau, for an image of size 1: the priors may then move it by about a tenth in each iteration."""
+    stride = 0.02 if isinstance(problem.data, Emission) else 0.12  # its duals have far to go where the data near zero
+    return 1 / (sum(penalty.weight for penalty in problem.penalties) / stride + 0.003 * problem.curvatures[0])
 
 
 def pdhg(problem: Problem, start: State) -> Solver:
@@ -33,11 +32,10 @@ def pdhg(problem: Problem, start: State) -> Solver:
     weighted, plain = problem.curvatures
     if (gain := H.spectrum()) is None:
         gain = np.array([largest_eigenvalue(lambda image: H.adjoint(H(image)), f) / plain])
-    # The fewer the views, the more of the image is left to the priors, and the longer their steps should be.
-    tau = primal_step(problem, min(float(gain.min()) ** 0.5, 5))
+    tau = primal_step(problem)
     sigma = 1 / (tau * plain * float(gain.min()))
     sharpen = ((tau * weighted * gain.min() + 1) / (tau * weighted * gain + 1)).astype(np.float32)
-    trust = 1.0
+    trust, repeats = 1.0, 2 if gain.min() > 2.4 else 5  # many views make the priors' steps cheap by comparison
 
     def ascend(i: slice) -> tuple[float, float]:
         """Turn a piece of the prediction into the step in y; give its energy in the metric of S."""
@@ -52,11 +50,11 @@ def pdhg(problem: Problem, start: State) -> Solver:
         step = H(ahead)
         energy, damping = map(sum, zip(*piecewise(ascend, step), strict=True))
         back = H.adjoint(step)
-        trust = min(trust, energy / (tau * dot(back, back) + damping / 2)) if energy > 0 else trust
+        trust = min(1.0, 1.05 * trust, energy / (tau * norm(back) ** 2 + damping / 2)) if energy > 0 else trust
         _add(y, trust, step)
         _add(pull, trust, back)
         del step, back
-        f, ahead = prox.descend(f, pull, tau, _PROXIMAL_REPEATS, ahead)
+        f, ahead = prox.descend(f, pull, tau, repeats, ahead)
         yield State.after(ahead, f, y=y, pull=pull, duals=prox.duals)
 
 

@@ -1,15 +1,18 @@
 """Chooses the priors' weight, or when to stop, from the data alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from math import log, prod
 from typing import Literal
 
 import numpy as np
 
+from tomoloom.operators.base import Operator
 from tomoloom.solvers.algorithms import Algorithm
-from tomoloom.solvers.arrays import Tensor, beside, dot, noise_like, on_host, total
+from tomoloom.solvers.arrays import Tensor, beside, dot, filtered, noise_like, on_host, total
+from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.driver import State, solve
 from tomoloom.solvers.problem import Problem
 
@@ -17,6 +20,7 @@ Criterion = Literal["holdout", "gcv", "discrepancy", "lcurve"]
 _HELD_OUT = 8  # one view in so many
 _ENOUGH_VALUES = 3000  # with fewer held out, other views take turns too
 _CAUTION = 1.4  # data hardly show fine noise in the image, so the best prediction comes from too small a weight
+_OVERFIT = 0.8  # of the misfit that the noise alone would leave
 _FACTOR, _MOST_TRIALS, _RANGE = 2.0, 14, (1e-5, 1e3)
 _ITERATIONS, _TOLERANCE = 150, 5e-4
 
@@ -49,9 +53,7 @@ def choose_weight(
     """`noise` is that of a datum of weight 1, and `start` gives a first estimate from a problem's own data."""
     guess, count, data = float(np.clip(noise, 0.02, 10)), prod(problem.H.data_shape), problem.data
     if criterion == "holdout":
-        values_held = max(1, problem.H.data_shape[0] // _HELD_OUT) * count // problem.H.data_shape[0]
-        folds = [_split(problem, fold) for fold in range(min(-(-_ENOUGH_VALUES // values_held), 4))]
-        paths = [(_Path(training, algorithm, start(training)), error) for training, error in folds]
+        paths = [(_Path(training, algorithm, start(training)), error) for training, error in _folds(problem)]
         choice = _lowest(lambda weight: sum(error(path(weight)) for path, error in paths), guess)
         return replace(choice, value=_CAUTION * choice.value)
 
@@ -76,27 +78,41 @@ def choose_weight(
     return _lowest(generalized_cross_validation, guess)
 
 
-def choose_iterations(problem: Problem, algorithm: Algorithm, start: Tensor, most: int) -> Choice:
-    """The number of iterations after which held-out views are predicted best, or hardly better any more."""
-    training, error = _split(problem)
+def choose_iterations(problem: Problem, algorithm: Algorithm, start: Tensor, noise: float, most: int) -> Choice:
+    """The number of iterations after which held-out views are predicted best, or hardly better any more.
+
+    Noise that is fitted in a few views hardly shows in the others, so it also stops well inside the noise.
+    """
+    trainings, errors = zip(*_folds(problem, as_in_image=True), strict=True)
     scores: list[float] = []
-    for state in islice(algorithm(training, State(start)), most):
-        scores.append(error(state.f))
+    for states in islice(zip(*(algorithm(training, State(start)) for training in trainings), strict=True), most):
+        scores.append(sum(error(state.f) for error, state in zip(errors, states, strict=True)))
+        if trainings[0].value(states[0].f) < _OVERFIT * prod(problem.H.data_shape) * noise**2 / 2:
+            break
         recent = max(3, len(scores) // 4)
         if len(scores) > recent and min(scores[-recent:]) > 0.998 * min(scores[:-recent]):
             break
     return Choice(1 + int(np.argmin(scores)), list(range(1, len(scores) + 1)), scores)
 
 
-def _split(problem: Problem, fold: int = 0) -> tuple[Problem, Callable[[Tensor], float]]:
-    """The problem without some views, and an image's error on those views."""
-    views = np.arange(problem.H.data_shape[0])
+def _folds(problem: Problem, as_in_image: bool = False) -> Iterator[tuple[Problem, Callable[[Tensor], float]]]:
+    """The problem without some views, and an image's error on those views.
+
+    In CT, `as_in_image` weights the error by the ramp, which by the Fourier slice theorem gives that of the image.
+    """
+    views, spectrum = np.arange(problem.H.data_shape[0]), problem.H.spectrum()
+    ramp = np.linspace(0, 1, len(spectrum), dtype=np.float32) if as_in_image and spectrum is not None else None
     period = min(_HELD_OUT, len(views))
-    held = views % period == (period // 2 + 3 * fold) % period
-    test = problem.subset(views[held])
-    target = beside(test.data.g, test.H.as_modeled(on_host(test.data.g)))
-    data = replace(test.data, g=target, w=0 * target + total(test.data.w) / prod(target.shape))
-    return problem.subset(views[~held]), lambda f: data.value(test.H(f))
+
+    def error(H: Operator, data: LeastSquares, f: Tensor) -> float:
+        return data.value(H(f)) if ramp is None else dot(residual := H(f) - data.g, filtered(residual, ramp))
+
+    for fold in range(min(-(-_ENOUGH_VALUES * period // prod(problem.H.data_shape)), 4)):
+        held = views % period == (period // 2 + 3 * fold) % period
+        test = problem.subset(views[held])
+        target = beside(test.data.g, test.H.as_modeled(on_host(test.data.g)))
+        evenly = replace(test.data, g=target, w=0 * target + total(problem.data.w) / prod(problem.H.data_shape))
+        yield problem.subset(views[~held]), partial(error, test.H, evenly)
 
 
 def _lowest(score: Callable[[float], float], guess: float) -> Choice:

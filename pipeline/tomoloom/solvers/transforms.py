@@ -65,7 +65,8 @@ class Wavelet(Transform):
     levels: int
 
     def __call__(self, f: Tensor) -> Tensor:
-        xp, details = library(f), []
+        xp = library(f)
+        details: list[Tensor] = []
         for level in range(self.levels):
             bands = [f]
             for axis in self.axes:

@@ -32,6 +32,8 @@ class Field:
         if geometry.beam == "cone" and geometry.is_upright:
             reach = max(abs(axis[[0, -1]]).max() + margins[i].max() * grid.voxel_mm[i] for i, axis in ((1, y), (2, x)))
             margins[0] = _voxels_beyond(z, grid.voxel_mm[0], *_heights_seen(geometry, reach))
+            if data is not None and geometry.is_circular:
+                margins[0] *= _reaches_ends(data[:, rows])
         shift = np.diff(margins)[:, 0] / 2 * grid.voxel_mm
         grown = Grid(
             tuple((grid.shape + margins.sum(axis=1)).tolist()), grid.voxel_mm, tuple((grid.center_mm + shift).tolist())
@@ -68,6 +70,13 @@ def _object_radius(geometry: Geometry, data: Array) -> float:
     if inside and not (shadow[missed] > 0.1 * shadow.max() + 5 * noise).any():
         return 0
     return float(radius * (_OVERHANG if cut_off else 1.05))
+
+
+def _reaches_ends(data: Array) -> Array:
+    """Whether the object's shadow runs off the first row, and off the last."""
+    ends = np.abs(data[:, [0, -1]].mean(axis=0))
+    noise = np.median(np.abs(np.diff(ends))) if ends.shape[1] > 1 else 0
+    return ends.max(axis=1) > 0.01 * np.abs(data[:: 1 + len(data) // 4]).max() + 6 * noise
 
 
 def _heights_seen(geometry: Geometry, radius: float) -> tuple[float, float]:

@@ -51,7 +51,9 @@ class _StoppedEarly(Iterative):
         count = self.iterations
         if count == "auto":
             small = posed(setting.sample())
-            choice = choose_iterations(small, self.solver(), small.zeros() + self.start, _MOST_ITERATIONS)
+            choice = choose_iterations(
+                small, self.solver(), small.zeros() + self.start, setting.scaled_noise(setting.noise), _MOST_ITERATIONS
+            )
             count, scores = int(choice.value), np.log10(np.add(choice.scores, 1e-30)).tolist()
             outputs["stopping"] = Plot(
                 "When to stop", "iteration", "log10 of the held-out error", choice.trials, scores, [count]

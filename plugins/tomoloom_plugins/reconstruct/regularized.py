@@ -17,7 +17,7 @@ from tomoloom.prior import Domain, NamedPrior, Prior
 from tomoloom.solvers import data_terms
 from tomoloom.solvers.algorithms import ALGORITHMS, require_suited
 from tomoloom.solvers.driver import State, solve
-from tomoloom.solvers.noise import noise_growth, noise_level
+from tomoloom.solvers.noise import noise_growth
 from tomoloom.solvers.priors import Constraint, Penalty
 from tomoloom.solvers.problem import Problem
 from tomoloom.solvers.selection import Criterion, choose_weight
@@ -73,8 +73,8 @@ class _Minimize(Iterative):
     ) -> Outputs:
         setting = Setting(data, self._weights(data, "gain" in scene), geometry, backend)
         nonnegative = is_nonnegative(data, self.nonnegative if self.algorithm != "cg" else False)
-        sigma = self.noise or noise_level(data, setting.weights)
-        noise = sigma / setting.scale / setting.weight_scale**0.5
+        sigma = self.noise or setting.noise
+        noise = setting.scaled_noise(sigma)
         problem = self._complete(setting.problem, setting.domain(), noise, nonnegative)
         algorithm = ALGORITHMS["pdhg" if self.algorithm == "auto" else self.algorithm]
 
@@ -141,7 +141,7 @@ class Regularized(_Minimize):
 
     name = "regularized"
     volumes = 30
-    priors: list[NamedPrior] = Field(default_factory=lambda: [priors.TotalVariation()], min_length=1)
+    priors: list[NamedPrior] = Field([priors.TotalVariation()], min_length=1)
     """Each a name, or a name with parameters. `tomoloom stages` lists them."""
 
     def chosen_priors(self) -> list[Prior]:

@@ -13,6 +13,7 @@ from tomoloom.operators.projector import Projector
 from tomoloom.prior import Domain
 from tomoloom.solvers.arrays import Tensor, on_host
 from tomoloom.solvers.data_terms import LeastSquares
+from tomoloom.solvers.noise import noise_level
 from tomoloom.solvers.problem import Problem, image_scale
 from tomoloom_plugins.acquire.opening import open_path, reading
 from tomoloom_plugins.reconstruct.field import Field
@@ -58,6 +59,14 @@ class Setting:
     def _unscaled(self) -> Problem:
         data, weights = (self.H.to_device(array[:, self.field.rows]) for array in (self.data, self.weights))
         return Problem(self.H, LeastSquares(data, weights))
+
+    @cached_property
+    def noise(self) -> float:
+        """The standard deviation of a datum of weight 1, as estimated."""
+        return noise_level(self.data, self.weights)
+
+    def scaled_noise(self, noise: float) -> float:
+        return noise / self.scale / self.weight_scale**0.5
 
     def sample(self) -> "Setting":
         """A few slices to try things on: those nearest to the middle that hold a good part of the object."""
