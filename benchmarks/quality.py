@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import tomoloom
-from scans import chest, micro_ct, phantom, psnr, scanned
+from scans import chest, exactly_scanned, micro_ct, phantom, psnr, scanned
 from tomoloom.testing import apply
 from tomoloom_plugins.reconstruct.regularized import Tv
 
@@ -37,9 +37,10 @@ def weights():
         "ellipsoids": (phantom("ellipsoids", 1, 160), {}),
     }
     found = []
-    for name, (fine, geometry) in objects.items():
+    for name, (fine, geometry) in {**objects, "exact ellipsoids": (None, {})}.items():
         for views, photons in [(20, 1e3), (20, 1e6), (50, 1e4), (150, 1e5), (1000, 1e3), (1000, 1e6)]:
-            found.append(shortfall(scanned(fine, views, photons, **geometry)))
+            scene = exactly_scanned(views, photons) if fine is None else scanned(fine, views, photons, **geometry)
+            found.append(shortfall(scene))
             print(f"{name}, {views} views, {photons:.0e} photons: {found[-1]:.2f} dB short", flush=True)
     print(f"On average {np.mean(found):.2f} dB short, and at worst {max(found):.2f}")
 
@@ -62,7 +63,7 @@ def low_dose():
     automatic = apply(Tv(), scene)
     weight = automatic["weight"].value
     print(f"Low dose: {psnr(automatic['image'], scene):.2f} dB, {automatic['iterations'].value:.0f} iterations")
-    for iterations in (10, 22, 200):
+    for iterations in (10, 20, 100):
         image = apply(Tv(weight=weight, iterations=iterations, tolerance=0), scene)["image"]
         print(f"Low dose, {iterations} iterations: {psnr(image, scene):.2f} dB", flush=True)
 

@@ -14,6 +14,8 @@ from tomoloom.operators.geometry import Grid
 from tomoloom.operators.sampling import mean_of_groups
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.acquire.phantom import Phantom
+from tomoloom_plugins.acquire.scanner import Scanner
+from tomoloom_plugins.preprocess.normalize import Normalize
 
 
 def data_folder():
@@ -57,6 +59,14 @@ def scanned(fine, views, photons, voxel_mm=1.0, **geometry):
     rays = replace(built.subdivided(2, 2), grid=Grid(fine.shape, (voxel_mm / 2,) * 3))
     counts = np.random.default_rng(0).poisson(photons * np.exp(-mean_of_groups(projector_for(rays, "cpu")(fine), 2, 2)))
     return scene_of(data=np.log(photons / np.maximum(counts, 0.5)).astype(np.float32), geometry=built, truth=truth)
+
+
+def exactly_scanned(views, photons):
+    """Random ellipsoids, projected analytically."""
+    scene = apply(Phantom(kind="ellipsoids", size=160, slices=1, attenuation_per_mm=0.1), tomoloom.Scene(), seed=5)
+    return apply(
+        Normalize(), apply(Scanner(photons=photons, geometry={"angles_deg": {"stop": 180, "count": views}}), scene)
+    )
 
 
 def psnr(image, scene):

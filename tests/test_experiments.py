@@ -25,6 +25,7 @@ START = "name: trial\nsteps:\n  - phantom: {size: 32, count: 0, inclusions: 0}\n
         ("  - normalize\n  - fbp:\n    filter: hann", 6, ["indent parameters"]),
         ("  - normalize\n  - fbp: hann", 6, ["{filter: hann}"]),
         ("  - normalize\n\t- fbp", 6, ["tabs"]),
+        ("  - normalize\nseed:\N{NO-BREAK SPACE}1\nbackend: cpu", 7, ["no-break space"]),
         ("  - fbp", 5, ["put normalize before it"]),
         ("  - normalize\n  - fbp\n  - measure", 7, ["needs `labels`", "threshold"]),
         ("  - normalize: {from: scna}", 5, ["Did you mean `scan`?"]),
@@ -48,7 +49,7 @@ START = "name: trial\nsteps:\n  - phantom: {size: 32, count: 0, inclusions: 0}\n
     ],
 )
 def test_faults_give_the_line_the_cause_and_a_suggestion(rest, line, words, cli, tmp_path):
-    (tmp_path / "trial.yaml").write_text(START + rest)
+    (tmp_path / "trial.yaml").write_text(START + rest, "utf-8")
     status, printed = cli("run", "trial.yaml")
     assert status == 2
     assert f"trial.yaml, line {line}:" in printed

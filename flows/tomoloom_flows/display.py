@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
@@ -121,7 +120,8 @@ def parameter_rows(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[s
             for choice in get_args(form)
         ]
         meaning = " ".join(
-            (field.description or "").split() + ([f"One of {', '.join(map(str, choices))}."] if choices else [])
+            (field.description or "").split()
+            + ([f"One of {', '.join(map(str, choices))}."] if len(choices) > 1 else [])
         )
         if isinstance(default, BaseModel):
             yield prefix + name, "", meaning
@@ -132,7 +132,7 @@ def parameter_rows(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[s
                 if field.is_required()
                 else ""
                 if default is None
-                else json.dumps(to_jsonable_python(default, fallback=str)).strip('"')
+                else json.dumps(default, default=lambda prior: prior.name).strip('"')
             )
             yield prefix + name, shown, meaning
 

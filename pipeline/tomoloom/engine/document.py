@@ -79,6 +79,8 @@ def _syntax_fault(path: Path, failure: YAMLError) -> str:
     mark, problem = getattr(failure, "problem_mark", None), getattr(failure, "problem", None) or str(failure)
     if "'\\t'" in problem:
         problem = "YAML does not allow tabs here: indent with spaces"
+    elif "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+        problem += "; the file has a no-break space, which YAML does not take for a space"
     elif "escape" in problem:
         problem += ": put a path with backslashes in single quotes"
     return f"{path}, line {mark.line + 1}: {problem}" if mark else f"{path}: {problem}"

@@ -8,7 +8,7 @@ import numpy as np
 from tomoloom.operators.base import Array, Operator
 from tomoloom.operators.geometry import Geometry
 
-_INTERPOLATION_VARIANCE = 0.1  # in voxels squared
+_INTERPOLATION_VARIANCE = 0.125  # in voxels squared
 _TRIANGLE_SQUARED = 0.63  # the mean sum of a voxel's squared Joseph weights in one view
 
 

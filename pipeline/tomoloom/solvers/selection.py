@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from math import log, prod
 from typing import Literal
@@ -11,7 +11,7 @@ import numpy as np
 
 from tomoloom.operators.base import Operator
 from tomoloom.solvers.algorithms import Algorithm
-from tomoloom.solvers.arrays import Tensor, beside, dot, filtered, noise_like, on_host, total
+from tomoloom.solvers.arrays import Tensor, beside, dot, filtered, inverse, noise_like, on_host, total
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.driver import State, solve
 from tomoloom.solvers.problem import Problem
@@ -20,6 +20,7 @@ Criterion = Literal["holdout", "gcv", "discrepancy", "lcurve"]
 _HELD_OUT = 8  # one view in so many
 _ENOUGH_VALUES = 3000  # with fewer held out, other views take turns too
 _CAUTION = 1.4  # data hardly show fine noise in the image, so the best prediction comes from too small a weight
+_NEARLY = 0.1
 _OVERFIT = 0.8  # of the misfit that the noise alone would leave
 _FACTOR, _MOST_TRIALS, _RANGE = 2.0, 14, (1e-5, 1e3)
 _ITERATIONS, _TOLERANCE = 150, 5e-4
@@ -53,9 +54,7 @@ def choose_weight(
     """`noise` is that of a datum of weight 1, and `start` gives a first estimate from a problem's own data."""
     guess, count, data = float(np.clip(noise, 0.02, 10)), prod(problem.H.data_shape), problem.data
     if criterion == "holdout":
-        paths = [(_Path(training, algorithm, start(training)), error) for training, error in _folds(problem)]
-        choice = _lowest(lambda weight: sum(error(path(weight)) for path, error in paths), guess)
-        return replace(choice, value=_CAUTION * choice.value)
+        return _by_holdout(problem, algorithm, start, noise, guess)
 
     path = _Path(problem, algorithm, start(problem))
     if criterion == "discrepancy":  # fit the data as well as their noise allows, and no better
@@ -76,6 +75,28 @@ def choose_weight(
         return data.value(p) / max(1 - freedom / count, 0.01) ** 2
 
     return _lowest(generalized_cross_validation, guess)
+
+
+def _by_holdout(
+    problem: Problem, algorithm: Algorithm, start: Callable[[Problem], Tensor], noise: float, guess: float
+) -> Choice:
+    """The weight that best predicts held-out views or, where views are few, the largest that does nearly as well.
+
+    With few views, the error of prediction is mostly what the views cannot tell, and hardly depends on the weight.
+    """
+    paths = [(_Path(training, algorithm, start(training)), error) for training, error in _folds(problem)]
+    score = cache(lambda weight: sum(error(path(weight)) for path, error in paths))
+    best, w, spectrum = _lowest(score, guess), problem.data.w, problem.H.spectrum()
+    trials, least = list(best.trials), min(best.scores) + 1e-30
+    from_noise = len(paths) / _HELD_OUT * noise**2 / 2 * total(w) * total(inverse(w)) / prod(w.shape)
+    fewness = 0 if spectrum is None else np.clip((spectrum.min() - 2.6) / 3.2, 0, 1)  # 1 from a view per 3 voxels
+    bar = least * (1 + _NEARLY * fewness * max(1 - _CAUTION * from_noise / least, 0))
+    while score(trials[-1]) < bar and len(trials) < _MOST_TRIALS:
+        trials.append(trials[-1] * _FACTOR)
+    scores = [score(weight) for weight in trials]
+    rising = slice(int(np.argmin(scores)), None)
+    nearly = np.exp(np.interp(bar, np.maximum.accumulate(scores[rising]), np.log(trials[rising])))
+    return Choice(_CAUTION * max(best.value, float(nearly) if bar > least else 0), trials, scores)
 
 
 def choose_iterations(problem: Problem, algorithm: Algorithm, start: Tensor, noise: float, most: int) -> Choice:

@@ -76,7 +76,8 @@ class _Minimize(Iterative):
         sigma = self.noise or setting.noise
         noise = setting.scaled_noise(sigma)
         problem = self._complete(setting.problem, setting.domain(), noise, nonnegative)
-        algorithm = ALGORITHMS["pdhg" if self.algorithm == "auto" else self.algorithm]
+        fastest = "cg" if problem.is_quadratic else "pdhg"
+        algorithm = ALGORITHMS[fastest if self.algorithm == "auto" else self.algorithm]
 
         outputs: Outputs = {"noise": Value(sigma)}
         weight = 0.0 if self.weight == "auto" else self.weight
@@ -152,7 +153,7 @@ class Tikhonov(_Minimize):
     """Least squares with a quadratic prior: a smooth image."""
 
     name = "tikhonov"
-    volumes = 20
+    volumes = 14
     on: Literal["gradient", "image"] = "gradient"
     nonnegative: bool | None = False
 
