@@ -1,6 +1,6 @@
 """How good `tv` is without tuning: `python benchmarks/quality.py [weights] [low_dose] [walnut]`.
 
-None of these objects was used to set the solver's constants.
+These objects are not the ones that the solver's constants were set on.
 """
 
 import sys
