@@ -58,10 +58,8 @@ def _object_radius(geometry: Geometry, data: Array) -> float:
         return 0
     ends = covered[[0, -1]]
     far = np.abs(ends - geometry.center).argmax()
-    cut_off, radius = (
-        ends[far] in (0, geometry.columns - 1),
-        abs(ends[far] - geometry.center) * geometry.pixel_at_axis_mm[1],
-    )
+    cut_off = ends[far] in (0, geometry.columns - 1)
+    radius = abs(ends[far] - geometry.center) * geometry.pixel_at_axis_mm[1]
     # A square object that fills the grid reaches to its corners, and no further.
     inside = radius <= np.hypot(*geometry.grid.corners[:, :2].T).min() + geometry.grid.voxel_mm[2] and not cut_off
     corners = geometry.project(geometry.grid.corners)[1][:: 1 + len(data) // 64]
