@@ -159,7 +159,9 @@ def tabulate(
 
     if dx == 0 and dy == 0:  # parallel rays share their direction, and the depth is 1
         reach = 1.0 if footprint.interpolate else max(abs(a), abs(b))
-        taps = int(np.ceil(2 * reach - 1e-6))
+        taps, middle = int(np.ceil(2 * reach - 1e-6)), corner + (a + b) * (TILE - 1) / 2
+        if abs(middle - (footprint.columns - 2) / 2) > (footprint.columns + (abs(a) + abs(b)) * (TILE - 1)) / 2 + reach:
+            return first  # the tile's shadow misses the detector
         column = minimum(maximum(floor(level + (1 - reach)), low), high)
         for tap in range(first, first + taps):
             store(weights, tap * TILE_AREA, maximum(reach - absolute(level - column), 0))

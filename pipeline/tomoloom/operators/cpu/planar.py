@@ -25,8 +25,8 @@ from tomoloom.operators.jit import inlined, kernel
 from tomoloom.operators.threads import in_parallel, shares, spans
 
 _WIDTHS = (1, 4, 8, *range(16, 81, LANES))  # each is compiled when first needed
-_RAYS, _STEPS, _NEIGHBOR_VIEWS = 32, 24, 4
-_VIEWS_PER_TABLE, _VIEWS_PER_PASS = 16, 64
+_RAYS, _STEPS, _NEIGHBOR_VIEWS = 32, 32, 2
+_VIEWS_PER_TABLE, _VIEWS_PER_PASS = 8, 32
 
 
 def forward(footprint: Footprint, image: Array) -> Array:
