@@ -48,12 +48,14 @@ class Scene:
         return replace(self, variables={**self.variables, **variables}, facts={**self.facts, **facts})
 
     def line_integrals(self) -> xr.DataArray:
-        """`data`, for a stage that makes sense only after the logarithm."""
+        """`data`, for a stage that makes sense only after the logarithm and the repairs."""
         data = self["data"]
         if data.attrs["quantity"] != "line_integrals":
             raise InputError(
                 f"it needs line integrals, but the data are {data.attrs['quantity']}: put normalize before it"
             )
+        if "values_not_finite" in self and "pixels_repaired" not in self:
+            raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
         return data
 
     def table(self, dim: str) -> dict[str, Array]:

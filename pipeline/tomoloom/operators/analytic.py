@@ -72,8 +72,7 @@ def _fdk(data: Array, ramp: Ramp, backend: Backend) -> Array:
     touched = geometry.touched_rows()
     extra = max(0, -touched.start), max(0, touched.stop - geometry.rows)
     image = cone_back_projection(*_filter(data, ramp, extra), backend)
-    z = geometry.grid.axes[0]
-    row = geometry.project(np.c_[0 * z, 0 * z, z])[0].mean(axis=0)
+    row = geometry.rows_of_slices()
     image[(row < -0.51) | (row > geometry.rows - 0.49)] = 0
     return image
 

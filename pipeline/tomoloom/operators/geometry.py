@@ -198,6 +198,10 @@ class Geometry:
         if not self.is_circular:
             raise InputError("it needs an upright, circular scan: for this geometry, use an iterative stage such as tv")
 
+    def rows_of_slices(self) -> Array:
+        """The row on which each slice's point of the axis falls, averaged over the views."""
+        return self.project(self.grid.axes[0][:, None] * UP)[0].mean(axis=0)
+
     def height_at_axis(self, row: float) -> float:
         """The z at which the rays to this row pass the axis."""
         low, high = self.project(np.array([[0, 0, 0], UP]))[0].mean(axis=0)

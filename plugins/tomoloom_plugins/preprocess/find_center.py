@@ -29,8 +29,6 @@ class FindCenter(Stage):
     def run(self, scene: Scene, geometry: Geometry) -> Outputs:
         from tomoloom_plugins.preprocess.axis import Axis
 
-        if "values_not_finite" in scene and "pixels_repaired" not in scene:
-            raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
         axis = Axis(scene["data"], geometry)
         found = axis.find_center()
         center, slope = axis.find_slope(found.center) if self.tilt else (found.center, 0.0)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tomoloom import Array, InputError, Outputs, Scene, Stage, Value
+from tomoloom import Array, Outputs, Scene, Stage, Value
 from tomoloom.engine.facts import Plot
 from tomoloom.engine.scene import volume_template
 from tomoloom.solvers.driver import Solution
@@ -18,8 +18,6 @@ class Iterative(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
-        if "values_not_finite" in scene and "pixels_repaired" not in scene:
-            raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
         return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit), "iterations": Value()}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:

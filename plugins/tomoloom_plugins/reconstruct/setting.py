@@ -70,10 +70,9 @@ class Setting:
 
     def sample(self) -> "Setting":
         """A few slices to try things on: those nearest to the middle that hold a good part of the object."""
-        nz, z = self.geometry.grid.shape[0], self.geometry.grid.axes[0]
-        if nz <= 1.5 * _SAMPLE_SLICES or not self.geometry.is_circular:
+        if self.geometry.grid.shape[0] <= 1.5 * _SAMPLE_SLICES or not self.geometry.is_circular:
             return self
-        rows = self.geometry.project(np.c_[0 * z, 0 * z, z])[0].mean(axis=0).round().astype(int)
+        rows = self.geometry.rows_of_slices().round().astype(int)
         contrast = (
             self.data[:: 1 + len(self.data) // 8].std(axis=2).mean(axis=0)[np.clip(rows, 0, self.geometry.rows - 1)]
         )
