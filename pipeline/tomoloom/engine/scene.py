@@ -32,6 +32,8 @@ class Scene:
     facts: Facts = field(default_factory=dict)
     open_ended: bool = False
     """In a check: an earlier stage did not describe itself, so it may give values that are not listed."""
+    ages: Mapping[str, int] = field(default_factory=dict)
+    """How many updates ago each name was given."""
 
     def __contains__(self, name: str) -> bool:
         return name in self.variables or name in self.facts
@@ -45,7 +47,12 @@ class Scene:
     def updated(self, outputs: Mapping[str, Any]) -> Self:
         variables = {name: item for name, item in outputs.items() if isinstance(item, xr.DataArray)}
         facts = {name: item for name, item in outputs.items() if name not in variables}
-        return replace(self, variables={**self.variables, **variables}, facts={**self.facts, **facts})
+        ages = {name: age + 1 for name, age in self.ages.items()} | dict.fromkeys(outputs, 0)
+        return replace(self, variables={**self.variables, **variables}, facts={**self.facts, **facts}, ages=ages)
+
+    def has_current(self, name: str, of: str = "image") -> bool:
+        """Whether `name` is there and came with `of` or after it. A `std` says nothing about a later `image`."""
+        return name in self and self.ages.get(name, 0) <= self.ages.get(of, 0)
 
     def line_integrals(self) -> xr.DataArray:
         """`data`, for a stage that makes sense only after the logarithm and the repairs."""
