@@ -7,7 +7,7 @@ import numpy as np
 from numba import float32, uint64
 
 from tomoloom.operators.base import Array
-from tomoloom.operators.cpu import thin
+from tomoloom.operators.cpu import symmetry, thin
 from tomoloom.operators.cpu.footprint import (
     PATH,
     TILE,
@@ -31,6 +31,19 @@ _VIEWS_PER_TABLE, _VIEWS_PER_PASS = 8, 32
 
 def forward(footprint: Footprint, image: Array) -> Array:
     """(z, y, x) to (view, z, column)."""
+    if folded := symmetry.fold(footprint, len(image)):
+        return folded.gather_data(_forward(folded.footprint, folded.spread_image(image)))
+    return _forward(footprint, image)
+
+
+def backward(footprint: Footprint, data: Array) -> Array:
+    """(view, z, column) to (z, y, x)."""
+    if folded := symmetry.fold(footprint, data.shape[1]):
+        return folded.gather_image(_backward(folded.footprint, folded.spread_data(data)))
+    return _backward(footprint, data)
+
+
+def _forward(footprint: Footprint, image: Array) -> Array:
     data = np.empty((len(footprint.matrices), len(image), footprint.columns), np.float32)
     project = thin.forward if thin.suits(footprint, len(image)) else _forward_batch
     for slices in _batches(len(image)):
@@ -38,8 +51,7 @@ def forward(footprint: Footprint, image: Array) -> Array:
     return data
 
 
-def backward(footprint: Footprint, data: Array) -> Array:
-    """(view, z, column) to (z, y, x)."""
+def _backward(footprint: Footprint, data: Array) -> Array:
     image = np.empty((data.shape[1], footprint.ny, footprint.nx), np.float32)
     project = thin.backward if thin.suits(footprint, len(image)) else _backward_batch
     for slices in _batches(len(image)):
