@@ -5,7 +5,11 @@ import numpy as np
 import tomoloom
 from peers import best_seconds
 from projectors import geometry, pair_seconds
+from tomoloom.engine.blocks import Job
 from tomoloom.operators.backend import gpu_present
+from tomoloom.testing import scene_of
+from tomoloom_plugins.acquire import objects, shapes
+from tomoloom_plugins.reconstruct.regularized import Tv
 
 
 def rows():
@@ -13,6 +17,7 @@ def rows():
         return
     for size, views in [(256, 360), (512, 720)]:
         yield from compare(size, views)
+    yield from whole_tv(384, 120)
 
 
 def compare(size, views):
@@ -34,6 +39,22 @@ def compare(size, views):
 
     peer = best_seconds(lambda: plain("FP3D_CUDA", "BP3D_CUDA"))
     yield f"GPU cone pair, {size}³, {views} views", pair_seconds(operator), "plain ASTRA", peer
+    resident = operator.to_device(image)
+    ours = best_seconds(lambda: operator.adjoint(operator(resident)).sum().item())
+    yield f"GPU cone pair on CuPy arrays, {size}³, {views} views", ours, "plain ASTRA, host arrays", peer
     ours = best_seconds(lambda: fbp(data, operator.geometry, backend="astra"))
     yield f"GPU FDK, {size}³, {views} views", ours, "plain ASTRA", best_seconds(lambda: plain("FDK_CUDA"))
     astra.clear()
+
+
+def whole_tv(size, views):
+    built = tomoloom.projector(geometry("cone", size, size, views), "cpu").geometry
+    data = shapes.line_integrals(
+        shapes.scaled(objects.shepp_logan(), 0.9 * built.grid.corners[-1, 0], 20 / size), built
+    )
+    scene = scene_of(
+        data=data + 0.01 * np.random.default_rng(0).standard_normal(data.shape, np.float32), geometry=built
+    )
+    stage = Tv(weight=0.3, iterations=20, tolerance=0)
+    ours, peer = (best_seconds(Job(stage, scene, backend=name).whole, 1) for name in ("astra", "cpu"))
+    yield f"GPU `tv`, 20 iterations, cone, {size}³, {views} views", ours, "Our CPU kernels", peer

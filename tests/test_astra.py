@@ -5,9 +5,12 @@ import pytest
 
 import beads
 import tomoloom
-from tomoloom.operators import backend
+from tomoloom.engine.blocks import Job
+from tomoloom.operators import backend, device
 from tomoloom.operators.analytic import fbp
 from tomoloom.operators.cpu.projector import CpuProjector
+from tomoloom.testing import scene_of
+from tomoloom_plugins.reconstruct.regularized import Tv
 
 astra = pytest.importorskip("astra")
 gpu = pytest.importorskip("tomoloom.operators.gpu")
@@ -67,6 +70,7 @@ class Broken(CpuProjector):
 def test_astra_is_used_only_if_it_agrees(stand_in, used, note, monkeypatch, tmp_path):
     monkeypatch.setattr(backend, "gpu_present", lambda: True)
     monkeypatch.setattr(gpu, "AstraProjector", stand_in)
+    monkeypatch.setattr("tomoloom.operators.analytic.has_room", lambda *_, **__: False)
     geometry = beads.scanner("cone")
     result = beads.run(tmp_path, beads.project(geometry), geometry, "fbp")
     summary = result.attrs["summary"]
@@ -85,7 +89,7 @@ def test_asking_for_astra_without_a_gpu_is_an_error(monkeypatch):
 @pytest.mark.parametrize(("beam", "rows"), [("parallel", 1), ("parallel", 40), ("fan", 40), ("cone", 40)])
 def test_the_gpu_projects_analytic_spheres(beam, rows):
     geometry = beads.scanner(beam, rows=rows, center=29.2)
-    operator = tomoloom.projector(geometry)
+    operator = tomoloom.projector(geometry, "astra")
     assert isinstance(operator, gpu.AstraProjector)
     assert beads.error(operator(beads.voxels(operator.geometry.grid.axes)), beads.project(geometry)) < 0.06
 
@@ -95,3 +99,23 @@ def test_gpu_fdk_matches_the_cpu():
     geometry = beads.scanner("cone", np.arange(0, 215), center=30.7)
     built, data = tomoloom.projector(geometry).geometry, beads.project(geometry)
     assert beads.error(fbp(data, built, backend="astra"), fbp(data, built)) < 0.03
+
+
+@pytest.mark.gpu
+def test_arrays_reach_the_gpu_and_return_unchanged():
+    pytest.importorskip("cupy")
+    values = np.random.default_rng(0).random((9, 700, 1001), np.float32)[:, ::-1]
+    np.testing.assert_array_equal(device.to_host(2 * device.to_device(values)), 2 * values)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("beam", ["parallel", "cone"])
+def test_tv_is_as_accurate_on_the_gpu_despite_the_inexact_adjoint(beam):
+    geometry = beads.scanner(beam, np.arange(0, 360, 17))
+    built, data = tomoloom.projector(geometry).geometry, beads.project(geometry)
+    scene = scene_of(data=data + np.random.default_rng(0).normal(0, 0.01, data.shape).astype("f4"), geometry=built)
+    cpu, astra = (
+        beads.error(Job(Tv(), scene, backend=name).whole()["image"], beads.voxels(built.grid.axes))
+        for name in ("cpu", "astra")
+    )
+    assert astra < 1.1 * cpu

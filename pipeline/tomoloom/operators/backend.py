@@ -35,7 +35,8 @@ def gpu_present() -> bool:
 
 def choose(geometry: Geometry, preference: Preference = "auto") -> Choice:
     """ASTRA, if there is a GPU and it agrees with the CPU on a small version of this geometry."""
-    if preference == "cpu" or (preference == "auto" and not gpu_present()):
+    is_stack_of_fans = geometry.beam == "fan" and geometry.rows >= 8  # ASTRA takes them one by one, which is slower
+    if preference == "cpu" or (preference == "auto" and (is_stack_of_fans or not gpu_present())):
         return Choice("cpu")
     fault = disagreement(miniature(geometry)) if gpu_present() else "it finds no CUDA device"
     if fault and preference == "astra":
@@ -60,8 +61,10 @@ def cone_back_projection(filtered: Array, geometry: Geometry, backend: Backend) 
 
         return Cone(geometry).back_project(filtered)
     pixel_area = np.linalg.norm(np.cross(geometry.u[0], geometry.v[0]))
-    image = projector_for(geometry, backend).adjoint(filtered)
-    image *= pixel_area / np.prod(geometry.grid.voxel_mm)
+    projector = projector_for(geometry, backend)
+    projector.takes_device_arrays |= not isinstance(filtered, np.ndarray)  # FDK needs less room than a solver
+    image = projector.adjoint(filtered)
+    image *= float(pixel_area / np.prod(geometry.grid.voxel_mm))
     return image
 
 

@@ -3,14 +3,13 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import astra
 import numpy as np
 
 from tomoloom.operators.base import Array
+from tomoloom.operators.device import has_room, to_device, to_host
 from tomoloom.operators.geometry import Geometry, Grid
 from tomoloom.operators.projector import Projector
 from tomoloom.operators.sampling import along, slices_to_rows
@@ -49,16 +48,18 @@ class AstraProjector(Projector):
             if geometry.beam == "fan" or (geometry.beam, geometry.rows, geometry.is_upright) == ("parallel", 1, True)
             else 3
         )
-        self.takes_device_arrays = self.dimensions == 3 and find_spec("cupy") is not None
+        self.takes_device_arrays = self.dimensions == 3 and has_room(geometry, volumes=24, scans=8)
         self._volume = volume_geometry(geometry.grid, self.dimensions)
         self._scan = projection_geometry(geometry, self.dimensions)
         self._to_rows = slices_to_rows(geometry) if self.dimensions == 2 else None
 
     def to_device(self, values: Array) -> Any:
         values = super().to_device(values)
-        return import_module("cupy").asarray(values) if self.takes_device_arrays else values
+        return to_device(values) if self.takes_device_arrays else values
 
     def _forward(self, image: Array) -> Array:
+        if self.takes_device_arrays and isinstance(image, np.ndarray):  # swapping the axes is quicker there
+            return to_host(self._forward(to_device(image)))
         views, rows, columns = self.data_shape
         data = np.zeros((rows, views, columns), np.float32, like=image)
         if self.dimensions == 3:
@@ -69,6 +70,8 @@ class AstraProjector(Projector):
         return data.swapaxes(0, 1).copy()
 
     def _adjoint(self, data: Array) -> Array:
+        if self.takes_device_arrays and isinstance(data, np.ndarray):
+            return to_host(self._adjoint(to_device(data)))
         data = data.swapaxes(0, 1).copy()
         if self.dimensions == 3:
             image = np.zeros(self.image_shape, np.float32, like=data)

@@ -47,30 +47,46 @@ class Ramp:
     def padded(self, data: Array, views: slice) -> Array:
         """Weighted rows of these views, whose edges fade out: a step there would leave a bright rim."""
         part = self.geometry.views(views)
-        rows = np.zeros((*data.shape[:2], self.length), np.float32)
+        rows = np.zeros((*data.shape[:2], self.length), np.float32, like=data)
         reach = min(self.left, self.length - self.left - part.columns, part.columns // 2)
         fade = np.cos(np.linspace(0, np.pi / 2, reach + 2, dtype=np.float32)[1:-1]) ** 2
+        fade = np.asarray(fade, like=data)
         inside = rows[:, :, self.left : self.left + part.columns]
-        np.multiply(data, self._weights[views, None].astype(np.float32), out=inside)
+        np.multiply(data, np.asarray(self._weights[views, None], np.float32, like=data), out=inside)
         if part.beam != "parallel":
             normal = np.cross(part.u, part.v)
             distance = np.abs(np.vecdot(part.detector - part.source, normal)) / np.linalg.norm(normal, axis=1)
             keep = [1, 1, part.beam == "cone"]  # the rays of a fan are level
             corner, v = (part.corner - part.source) * keep, part.v * keep
             to_axis = -part.source * [1, 1, 0] / distance[:, None]
-            _weigh_by_cosine(rows, self.left, part.columns, np.stack([corner, part.u, v, to_axis], axis=1))
+            vectors = np.stack([corner, part.u, v, to_axis], axis=1)
+            if isinstance(data, np.ndarray):
+                _weigh_by_cosine(rows, self.left, part.columns, vectors)
+            else:
+                inside *= _cosines(np.asarray(vectors, np.float32, like=data), *data.shape[1:])
         np.multiply(inside[:, :, :1], fade[::-1], out=rows[:, :, self.left - reach : self.left])
         np.multiply(inside[:, :, -1:], fade, out=rows[:, :, self.left + part.columns :][:, :, :reach])
         return rows
 
     def filtered(self, data: Array, views: slice) -> Array:
         rows = self.padded(data, views)
+        if not isinstance(rows, np.ndarray):
+            response = np.asarray(self.response[: self.length // 2 + 1], np.float32, like=rows)
+            return np.fft.irfft(np.fft.rfft(rows) * response, self.length)
         return fft.convolve_axis(rows, rows, 2, np.fft.ifft(self.response).real.astype(np.float32))
+
+
+def _cosines(vectors: Array, rows: int, columns: int) -> Array:
+    """to_axis . ray / |ray|, where ray = corner + column u + row v."""
+    corner, u, v, to_axis = vectors.transpose(1, 2, 0)[..., None, None]
+    row, column = (np.arange(count, dtype=np.float32, like=vectors) for count in (rows, columns))
+    x, y, z = corner[0] + u[0] * column, corner[1] + u[1] * column, corner[2] + v[2] * row[:, None]
+    return (x * to_axis[0] + y * to_axis[1]) / np.sqrt(x * x + y * y + z * z)
 
 
 @kernel
 def _weigh_by_cosine(rows: Array, left: int, columns: int, vectors: Array) -> None:
-    """Multiply by to_axis . ray / |ray|, where ray = corner + column u + row v."""
+    """Multiply by `_cosines`, with no temporaries."""
     for view in range(len(rows)):
         corner, u, v, to_axis = vectors[view]
         ux, uy = float32(u[0]), float32(u[1])
