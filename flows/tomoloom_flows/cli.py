@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from tomoloom.engine.experiment import Experiment
+    from tomoloom.engine.experiment import Recipe
 
 app = typer.Typer(
     help="From a CT scan to a decision: acquire, reconstruct, segment, decide.",
@@ -48,9 +48,9 @@ def run(
     preview: Preview = False,
 ) -> None:
     """Run an experiment. Steps that are already in the result folder are not computed again."""
-    from tomoloom.engine.experiment import load
+    from tomoloom.engine.experiment import Recipe
 
-    _execute(load(file, settings or ()), out, memory, scheduler, prefect, preview)
+    _execute(Recipe(file, settings or ()), out, memory, scheduler, prefect, preview)
 
 
 @app.command()
@@ -74,11 +74,11 @@ def reconstruct(
 @app.command()
 def check(file: File, settings: Settings = None, memory: Memory = None) -> None:
     """Validate an experiment and print its plan, sizes and memory. Nothing is computed."""
-    from tomoloom.engine.experiment import load
-    from tomoloom.runner import Run
+    from tomoloom.engine.experiment import Recipe
+    from tomoloom.runner import prepare
     from tomoloom_flows.display import show_plan
 
-    show_plan(Run(load(file, settings or ()), memory=memory))
+    show_plan(prepare(Recipe(file, settings or ()), memory=memory))
 
 
 @app.command()
@@ -102,14 +102,14 @@ def stages(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None)
 
 
 def _execute(
-    experiment: "Experiment", out: Path | None, memory: str | None, scheduler: str | None, prefect: bool, preview: bool
+    recipe: "Recipe", out: Path | None, memory: str | None, scheduler: str | None, prefect: bool, preview: bool
 ) -> None:
-    from tomoloom.runner import Run
+    from tomoloom.runner import prepare
     from tomoloom_flows.display import progress_bars, show_summary
     from tomoloom_flows.flow import run_as_flow
 
-    prepared = Run(experiment, out, memory, scheduler, preview)
-    with progress_bars() as bars:
+    prepared = prepare(recipe, out, memory, scheduler, preview)
+    with progress_bars(quiet=bool(recipe.outline.sweep)) as bars:
         as_flow = prefect or os.environ.get("PREFECT_API_URL")
         summary = run_as_flow(prepared, [bars]) if as_flow else prepared.execute([bars])
     show_summary(summary, prepared.out)

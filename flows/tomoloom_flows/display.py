@@ -15,11 +15,17 @@ from rich.table import Table
 
 from tomoloom import hookimpl
 from tomoloom.engine.budget import size_text
+from tomoloom.engine.facts import Value
+from tomoloom.engine.findings import text_of
+from tomoloom.engine.plan import Forecast
 from tomoloom.engine.result import REPORT
+from tomoloom.engine.table import case_rows, columns_of
+from tomoloom.report.means import means_table, varied
 from tomoloom.report.page import number
-from tomoloom.runner import Run
+from tomoloom.runner import TABLE, Run, SweepRun
 
 console = Console(markup=False, highlight=False, emoji=False)
+_MOST_LINES = 24
 _COLORS = {"pass": "green", "fail": "red", "review": "yellow"}
 
 
@@ -48,11 +54,12 @@ class _Bars(logging.Handler):
 
 
 @contextmanager
-def progress_bars() -> Iterator[Any]:
+def progress_bars(quiet: bool = False) -> Iterator[Any]:
+    """`quiet` leaves out the library's messages, which the cases of a sweep would interleave."""
     columns = TextColumn("{task.description:<15}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bars, logger = _Bars(progress), logging.getLogger("tomoloom")
-        logger.setLevel(logging.INFO)
+        logger.setLevel(logging.WARNING if quiet else logging.INFO)
         logger.addHandler(bars)
         try:
             yield bars
@@ -67,33 +74,57 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
         values.add_row(name, number(item["value"]), interval)
     if values.rows:
         console.print("", values, sep="\n")
+    if "sweep" in summary:
+        _show_cases(summary)
     for note in summary["notes"]:
         console.print(f"Note: {note}", style="yellow", soft_wrap=True)
     if verdict := summary["verdict"]:
         console.print(f"\nVerdict: {verdict}. {summary['reason']}.", style=f"bold {_COLORS[verdict]}", soft_wrap=True)
     console.print(f"Report: {out / REPORT}", soft_wrap=True)
-    for path in summary["exports"]:
+    if "sweep" in summary:
+        console.print(f"Table: {out / TABLE}", soft_wrap=True)
+    for path in summary["exports"][:_MOST_LINES]:
         console.print(f"Export: {path}", soft_wrap=True)
     if "image" in summary["variables"]:
         console.print(f"Volume: {out / summary['variables']['image']}", soft_wrap=True)
 
 
+def _show_cases(summary: dict[str, Any]) -> None:
+    """The means if there are any, or else the cases, with the values of the last steps."""
+    means = means_table(summary)
+    rows = means.rows if means else case_rows(summary)
+    names = [*summary["sweep"], "verdict", *varied(summary)[:4]]
+    columns = columns_of([{name: row.get(name) for name in names} for row in rows[:_MOST_LINES]])
+    table = _table(*columns)
+    for line in zip(*columns.values(), strict=True):
+        table.add_row(
+            *(number(cell.value) if isinstance(cell, Value) else text_of("" if cell is None else cell) for cell in line)
+        )
+    more = [f"and {len(rows) - _MOST_LINES} more"] if rows[_MOST_LINES:] else []
+    console.print("", means.title if means else "Cases", table, *more, sep="\n")
+
+
 def show_plan(run: Run) -> None:
-    table, disk = _table("step", "gives", "disk", "memory"), 0
-    for item in run.forecasts:
-        size = sum(array.nbytes for array in item.arrays.values())
+    """In a sweep, a line stands for all the forms that a step takes, and shows the largest."""
+    groups: dict[tuple[str, str], list[tuple[Forecast, int]]] = {}
+    for item, copies in zip(run.forecasts, run.copies(), strict=True):
+        groups.setdefault((item.step.id.partition("@")[0], item.step.stage.name), []).append((item, copies))
+    is_sweep = isinstance(run, SweepRun)
+    table, disk = _table("step", *["runs"] * is_sweep, "gives", "disk", "memory"), 0
+    for (id, stage), group in groups.items():
+        size = sum(copies * array.nbytes for item, copies in group for array in item.arrays.values())
+        item = max((item for item, _ in group), key=lambda item: item.memory_bytes)
         gives = [
             f"{name} {' x '.join(map(str, array.shape))}" for name, array in item.arrays.items() if array.ndim == 3
         ]
         gives = gives or [name for name in item.outputs if name not in item.arrays]
-        table.add_row(item.step.id, ", ".join(gives), size_text(size), size_text(item.memory_bytes))
+        runs = [str(sum(copies for _, copies in group))] * is_sweep
+        name = id if id.startswith(stage) else f"{id}: {stage}"
+        table.add_row(name, *runs, ", ".join(gives), size_text(size), size_text(item.memory_bytes))
         disk += size
-    peak = size_text(max(item.memory_bytes for item in run.forecasts))
-    console.print(
-        table,
-        f"{run.experiment.name} is valid. It needs about {size_text(disk)} of disk and {peak} of memory.",
-        sep="\n",
-    )
+    cases = f" It has {len(run.sweep.cases):,} cases, run {run.at_once} at a time." if isinstance(run, SweepRun) else ""
+    needs = f"It needs about {size_text(disk)} of disk and {size_text(run.peak_bytes)} of memory."
+    console.print(table, f"{run.experiment.name} is valid.{cases} {needs}", sep="\n")
 
 
 def show_stages(title: str, stages: Mapping[str, type[BaseModel]]) -> None:

@@ -8,8 +8,6 @@ from typing import Any
 from filelock import FileLock
 
 from tomoloom import InputError
-from tomoloom.engine.experiment import Step
-from tomoloom.engine.result import Outcome
 from tomoloom.runner import Run
 
 # Prefect reads these as it is imported. Without the first four it reports usage to its makers.
@@ -33,11 +31,11 @@ def run_as_flow(run: Run, observers: Iterable[Any] = ()) -> dict[str, Any]:
     from prefect.artifacts import create_markdown_artifact
     from prefect.cache_policies import NO_CACHE
 
-    def call(step: Step, work: Callable[[], Outcome]) -> Outcome:
+    def call(kind: str, name: str, work: Callable[[], Any]) -> Any:
         # The store decides what is done. The outcome bypasses Prefect, which would search through its arrays.
         outcomes = []
 
-        @task(name=step.stage.name, task_run_name=_literal(step.id), cache_policy=NO_CACHE, persist_result=False)
+        @task(name=kind, task_run_name=_literal(name), cache_policy=NO_CACHE, persist_result=False)
         def run_step() -> None:
             outcomes.append(work())
 

@@ -6,26 +6,27 @@ from typing import Any
 
 from tomoloom import InputError
 from tomoloom.engine.document import Document
-from tomoloom.engine.experiment import Experiment, load
+from tomoloom.engine.experiment import Recipe
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.params import Typed
 from tomoloom.engine.plan import forecast
 
 
-def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings: list[str]) -> Experiment:
+def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings: list[str]) -> Recipe:
     """Read, normalize, find the center unless it is known and the axis upright, and reconstruct."""
     read = {"path": Typed(scan), **(_read_parameters(geometry_file) if geometry_file else {})}
 
-    def experiment(*steps: Any, settings: list[str]) -> Experiment:
-        return load({"name": scan.absolute().stem, "steps": [{"read": read}, *steps]}, settings)
+    def recipe(*steps: Any, settings: list[str]) -> Recipe:
+        return Recipe({"name": scan.absolute().stem, "steps": [{"read": read}, *steps]}, settings)
 
-    (found,) = forecast(experiment(settings=[item for item in settings if item.startswith("read.")]), 2**62)
+    reading = recipe(settings=[item for item in settings if item.startswith("read.")])
+    (found,) = forecast(reading.experiment(), 2**62)
     if "data" not in found.outputs:
         raise InputError(f"{scan} is a volume, not a scan: there is nothing to reconstruct")
     geometry, roll = found.outputs["geometry"], found.outputs.get("stated_tilt_deg")
     leans = roll and abs(radians(roll.value)) * geometry.rows > 0.5 and found.step.stage.geometry.center is None  # type: ignore[attr-defined]
     centering = [] if geometry.center_known and not leans else ["find_center"]
-    return experiment("normalize", *centering, method, settings=settings)
+    return recipe("normalize", *centering, method, settings=settings)
 
 
 def _read_parameters(path: Path) -> dict[str, Any]:

@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     from tomoloom.engine.facts import Note as Note
     from tomoloom.engine.facts import Tally as Tally
     from tomoloom.engine.facts import Value as Value
+    from tomoloom.engine.findings import Case as Case
+    from tomoloom.engine.findings import Chart as Chart
+    from tomoloom.engine.findings import Curve as Curve
+    from tomoloom.engine.findings import Findings as Findings
+    from tomoloom.engine.findings import Table as Table
+    from tomoloom.engine.findings import by_setting as by_setting
     from tomoloom.engine.reader import Reader as Reader
     from tomoloom.engine.reader import Scan as Scan
     from tomoloom.engine.reader import Volume as Volume
@@ -33,6 +39,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "engine.facts": ["Note", "Tally", "Value"],
+    "engine.findings": ["Case", "Chart", "Curve", "Findings", "Table", "by_setting"],
     "engine.reader": ["Reader", "Scan", "Volume"],
     "engine.registry": ["hookimpl"],
     "engine.result": ["open_result"],

@@ -19,6 +19,8 @@ class Destination:
     out: Path
     writer: str = ""
     """The entry of the step that writes."""
+    home: Path | None = None
+    """For a case of a sweep: the folder that holds the store."""
 
     def require_free(self, target: Path) -> None:
         occupied = target.exists() and (target.is_file() or any(target.iterdir()))
@@ -46,8 +48,9 @@ class Destination:
         write_atomically(self._ledger(target), json.dumps([self.writer, _state(target)]))
 
     def _ledger(self, target: Path) -> Path:
-        name = target.relative_to(self.out) if target.is_relative_to(self.out) else target
-        return self.out / STORE / "exports" / digest(str(name))
+        home = self.home or self.out
+        name = target.relative_to(home) if target.is_relative_to(home) else target
+        return home / STORE / "exports" / digest(str(name))
 
     def _record(self, target: Path) -> list[str]:
         ledger = self._ledger(target)

@@ -49,12 +49,17 @@ class Document:
         line = next((self.lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in self.lines), 1)
         return InputError(f"{self.path}, line {line}: {message}" if self.path else message)
 
-    def validated(self, model: type[Model], given: Any, place: Place = (), subject: str = "") -> Model:
+    def validated(
+        self, model: type[Model], given: Any, place: Place = (), subject: str = "", moved: Any = None
+    ) -> Model:
+        """`moved` maps parts of `given` to their own places, where those are not under `place`."""
         try:
             return model.model_validate(given, context={"folder": self.folder})
         except ValidationError as failure:
             inner, message = explain(failure)
-            raise self.fault((*place, *inner), subject + message) from None
+            way = tuple(map(str, inner))
+            elsewhere = [at for key, at in (moved or {}).items() if way and key[: len(way)] == way[: len(key)]]
+            raise self.fault(elsewhere[0] if elsewhere else (*place, *inner), subject + message) from None
 
     def _plain(self, node: Any, place: Place) -> Any:
         if len(self.lines) > MOST_VALUES:

@@ -1,8 +1,10 @@
 """An experiment file, validated and turned into steps."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +15,43 @@ from tomoloom.engine.document import Document
 from tomoloom.engine.params import Params, Place, Typed, suggestion
 from tomoloom.engine.registry import components
 from tomoloom.engine.stage import Stage
+from tomoloom.engine.triggers import Schedule, Watch
 from tomoloom.operators.backend import Preference
 from tomoloom.operators.base import InputError
 
 Source = str | Path | Mapping[str, Any]
+Key = tuple[str, ...]
+"""What a setting or a sweep changes: a step's id and the way to a parameter, an id alone, or `seed`."""
 
 
-class _Outline(Params):
+class Outline(Params):
+    """A tomoloom experiment."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     name: str | None = None
+    """By default, the file's."""
     seed: int = Field(0, ge=0)
+    """Decides all that is random."""
     backend: Preference = "auto"
+    """What projects: `auto` takes ASTRA if there is a GPU."""
     steps: list[Any] = Field(min_length=1)
+    """Stages, each as a bare name or with its parameters."""
+    sweep: dict[str, Any] | None = None
+    """Choices for STEP.PARAM, `seed`, `backend` or a whole STEP. Every combination runs."""
+    parallel_cases: int | None = Field(None, ge=1)
+    """The most cases of a sweep that run at once; by default, one for each core."""
+    schedule: Schedule | None = None
+    """When `tomoloom serve` runs the experiment."""
+    watch: Watch | None = None
+    """Where `tomoloom serve` finds scans for `read`."""
+
+
+@dataclass(frozen=True)
+class Change:
+    value: Any
+    place: Place = ()
+    """Where the file gives it, if it does."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +61,8 @@ class Step:
     parent: str | None
     """The step whose scene this one continues."""
     place: Place
+    title: str = ""
+    """What messages call it, if not by its id."""
 
 
 @dataclass(frozen=True)
@@ -51,41 +79,117 @@ class Experiment:
         return replace(self, name=f"{self.name} (preview)", steps=steps, is_preview=True)
 
     def fault(self, step: Step, cause: Exception) -> InputError:
-        return self.document.fault(step.place, f"step `{step.id}`: {cause}")
+        return self.document.fault(step.place, f"{step.title or f'step `{step.id}`'}: {cause}")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A step whose parameters are not yet validated."""
+
+    id: str
+    name: str
+    params: dict[str, Any] = field(repr=False)
+    parent: str | None
+    place: Place
 
 
 def load(source: Source, settings: Iterable[str] = ()) -> Experiment:
-    """Read a file or a mapping. Each setting is `STEP.PARAM=VALUE`, or `seed=`, `name=` or `backend=`."""
-    document = (
-        Document(deepcopy(dict(source))) if isinstance(source, Mapping) else Document.read(Path(source).expanduser())
-    )
-    if not isinstance(document.content, dict):
-        raise document.fault((), "an experiment is a mapping with a list of `steps:`")
-    changes = dict(map(_parse_setting, settings))
-    overall = {key[0]: changes.pop(key) for key in list(changes) if len(key) == 1}
-    outline = document.validated(_Outline, {**document.content, **overall})
+    """The steps as they are written, whatever a sweep would change."""
+    return Recipe(source, settings).experiment()
 
-    stages = components(Stage)
-    steps: dict[str, Step] = {}
-    for index, entry in enumerate(outline.steps):
-        name, params, labels = _parse_step(document, ("steps", index), entry, stages)
-        place = ("steps", index, name)
-        free = (
-            id for count in range(1, len(steps) + 2) if (id := name if count == 1 else f"{name}_{count}") not in steps
-        )
-        id = str(labels.get("id") or next(free))
-        parent = str(labels["from"]) if "from" in labels else next(reversed(steps), None)
-        if id in steps:
-            raise document.fault(place, f"two steps have the id `{id}`")
-        if parent is not None and parent not in steps:
-            raise document.fault(place, f"`from: {parent}` names no earlier step. {suggestion(parent, steps)}")
-        for key in [key for key in changes if key[0] == id]:
-            _assign(params, key[1:], changes.pop(key))
-        steps[id] = Step(id, document.validated(stages[name], params, place, f"step `{id}`: "), parent, place)
-    for key in changes:
-        raise InputError(f"--set {'.'.join(key)}: there is no step `{key[0]}`. {suggestion(key[0], steps)}")
-    name = outline.name or (document.path.stem if document.path else "experiment")
-    return Experiment(name, outline.seed, outline.backend, list(steps.values()), document)
+
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name).encode()[:100].decode(errors="ignore")
+
+
+class Recipe:
+    """A file or a mapping, from which each case of a sweep and each arriving scan gets its experiment.
+
+    A setting is `STEP.PARAM=VALUE`, or sets what stands beside `steps`, as in `seed=3`.
+    """
+
+    def __init__(self, source: Source, settings: Iterable[str] = ()) -> None:
+        given = isinstance(source, Mapping)
+        self.document = Document(deepcopy(dict(source))) if given else Document.read(Path(source).expanduser())  # type: ignore[arg-type]
+        if not isinstance(self.document.content, dict):
+            raise self.document.fault((), "an experiment is a mapping with a list of `steps:`")
+        self.settings = {key: Change(value) for key, value in map(_parse_setting, settings)}
+        for key, change in self.settings.items():
+            if key[0] in Outline.model_fields:
+                way = ("sweep", ".".join(key[1:])) if key[0] == "sweep" and key[1:] else key
+                _assign(self.document.content, way, change.value)
+        self.outline = self.document.validated(Outline, self.document.content)
+        self.name = self.outline.name or (self.document.path.stem if self.document.path else "experiment")
+        self._stages = components(Stage)
+        self.drafts = self._drafts()
+
+    def experiment(self, changes: Mapping[Key, Change] | None = None) -> Experiment:
+        changes = dict(changes or {})
+        seed, backend = self._overall("seed", changes), self._overall("backend", changes)
+        changes = {key: change for key, change in self.settings.items() if key[0] not in Outline.model_fields} | changes
+        for key, change in changes.items():
+            if key[0] not in self.drafts:
+                fault = f"{'.'.join(key)}: there is no step `{key[0]}`. {suggestion(key[0], [*self.drafts, 'seed'])}"
+                raise self.document.fault(change.place, fault) if change.place else InputError(f"--set {fault}")
+        steps: list[Step] = []
+        ends: dict[str | None, str | None] = {None: None}  # a step that is left out ends where its parent does
+        for id, written in self.drafts.items():
+            ends[id] = ends[written.parent]
+            for draft in self._replaced(written, changes[id,]) if (id,) in changes else [written]:
+                own = {key[1:]: change for key, change in changes.items() if key[0] == draft.id and key[1:]}
+                steps.append(Step(draft.id, self._stage(draft, own), ends[id], draft.place))
+                ends[id] = draft.id
+        if not steps:
+            raise self.document.fault(("sweep",), "no step is left")
+        return Experiment(self.name, seed, backend, steps, self.document)
+
+    def _overall(self, name: str, changes: dict[Key, Change]) -> Any:
+        if not (change := changes.pop((name,), None)):
+            return getattr(self.outline, name)
+        return getattr(self.document.validated(Outline, {"steps": [None], name: change.value}, change.place), name)
+
+    def _drafts(self) -> dict[str, Draft]:
+        drafts: dict[str, Draft] = {}
+        for index, entry in enumerate(self.outline.steps):
+            name, params, labels = _parse_step(self.document, ("steps", index), entry, self._stages)
+            place = ("steps", index, name)
+            id = str(labels.get("id") or _free(name, drafts))
+            parent = str(labels["from"]) if "from" in labels else next(reversed(drafts), None)
+            if id in drafts:
+                raise self.document.fault(place, f"two steps have the id `{id}`")
+            if parent is not None and parent not in drafts:
+                raise self.document.fault(
+                    place, f"`from: {parent}` names no earlier step. {suggestion(parent, drafts)}"
+                )
+            drafts[id] = Draft(id, name, params, parent, place)
+        return drafts
+
+    def _replaced(self, written: Draft, change: Change) -> Iterator[Draft]:
+        """One stage, several or none in the place of a step. The last takes its id."""
+        chain, taken = stages_in(change.value), set(self.drafts)
+        for number, entry in enumerate(chain, 1):
+            name, params, labels = _parse_step(self.document, change.place, entry, self._stages)
+            if "from" in labels:
+                raise self.document.fault(change.place, f"`from` belongs on the step `{written.id}`, not on a choice")
+            id = written.id if number == len(chain) else _free(f"{written.id}_{name}", taken)
+            taken.add(id)
+            yield Draft(id, name, written.params if entry == written.name else params, None, (*change.place, name))
+
+    def _stage(self, draft: Draft, changes: dict[Key, Change]) -> Stage:
+        params = deepcopy(draft.params)
+        for key in sorted(changes, key=len):
+            _assign(params, key, deepcopy(changes[key].value))
+        moved = {key: change.place for key, change in changes.items() if change.place}
+        return self.document.validated(self._stages[draft.name], params, draft.place, f"step `{draft.id}`: ", moved)
+
+
+def stages_in(choice: Any) -> list[Any]:
+    """The entries of a choice for a whole step."""
+    return choice if isinstance(choice, list) else [] if choice in (None, "none") else [choice]
+
+
+def _free(name: str, taken: Any) -> str:
+    return next(id for number in count(1) if (id := name if number == 1 else f"{name}_{number}") not in taken)
 
 
 def _parse_step(
@@ -111,7 +215,7 @@ def _parse_step(
     return name, params, labels
 
 
-def _parse_setting(setting: str) -> tuple[tuple[str, ...], Any]:
+def _parse_setting(setting: str) -> tuple[Key, Any]:
     key, equals, text = setting.partition("=")
     if not equals:
         raise InputError(f"--set {setting}: expected STEP.PARAM=VALUE")
@@ -130,11 +234,11 @@ def _typed(value: Any) -> Any:
     return Typed(value) if isinstance(value, str) else value
 
 
-def _assign(params: Any, keys: tuple[str, ...], value: Any) -> None:
+def _assign(params: Any, keys: Key, value: Any) -> None:
     key: Any = keys[0]
     if isinstance(params, list):
         if not key.isdigit() or int(key) >= len(params):
-            raise InputError(f"--set: `{key}` is not a position in a list of {len(params)}")
+            raise InputError(f"`{key}` is not a position in a list of {len(params)}")
         key = int(key)
     if len(keys) == 1:
         params[key] = value

@@ -16,6 +16,10 @@ class Typed(str):
     """Text from the command line. As a path, it starts at the working directory."""
 
 
+class Found(str):
+    """The full path of a file that was found on disk. Nothing in it is expanded."""
+
+
 class KeyFault(ValueError):
     def __init__(self, key: Any, message: str) -> None:
         super().__init__(message)
@@ -43,7 +47,7 @@ class Params(BaseModel):
         value = validate(given)
         if isinstance(given, bool) and not isinstance(value, bool):
             raise ValueError(f"expected a number, not {str(given).lower()}")
-        if isinstance(value, Path) and info.context:
+        if isinstance(value, Path) and info.context and not isinstance(given, Found):
             return resolve(value, Path() if isinstance(given, Typed) else info.context["folder"])
         return value
 

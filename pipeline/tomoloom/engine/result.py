@@ -1,10 +1,13 @@
 """A result folder: claiming it for a run, its summary, and opening it later."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from math import isfinite
+from os.path import normpath
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +20,10 @@ from tomoloom.engine.facts import FACTS_JSON, Decision, Facts, Note, Value
 from tomoloom.engine.keys import parameters
 from tomoloom.engine.scene import Scene
 from tomoloom.engine.store import FORMAT, Entry
+from tomoloom.engine.table import sweep_dataset
 from tomoloom.operators.base import InputError
 
-STORE, SUMMARY, REPORT = "store", "summary.json", "report.html"
+STORE, SUMMARY, REPORT, CASES = "store", "summary.json", "report.html", "cases"
 _PREVIEW = "This is a preview of a few central slices. Its values and its verdict do not hold for the whole part."
 _MARK = "tomoloom.json"
 _SIGNATURES = {SUMMARY: b'"generator": "tomoloom', REPORT: b'name="generator" content="tomoloom'}
@@ -33,8 +37,12 @@ class Outcome:
     cached: bool
     facts: Facts
     """The step's own."""
+    variables: list[str]
+    """The step's own."""
     scene: Scene
     backend: str | None
+    computed_seconds: float = float("nan")
+    """What it took when it was computed, in this run or an earlier one."""
 
 
 @contextmanager
@@ -42,9 +50,8 @@ def claim(out: Path) -> Iterator[Path]:
     """Lock a result folder and give its store. Nothing that is not ours is ever replaced."""
     store = out / STORE
     try:
-        foreign = [
-            out / name for name, mark in _SIGNATURES.items() if (out / name).exists() and not _signed(out / name, mark)
-        ]
+        of_cases = [path for name in _SIGNATURES for path in out.glob(f"{CASES}/*/{name}")]
+        foreign = [out / name for name in _SIGNATURES if (out / name).exists() and not is_ours(out / name)]
         if store.exists() and not (store / _MARK).exists() and (store.is_file() or any(store.iterdir())):
             foreign.append(store)
         if foreign:
@@ -60,32 +67,48 @@ def claim(out: Path) -> Iterator[Path]:
         for name in _SIGNATURES:  # an old verdict must not pass for that of a run which did not finish
             if (out / name).exists():
                 (out / name).replace(store / f"previous-{name}")
+        for path in filter(_is_of_a_case, of_cases):
+            path.unlink()
+            with suppress(OSError):  # it holds exports
+                path.parent.rmdir()
         yield store
 
 
-def _signed(path: Path, signature: bytes) -> bool:
+def _is_of_a_case(path: Path) -> bool:
+    return is_ours(path) and not path.with_name(STORE).exists()
+
+
+def is_ours(path: Path) -> bool:
+    """Whether a summary or a report was written by tomoloom."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return signature in file.read(400)
+        return _SIGNATURES[path.name] in file.read(400)
 
 
-def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], version: str) -> dict[str, Any]:
+@cache
+def generator() -> str:
+    return f"tomoloom {version('tomoloom')}"
+
+
+def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store: str = STORE) -> dict[str, Any]:
+    """`store` is the way from `out` to the store."""
     facts = {name: fact for outcome in outcomes for name, fact in outcome.facts.items()}
     decision = next((fact for fact in reversed(facts.values()) if isinstance(fact, Decision)), None)
     notes = [fact.text for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Note)]
     return {
         "format": FORMAT,
-        "generator": f"tomoloom {version}",
+        "generator": generator(),
         "name": experiment.name,
         "seed": experiment.seed,
         "verdict": decision.verdict if decision else None,
         "reason": str(decision.rulings[0]) if decision else None,
-        "values": _values(facts),
+        "values": values_in(facts),
         "notes": [_PREVIEW] * experiment.is_preview + notes,
         "exports": [str(target) for outcome in outcomes for target in outcome.step.stage.targets(out)],
+        "store": store,
         "variables": {
-            name: f"{STORE}/{outcome.entry.group.name}" for outcome in outcomes for name in outcome.entry.variables()
+            name: f"{store}/{outcome.entry.group.name}" for outcome in outcomes for name in outcome.variables
         },
         "steps": [
             {
@@ -97,14 +120,14 @@ def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], versio
                 "entry": outcome.entry.name,
                 "backend": outcome.backend,
                 "parameters": parameters(outcome.step.stage),
-                "values": _values(outcome.facts),
+                "values": values_in(outcome.facts),
             }
             for outcome in outcomes
         ],
     }
 
 
-def _values(facts: Facts) -> dict[str, dict[str, float | None]]:
+def values_in(facts: Mapping[str, Any]) -> dict[str, dict[str, float | None]]:
     """JSON has no infinity and no NaN, so those become null."""
     return {
         name: {
@@ -118,7 +141,7 @@ def _values(facts: Facts) -> dict[str, dict[str, float | None]]:
 
 
 def open_result(folder: str | Path) -> xr.Dataset:
-    """The latest value of each variable of a finished run, as a lazy dataset."""
+    """The latest value of each variable of a finished run, as a lazy dataset. A sweep's axes come first."""
     folder = Path(folder).expanduser().absolute()
     if not (folder / SUMMARY).exists():
         unfinished = (folder / STORE / _MARK).exists()
@@ -128,12 +151,15 @@ def open_result(folder: str | Path) -> xr.Dataset:
     summary = json.loads((folder / SUMMARY).read_bytes())
     if summary["format"] > FORMAT:
         raise InputError(f"{folder} has format {summary['format']}, which needs a newer tomoloom")
-    entries = [Entry(folder / STORE, step["entry"]) for step in summary["steps"]]
+    if "sweep" in summary:
+        return sweep_dataset(folder, summary)
+    store = Path(normpath(folder / summary.get("store", STORE)))
+    entries = [Entry(store, step["entry"]) for step in summary["steps"]]
     scene = Scene()
     for entry in entries:
         scene = scene.updated({**entry.variables(), **entry.facts()})
     if lost := summary["variables"].keys() - scene.variables.keys():
-        raise InputError(f"`{lost.pop()}` is missing from {folder / STORE}: run the experiment again to restore it")
+        raise InputError(f"`{lost.pop()}` is missing from {store}: run the experiment again to restore it")
 
     result = xr.Dataset(attrs={"summary": summary})
     if "geometry" in scene:

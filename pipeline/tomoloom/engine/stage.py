@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from tomoloom.engine.params import Params
 from tomoloom.engine.scene import Outputs, Scene
 
+if TYPE_CHECKING:
+    from tomoloom.engine.findings import Case, Findings
+
 
 @dataclass(frozen=True)
 class Whole:
@@ -83,6 +86,10 @@ class Stage(Params):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         """Peak bytes of one `run`, whose inputs and outputs come to `block_bytes` as float32."""
         return 3 * block_bytes
+
+    def summarize(self, cases: list["Case"]) -> "Findings":
+        """What all the cases of a sweep show together, for its report. Each case has the scene after this step."""
+        return {}
 
     def previewed(self) -> "Stage":
         """A stage that brings data in returns one that brings only a few central slices."""

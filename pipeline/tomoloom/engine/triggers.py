@@ -1,0 +1,50 @@
+"""The `schedule:` and `watch:` blocks of an experiment, which `tomoloom serve` acts on."""
+
+from pathlib import Path, PurePath
+from typing import Self
+from zoneinfo import available_timezones
+
+from pydantic import Field, field_validator, model_validator
+
+from tomoloom.engine.params import Params, suggestion
+
+
+class Schedule(Params):
+    cron: str | None = None
+    """Minute, hour, day, month and weekday, as in "0 2 * * *"."""
+    interval_s: float | None = Field(None, ge=1, le=1e9)
+    """The time from one run to the next."""
+    timezone: str | None = None
+    """That of `cron`, such as Europe/Oslo. By default, the machine's."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        if zone and zone not in available_timezones():
+            hint = suggestion(zone, available_timezones())
+            raise ValueError(
+                f"there is no zone {zone}. {hint if hint.startswith('Did') else 'Write it like Asia/Tokyo.'}"
+            )
+        return zone
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.cron is None) == (self.interval_s is None):
+            raise ValueError("give either `cron` or `interval_s`")
+        return self
+
+
+class Watch(Params):
+    folder: Path
+    """Where scans arrive."""
+    pattern: str = "*"
+    """The files or folders in it that are scans, such as "*.h5" or "*/*.xtekct"."""
+    settle_s: float = Field(10, gt=0)
+    """A scan has arrived when none of its files has changed for this long."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _inside(cls, pattern: str) -> str:
+        if not pattern or PurePath(pattern).is_absolute() or ".." in PurePath(pattern).parts:
+            raise ValueError("it must name something inside `folder`")
+        return pattern
