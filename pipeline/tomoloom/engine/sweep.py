@@ -170,6 +170,7 @@ def _step_label(choice: Any) -> str:
             if isinstance(level, Mapping) and "id" in level:
                 return str(level["id"])
         words += [
-            f"{name} ({_label(params)[1:-1].replace(': ', ' ')})" if params else name for name, params in entry.items()
+            f"{name} ({str(_label(params))[1:-1].replace(': ', ' ')})" if params else name
+            for name, params in entry.items()
         ]
     return " + ".join(words) or "none"
