@@ -1,5 +1,8 @@
 """Filtered back-projection for parallel and fan beams, and Feldkamp's method (FDK) for cone beams."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
 from typing import Literal
 
 import numpy as np
@@ -15,26 +18,30 @@ from tomoloom.operators.sampling import along, rows_to_slices
 from tomoloom.operators.threads import in_parallel, shares, spans
 
 Method = Literal["auto", "direct", "fourier"]
+Views = Callable[[slice], Array]
 _SAMPLES_PER_TASK, _SAMPLES_PER_DEVICE_TASK = 2**19, 2**25
+_BATCH_VIEWS, _BATCH_BYTES = 16, 2**26
 
 
 def fbp(
-    data: Array,
+    data: Array | Views,
     geometry: Geometry,
     filter: FilterName = "ramp",
     cutoff: float = 1.0,
     method: Method = "auto",
     backend: Backend = "cpu",
 ) -> Array:
-    """The image whose line integrals are `data`. It is zero outside the field of view."""
+    """The image whose line integrals are `data`. It is zero outside the field of view.
+
+    `data` may be a function that reads some views. A cone's are then never all in memory.
+    """
     geometry.require_circular()
-    data = np.asarray(data, np.float32)
-    ramp = Ramp(geometry, filter, cutoff)
+    read = data if callable(data) else np.asarray(data, np.float32).__getitem__
+    ramp = Ramp(replace(geometry, whole_cone_slope=geometry.cone_slope), filter, cutoff)
     if geometry.beam == "cone":
-        data = to_device(data) if backend == "astra" and has_room(geometry, volumes=2, scans=6) else data
-        image = _fdk(data, ramp, backend)
+        image = _fdk(read, ramp, backend)
     else:
-        data = along(rows_to_slices(geometry), data, axis=1)
+        data = along(rows_to_slices(geometry), read(slice(None)), axis=1)
         if method == "fourier" or (method == "auto" and fourier_is_faster(geometry)):
             image = gridding.reconstruct(ramp, data)
         else:
@@ -44,6 +51,29 @@ def fbp(
     return to_host(image)
 
 
+def peak_bytes(geometry: Geometry) -> int:
+    """What `fbp` needs, with the views that it reads and its result."""
+    (nz, ny, nx), (views, rows, columns) = geometry.grid.shape, geometry.shape
+    if geometry.beam == "cone":
+        return min(views, _batch(geometry)) * _cone_view_bytes(geometry) + 4 * nz * ny * nx
+    return 4 * (views * (rows * columns + 2 * nz * _width(geometry)) + (nz + 40) * ny * nx)
+
+
+def _width(geometry: Geometry) -> int:
+    return int(2 * max(geometry.center + 1, geometry.columns - geometry.center))
+
+
+def _cone_view_bytes(geometry: Geometry) -> int:
+    touched = geometry.touched_rows()
+    return 4 * (2 * max(touched.stop - touched.start, geometry.rows) + 48) * _width(geometry)
+
+
+def _batch(geometry: Geometry) -> int:
+    """The views that FDK takes at a time: enough to be worth a pass over the image."""
+    room = max(2 * prod(geometry.grid.shape), _BATCH_BYTES)
+    return _BATCH_VIEWS * max(2, room // (_BATCH_VIEWS * _cone_view_bytes(geometry)))
+
+
 def fourier_is_faster(geometry: Geometry) -> bool:
     """Compare measured costs per slice. The number of slices is left out, so all blocks choose alike."""
     views, _, columns = geometry.shape
@@ -51,8 +81,11 @@ def fourier_is_faster(geometry: Geometry) -> bool:
     return geometry.beam == "parallel" and views * voxels > 65 * voxels + 120 * views * columns
 
 
-def _filter(data: Array, ramp: Ramp, extra_rows: tuple[int, int] = (0, 0)) -> tuple[Array, Geometry]:
-    """Filtered views over the whole field of view, with their edge rows repeated, and their geometry."""
+def _filter(data: Array, ramp: Ramp, extra_rows: tuple[int, int] = (0, 0), first: int = 0) -> tuple[Array, Geometry]:
+    """Filtered views over the whole field of view, with their edge rows repeated, and their geometry.
+
+    `data` are the views from `first` on.
+    """
     half = min(int(ramp.radius) + 3, ramp.length // 2)
     columns = slice(ramp.length // 2 - half, ramp.length // 2 + half)
     views, rows, _ = data.shape
@@ -60,7 +93,7 @@ def _filter(data: Array, ramp: Ramp, extra_rows: tuple[int, int] = (0, 0)) -> tu
     filtered = np.empty((views, below + rows + above, 2 * half), np.float32, like=data)
 
     def filter_views(part: slice) -> None:
-        result = ramp.filtered(data[part], part)[:, :, columns]
+        result = ramp.filtered(data[part], slice(first + part.start, first + part.stop))[:, :, columns]
         filtered[part, below : below + rows] = result
         filtered[part, :below], filtered[part, below + rows :] = result[:, :1], result[:, -1:]
 
@@ -69,15 +102,24 @@ def _filter(data: Array, ramp: Ramp, extra_rows: tuple[int, int] = (0, 0)) -> tu
     else:
         for part in spans(views, 1 + _SAMPLES_PER_DEVICE_TASK // (rows * ramp.length)):
             filter_views(part)
-    return filtered, ramp.padded_geometry.window(slice(-below, ramp.geometry.rows + above), columns)
+    geometry = ramp.padded_geometry.views(slice(first, first + views))
+    return filtered, geometry.window(slice(-below, ramp.geometry.rows + above), columns)
 
 
-def _fdk(data: Array, ramp: Ramp, backend: Backend) -> Array:
+def _fdk(read: Views, ramp: Ramp, backend: Backend) -> Array:
     geometry = ramp.geometry
     # Where a long object leaves the cone, its last row is a better guess than air.
     touched = geometry.touched_rows()
     extra = max(0, -touched.start), max(0, touched.stop - geometry.rows)
-    image = cone_back_projection(*_filter(data, ramp, extra), backend)
+    first, *others = spans(geometry.shape[0], _batch(geometry))
+    on_device = backend == "astra" and has_room(geometry.views(first), volumes=3, scans=6)
+
+    def filtered(views: slice) -> tuple[Array, Geometry]:
+        return _filter(to_device(read(views)) if on_device else read(views), ramp, extra, views.start)
+
+    image = cone_back_projection(*filtered(first), backend)
+    for views in others:
+        cone_back_projection(*filtered(views), backend, image)
     row = geometry.rows_of_slices()
     image[np.asarray((row < -0.51) | (row > geometry.rows - 0.49), like=image)] = 0
     return image

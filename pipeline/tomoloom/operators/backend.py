@@ -54,18 +54,18 @@ def projector_for(geometry: Geometry, backend: Backend) -> Projector:
     return CpuProjector(geometry)
 
 
-def cone_back_projection(filtered: Array, geometry: Geometry, backend: Backend) -> Array:
-    """The sum over views of each voxel's interpolated shadow, times its magnification squared."""
+def cone_back_projection(filtered: Array, geometry: Geometry, backend: Backend, onto: Array | None = None) -> Array:
+    """The sum over views of each voxel's interpolated shadow, times its magnification squared; added `onto`."""
     if backend == "cpu":
         from tomoloom.operators.cpu.cone import Cone
 
-        return Cone(geometry).back_project(filtered)
+        return Cone(geometry).back_project(filtered, onto)
     pixel_area = np.linalg.norm(np.cross(geometry.u[0], geometry.v[0]))
     projector = projector_for(geometry, backend)
     projector.takes_device_arrays |= not isinstance(filtered, np.ndarray)  # FDK needs less room than a solver
     image = projector.adjoint(filtered)
     image *= float(pixel_area / np.prod(geometry.grid.voxel_mm))
-    return image
+    return image if onto is None else np.add(onto, image, out=onto)
 
 
 def miniature(geometry: Geometry) -> Geometry:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
@@ -20,6 +20,14 @@ def thread_count() -> int:
     return int(os.environ.get("TOMOLOOM_THREADS") or cores or 1)
 
 
+def limit_threads(count: int) -> None:
+    """For a cluster's worker, which knows its share of the machine. TOMOLOOM_THREADS still comes first."""
+    if count != thread_count() and not os.environ.get("TOMOLOOM_THREADS"):
+        os.environ["TOMOLOOM_THREADS"] = str(count)
+        thread_count.cache_clear()
+        _pool.cache_clear()
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count(), _POOL_NAME)
@@ -34,7 +42,12 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     items = list(items)
     if len(items) < 2 or thread_count() == 1 or threading.current_thread().name.startswith(_POOL_NAME):
         return [function(item) for item in items]
-    return list(_pool().map(function, items))
+    futures = [_pool().submit(function, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    except BaseException:  # nothing may go on writing once the failure is reported
+        wait([future for future in futures if not future.cancel()])
+        raise
 
 
 def spans(length: int, size: int) -> list[slice]:

@@ -35,8 +35,8 @@ def conjugate_gradient(problem: Problem, start: State) -> Solver:
     """For a quadratic J. Each step's length comes from H alone, so J falls even if the adjoint is inexact."""
     require_suited("cg", problem)
     H, w, keep = problem.H, problem.data.w, problem.constraint.project
-    f, direction, previous = keep(start.f), 0 * start.f, None
-    pull = problem.data.gradient(H(f))
+    f = keep(start.f)
+    direction, previous, pull = start.momentum.pop("held", None) or (0 * f, None, problem.data.gradient(H(f)))
     while True:
         prior = sum((penalty.gradient(f) for penalty in problem.penalties), 0 * f)
         gradient = keep(H.adjoint(pull) + prior)
@@ -46,27 +46,27 @@ def conjugate_gradient(problem: Problem, start: State) -> Solver:
         bend = dot(w * p, p) + sum(term.weight * dot(k := term.transform(direction), k) for term in problem.penalties)
         length = -(dot(pull, p) + dot(prior, direction)) / (bend or 1)
         before, f, pull = f, f + length * direction, pull + length * (w * p)
-        yield State.after(before, f)
+        yield State.after(before, f, held=(direction, previous, pull))
 
 
 def ista(problem: Problem, start: State) -> Solver:
     """f <- prox(f - gradient of the data term / L)."""
-    f, step, prox = start.f, 1 / problem.data_lipschitz(), Proximal(problem)
+    f, step, prox = start.f, 1 / problem.data_lipschitz(), Proximal(problem, start.momentum.pop("duals", None))
     while True:
         before, f = f, prox(f - step * problem.data_gradient(f), step, _PROXIMAL_REPEATS, f)
-        yield State.after(before, f)
+        yield State.after(before, f, duals=prox.duals)
 
 
 def fista(problem: Problem, start: State) -> Solver:
     """ISTA from an extrapolated point. The momentum restarts when it leads uphill (O'Donoghue and Candes 2015)."""
-    f, ahead, t = start.f, start.f, 1.0
-    step, prox = 1 / problem.data_lipschitz(), Proximal(problem)
+    f, (ahead, t) = start.f, start.momentum.pop("held", (start.f, 1.0))
+    step, prox = 1 / problem.data_lipschitz(), Proximal(problem, start.momentum.pop("duals", None))
     while True:
         before, f = f, prox(ahead - step * problem.data_gradient(ahead), step, _PROXIMAL_REPEATS, ahead)
         t = 1.0 if dot(ahead - f, f - before) > 0 else t
         t, last_t = (1 + sqrt(1 + 4 * t * t)) / 2, t
         ahead = f + (last_t - 1) / t * (f - before)
-        yield State.after(before, f)
+        yield State.after(before, f, held=(ahead, t), duals=prox.duals)
 
 
 def admm(problem: Problem, start: State) -> Solver:
@@ -76,7 +76,8 @@ def admm(problem: Problem, start: State) -> Solver:
     """
     H, w, f, rho = problem.H, problem.data_curvature(), start.f, 1 / primal_step(problem)
     maps = [penalty.transform for penalty in problem.penalties]
-    u, u_inside, inside = [0 * K(f) for K in maps], 0 * f, problem.constraint.project(f)
+    inside = problem.constraint.project(f)
+    f, u, u_inside = start.momentum.pop("held", None) or (f, [0 * K(f) for K in maps], 0 * f)
 
     def hessian(d: Tensor) -> Tensor:
         return H.adjoint(w * H(d)) + rho * sum((K.adjoint(K(d)) for K in maps), d)
@@ -91,7 +92,7 @@ def admm(problem: Problem, start: State) -> Solver:
             u[index] = u[index] + gap
             pull = pull + penalty.transform.adjoint(gap + u[index])
         f = f - solve_linear(hessian, problem.data_gradient(f) + rho * pull, _CG_REPEATS)
-        yield State.after(before, inside)
+        yield State.after(before, inside, held=(f, u, u_inside))
 
 
 def solve_linear(apply: Callable[[Tensor], Tensor], right_side: Tensor, iterations: int) -> Tensor:

@@ -5,13 +5,15 @@ from math import prod, sqrt
 from typing import Any, TypeVar
 
 import numpy as np
-from array_api_compat import array_namespace
+from array_api_compat import array_namespace, is_cupy_array
 
+from tomoloom.operators.device import to_host
+from tomoloom.operators.disk import CACHED_VALUES, DiskArray
+from tomoloom.operators.disk import slabwise as slabwise
 from tomoloom.operators.threads import in_parallel, spans
 
-Tensor = Any  # a numpy array, or one that lives on a GPU
+Tensor = Any  # a numpy array, or one that lives on a GPU or on disk
 T = TypeVar("T")
-_CACHED_VALUES = 2**17
 
 
 def library(array: Tensor) -> Any:
@@ -24,10 +26,26 @@ def beside(model: Tensor, values: Any) -> Tensor:
 
 
 def on_host(array: Tensor) -> Any:
-    return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
+    if isinstance(array, np.ndarray | DiskArray):
+        return np.asarray(array)
+    return to_host(array) if is_cupy_array(array) else np.from_dlpack(array, device="cpu")
+
+
+def via_host(function: Callable[[Any], Any], array: Tensor, halo: int = 0) -> Tensor:
+    """Apply a function of numpy arrays, which reaches `halo` planes far, to an array that may be anywhere."""
+    return slabwise(lambda part: beside(part, function(on_host(part))), array, halo=halo)
+
+
+def assembled(model: Tensor, shape: tuple[int, ...], planes: Callable[[slice], Any]) -> Tensor:
+    """A new array of `model`'s type and device, from a function that gives any span of its first axis on the host."""
+    if isinstance(model, DiskArray):
+        return model.device.assemble(shape, model.dtype, planes)
+    return library(model).astype(beside(model, planes(slice(0, shape[0]))), model.dtype, copy=False)
 
 
 def dot(a: Tensor, b: Tensor) -> float:
+    if isinstance(a, DiskArray):
+        return sum(a.piecewise(lambda i: dot(a[i], b[i])))
     xp = library(a)
     if xp.isdtype(a.dtype, "complex floating"):
         return dot(xp.real(a), xp.real(b)) + dot(xp.imag(a), xp.imag(b))
@@ -58,20 +76,31 @@ def piecewise(formula: Callable[[Any], T], model: Tensor) -> list[T]:
     """Call `formula` with indices that cover an array like `model`.
 
     On the CPU the pieces fit the cache and run in threads, which spares a formula's temporaries the trip to memory.
+    On disk they may run in other processes, so a formula can change only arrays that are on disk too.
     """
+    if isinstance(model, DiskArray):
+        return model.piecewise(formula)
     if not isinstance(model, np.ndarray) or model.ndim < 2:
         return [formula(...)]
-    return in_parallel(formula, spans(len(model), 1 + _CACHED_VALUES // prod(model.shape[1:])))
+    return in_parallel(formula, spans(len(model), 1 + CACHED_VALUES // prod(model.shape[1:])))
 
 
 def noise_like(model: Tensor, seed: int = 0) -> Tensor:
-    """Random signs."""
-    signs = np.random.default_rng(seed).integers(2, size=model.shape, dtype=np.int8) * np.int8(2) - np.int8(1)
-    return library(model).astype(beside(model, signs), model.dtype)
+    """Random signs. Each comes from its own byte of the generator's stream, so any part can be drawn alone."""
+    plane = prod(model.shape[1:])
+
+    def signs(span: slice) -> Any:
+        (skipped, first), count = divmod(span.start * plane, 8), (span.stop - span.start) * plane
+        stream = np.random.PCG64(seed).advance(skipped).random_raw(count // 8 + 2).view(np.int8)
+        return np.where(stream[first : first + count] < 0, np.int8(1), np.int8(-1)).reshape(-1, *model.shape[1:])
+
+    return assembled(model, model.shape, signs)
 
 
 def filtered(values: Tensor, response: Any) -> Tensor:
     """A circular filter along the last axis. `response` is real, one for each frequency of the real FFT."""
+    if isinstance(values, DiskArray):
+        return slabwise(lambda part: filtered(part, response), values)
     length = 2 * (len(response) - 1)
     if isinstance(values, np.ndarray):
         from scipy import fft

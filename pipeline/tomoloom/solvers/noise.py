@@ -34,8 +34,16 @@ def noise_growth(g: Array) -> float:
 def _details(g: Array, w: Array) -> tuple[Array, Array, Array]:
     """The size of the fourth difference along the last axis, scaled to the noise, with the level and weight there."""
     step = 1 + g.size // _MOST_SAMPLES
-    g, w = (array.reshape(-1, g.shape[-1])[::step] for array in (g, w))
+    g, w = _lines(g, step), _lines(w, step)
     if g.shape[1] < 5:
         return np.zeros(1), np.zeros(1), np.ones(1)
     level = (g[:, :-4] + g[:, 4:] + g[:, 1:-3] + g[:, 3:-1] + g[:, 2:-2]) / 5
     return np.abs(np.diff(g, 4)).ravel() / np.sqrt(70), level.ravel(), w[:, 2:-2].ravel()
+
+
+def _lines(values: Array, step: int) -> Array:
+    """One line in so many."""
+    if isinstance(values, np.ndarray):
+        return values.reshape(-1, values.shape[-1])[::step]
+    rows = values.shape[1]
+    return np.concatenate([values[view, -view * rows % step :: step] for view in range(len(values))])

@@ -26,7 +26,8 @@ def primal_step(problem: Problem) -> float:
 def pdhg(problem: Problem, start: State) -> Solver:
     H, xp, carried = problem.H, library(start.f), start.carried
     prox = Proximal(problem, carried.get("duals"))
-    f, ahead = start.f, xp.asarray(start.f, copy=True)
+    f, momentum = start.f, start.momentum
+    ahead = momentum.pop("ahead") if momentum else xp.asarray(f, copy=True)
     y, pull = (carried["y"], carried["pull"]) if carried else (0 * problem.data.g, 0 * f)
 
     weighted, plain = problem.curvatures
@@ -35,7 +36,8 @@ def pdhg(problem: Problem, start: State) -> Solver:
     tau = primal_step(problem)
     sigma = 1 / (tau * plain * float(gain.min()))
     sharpen = ((tau * weighted * gain.min() + 1) / (tau * weighted * gain + 1)).astype(np.float32)
-    trust, repeats = 1.0, 2 if gain.min() > 2.4 else 5  # many views make the priors' steps cheap by comparison
+    trust = momentum.pop("trust", 1.0)
+    repeats = 2 if gain.min() > 2.4 else 5  # many views make the priors' steps cheap by comparison
 
     def ascend(i: slice) -> tuple[float, float]:
         """Turn a piece of the prediction into the step in y; give its energy in the metric of S."""
@@ -55,7 +57,7 @@ def pdhg(problem: Problem, start: State) -> Solver:
         _add(pull, trust, back)
         del step, back
         f, ahead = prox.descend(f, pull, tau, repeats, ahead)
-        yield State.after(ahead, f, y=y, pull=pull, duals=prox.duals)
+        yield State.after(ahead, f, {"y": y, "pull": pull, "duals": prox.duals}, ahead=ahead, trust=trust)
 
 
 def _add(target: Tensor, factor: float, values: Tensor) -> None:

@@ -73,5 +73,6 @@ class Constraint:
         return self.low is not None or self.high is not None
 
     def project(self, f: Tensor) -> Tensor:
-        f = library(f).clip(f, self.low, self.high) if self.has_bounds else f
+        f = f if self.low is None else at_least(f, self.low)  # CuPy's `clip` is far slower, through the array API
+        f = f if self.high is None else library(f).minimum(f, self.high)
         return f if self.support is None else f * self.support

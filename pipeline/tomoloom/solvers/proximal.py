@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tomoloom.solvers.arrays import Tensor, library
+from tomoloom.operators.disk import DiskArray
+from tomoloom.solvers.arrays import Tensor, slabwise
 from tomoloom.solvers.potentials import Huber, Power
 from tomoloom.solvers.problem import Problem
 from tomoloom.solvers.transforms import Gradient
@@ -13,6 +14,7 @@ class Proximal:
 
     def __init__(self, problem: Problem, duals: list[Tensor] | None = None) -> None:
         self.penalties, self.constraint = problem.penalties, problem.constraint
+        self._can_fuse = is_plain_variation(problem)
         self.duals = duals or [term.transform(problem.zeros()) for term in self.penalties]
 
     def __call__(self, v: Tensor, step: float, repeats: int, latest: Tensor) -> Tensor:
@@ -33,24 +35,25 @@ class Proximal:
 
     def descend(self, f: Tensor, pull: Tensor, step: float, repeats: int, ahead: Tensor) -> tuple[Tensor, Tensor]:
         """The map at f - step * pull, and a point as far again beyond it. `f` and `ahead` may be overwritten."""
-        if self._is_plain_variation(f):
+        if self._can_fuse and isinstance(f, np.ndarray | DiskArray) and (f.ndim, f.dtype) == (3, np.float32):
             from tomoloom.solvers.variation import descend
 
-            return descend(self.penalties[0], self.constraint, self.duals[0], f, pull, step, repeats, ahead)
+            term, constraint = self.penalties[0], self.constraint
+
+            def fused(dual: Tensor, f: Tensor, pull: Tensor, out: Tensor | None) -> tuple[Tensor, ...]:
+                out = np.empty_like(f) if out is None else out
+                return dual, *descend(term, constraint, dual, f, pull, step, repeats, out)
+
+            spare = None if isinstance(ahead, DiskArray) else ahead
+            self.duals[0], f, ahead = slabwise(fused, self.duals[0], f, pull, spare, halo=repeats + 1, copies=6)
+            return f, ahead
         after = self(f - step * pull, step, repeats, f)
         return after, 2 * after - f
 
-    def _is_plain_variation(self, f: Tensor) -> bool:
-        if len(self.penalties) != 1 or library(f) is not np or f.ndim != 3 or f.dtype != np.float32:
-            return False
-        (term,) = self.penalties
-        is_variation = type(term.transform) is Gradient and (
-            term.potential == Power(1) or type(term.potential) is Huber
-        )
-        return (
-            is_variation
-            and term.isotropic
-            and term.reference is None
-            and not term.denoiser
-            and self.constraint.support is None
-        )
+
+def is_plain_variation(problem: Problem) -> bool:
+    if len(problem.penalties) != 1 or problem.constraint.support is not None:
+        return False
+    (term,) = problem.penalties
+    is_variation = type(term.transform) is Gradient and (term.potential == Power(1) or type(term.potential) is Huber)
+    return is_variation and term.isotropic and term.reference is None and not term.denoiser

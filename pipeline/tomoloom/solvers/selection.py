@@ -11,9 +11,9 @@ import numpy as np
 
 from tomoloom.operators.base import Operator
 from tomoloom.solvers.algorithms import Algorithm
-from tomoloom.solvers.arrays import Tensor, beside, dot, filtered, inverse, noise_like, on_host, total
+from tomoloom.solvers.arrays import Tensor, dot, filtered, inverse, noise_like, total, via_host
 from tomoloom.solvers.data_terms import LeastSquares
-from tomoloom.solvers.driver import State, solve
+from tomoloom.solvers.driver import Checkpoint, State, solve
 from tomoloom.solvers.problem import Problem
 
 Criterion = Literal["holdout", "gcv", "discrepancy", "lcurve"]
@@ -31,6 +31,16 @@ class Choice:
     value: float
     trials: list[float]
     scores: list[float]
+
+
+def chosen_once(choose: Callable[[], Choice], checkpoint: Checkpoint | None) -> Choice:
+    """A search is not repeated when its step resumes."""
+    if saved := checkpoint and checkpoint.load("choice"):
+        return Choice(**saved)
+    choice = choose()
+    if checkpoint:
+        checkpoint.save("choice", vars(choice))
+    return choice
 
 
 class _Path:
@@ -131,7 +141,7 @@ def _folds(problem: Problem, as_in_image: bool = False) -> Iterator[tuple[Proble
     for fold in range(min(-(-_ENOUGH_VALUES * period // prod(problem.H.data_shape)), 4)):
         held = views % period == (period // 2 + 3 * fold) % period
         test = problem.subset(views[held])
-        target = beside(test.data.g, test.H.as_modeled(on_host(test.data.g)))
+        target = via_host(test.H.as_modeled, test.data.g)
         evenly = replace(test.data, g=target, w=0 * target + total(problem.data.w) / prod(problem.H.data_shape))
         yield problem.subset(views[~held]), partial(error, test.H, evenly)
 

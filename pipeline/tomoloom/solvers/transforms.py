@@ -1,23 +1,38 @@
 """Linear maps K that a prior looks through. K f has a new first axis, whose parts may be taken as one vector."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from tomoloom.solvers.arrays import Tensor, library
+from tomoloom.solvers.arrays import Tensor, library, slabwise
 
 
 class Transform:
-    """The identity."""
+    """The identity. Others override `forward` and `backward`, which may be given a slab with a halo of `reach`."""
 
     norm_squared: float = 1.0
+    reach: int = 0
+    is_periodic: bool = False
 
     def __call__(self, f: Tensor) -> Tensor:
-        return f[None, ...]
+        return self._by_slabs(self.forward, f)
 
     def adjoint(self, parts: Tensor) -> Tensor:
+        return self._by_slabs(self.backward, parts)
+
+    def forward(self, f: Tensor) -> Tensor:
+        return f[None, ...]
+
+    def backward(self, parts: Tensor) -> Tensor:
         return parts[0, ...]
+
+    def count(self) -> int:
+        """How many parts it gives."""
+        return 1
+
+    def _by_slabs(self, function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+        return slabwise(function, values, halo=self.reach, wrap=self.is_periodic, copies=4 + 3 * self.count())
 
 
 @dataclass(frozen=True)
@@ -25,6 +40,7 @@ class Gradient(Transform):
     """Forward differences, zero at the far border. `scales` is the smallest spacing over each axis' own."""
 
     scales: tuple[float, ...]
+    reach = 1
 
     @classmethod
     def on(cls, shape: Sequence[int], spacing: Sequence[float] | None = None) -> "Gradient":
@@ -36,14 +52,17 @@ class Gradient(Transform):
     def norm_squared(self) -> float:  # type: ignore[override]
         return 4 * sum(scale**2 for scale in self.scales) or 1.0
 
-    def __call__(self, f: Tensor) -> Tensor:
+    def count(self) -> int:
+        return len(self.scales)
+
+    def forward(self, f: Tensor) -> Tensor:
         parts = library(f).zeros((f.ndim, *f.shape), dtype=f.dtype, device=f.device)
         for axis, scale in enumerate(self.scales):
             here, ahead = _neighbors(axis)
             parts[axis, *here] = scale * (f[ahead] - f[here])
         return parts
 
-    def adjoint(self, parts: Tensor) -> Tensor:
+    def backward(self, parts: Tensor) -> Tensor:
         f = library(parts).zeros_like(parts[0, ...])
         for axis, scale in enumerate(self.scales):
             here, ahead = _neighbors(axis)
@@ -63,8 +82,16 @@ class Wavelet(Transform):
 
     axes: tuple[int, ...]
     levels: int
+    is_periodic = True
 
-    def __call__(self, f: Tensor) -> Tensor:
+    @property
+    def reach(self) -> int:  # type: ignore[override]
+        return 2**self.levels - 1
+
+    def count(self) -> int:
+        return self.levels * (2 ** len(self.axes) - 1)
+
+    def forward(self, f: Tensor) -> Tensor:
         xp = library(f)
         details: list[Tensor] = []
         for level in range(self.levels):
@@ -76,7 +103,7 @@ class Wavelet(Transform):
             f, details = bands[0] / 2, details + bands[1:]
         return xp.stack(details)
 
-    def adjoint(self, parts: Tensor) -> Tensor:
+    def backward(self, parts: Tensor) -> Tensor:
         xp, count = library(parts), 2 ** len(self.axes) - 1
         f = xp.zeros_like(parts[0, ...])
         for level in reversed(range(self.levels)):

@@ -82,9 +82,9 @@ class Cone:
         swap_last_axes(self._image(voxels), image.swapaxes(0, 1))
         return image
 
-    def back_project(self, filtered: Array) -> Array:
+    def back_project(self, filtered: Array, onto: Array | None = None) -> Array:
         """FDK's last step: each voxel sums its interpolated shadow, times the magnification squared."""
-        image = np.empty(self.geometry.grid.shape, np.float32)
+        image = np.empty(self.geometry.grid.shape, np.float32) if onto is None else onto
         nz, ny, nx = image.shape
         pixels = self._pixels(len(filtered))
         swap_last_axes(filtered, self._data(pixels))
@@ -92,8 +92,11 @@ class Cone:
         def project(rows: slice) -> None:
             voxels = aligned_zeros(rows.stop - rows.start + 1, nx | 1, self._line(nz))
             shadows = aligned_zeros(self.footprint.taps * 2 * self.block + 4, self._line(nz) + len(_CHUNK))
+            inside, part = voxels[:-1, :nx, self.margin : self.margin + nz], image[:, rows].swapaxes(0, 1)
+            if onto is not None:
+                swap_last_axes(part, inside)
             _back_project(self.footprint, self.layout, voxels, rows.start, pixels, shadows)
-            swap_last_axes(voxels[:-1, :nx, self.margin : self.margin + nz], image[:, rows].swapaxes(0, 1))
+            swap_last_axes(inside, part)
 
         in_parallel(project, spans(ny, self.block))
         return image
