@@ -24,9 +24,10 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="STEP.PARAM=VALUE", help="Change a parameter. Repeatable.")
 ]
 Memory = Annotated[
-    str | None, typer.Option(metavar="SIZE", help="Peak memory, such as 2GB. Default: 70% of the machine's.")
+    str | None,
+    typer.Option(metavar="SIZE", help="Peak memory, such as 2GB. Default: 70% of the machine's or the job's."),
 ]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the blocks on this Dask scheduler.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Prefect = Annotated[bool, typer.Option("--prefect", help="Run as a Prefect flow, as when PREFECT_API_URL is set.")]
 Preview = Annotated[bool, typer.Option("--preview", help="Run on a few central slices, into DIR/preview.")]
 

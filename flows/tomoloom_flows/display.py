@@ -17,7 +17,7 @@ from tomoloom import hookimpl
 from tomoloom.engine.budget import size_text
 from tomoloom.engine.facts import Value
 from tomoloom.engine.findings import text_of
-from tomoloom.engine.plan import Forecast
+from tomoloom.engine.plan import Forecast, disk_bytes
 from tomoloom.engine.result import REPORT
 from tomoloom.engine.table import case_rows, columns_of
 from tomoloom.report.means import means_table, varied
@@ -110,9 +110,9 @@ def show_plan(run: Run) -> None:
     for item, copies in zip(run.forecasts, run.copies(), strict=True):
         groups.setdefault((item.step.id.partition("@")[0], item.step.stage.name), []).append((item, copies))
     is_sweep = isinstance(run, SweepRun)
-    table, disk = _table("step", *["runs"] * is_sweep, "gives", "disk", "memory"), 0
+    table = _table("step", *["runs"] * is_sweep, "gives", "disk", "memory")
     for (id, stage), group in groups.items():
-        size = sum(copies * array.nbytes for item, copies in group for array in item.arrays.values())
+        size = sum(copies * item.stored_bytes for item, copies in group)
         item = max((item for item, _ in group), key=lambda item: item.memory_bytes)
         gives = [
             f"{name} {' x '.join(map(str, array.shape))}" for name, array in item.arrays.items() if array.ndim == 3
@@ -120,10 +120,11 @@ def show_plan(run: Run) -> None:
         gives = gives or [name for name in item.outputs if name not in item.arrays]
         runs = [str(sum(copies for _, copies in group))] * is_sweep
         name = id if id.startswith(stage) else f"{id}: {stage}"
-        table.add_row(name, *runs, ", ".join(gives), size_text(size), size_text(item.memory_bytes))
-        disk += size
+        scratch = f" + {size_text(item.scratch_bytes)} while it runs" * bool(item.scratch_bytes)
+        table.add_row(name, *runs, ", ".join(gives), size_text(size) + scratch, size_text(item.memory_bytes))
     cases = f" It has {len(run.sweep.cases):,} cases, run {run.at_once} at a time." if isinstance(run, SweepRun) else ""
-    needs = f"It needs about {size_text(disk)} of disk and {size_text(run.peak_bytes)} of memory."
+    disk, each = disk_bytes(run.forecasts, run.copies()), " for each worker" * bool(run.cluster)
+    needs = f"It needs about {size_text(disk)} of disk and {size_text(run.peak_bytes)} of memory{each}."
     console.print(table, f"{run.experiment.name} is valid.{cases} {needs}", sep="\n")
 
 

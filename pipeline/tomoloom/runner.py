@@ -23,7 +23,7 @@ from tomoloom.engine.execution import Caller, Executor, asked_by, directly
 from tomoloom.engine.experiment import Experiment, Recipe, Source, Step, folder_name
 from tomoloom.engine.findings import Table
 from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.engine.plan import forecast
+from tomoloom.engine.plan import disk_bytes, forecast, shortfall
 from tomoloom.engine.result import CASES, REPORT, STORE, SUMMARY, claim, is_ours, open_result, summarize
 from tomoloom.engine.scene import Scene
 from tomoloom.engine.store import Entry, write_atomically
@@ -90,6 +90,9 @@ class Run:
         preview: bool = False,
     ) -> None:
         self.recipe, self.scheduler, self.memory = recipe, scheduler, parse_memory(memory)
+        self.cluster = None if scheduler else recipe.outline.cluster
+        if self.cluster:
+            self.memory = self.cluster.budget(self.memory)
         self.out = Path(out or Path("results", folder_name(recipe.name))).expanduser().absolute()
         if preview:  # in a folder of its own, so that it never passes for the full result
             self.out /= "preview"
@@ -108,12 +111,25 @@ class Run:
     def execute(self, observers: Iterable[Any] = (), call: Caller = directly) -> dict[str, Any]:
         """Run the steps, each through `call`, and return the summary."""
         observers = [*registry.installed(), *observers]
-        with connect(self.scheduler) as workers, claim(self.out) as store:
-            try:
-                return self._complete(store, workers, observers, call)
-            except Damaged as damage:
-                Entry.holding(damage.path).discard()
-                return self._complete(store, workers, observers, call)
+        self.require_disk()
+        files = {file for step in self.experiment.steps for file in step.stage.files()[:1]}
+        with connect(self.scheduler, self.cluster, self.out, files) as workers:
+            if workers.memory < self.memory:
+                forecast(self.experiment, workers.memory)
+            with claim(self.out) as store:
+                restored = set()
+                while True:
+                    try:
+                        return self._complete(store, workers, observers, call)
+                    except Damaged as damage:
+                        if (entry := Entry.holding(damage.path)) in restored:
+                            raise
+                        restored.add(entry)
+                        entry.discard()
+
+    def require_disk(self) -> None:
+        if cause := shortfall(disk_bytes(self.forecasts, self.copies()), self.out / STORE):
+            raise InputError(f"{self.experiment.name} cannot run: {cause}")
 
     def _expand(self, preview: bool) -> Experiment:
         experiment = self.recipe.experiment()

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tomoloom.engine.chunks import THICKNESS
 from tomoloom.engine.scene import Outputs, Scene, like
 from tomoloom.engine.stage import Split, Stage
 from tomoloom.operators.backend import Backend
+from tomoloom.operators.disk import Disk, DiskArray
 
-_PROVIDED = {"scene", "block", "seed", "backend", "destination", "progress"}
+_PROVIDED = {"scene", "block", "seed", "backend", "destination", "progress", "checkpoint"}
 
 
 def arguments(method: Callable[..., Any]) -> dict[str, bool]:
@@ -31,6 +33,9 @@ class Job:
     backend: Backend = "cpu"
     destination: Any = None
     progress: Callable[[int, int], None] | None = None
+    checkpoint: Any = None
+    disk: Disk | None = None
+    """Where to put the volumes that `run` is given, if not in memory."""
 
     def inputs(self, method: Callable[..., Any] | None = None) -> dict[str, Any]:
         """What a method (by default `run`) takes from the scene. Raises if something is missing."""
@@ -120,12 +125,26 @@ class Job:
             "seed": self.seed,
             "backend": self.backend,
             "destination": self.destination,
+            "checkpoint": self.checkpoint,
             **more,
         }
         provided["progress"] = self.progress or (lambda done, total: None)
         names = inspect.signature(method).parameters
-        values = {name: item.values if isinstance(item, xr.DataArray) else item for name, item in inputs.items()}
+        values = {name: self._values(item) if isinstance(item, xr.DataArray) else item for name, item in inputs.items()}
         return method(**values, **{name: item for name, item in provided.items() if name in names})
+
+    def _values(self, array: xr.DataArray) -> Any:
+        if not self.disk or array.ndim != 3:
+            return array.values
+        source, copy = array.variable, DiskArray(self.disk, array.shape, array.dtype)
+        self.disk.map(
+            lambda span: copy.__setitem__(span, source[span].values),
+            len(copy),
+            THICKNESS,
+            8 * copy.plane_size,
+            THICKNESS,
+        )
+        return copy
 
 
 def index(dims: tuple[Any, ...], dim: str, block: slice) -> tuple[slice, ...]:

@@ -1,20 +1,26 @@
 """Chooses how thick the blocks are and how many run at once, to stay within the memory."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from math import lcm
+from pathlib import Path
 
 import psutil
 import xarray as xr
 
 from tomoloom.engine.blocks import Job
 from tomoloom.engine.chunks import chunks_for
+from tomoloom.engine.spilling import Spilling
 from tomoloom.engine.stage import Blocks, Split
 from tomoloom.operators.base import InputError
 from tomoloom.operators.threads import thread_count
 
 PROGRAM_BYTES = 400_000_000  # Python, the libraries, the compiler and the allocator's slack
+SAFE_SHARE = 0.7  # of the memory that there is
 _USUAL_BLOCK_BYTES = 64_000_000
+_THINNEST_SHARE = 64  # of a threaded stage's work: thinner blocks lose more than sharing them gains
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
@@ -24,16 +30,31 @@ class Division:
     thickness: int
     at_once: int
     peak_bytes: int
+    scratch_bytes: int = 0
+    """For working arrays on disk, and a checkpoint of them."""
 
 
 def parse_memory(memory: str | int | None) -> int:
-    """Bytes, from a number or text such as 2GB; by default, 70% of the machine's."""
+    """Bytes, from a number or text such as 2GB; by default, a safe share of what there is."""
     if memory is None:
-        return int(0.7 * psutil.virtual_memory().total)
+        return int(SAFE_SHARE * min([psutil.virtual_memory().total, *_cgroup_limits()]))
     match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]i?)?b?", str(memory).strip().lower())
     if not match:
         raise InputError(f"cannot read the memory size {memory!r}: write it like 2GB or 500MB")
     return int(float(match[1]) * _UNITS[match[2] or ""])
+
+
+def _cgroup_limits(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
+    """Those of a container, a service or a batch job: of this process' control group, and of all above it."""
+    limits = []
+    for line in groups.read_text().splitlines() if groups.exists() else []:
+        _, controllers, name = line.split(":", 2)
+        files = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes",)}.get(controllers, ())
+        group = Path(name.lstrip("/"))
+        for folder, file in product((group, *group.parents), files):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                limits.append(int((root / controllers / folder / file).read_text()))
+    return limits
 
 
 def size_text(count: float) -> str:
@@ -41,11 +62,15 @@ def size_text(count: float) -> str:
     return f"{count / _UNITS[unit]:.3g} {unit.replace('k', 'K').upper()}B"
 
 
-def divide(job: Job, outputs: list[xr.DataArray], memory: int) -> Division:
-    """The thickest useful blocks that fit. Raises if even the thinnest, one at a time, do not."""
+def divide(job: Job, outputs: list[xr.DataArray], memory: int, threads: int = 0, workers: int = 1) -> Division:
+    """The thickest useful blocks that fit each worker. Raises if even the thinnest, one at a time, do not."""
     access, arrays = job.stage.access(), [*job.arrays(), *outputs]
     if not isinstance(access, Split):
-        options = [Division(1, 1, 1, job.stage.memory(job.scene, sum(4 * array.size for array in arrays), 0))]
+        whole = job.stage.memory(job.scene, sum(4 * array.size for array in arrays), 0)
+        options = [Division(1, 1, 1, whole)]
+        if isinstance(job.stage, Spilling) and PROGRAM_BYTES + whole > memory:
+            least = min(job.stage.least_memory(job.scene), whole)
+            options.append(Division(1, 1, 1, max(least, memory - PROGRAM_BYTES), 2 * whole))
     else:
         length = job.length(outputs)
         along = [array for array in arrays if access.dim in array.dims]
@@ -54,23 +79,26 @@ def divide(job: Job, outputs: list[xr.DataArray], memory: int) -> Division:
         # A block that is written owns whole chunks: two writers of one chunk would lose data.
         aligned = [array for array in (outputs if isinstance(access, Blocks) else along) if access.dim in array.dims]
         unit = lcm(*(chunks_for(array)[array.dims.index(access.dim)] for array in aligned))
-        workers = min(thread_count(), 2) if access.threaded else thread_count()
+        threads = threads or thread_count()
         count = -(-length // (access.size or max(_USUAL_BLOCK_BYTES // per_index, 4 * access.halo, 1)))
-        units = -(-length // (unit * max(count, 1 if access.threaded else workers)))
+        if access.threaded:  # cut alike for one machine and for the smallest cluster, which then give the same bits
+            threads, workers = min(threads, 2), max(workers, 2)
+            count = max(count, min(-(-count // workers) * workers, length // _THINNEST_SHARE))
+        units = -(-length // (unit * max(count, 1 if access.threaded else threads * workers)))
 
         def option(thickness: int, at_once: int) -> Division:
             at_once, seen = min(at_once, -(-length // thickness)), min(thickness + 2 * access.halo, length)
             peak = job.stage.memory(job.scene, per_index * seen + shared, seen)
             return Division(length, thickness, at_once, at_once * peak)
 
-        thicknesses, crowds = range(units * unit, 0, -unit), range(workers, 0, -1)
+        thicknesses, crowds = range(units * unit, 0, -unit), range(threads, 0, -1)
         options = [option(thickness, at_once) for at_once in crowds for thickness in thicknesses]
         if access.threaded:
             options.sort(key=lambda division: -division.thickness)
     for division in options:
         if PROGRAM_BYTES + division.peak_bytes <= memory:
             return division
-    least = size_text(PROGRAM_BYTES + options[-1].peak_bytes)
+    needed = size_text(PROGRAM_BYTES + options[-1].peak_bytes)
     raise InputError(
-        f"it needs about {least} of memory, but may use {size_text(memory)}: raise --memory, or bin or crop"
+        f"it needs about {needed} of memory, but may use {size_text(memory)}: raise --memory, or bin or crop"
     )

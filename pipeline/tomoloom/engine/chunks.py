@@ -4,10 +4,11 @@ Zarr's own reader and writer pass every chunk through one event loop and several
 than reconstructing it; and they read a missing chunk as zeros. Noisy floats hardly compress, so none do.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,14 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from tomoloom.operators.base import Array, InputError
+from tomoloom.operators.disk import overwriting
+from tomoloom.operators.threads import in_parallel, spans, thread_count
 
-_THIN = {"angle": 16, "row": 16, "z": 16}  # the axes that scans and volumes are cut along
+THICKNESS = 16
+_THIN = dict.fromkeys(("angle", "row", "z"), THICKNESS)  # the axes that scans and volumes are cut along
 _WIDEST = {"y": 256, "x": 256}
 _LONGEST = 2**20
+_MOST_LANES, _VALUES_PER_LANE = 8, 2**22
 
 
 class Damaged(InputError):
@@ -41,6 +46,12 @@ def chunks_for(array: xr.DataArray) -> tuple[int, ...]:
     return tuple(extent(dim, max(size, 1)) for dim, size in array.sizes.items())
 
 
+def stored_bytes(array: xr.DataArray) -> int:
+    """Chunks at the far edges are stored whole."""
+    padded = (-(-size // extent) * extent for size, extent in zip(array.shape, chunks_for(array), strict=True))
+    return prod(padded) * array.dtype.itemsize
+
+
 @dataclass(frozen=True, eq=False)
 class ChunkedArray(BackendArray):
     folder: Path
@@ -52,27 +63,31 @@ class ChunkedArray(BackendArray):
         return indexing.LazilyIndexedArray(self)
 
     def __getitem__(self, key: Any) -> Array:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._select)
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self.read)
 
     def write(self, region: tuple[slice, ...], values: Array) -> None:
         """`region` consists of whole chunks."""
-        chunk, raw = self._buffer()
-        for path, in_region, in_chunk in self._pieces(region):
+
+        def write(path: Path, in_region: Any, in_chunk: Any, chunk: Array, raw: Array) -> None:
             if values[in_region].shape != self.chunk_shape:
                 chunk[...] = 0
             chunk[in_chunk] = values[in_region]
             raw[-4:] = _checksum(raw)
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(raw.data)
+            with overwriting(path) as file:  # a task of a killed run may still be writing the same bytes
+                file.write(raw.data)
 
-    def is_complete(self) -> bool:
-        return all(path.exists() for path, _, _ in self._pieces((slice(None),) * len(self.shape)))
+        self._each_chunk(write, region)
 
-    def _select(self, key: tuple[int | slice, ...]) -> Array:
+    def missing(self) -> Path | None:
+        """A chunk that is not there."""
+        return next((path for path, _, _ in self._pieces((slice(None),) * len(self.shape)) if not path.exists()), None)
+
+    def read(self, key: tuple[int | slice, ...]) -> Array:
         region = tuple(part if isinstance(part, slice) else slice(part, part + 1) for part in key)
         out = np.empty([len(range(size)[part]) for part, size in zip(region, self.shape, strict=True)], self.dtype)
-        chunk, raw = self._buffer()
-        for path, in_region, in_chunk in self._pieces(region):
+
+        def read(path: Path, in_region: Any, in_chunk: Any, chunk: Array, raw: Array) -> None:
             try:
                 with path.open("rb", buffering=0) as file:
                     intact = file.readinto(raw.data) == len(raw) and (raw[-4:] == _checksum(raw)).all()
@@ -83,7 +98,21 @@ class ChunkedArray(BackendArray):
                     path.replace(path.with_suffix(".damaged"))
                 raise Damaged(path)
             out[in_region] = chunk[in_chunk]
+
+        self._each_chunk(read, region)
         return out[tuple(slice(None) if isinstance(part, slice) else 0 for part in key)]
+
+    def _each_chunk(self, action: Callable[..., None], region: tuple[slice, ...]) -> None:
+        """On several threads if there is much to do, each with a buffer of its own."""
+        pieces = list(self._pieces(region))
+
+        def handle(share: slice) -> None:
+            buffer = self._buffer()
+            for piece in pieces[share]:
+                action(*piece, *buffer)
+
+        lanes = min(thread_count(), _MOST_LANES, 1 + len(pieces) * prod(self.chunk_shape) // _VALUES_PER_LANE)
+        in_parallel(handle, spans(len(pieces), -(-len(pieces) // lanes) or 1))
 
     def _buffer(self) -> tuple[Array, Array]:
         raw = np.empty(int(np.prod(self.chunk_shape)) * self.dtype.itemsize + 4, np.uint8)

@@ -1,23 +1,33 @@
 """Computes one step into its entry in the store, resuming from the blocks that are done."""
 
+import errno
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import xarray as xr
 
-from tomoloom.engine.blocks import Job, index
-from tomoloom.engine.budget import divide
-from tomoloom.engine.chunks import ChunkedArray
+from tomoloom.engine.blocks import Job, arguments, index
+from tomoloom.engine.budget import PROGRAM_BYTES, divide
+from tomoloom.engine.checkpoints import Checkpoints
+from tomoloom.engine.chunks import THICKNESS, ChunkedArray, stored_bytes
 from tomoloom.engine.facts import Facts, merged
-from tomoloom.engine.plan import arrays_in
+from tomoloom.engine.plan import arrays_in, shortfall
+from tomoloom.engine.spilling import Spilling
 from tomoloom.engine.stage import Blocks, Reduce
 from tomoloom.engine.store import Entry
 from tomoloom.engine.workers import Task, Workers
+from tomoloom.operators.disk import Disk, DiskArray
 from tomoloom.operators.threads import spans
+
+_MOST_LOSSES = 5  # of workers, with no checkpoint in between
 
 
 @dataclass(frozen=True)
@@ -30,25 +40,40 @@ class Computation:
     def run(self, job: Job) -> None:
         scene = job.scene
         facts: Facts = {}
-        for number, phase in enumerate(job.stage.phases(scene)):
-            facts |= self._phase(replace(job, stage=phase, scene=scene), number)
-            scene = scene.updated({**self.entry.variables(), **facts})
-        self.entry.finish(facts)
+        try:
+            for number, phase in enumerate(job.stage.phases(scene)):
+                facts |= self._phase(replace(job, stage=phase, scene=scene), number)
+                scene = scene.updated({**self.entry.variables(), **facts})
+            self.entry.finish(facts)
+        except OSError as failure:
+            if failure.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            cause = f"`{job.stage.name}` stopped: {failure.strerror}. Free some space and run it again to resume"
+            raise OSError(failure.errno, cause) from None
+
+    @property
+    def _budget(self) -> int:
+        return min(self.memory, self.workers.memory)
+
+    def _require_room(self, needed: int) -> None:
+        if cause := shortfall(needed, self.entry.group, self.entry.unfinished):
+            raise OSError(errno.ENOSPC, cause)
 
     def _phase(self, job: Job, number: int) -> Facts:
         access, described = job.stage.access(), job.stage.describe(job.scene)
         if described == {}:
             return {}
         templates = arrays_in(described or {})
+        self._require_room(sum(map(stored_bytes, templates.values())))
         if not isinstance(access, Blocks | Reduce):
-            return self._keep(job, replace(job, progress=self.progress).whole(), templates)
+            return self._whole(job, number, templates)
         if isinstance(access, Blocks) and described is None:
             templates = job.probe()
-        division = divide(job, list(templates.values()), self.memory)
+        division = divide(job, list(templates.values()), self._budget, self.workers.threads, self.workers.count)
         blocks, length = spans(division.length, division.thickness), division.length
         if isinstance(access, Reduce):
             parts = self._map([partial(job.part, block, length) for block in blocks], division.at_once)
-            return self._keep(job, job.combine(parts), templates)
+            return _keep(job, job.combine(parts), templates, self.entry)
 
         arrays = self.entry.create(templates)
         labels = [f"{number}-{block.start}-{block.stop}" for block in blocks]
@@ -65,19 +90,83 @@ class Computation:
         self.progress(0, len(tasks))
         return self.workers(tasks, at_once, lambda: self.progress(next(done), len(tasks)))
 
-    def _keep(self, job: Job, outputs: dict[str, Any], templates: dict[str, xr.DataArray]) -> Facts:
-        values = {name: item for name, item in outputs.items() if isinstance(item, np.ndarray | xr.DataArray)}
-        models = {
-            name: templates[name]
-            if name in templates and isinstance(item, np.ndarray)
-            else job.template_for(name, item)
-            for name, item in values.items()
-        }
-        for name, item in values.items():
-            job.require_shape(name, item, models[name].shape)
-        for name, array in self.entry.create(models).items():
-            array.write((slice(None),) * len(array.shape), np.asarray(values[name]))
-        return {name: item for name, item in outputs.items() if name not in values}
+    def _whole(self, job: Job, number: int, templates: dict[str, xr.DataArray]) -> Facts:
+        stage, scene, memory = job.stage, job.scene, self._budget - PROGRAM_BYTES
+        saved = self.entry.unfinished / f"checkpoints-{number}"
+        if isinstance(stage, Spilling):
+            # One GPU that holds a whole problem beats several that pass it through files.
+            spreads = self.workers.is_remote and job.backend == "cpu" and stage.is_worth_spreading(scene)
+            if not stage.fits(scene, memory) or (spreads and stage.least_memory(scene) <= memory):
+                self._require_room(stage.memory(scene, 0, 0))
+                return self._on_disk(replace(job, progress=self.progress), saved, templates)
+        if self.workers.is_remote and "backend" in arguments(stage.run):
+            return self.workers([partial(_run_whole, job, saved, templates, self.entry)])[0]
+        return _run_whole(replace(job, progress=self.progress), saved, templates, self.entry)
+
+    def _on_disk(self, job: Job, saved: Path, templates: dict[str, xr.DataArray]) -> Facts:
+        """A task that is cut short leaves its arrays half changed, so the stage then resumes from its checkpoint."""
+        losses = 0
+        while True:
+            shutil.rmtree(home := self.entry.unfinished / "scratch", ignore_errors=True)
+            (folder := home / uuid4().hex).mkdir(parents=True)  # tasks left from before must not find it
+            send = partial(_each_once, self.workers, folder) if self.workers.is_remote else None
+            disk, before = Disk(folder, self._budget - PROGRAM_BYTES, self.workers.count, send), _latest(saved)
+            try:
+                return _run_whole(replace(job, disk=disk), saved, templates, self.entry)
+            except WorkerLost:
+                losses = 1 + losses * (_latest(saved) == before)
+                if losses > _MOST_LOSSES:
+                    raise
+            finally:
+                shutil.rmtree(home, ignore_errors=True)
+
+
+class WorkerLost(ConnectionError):
+    def __str__(self) -> str:
+        return "workers keep dying in the middle of their tasks: they may need more memory"
+
+
+def _each_once(workers: Workers, scratch: Path, tasks: list[Task]) -> list[Any]:
+    with TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as begun:
+        return workers([partial(_once, task, Path(begun, str(number))) for number, task in enumerate(tasks)])
+
+
+def _once(task: Task, marker: Path) -> Any:
+    try:
+        marker.touch(exist_ok=False)
+    except FileExistsError:
+        raise WorkerLost from None
+    return task()
+
+
+def _latest(checkpoints: Path) -> set[Path]:
+    return set(checkpoints.glob("*/*"))
+
+
+def _run_whole(job: Job, saved: Path, templates: dict[str, xr.DataArray], entry: Entry) -> Facts:
+    return _keep(job, replace(job, checkpoint=Checkpoints(saved, job.disk)).whole(), templates, entry)
+
+
+def _keep(job: Job, outputs: dict[str, Any], templates: dict[str, xr.DataArray], entry: Entry) -> Facts:
+    values = {name: item for name, item in outputs.items() if isinstance(item, np.ndarray | xr.DataArray | DiskArray)}
+    models = {
+        name: templates[name]
+        if name in templates and not isinstance(item, xr.DataArray)
+        else job.template_for(name, item)
+        for name, item in values.items()
+    }
+    for name, item in values.items():
+        job.require_shape(name, item, models[name].shape)
+    for name, array in entry.create(models).items():
+        if isinstance(item := values[name], DiskArray):
+            item.device.map(partial(_copy, item, array), len(item), THICKNESS, 8 * item.plane_size, THICKNESS)
+        else:
+            array.write((slice(None),) * len(array.shape), np.asarray(item))
+    return {name: item for name, item in outputs.items() if name not in values}
+
+
+def _copy(source: DiskArray, target: ChunkedArray, span: slice) -> None:
+    target.write((span, slice(None), slice(None)), source[span])
 
 
 def _write_block(

@@ -20,7 +20,7 @@ from tomoloom.engine.result import Outcome
 from tomoloom.engine.scene import Scene
 from tomoloom.engine.store import Entry
 from tomoloom.engine.workers import Workers
-from tomoloom.operators.backend import Choice, choose
+from tomoloom.operators.backend import Choice
 from tomoloom.operators.base import InputError
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Executor:
         start, scene = time.perf_counter(), parent.scene if parent else Scene()
         try:
             asked = asked_by(step, scene)
-            choice = choose(scene["geometry"], experiment.backend) if "backend" in asked else Choice("cpu")
+            choice = self.workers.choose(scene["geometry"], experiment.backend) if "backend" in asked else Choice("cpu")
             context = {"seed": experiment.seed, "backend": choice.backend}
             context = {name: value for name, value in context.items() if name in asked}
             key = step_key(step.stage, parent.entry.name if parent else "", context, self.store / "digests")

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ConfigDict, Field
 from ruamel.yaml import YAML, YAMLError
 
+from tomoloom.engine.cluster import Cluster
 from tomoloom.engine.document import Document
 from tomoloom.engine.params import Params, Place, Typed, suggestion
 from tomoloom.engine.registry import components
@@ -45,6 +46,8 @@ class Outline(Params):
     """When `tomoloom serve` runs the experiment."""
     watch: Watch | None = None
     """Where `tomoloom serve` finds scans for `read`."""
+    cluster: Cluster | None = None
+    """Workers to start for the run, unless --scheduler is given."""
 
 
 @dataclass(frozen=True)

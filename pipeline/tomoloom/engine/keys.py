@@ -21,8 +21,8 @@ def step_key(stage: Stage, parent: str, context: dict[str, Any], remembered: Pat
     return digest(
         [
             stage.name,
-            _code(package),
-            _code("tomoloom"),
+            code_digest(package),
+            code_digest("tomoloom"),
             parameters(stage),
             parent,
             context,
@@ -41,7 +41,7 @@ def digest(content: Any) -> str:
 
 
 @cache
-def _code(package: str) -> str:
+def code_digest(package: str) -> str:
     module = sys.modules[package]
     files = [file for folder in getattr(module, "__path__", ()) for file in sorted(Path(folder).rglob("*.py"))]
     return digest([xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files or [Path(str(module.__file__))]])

@@ -1,13 +1,16 @@
 """Checks a whole experiment before any work: what each step needs, what it gives, and whether it fits."""
 
+import shutil
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from tomoloom.engine.blocks import Job
-from tomoloom.engine.budget import PROGRAM_BYTES, divide
+from tomoloom.engine.budget import PROGRAM_BYTES, divide, size_text
+from tomoloom.engine.chunks import stored_bytes
 from tomoloom.engine.experiment import Experiment, Step
 from tomoloom.engine.scene import Scene, like
 from tomoloom.operators.base import InputError
@@ -18,10 +21,16 @@ class Forecast:
     step: Step
     outputs: dict[str, Any]
     memory_bytes: int
+    scratch_bytes: int = 0
+    """The disk that it needs only while it runs."""
 
     @property
     def arrays(self) -> dict[str, xr.DataArray]:
         return arrays_in(self.outputs)
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(map(stored_bytes, self.arrays.values()))
 
 
 def arrays_in(outputs: dict[str, Any]) -> dict[str, xr.DataArray]:
@@ -32,7 +41,7 @@ def forecast(experiment: Experiment, memory: int) -> list[Forecast]:
     scenes: dict[str | None, Scene] = {None: Scene()}
     forecasts = []
     for step in experiment.steps:
-        scene, peak = scenes[step.parent], 0
+        scene, peak, scratch = scenes[step.parent], 0, 0
         outputs: dict[str, Any] = {}
         try:
             for phase in step.stage.phases(scene):
@@ -44,13 +53,29 @@ def forecast(experiment: Experiment, memory: int) -> list[Forecast]:
                 if described is None:
                     described = {name: item for name, item in arrays_in(job.inputs()).items() if item.ndim == 3}
                     scene = replace(scene.updated(_possible(scene)), open_ended=True)
-                peak = max(peak, divide(job, list(arrays_in(described).values()), memory).peak_bytes)
+                division = divide(job, list(arrays_in(described).values()), memory)
+                peak, scratch = max(peak, division.peak_bytes), max(scratch, division.scratch_bytes)
                 scene, outputs = scene.updated(described), outputs | described
         except InputError as cause:
             raise experiment.fault(step, cause) from None
         scenes[step.id] = scene
-        forecasts.append(Forecast(step, outputs, PROGRAM_BYTES + peak))
+        forecasts.append(Forecast(step, outputs, PROGRAM_BYTES + peak, scratch))
     return forecasts
+
+
+def disk_bytes(forecasts: list[Forecast], copies: list[int]) -> int:
+    """`copies` says how often each step is computed."""
+    kept = sum(count * item.stored_bytes for item, count in zip(forecasts, copies, strict=True))
+    return kept + max(item.scratch_bytes for item in forecasts)
+
+
+def shortfall(needed: int, *folders: Path) -> str:
+    """Why there is no room for so many bytes; empty if there is. What the folders hold counts as written already."""
+    place = next(parent for parent in (folders[0], *folders[0].parents) if parent.exists())
+    free = shutil.disk_usage(place).free
+    if needed > free:
+        needed -= sum(file.stat().st_size for folder in folders for file in folder.rglob("*") if file.is_file())
+    return f"it needs about {size_text(needed)} of disk, but {place} has {size_text(free)} free" * (needed > free)
 
 
 def _possible(scene: Scene) -> dict[str, xr.DataArray]:

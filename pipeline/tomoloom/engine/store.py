@@ -2,11 +2,11 @@
 
 import json
 import shutil
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import xarray as xr
@@ -18,9 +18,12 @@ FORMAT = 1
 
 
 def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.tomoloom-draft")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}.tomoloom-draft")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def open_arrays(group: Path) -> dict[str, xr.DataArray]:
@@ -36,28 +39,34 @@ def create_arrays(path: Path, templates: Mapping[str, xr.DataArray]) -> dict[str
     """Arrays to write into. Chunks that an interrupted run wrote stay."""
     if not templates:
         return {}
-    import zarr
-    from zarr.codecs import Crc32cCodec
-
-    group = zarr.open_group(path, mode="a", zarr_format=3, use_consolidated=False)
     coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items()}
-    for name, array in {**coords, **templates}.items():
-        if name not in group:
-            group.create_array(
-                name,
-                shape=array.shape,
-                dtype=array.dtype,
-                chunks=chunks_for(array),
-                compressors=[Crc32cCodec()],
-                dimension_names=[str(dim) for dim in array.dims],
-                attributes=array.attrs,
-            )
-    with warnings.catch_warnings(action="ignore"):  # that consolidation is an extension of the standard
-        zarr.consolidate_metadata(path)
-    arrays = {name: _array(path / name, node) for name, node in _metadata(path).items()}
+    nodes = {name: _node(array) for name, array in {**coords, **templates}.items()} | _metadata(path)
+    for name, node in nodes.items():
+        (path / name).mkdir(parents=True, exist_ok=True)
+        write_atomically(path / name / "zarr.json", json.dumps(node))
+    listing = {"kind": "inline", "must_understand": False, "metadata": nodes}
+    root = {"zarr_format": 3, "node_type": "group", "attributes": {}, "consolidated_metadata": listing}
+    write_atomically(path / "zarr.json", json.dumps(root))
+    arrays = {name: _array(path / name, node) for name, node in nodes.items()}
     for name, coord in coords.items():
         arrays[name].write((slice(None),), coord.values)
     return {name: arrays[name] for name in templates}
+
+
+def _node(array: xr.DataArray) -> dict[str, Any]:
+    """An array's metadata in Zarr 3. Zarr itself took longer to write this than a small step does to run."""
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": array.shape,
+        "data_type": array.dtype.name,
+        "fill_value": [0.0, 0.0] if array.dtype.kind == "c" else array.dtype.type(0).item(),
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks_for(array)}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
+        "dimension_names": [str(dim) for dim in array.dims],
+        "attributes": array.attrs,
+    }
 
 
 def _metadata(group: Path) -> dict[str, Any]:
@@ -90,7 +99,8 @@ class Entry:
         return self.folder / f"{self.name}.json"
 
     @property
-    def _markers(self) -> Path:
+    def unfinished(self) -> Path:
+        """Holds the markers, and any checkpoints and working arrays."""
         return self.folder / f"{self.name}.blocks"
 
     def is_finished(self) -> bool:
@@ -98,10 +108,7 @@ class Entry:
         if not self._manifest.exists():
             return False
         try:
-            expected, arrays = json.loads(self._manifest.read_bytes())["arrays"], _metadata(self.group)
-            if expected == sorted(arrays) and all(
-                _array(self.group / name, node).is_complete() for name, node in arrays.items()
-            ):
+            if json.loads(self._manifest.read_bytes())["arrays"] == sorted(_metadata(self.group)) and not self._lost():
                 self.variables()
                 return True
         except ValueError:
@@ -109,19 +116,25 @@ class Entry:
         self.discard()
         return False
 
+    def _lost(self) -> Path | None:
+        missing = (_array(self.group / name, node).missing() for name, node in _metadata(self.group).items())
+        return next(filter(None, missing), None)
+
     def discard(self) -> None:
         self._manifest.unlink(missing_ok=True)
-        for folder in (self._markers, self.group):
+        for folder in (self.unfinished, self.group):
             shutil.rmtree(folder, ignore_errors=True)
 
     def finish(self, facts: Facts) -> None:
+        if lost := self._lost():
+            raise Damaged(lost)
         manifest = {
             "format": FORMAT,
             "arrays": sorted(_metadata(self.group)),
             "facts": json.loads(FACTS_JSON.dump_json(facts)),
         }
         write_atomically(self._manifest, json.dumps(manifest))
-        shutil.rmtree(self._markers, ignore_errors=True)
+        shutil.rmtree(self.unfinished, ignore_errors=True)
 
     def facts(self) -> Facts:
         try:
@@ -136,9 +149,9 @@ class Entry:
         return create_arrays(self.group, templates)
 
     def finished_block(self, label: str) -> Facts | None:
-        marker = self._markers / label
+        marker = self.unfinished / label
         return FACTS_JSON.validate_json(marker.read_bytes()) if marker.exists() else None
 
     def finish_block(self, label: str, facts: Facts) -> None:
-        self._markers.mkdir(exist_ok=True)
-        write_atomically(self._markers / label, FACTS_JSON.dump_json(facts).decode())
+        self.unfinished.mkdir(exist_ok=True)
+        write_atomically(self.unfinished / label, FACTS_JSON.dump_json(facts).decode())

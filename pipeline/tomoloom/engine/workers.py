@@ -1,49 +1,60 @@
-"""Runs blocks as Dask tasks: on threads, or on a scheduler's workers."""
+"""Runs blocks as Dask tasks: on threads, or on a cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from tomoloom.operators.base import InputError
+from tomoloom.engine.cluster import Cluster
+from tomoloom.operators.backend import Choice, Preference, choose
+from tomoloom.operators.geometry import Geometry
+from tomoloom.operators.threads import thread_count
 
 Task = Callable[[], Any]
-Workers = Callable[[list[Task], int, Callable[[], None]], list[Any]]
-"""Takes tasks, how many may run at once on this machine, and what to call after each; gives their results."""
+
+
+class Workers:
+    """This process, as the one worker that a run has without a cluster."""
+
+    is_remote = False
+    count = 1
+    memory = 2**62
+    """What each may use, if the run's own limit is no lower."""
+
+    @property
+    def threads(self) -> int:
+        """Of each worker."""
+        return thread_count()
+
+    def __call__(self, tasks: list[Task], at_once: int = 1, after_each: Callable[[], None] = lambda: None) -> list[Any]:
+        """The tasks' results. `at_once` of them may run together on each worker."""
+        if len(tasks) == 1:
+            results = [tasks[0]()]
+            after_each()
+            return results
+        from dask.threaded import get
+
+        graph = {("block", number): (task,) for number, task in enumerate(tasks)}
+        # Leaving the pool waits for running tasks, so that none writes after a failure is reported.
+        with ThreadPoolExecutor(at_once, "tomoloom-block") as pool:
+            callbacks = [(None, None, None, lambda *_: after_each(), None)]
+            return list(get(graph, list(graph), pool=pool, callbacks=callbacks))
+
+    def choose(self, geometry: Geometry, preference: Preference) -> Choice:
+        """The back end, as judged where the work will be done."""
+        task = partial(choose, geometry, preference)
+        return self([task])[0] if self.is_remote and preference != "cpu" else task()
 
 
 @contextmanager
-def connect(scheduler: str | None) -> Iterator[Workers]:
-    if scheduler is None:
-        yield on_threads
+def connect(scheduler: str | None, cluster: Cluster | None, out: Path, files: Iterable[Path] = ()) -> Iterator[Workers]:
+    """A scheduler's workers, else a new cluster's, else this process. They have to see `out` and the `files`."""
+    if not scheduler and not cluster:
+        yield Workers()
         return
-    from distributed import Client
+    from tomoloom.engine.remote import attached
 
-    try:
-        client = Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as failure:
-        raise InputError(f"cannot reach the Dask scheduler at {scheduler}: {failure}") from None
-    with client:
-        yield partial(_on_cluster, client)
-
-
-def on_threads(tasks: list[Task], at_once: int, after_each: Callable[[], None]) -> list[Any]:
-    from dask.threaded import get
-
-    graph = {("block", number): (task,) for number, task in enumerate(tasks)}
-    # Leaving the pool waits for running tasks, so that none writes after a failure is reported.
-    with ThreadPoolExecutor(at_once, "tomoloom-block") as pool:
-        return list(get(graph, list(graph), pool=pool, callbacks=[(None, None, None, lambda *_: after_each(), None)]))
-
-
-def _on_cluster(client: Any, tasks: list[Task], _: int, after_each: Callable[[], None]) -> list[Any]:
-    from distributed import as_completed
-
-    futures = [client.submit(task, pure=False) for task in tasks]
-    try:
-        for _result in as_completed(futures, with_results=True, loop=client.loop):
-            after_each()
-        return client.gather(futures)
-    finally:
-        client.cancel(futures)
+    with attached(scheduler or cluster, out, list(files)) as workers:  # type: ignore[arg-type]
+        yield workers

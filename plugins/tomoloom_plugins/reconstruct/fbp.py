@@ -36,34 +36,45 @@ class _Slabs(Fbp):
         scene["geometry"].require_circular()
         if self.method == "fourier" and self.beam != "parallel":
             raise InputError(f"method fourier is for parallel beams, and this is a {self.beam} beam")
-        return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit)}
+        return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit, linear=1)}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        geometry: Geometry = scene["geometry"]
-        (nz, ny, nx), (views, _, columns) = geometry.grid.shape, geometry.shape
-        rows = max(geometry.slab(slice(start, start + thickness))[0].rows for start in {0, max(0, nz - thickness)})
-        width = 2 * max(geometry.center + 1, columns - geometry.center)
-        if self.beam == "cone":
-            return int(4 * (views * (rows * columns + (2 * rows + 48) * width) + thickness * ny * nx))
-        return int(4 * (views * (rows * columns + 2 * thickness * width) + (thickness + 2.5 * 16) * ny * nx))
+        from tomoloom.operators.analytic import peak_bytes
 
-    def run(self, data: Array, geometry: Geometry, backend: Backend) -> Outputs:
+        geometry: Geometry = scene["geometry"]
+        starts = {0, max(0, geometry.grid.shape[0] - thickness)}
+        return max(peak_bytes(geometry.slab(slice(start, start + thickness))[0]) for start in starts)
+
+    def run(self, scene: Scene, block: slice, backend: Backend) -> Outputs:
         from tomoloom.operators.analytic import fbp
 
-        if not np.isfinite([data.min(), data.max()]).all():
-            raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
-        image = fbp(data, geometry, self.filter, self.cutoff, self.method, backend)
-        return {"image": image, **_warnings(data, geometry)}
+        geometry, rows = scene["geometry"].slab(block)
+        variable, glimpses = scene["data"].variable, {}
+
+        def read(views: slice) -> Array:
+            data = np.asarray(variable[views, rows].values, np.float32)
+            if not np.isfinite([data.min(), data.max()]).all():
+                raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
+            glimpses[views.start] = _glimpse(data, geometry)
+            return data
+
+        image = fbp(read, geometry, self.filter, self.cutoff, self.method, backend)
+        return {"image": image, **_warnings(np.array(list(glimpses.values())), geometry)}
 
 
-def _warnings(data: Array, geometry: Geometry) -> dict[str, Note]:
+def _glimpse(data: Array, geometry: Geometry) -> list[float]:
+    """Of some views: the level at the left edge and at the right, the highest value, and the noise."""
+    edges = [float(np.mean(np.abs(data[:, :, edge].mean(axis=1)))) for edge in (0, -1)]
+    sample = data[:: max(1, geometry.shape[0] // 8)]
+    return [*edges, sample.max(), np.median(np.abs(np.diff(sample[:, :, :8]))) if geometry.columns > 1 else 0]
+
+
+def _warnings(glimpses: Array, geometry: Geometry) -> dict[str, Note]:
     notes = {}
-    left, right = (float(np.mean(np.abs(data[:, :, edge].mean(axis=1)))) for edge in (0, -1))
+    (left, right, _, noise), highest = glimpses.mean(axis=0), glimpses[:, 2].max()
     if is_offset_scan(geometry):
         left = right = left if geometry.center > geometry.columns / 2 else right
-    sample = data[:: max(1, len(data) // 8)]
-    noise = np.median(np.abs(np.diff(sample[:, :, :8]))) if geometry.columns > 1 else 0
-    if max(left, right) > max(0.1 * sample.max(), 3 * noise, 0.05):
+    if max(left, right) > max(0.1 * highest, 3 * noise, 0.05):
         notes["truncated"] = Note(
             "The object is wider than the detector. The views were padded, but attenuations may be offset."
         )

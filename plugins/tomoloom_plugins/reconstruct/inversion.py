@@ -1,6 +1,5 @@
 """Stages that fit the data without a prior."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -9,14 +8,15 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from tomoloom import Array, Geometry, InputError, Outputs, Scene, Value
+from tomoloom import Array, Geometry, InputError, Outputs, Scene, Stage, Value
 from tomoloom.engine.facts import Plot
+from tomoloom.engine.scene import volume_template
 from tomoloom.operators.backend import Backend, projector_for
 from tomoloom.solvers import algorithms, inversion
-from tomoloom.solvers.driver import State, solve
+from tomoloom.solvers.driver import Checkpoint, Progress, State, solve_resumably
 from tomoloom.solvers.priors import Constraint
 from tomoloom.solvers.problem import Problem
-from tomoloom.solvers.selection import choose_iterations
+from tomoloom.solvers.selection import Choice, choose_iterations, chosen_once
 from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative
 from tomoloom_plugins.reconstruct.setting import Setting
 
@@ -31,35 +31,45 @@ class _StoppedEarly(Iterative):
     def solver(self) -> algorithms.Algorithm:
         raise NotImplementedError
 
-    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        column_sums = 4 * getattr(self, "subsets", 0) * prod(scene["geometry"].grid.shape)
-        return super().memory(scene, block_bytes, thickness) + column_sums
+    def copies(self) -> tuple[int, int]:
+        return self.volumes + getattr(self, "subsets", 0), 9
 
     def describe(self, scene: Scene) -> Outputs:
         if self.iterations == "auto" and scene["geometry"].shape[0] < 3:
             raise InputError("there are too few views to hold any out: give iterations")
         return super().describe(scene)
 
-    def run(self, data: Array, geometry: Geometry, backend: Backend, progress: Callable[[int, int], None]) -> Outputs:
-        setting = Setting(data, np.broadcast_to(np.float32(1), data.shape), geometry, backend)
+    def run(
+        self, data: Array, geometry: Geometry, backend: Backend, progress: Progress, checkpoint: Checkpoint
+    ) -> Outputs:
+        setting = Setting(data, np.ones_like(data), geometry, backend)
         constraint = Constraint(0.0 if is_nonnegative(data, getattr(self, "nonnegative", False)) else None)
 
         def posed(part: Setting) -> Problem:
             return replace(part.problem, constraint=constraint)
 
+        def trial() -> Choice:
+            small, noise = posed(setting.sample()), setting.scaled_noise(setting.noise)
+            return choose_iterations(small, self.solver(), small.zeros() + self.start, noise, _MOST_ITERATIONS)
+
         outputs: Outputs = {}
         count = self.iterations
         if count == "auto":
-            small = posed(setting.sample())
-            choice = choose_iterations(
-                small, self.solver(), small.zeros() + self.start, setting.scaled_noise(setting.noise), _MOST_ITERATIONS
-            )
+            choice = chosen_once(trial, checkpoint)
             count, scores = int(choice.value), np.log10(np.add(choice.scores, 1e-30)).tolist()
             outputs["stopping"] = Plot(
                 "When to stop", "iteration", "log10 of the held-out error", choice.trials, scores, [count]
             )
         problem = posed(setting)
-        solution = solve(self.solver()(problem, State(problem.zeros() + self.start)), count, 1e-7, progress)
+        solution = solve_resumably(
+            partial(self.solver(), problem),
+            lambda: State(problem.zeros() + self.start),
+            problem.data.g,
+            count,
+            1e-7,
+            progress,
+            checkpoint,
+        )
         return {**outputs, "image": setting.image(solution.state.f), **convergence(solution)}
 
 
@@ -116,7 +126,7 @@ class Mlem(_StoppedEarly):
         return partial(inversion.mlem, subsets=self.subsets)
 
 
-class Tsvd(Iterative):
+class Tsvd(Stage):
     """The truncated singular value decomposition. It is for small problems: 4,096 voxels, or a low rank."""
 
     name = "tsvd"
@@ -124,7 +134,8 @@ class Tsvd(Iterative):
     """How many singular values to keep. `auto` is by generalized cross-validation."""
 
     def describe(self, scene: Scene) -> Outputs:
-        image = super().describe(scene)["image"]
+        scene.line_integrals()
+        image = volume_template(scene["geometry"].grid, scene["geometry"].unit)
         inversion.require_decomposable(scene["geometry"].grid.shape, scene["geometry"].shape, self._rank())
         return {"image": image, "rank": Value()}
 

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat
 
 from tomoloom.prior import Domain, Prior
 from tomoloom.solvers import potentials, transforms
-from tomoloom.solvers.arrays import beside, on_host
+from tomoloom.solvers.arrays import library, via_host
 from tomoloom.solvers.priors import Constraint, Penalty
 
 Terms = list[Penalty | Constraint]
@@ -137,7 +137,7 @@ class Support(Prior):
 
     def terms(self, domain: Domain) -> Terms:
         mask = domain.load(self.mask)
-        return [Constraint(support=beside(mask, (on_host(mask) != 0).astype("float32")))]
+        return [Constraint(support=library(mask).astype(mask != 0, mask.dtype))]
 
 
 class Denoiser(Prior):
@@ -156,7 +156,13 @@ class Denoiser(Prior):
             partial(ndimage.gaussian_filter, sigma=self.radius),
         )
         denoise = median if self.kind == "median" else gaussian
-        return [Penalty(potentials.Power(2), weight=self.strength, denoiser=lambda f: beside(f, denoise(on_host(f))))]
+        return [
+            Penalty(
+                potentials.Power(2),
+                weight=self.strength,
+                denoiser=partial(via_host, denoise, halo=4 * self.radius if self.kind == "gaussian" else self.radius),
+            )
+        ]
 
 
 PRIORS = [L1, L2, Lp, WaveletSparsity, ElasticNet, TotalVariation, Huber, Hyperbolic, Fair, Bounds, Support, Denoiser]

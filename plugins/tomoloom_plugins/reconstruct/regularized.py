@@ -1,8 +1,7 @@
 """Stages that minimize a data term plus weighted priors."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import and_
 from pathlib import Path
 from typing import Literal
@@ -16,11 +15,13 @@ from tomoloom.operators.backend import Backend
 from tomoloom.prior import Domain, NamedPrior, Prior
 from tomoloom.solvers import data_terms
 from tomoloom.solvers.algorithms import ALGORITHMS, require_suited
-from tomoloom.solvers.driver import State, solve
+from tomoloom.solvers.arrays import Tensor, slabwise
+from tomoloom.solvers.driver import Checkpoint, Progress, State, solve_resumably
 from tomoloom.solvers.noise import noise_growth
 from tomoloom.solvers.priors import Constraint, Penalty
 from tomoloom.solvers.problem import Problem
-from tomoloom.solvers.selection import Criterion, choose_weight
+from tomoloom.solvers.proximal import is_plain_variation
+from tomoloom.solvers.selection import Choice, Criterion, choose_weight, chosen_once
 from tomoloom_plugins.acquire.opening import open_path
 from tomoloom_plugins.reconstruct import priors
 from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative
@@ -60,16 +61,30 @@ class _Minimize(Iterative):
             volume_on(path, scene["geometry"])
         if self.weight == "auto" and self.criterion == "holdout" and scene["geometry"].shape[0] < 3:
             raise InputError("there are too few views to hold any out: give a weight")
-        trial = np.ones((2, 2, 2), np.float32)
-        posed = Problem(None, data_terms.LeastSquares(trial, trial))  # type: ignore[arg-type]
-        require_suited(
-            self.algorithm,
-            self._complete(posed, Domain(trial.shape, (1, 1, 1), 1, lambda _: trial), 1, bool(self.nonnegative)),
-        )
+        require_suited(self.algorithm, self._miniature())
         return {**outputs, "weight": Value()}
 
+    def copies(self) -> tuple[int, int]:
+        problem = self._miniature()
+        parts = [penalty.transform.count() for penalty in problem.penalties]
+        if self.algorithm in ("auto", "pdhg") and is_plain_variation(problem):
+            return 10, 7
+        return 12 + 2 * sum(parts) + 5 * max(parts, default=0), 9
+
+    def _miniature(self) -> Problem:
+        """The problem's terms, with no operator and next to no data."""
+        trial = np.ones((2, 2, 2), np.float32)
+        posed = Problem(None, data_terms.LeastSquares(trial, trial))  # type: ignore[arg-type]
+        return self._complete(posed, Domain(trial.shape, (1, 1, 1), 1, lambda _: trial), 1, bool(self.nonnegative))
+
     def run(
-        self, data: Array, geometry: Geometry, scene: Scene, backend: Backend, progress: Callable[[int, int], None]
+        self,
+        data: Array,
+        geometry: Geometry,
+        scene: Scene,
+        backend: Backend,
+        progress: Progress,
+        checkpoint: Checkpoint,
     ) -> Outputs:
         setting = Setting(data, self._weights(data, "gain" in scene), geometry, backend)
         nonnegative = is_nonnegative(data, self.nonnegative if self.algorithm != "cg" else False)
@@ -79,12 +94,15 @@ class _Minimize(Iterative):
         fastest = "cg" if problem.is_quadratic else "pdhg"
         algorithm = ALGORITHMS[fastest if self.algorithm == "auto" else self.algorithm]
 
+        def search() -> Choice:
+            sample = setting.sample()
+            small = self._complete(sample.problem, sample.domain(), noise, nonnegative)
+            return choose_weight(small, algorithm, sample.first_estimate, noise, self.criterion)
+
         outputs: Outputs = {"noise": Value(sigma)}
         weight = 0.0 if self.weight == "auto" else self.weight
         if self.weight == "auto" and problem.penalties:
-            sample = setting.sample()
-            small = self._complete(sample.problem, sample.domain(), noise, nonnegative)
-            choice = choose_weight(small, algorithm, sample.first_estimate, noise, self.criterion)
+            choice = chosen_once(search, checkpoint)
             weight, trials = choice.value, np.log10(choice.trials).tolist()
             outputs["weight_choice"] = Plot(
                 "Choice of the weight",
@@ -96,24 +114,35 @@ class _Minimize(Iterative):
             )
 
         problem = problem.weighted(weight)
-        solution = solve(
-            algorithm(problem, State(setting.first_estimate(problem))), self.iterations, self.tolerance, progress
+        solution = solve_resumably(
+            partial(algorithm, problem),
+            lambda: State(setting.first_estimate(problem)),
+            problem.data.g,
+            self.iterations,
+            self.tolerance,
+            progress,
+            checkpoint,
         )
         if not solution.converged and "iterations" not in self.model_fields_set:
             outputs["unconverged"] = Note(f"`{self.name}` had not converged after {self.iterations} iterations.")
         return {**outputs, "image": setting.image(solution.state.f), "weight": Value(weight), **convergence(solution)}
 
-    def _weights(self, data: Array, from_counts: bool) -> Array:
+    def _weights(self, data: Tensor, from_counts: bool) -> Tensor:
         """Photon counts relative to the open beam's. Where those are not known, the noise tells how they fall."""
         from scipy.ndimage import uniform_filter1d
 
         if self.data_term in ("least_squares", "kullback_leibler"):
-            return np.broadcast_to(np.float32(1), data.shape)
+            return np.ones_like(data)
         if self.data_term == "poisson":
             return np.exp(-data)
-        weights = uniform_filter1d(data, 3)  # a ray's own noise must not set its weight: that would bias the fit
-        weights *= -1 if from_counts else -noise_growth(data)
-        return np.exp(np.minimum(weights, 0, out=weights), out=weights)
+        growth = 1 if from_counts else noise_growth(data)
+
+        def counts(views: Array) -> Array:
+            weights = uniform_filter1d(views, 3)  # a ray's own noise must not set its weight: that would bias the fit
+            weights *= -growth
+            return np.exp(np.minimum(weights, 0, out=weights), out=weights)
+
+        return slabwise(counts, data)
 
     def _complete(self, problem: Problem, domain: Domain, noise: float, nonnegative: bool) -> Problem:
         """A least-squares problem with this stage's data term and priors."""
@@ -141,7 +170,6 @@ class Regularized(_Minimize):
     """Minimize a data term plus the weighted sum of any priors, by any algorithm."""
 
     name = "regularized"
-    volumes = 30
     priors: list[NamedPrior] = Field([priors.TotalVariation()], min_length=1)
     """Each a name, or a name with parameters. `tomoloom stages` lists them."""
 
@@ -153,7 +181,6 @@ class Tikhonov(_Minimize):
     """Least squares with a quadratic prior: a smooth image."""
 
     name = "tikhonov"
-    volumes = 14
     on: Literal["gradient", "image"] = "gradient"
     nonnegative: bool | None = False
 

@@ -1,17 +1,21 @@
 """A CT scan posed as a problem for the solvers, scaled so that no number in it has a unit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from tomoloom import Array, Geometry, InputError
 from tomoloom.engine.reader import Frames
-from tomoloom.operators.backend import Backend, projector_for
+from tomoloom.operators.backend import Backend, gpu_present, projector_for
+from tomoloom.operators.disk import GROUP, DiskArray
 from tomoloom.operators.projector import Projector
+from tomoloom.operators.tiled import TiledProjector
 from tomoloom.prior import Domain
-from tomoloom.solvers.arrays import Tensor, on_host
+from tomoloom.solvers.arrays import Tensor, assembled, on_host
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.noise import noise_level
 from tomoloom.solvers.problem import Problem, image_scale
@@ -19,12 +23,15 @@ from tomoloom_plugins.acquire.opening import open_path, reading
 from tomoloom_plugins.reconstruct.field import Field
 
 _SAMPLE_SLICES = 8
+_SAMPLE_COPIES = 100  # of a sample's image and data, with room for any solver's trials
 
 
 @dataclass(frozen=True)
 class Setting:
-    data: Array
-    weights: Array
+    """If the data are on disk, then so is everything else of their size, and the operator works in tiles."""
+
+    data: Tensor
+    weights: Tensor
     geometry: Geometry
     backend: Backend
     slices: slice | None = None
@@ -37,12 +44,14 @@ class Setting:
 
     @cached_property
     def H(self) -> Projector:
+        if isinstance(self.data, DiskArray):
+            return TiledProjector(self.field.geometry, partial(projector_for, backend=self.backend), self.data.device)
         return projector_for(self.field.geometry, self.backend)
 
     @cached_property
     def scale(self) -> float:
         """A typical value of the image."""
-        return self.whole.scale if self.whole else image_scale(self.H, self.H.to_device(self.data[:, self.field.rows]))
+        return self.whole.scale if self.whole else image_scale(self.H, self._unscaled.data.g)
 
     @cached_property
     def weight_scale(self) -> float:
@@ -57,7 +66,7 @@ class Setting:
 
     @cached_property
     def _unscaled(self) -> Problem:
-        data, weights = (self.H.to_device(array[:, self.field.rows]) for array in (self.data, self.weights))
+        data, weights = (self.H.to_device(_rows(array, self.field.rows)) for array in (self.data, self.weights))
         return Problem(self.H, LeastSquares(data, weights))
 
     @cached_property
@@ -73,25 +82,38 @@ class Setting:
         if self.geometry.grid.shape[0] <= 1.5 * _SAMPLE_SLICES or not self.geometry.is_circular:
             return self
         rows = self.geometry.rows_of_slices().round().astype(int)
-        contrast = (
-            self.data[:: 1 + len(self.data) // 8].std(axis=2).mean(axis=0)[np.clip(rows, 0, self.geometry.rows - 1)]
-        )
-        windows = np.convolve(contrast, np.ones(_SAMPLE_SLICES), "valid")
+        views = range(0, len(self.data), 1 + len(self.data) // 8)
+        contrast = np.mean([self.data[view].std(axis=1) for view in views], axis=0)
+        windows = np.convolve(contrast[np.clip(rows, 0, self.geometry.rows - 1)], np.ones(_SAMPLE_SLICES), "valid")
         rich = np.flatnonzero(windows >= 0.7 * windows.max())
         start = int(rich[np.abs(rich - (len(windows) - 1) / 2).argmin()])
         geometry, seen = self.geometry.slab(slices := slice(start, start + _SAMPLE_SLICES))
-        return replace(
-            self, data=self.data[:, seen], weights=self.weights[:, seen], geometry=geometry, slices=slices, whole=self
-        )
+        part, backend = replace(self, geometry=geometry, slices=slices, whole=self), self.backend
+        if isinstance(self.data, DiskArray):
+            values = prod(Field.holding(geometry, self.field.radius).geometry.grid.shape) + prod(geometry.shape) // 4
+            if 4 * _SAMPLE_COPIES * values > self.data.device.memory:
+                return replace(part, data=_rows(self.data, seen), weights=_rows(self.weights, seen))
+            backend = backend if gpu_present() else "cpu"  # a cluster's GPUs are on its workers
+        return replace(part, data=self.data[:, seen], weights=self.weights[:, seen], backend=backend)
 
     def first_estimate(self, problem: Problem) -> Tensor:
         """A smooth filtered back-projection of a problem's data, where the geometry allows one."""
         from tomoloom.operators.analytic import fbp
 
-        geometry = problem.H.geometry  # type: ignore[attr-defined]
+        H, g, backend = problem.H, problem.data.g, self.backend
+        geometry = H.geometry  # type: ignore[attr-defined]
         if not geometry.is_circular:
             return problem.zeros()
-        image = fbp(on_host(problem.data.g), geometry, "hann", backend=self.backend)
+
+        def slab(slices: slice) -> Array:
+            part, rows = geometry.slab(slices)
+            return fbp(lambda views: g[views, rows], part, "hann", backend=backend)
+
+        image: Tensor
+        if isinstance(H, TiledProjector):
+            image = H.volume(slab if geometry.beam == "cone" else partial(_thinly, slab))
+        else:
+            image = fbp(on_host(g), geometry, "hann", backend=backend)
         below, above = self.field.margins[0]  # FDK leaves these slices empty, and a long object fills them
         image[:below], image[len(image) - above :] = image[below], image[len(image) - above - 1]
         return problem.constraint.project(self.H.to_device(image))
@@ -100,13 +122,32 @@ class Setting:
         grid = self.field.geometry.grid
         return Domain(grid.shape, grid.voxel_mm, self.scale, self._load)
 
-    def image(self, f: Tensor) -> Array:
-        return self.field.crop(on_host(f)) * np.float32(self.scale)
+    def image(self, f: Tensor) -> Tensor:
+        """An iterate as a stage's output: on the grid that was asked for, and in its unit."""
+        return self.field.crop(f if isinstance(f, DiskArray) else on_host(f)) * np.float32(self.scale)
 
     def _load(self, path: Path) -> Tensor:
-        with reading(path):
-            values = volume_on(path, (self.whole or self).geometry).read(self.slices or slice(None))
-        return self.H.to_device(self.field.extend(values.astype(np.float32)))
+        field, geometry, first = self.field, (self.whole or self).geometry, self.slices.start if self.slices else 0
+
+        def read(slices: slice) -> Array:
+            with reading(path):
+                return volume_on(path, geometry).read(slice(first + slices.start, first + slices.stop))
+
+        if isinstance(self.H, TiledProjector):
+            return self.H.volume(partial(field.extend, read))
+        return self.H.to_device(field.extend(read, slice(0, field.geometry.grid.shape[0])))
+
+
+def _rows(data: Tensor, rows: slice) -> Tensor:
+    if rows.stop - rows.start == data.shape[1]:
+        return data
+    return assembled(data, (len(data), rows.stop - rows.start, data.shape[2]), lambda views: data[views, rows])
+
+
+def _thinly(slab: Callable[[slice], Array], slices: slice) -> Array:
+    """A level beam's slices need all views at once, so they are made a few at a time."""
+    starts = range(slices.start, slices.stop, GROUP)
+    return np.concatenate([slab(slice(start, min(start + GROUP, slices.stop))) for start in starts])
 
 
 def volume_on(path: Path, geometry: Geometry) -> Frames:
