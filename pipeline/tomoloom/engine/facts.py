@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, TypeAdapter
 from tomoloom.operators.geometry import Geometry
 
 Verdict = Literal["pass", "fail", "review"]
+Z_90 = 1.6448536  # standard errors from the middle of a 90% interval to its end
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Value:
     low: float | None = None
     high: float | None = None
     kind: Literal["value"] = field(default="value", repr=False)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.value if self.low is None else self.low, self.value if self.high is None else self.high
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class Ruling:
     min: float | None
     max: float | None
     verdict: Verdict
+    probability: float | None = None
+    """That the rule holds."""
 
     def __str__(self) -> str:
         limits = [

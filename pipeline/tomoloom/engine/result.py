@@ -103,6 +103,10 @@ def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store:
         "seed": experiment.seed,
         "verdict": decision.verdict if decision else None,
         "reason": str(decision.rulings[0]) if decision else None,
+        "rules": [
+            {name: getattr(ruling, name) for name in ("quantity", "min", "max", "verdict", "probability")}
+            for ruling in (decision.rulings if decision else ())
+        ],
         "values": values_in(facts),
         "notes": [_PREVIEW] * experiment.is_preview + notes,
         "exports": [str(target) for outcome in outcomes for target in outcome.step.stage.targets(out)],

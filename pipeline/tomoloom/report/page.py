@@ -3,14 +3,15 @@
 import json
 import platform
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, Template
 
-from tomoloom.engine.facts import Decision, Plot
+from tomoloom.engine.facts import Decision, Plot, Ruling
 from tomoloom.engine.result import Outcome
-from tomoloom.report.pictures import CLASS_COLORS, orthogonal_slices
+from tomoloom.report.pictures import CLASS_COLORS, HEAT_COLORS, orthogonal_slices
 
 _WORST_DEFECTS = 10
 _MOST_CHARACTERS = 400
@@ -29,17 +30,19 @@ def render(summary: dict[str, Any], outcomes: list[Outcome]) -> str:
         labels = None
     pictures, window = orthogonal_slices(image, labels, worst) if image is not None else ([], None)
 
-    environment = Environment(
-        loader=PackageLoader("tomoloom.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"number": number, "brief": _brief, "curve": _curve}
-    return environment.get_template("template.html").render(
+    has_std = "image" in scene and scene.has_current("std") and scene["std"].shape == scene["image"].shape
+    doubts, doubt_window = orthogonal_slices(scene["std"], None, worst, heat=True) if has_std else ([], None)
+
+    return _template().render(
         summary=summary,
         decision=next((fact for fact in reversed(facts) if isinstance(fact, Decision)), None),
         plots=[fact for fact in facts if isinstance(fact, Plot)],
         image=image,
         pictures=pictures,
         window=window,
+        doubts=doubts,
+        doubt_window=doubt_window,
+        heat=HEAT_COLORS,
         through_defect=bool(worst),
         colors=CLASS_COLORS[: labels.attrs.get("classes", 2) - 1] if labels is not None else [],
         defect_columns=list(defects),
@@ -48,6 +51,15 @@ def render(summary: dict[str, Any], outcomes: list[Outcome]) -> str:
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         python=platform.python_version(),
     )
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("tomoloom.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": number, "brief": _brief, "curve": _curve, "gauge": _gauge, "chance": _chance}
+    return environment.get_template("template.html")
 
 
 def number(value: float | None) -> str:
@@ -75,3 +87,22 @@ def _curve(plot: Plot) -> dict[str, Any]:
 
     points = " ".join(f"{a:.2f},{100 - b:.2f}" for a, b in zip(scale(x, x), scale(y, y), strict=True))
     return {"points": points, "marks": scale(plot.marks, x).round(2).tolist()}
+
+
+def _chance(probability: float | None) -> str:
+    """The far tails of an interval are not known well enough to say more."""
+    if probability is None:
+        return "unknown"
+    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
+
+
+def _gauge(ruling: Ruling) -> dict[str, Any] | None:
+    """Where the value, its interval and the limits lie on a line from 0 to 100."""
+    if not np.isfinite(ruling.measured.value):
+        return None
+    limits = {"min": ruling.min, "max": ruling.max}
+    places = {"value": ruling.measured.value, **dict(zip(("low", "high"), ruling.measured.ends, strict=True))}
+    places |= {name: limit for name, limit in limits.items() if limit is not None}
+    finite = [place for place in places.values() if np.isfinite(place)]
+    middle, span = (max(finite) + min(finite)) / 2, np.ptp(finite) or 1
+    return {name: np.clip(50 + 72 * (place - middle) / span, 0, 100).round(1) for name, place in places.items()}

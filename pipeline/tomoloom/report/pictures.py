@@ -13,6 +13,7 @@ from tomoloom.operators.threads import in_parallel
 
 _MOST_PIXELS = 720
 CLASS_COLORS = [(255, 82, 82), (64, 196, 255), (255, 202, 40), (105, 240, 174), (224, 64, 251), (255, 145, 0)]
+HEAT_COLORS = [(0, 0, 0), (80, 18, 123), (190, 55, 100), (250, 140, 50), (255, 250, 180)]
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ class Picture:
 
 
 def orthogonal_slices(
-    image: xr.DataArray, labels: xr.DataArray | None, through: dict[str, float]
+    image: xr.DataArray, labels: xr.DataArray | None, through: dict[str, float], heat: bool = False
 ) -> tuple[list[Picture], tuple[float, float]]:
-    """Cuts through a point (by default the middle), and the values shown as black and white."""
+    """Cuts through a point (by default the middle), and the values at the two ends of the gray or heat scale."""
     at = {
         dim: int(np.abs(image[dim].values - through[dim]).argmin()) if dim in through else image.sizes[dim] // 2
         for dim in "zyx"
@@ -39,10 +40,14 @@ def orthogonal_slices(
     low, high = (
         map(float, np.percentile(sample[np.isfinite(sample)], [0.5, 99.9])) if np.isfinite(sample).any() else (0, 1)
     )
+    low = 0 if heat else low
 
     def draw(number: int) -> Picture:
         dim, cut = dims[number], cuts[number]
         gray = np.nan_to_num(np.clip((cut.values - low) / ((high - low) or 1), 0, 1)) * 255
+        if heat:
+            stops = np.linspace(0, 255, len(HEAT_COLORS))
+            gray = np.stack([np.interp(gray, stops, channel) for channel in np.transpose(HEAT_COLORS)], axis=-1)
         height, width = (cut.sizes[axis] * cut[axis].attrs["spacing"] for axis in cut.dims)
         unit, bar = image.z.attrs["units"], _round_length(width / 4)
         outlines = None if labels is None else _embed(_outlines(labels.isel({dim: at[dim]}).values))

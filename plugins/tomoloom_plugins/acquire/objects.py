@@ -36,8 +36,8 @@ def ellipsoids(count: int, height: float, random: np.random.Generator) -> Solids
 
 def casting(
     pores: int, inclusions: int, radii: tuple[float, float], inclusion_value: float, random: np.random.Generator
-) -> tuple[Solids, float]:
-    """A flanged bush with a bore and four bolt holes, and its porosity in percent."""
+) -> tuple[Solids, float, Solids]:
+    """A flanged bush with a bore and four bolt holes; its porosity in percent; and its pores alone."""
     body, bore, flange, bolt = 0.55, 0.18, 0.85, 0.07
     bottom, shoulder, top = -0.75, -0.45, 0.75
     pieces: list[tuple[float, ...]] = [
@@ -52,7 +52,7 @@ def casting(
     ]
     volume = sum(sign * np.pi * radius**2 * (high - low) for _, _, radius, low, high, sign in pieces)
 
-    wall, hollow = 0.04, 0.0
+    wall, hollow, voids = 0.04, 0.0, []
     placed: list[tuple[tuple[float, float, float], float]] = []
     for number, size in enumerate(np.exp(random.uniform(np.log(radii[0]), np.log(radii[1]), pores + inclusions))):
         for _ in range(1000 if 2 * (size + wall) < body - bore else 0):
@@ -69,9 +69,10 @@ def casting(
         solids.append(solid(center, axes, -1, turn))
         if number < pores:
             hollow += 4 / 3 * np.pi * float(np.prod(axes))
+            voids.append(solids[-1])
         else:
             solids.append(solid(center, axes, inclusion_value, turn, material=1))
-    return solids, 100 * hollow / volume
+    return solids, 100 * hollow / volume, voids
 
 
 def _in_ring(inner: float, outer: float, random: np.random.Generator) -> tuple[float, float]:

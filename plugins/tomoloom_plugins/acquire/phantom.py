@@ -60,8 +60,16 @@ class Phantom(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         self._attenuations()
-        known: Outputs = {"true_porosity_percent": Value()} if self.kind == "casting" else {}
+        known = self._truths(0, np.zeros((0, 10))) if self.kind == "casting" else {}
         return {"solids": template({"solid": self.count, "field": 10}, float), **known}
+
+    def _truths(self, porosity: float, pores: np.ndarray) -> Outputs:
+        radii = pores[:, 3:6]
+        return {
+            "true_porosity_percent": Value(porosity),
+            "true_largest_diameter_mm": Value(2 * float(radii.max(initial=0))),
+            **true_defects(pores[:, 2::-1], 2 * np.cbrt(radii.prod(axis=1))),
+        }
 
     def _attenuations(self) -> list[float]:
         names = self.material or "Al", self.inclusion_material
@@ -71,19 +79,25 @@ class Phantom(Stage):
         from tomoloom_plugins.acquire import objects, shapes
 
         random, known = np.random.default_rng([seed, 0]), {}
-        main, inclusion = self._attenuations()
+        (main, inclusion), half_width = self._attenuations(), self.size * (self.voxel_mm or 0.2) / 2
         if self.kind == "casting":
             smallest, largest = sorted(self.defect_size)
-            solids, porosity = objects.casting(
+            solids, porosity, pores = objects.casting(
                 self.count, self.inclusions, (smallest, largest), inclusion / main, random
             )
-            known["true_porosity_percent"] = Value(porosity)
+            known = self._truths(porosity, shapes.scaled(pores, half_width, 1))
         elif self.kind == "ellipsoids":
             solids = objects.ellipsoids(self.count, (self.slices or self.size) / self.size, random)
         else:
             solids = objects.shepp_logan()
-        table = shapes.scaled(solids, self.size * (self.voxel_mm or 0.2) / 2, self.attenuation_per_mm or main)
+        table = shapes.scaled(solids, half_width, self.attenuation_per_mm or main)
         return {"solids": xr.DataArray(table, dims=("solid", "field")), **known}
+
+
+def true_defects(centers: np.ndarray, diameters: np.ndarray) -> Outputs:
+    """The table that a detection study compares with: each defect's z, y, x and equivalent diameter."""
+    columns = zip(("z", "y", "x", "diameter"), (*centers.T, diameters), strict=True)
+    return {f"true_defect_{name}_mm": xr.DataArray(column, dims="true_defect") for name, column in columns}
 
 
 class _Rasterize(Stage):

@@ -1,10 +1,11 @@
-from math import inf, isnan
+from math import inf, isinf, isnan
+from statistics import NormalDist
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from tomoloom import InputError, Outputs, Scene, Stage, Value
-from tomoloom.engine.facts import Decision, Ruling, Verdict
+from tomoloom.engine.facts import Z_90, Decision, Ruling, Verdict
 from tomoloom.engine.params import Params, suggestion
 
 
@@ -28,11 +29,28 @@ class Rule(Params):
 
     def judge(self, measured: Value) -> Ruling:
         least, most = self.limits
-        low, high = (measured.value if end is None else end for end in (measured.low, measured.high))
+        low, high = measured.ends
         verdict: Verdict = (
             "pass" if least <= low and high <= most else "fail" if high < least or low > most else "review"
         )
-        return Ruling(self.quantity, measured, self.min, self.max, verdict)
+        probability = max(1 - _chance_beyond(measured, most, 1) - _chance_beyond(measured, least, -1), 0)
+        return Ruling(
+            self.quantity, measured, self.min, self.max, verdict, None if isnan(measured.value) else probability
+        )
+
+
+def _chance_beyond(measured: Value, limit: float, side: int) -> float:
+    """That the true value is above (side 1) or below (-1) a limit. Each half of the interval is half a normal law."""
+    if isinf(limit):
+        return 0
+    end, past = measured.ends[limit > measured.value], side * (measured.value - limit)
+    if limit == measured.value:
+        end = measured.ends[side > 0]
+    if end == measured.value:
+        return float(past > 0)
+    # An end may be infinite: the gap to a neighbor that may not be there.
+    distance = Z_90 * past / abs(end - measured.value)
+    return 0.5 if isnan(distance) else NormalDist().cdf(distance)
 
 
 class Accept(Stage):

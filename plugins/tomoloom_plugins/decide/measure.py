@@ -1,58 +1,214 @@
+from dataclasses import dataclass
+from math import ceil, hypot
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 import xarray as xr
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from tomoloom import Access, Array, InputError, Outputs, Reduce, Scene, Stage, Value
-from tomoloom.engine.scene import grid_of
-from tomoloom_plugins.decide import pores
+from tomoloom import Access, Array, Geometry, InputError, Note, Outputs, Reduce, Scene, Stage, Value
+from tomoloom.engine.scene import grid_of, template
+from tomoloom.operators.coverage import TURN, view_shares
+from tomoloom_plugins.decide.contrast import CELLS, SLAB, Contrast, Mark, Phase, Survey, dimensions_of
+from tomoloom_plugins.decide.restore import restoration
+
+if TYPE_CHECKING:
+    from tomoloom_plugins.decide.pores import Pieces, Pores
+
+_LENGTHS = ["equivalent_diameter", "largest_diameter", "z", "y", "x", "depth", "gap"]
+_PER_REGION = [
+    "porosity_percent",
+    "local_porosity_percent",
+    "defect_count",
+    "largest_diameter_{}",
+    "largest_volume_{}3",
+    "smallest_gap_{}",
+    "smallest_depth_{}",
+    "part_volume_{}3",
+]
+_MOST_CELLS = 2**22
 
 
 class Measure(Stage):
-    """Measure the pores: the regions of class 0 that the material encloses.
+    """Measure the pores, the regions of class 0 that the material encloses, with 90% intervals.
 
     A void that reaches the volume's border is outside the part. Without a pixel size, names end in `px`.
     """
 
     name = "measure"
+    label: int = Field(0, ge=0, le=255)
+    """The class of the defects. With a higher one than 0, they are inclusions or lesions."""
     ignore_below_mm: NonNegativeFloat = 0
     """Pores with a smaller equivalent diameter count as material."""
+    window_mm: PositiveFloat | None = None
+    """The side of the cube for `local_porosity_percent`; by default, a quarter of the volume's width."""
+    subvoxel: bool = True
+    """Take volumes from the image's gray values, and seek pores too faint for the labels. Otherwise count voxels."""
+
+    def phases(self, scene: Scene) -> list[Stage]:
+        has_image = self.subvoxel and "image" in scene and scene.has_current("labels")
+        source = "image" if has_image and scene["image"].shape == scene["labels"].shape else None
+        restoring = restoration(scene) if source else []
+        shared: dict[str, Any] = {"label": self.label, "source": "restored" if restoring else source}
+        return [*restoring, Survey(**shared), Mark(**shared), _Gather(**shared, measure=self)]
+
+
+@dataclass(frozen=True)
+class _Block:
+    found: tuple["Pores", "Pieces"]
+    marks: Array
+    """How many voxels have each mark."""
+    regions: Array
+    """How many of the material lie in each region."""
+    cells: tuple[int, Array]
+    """The first layer of cells that the block touches, and the material's voxels in each cell from there."""
+
+
+class _Gather(Phase):
+    measure: Measure
 
     def access(self) -> Access:
-        return Reduce("z")
+        return Reduce("z", size=96)
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        labels = scene["labels"]
+        return 8 * labels[: thickness + 24].size + 4 * labels[:SLAB].size
 
     def describe(self, scene: Scene) -> Outputs:
-        if self.ignore_below_mm and _unit(scene) != "mm":
-            raise InputError("ignore_below_mm needs a pixel size: give geometry.detector.pixel_mm")
-        return self._outputs(dict.fromkeys(["voxels", "largest_diameter", "z", "y", "x"], np.zeros(0)), 1, scene)
+        labels, unit = scene["labels"], _unit(scene)
+        for name in ("ignore_below_mm", "window_mm"):
+            if getattr(self.measure, name) and unit != "mm":
+                raise InputError(f"{name} needs a pixel size: give geometry.detector.pixel_mm")
+        if self.label >= labels.attrs.get("classes", 256):
+            raise InputError(f"there is no label {self.label}: the classes are 0 to {labels.attrs['classes'] - 1}")
+        if np.prod(labels.shape / self._cell(scene)) > _MOST_CELLS:
+            raise InputError("window_mm is too small for this volume: it takes over a million windows")
+        names = [prefix + name for prefix in _prefixes(scene) for name in _PER_REGION]
+        values = dict.fromkeys([*names, "open_count", "detection_limit_{}"], Value())
+        return self._named({**values, "defect_volume_{}3": template({"defect": 0}, float)}, unit)
 
-    def run(self, labels: Array, block: slice, scene: Scene) -> tuple[pores.Found, int]:
-        return pores.in_block(labels == 0, block.start, grid_of(scene["labels"])), int(np.count_nonzero(labels))
+    def run(self, block: slice, scene: Scene) -> _Block:
+        from tomoloom_plugins.decide import apertures, kernels, pores
 
-    def combine(self, parts: list[tuple[pores.Found, int]], scene: Scene) -> Outputs:
-        material = sum(count for _, count in parts)
-        if not material:
+        contrast, grid = Contrast(*scene["contrast"].values), grid_of(scene["labels"])
+        first = max(block.start - apertures.halo(contrast), 0)
+        marks = scene["marks"][first : block.stop + apertures.halo(contrast)].values
+        own = marks[block.start - first : block.stop - first]
+        runs = pores.runs_of(own, block.start, grid.shape)
+        material = (
+            own < kernels.FAINT if not self.label else (scene["labels"][block].values > 0) & (own < kernels.FAINT)
+        )
+        in_regions = np.zeros(len(_prefixes(scene)), int)
+        if len(in_regions) > 1:
+            regions = scene["regions"][block].values
+            runs["region"] = regions[runs["z"] - block.start, runs["y"], (runs["start"] + runs["stop"]) // 2]
+            in_regions[1:] = [np.count_nonzero(material & (regions == number)) for number in range(1, len(in_regions))]
+        cell = self._cell(scene)
+        cells = block.start // cell[0], kernels.count_in_cells(material, block.start % cell[0], cell)
+        del material
+        spots = np.bincount(own[own - np.uint8(1) < kernels.BRIGHT_SPOT], minlength=kernels.FOREIGN)
+        images = self._images(scene) if contrast.is_gray else []
+        pieces = apertures.summed(marks, first, runs, images, contrast, ceil(np.cbrt(np.prod(grid.shape)) / 200))
+        return _Block(pores.in_block(pieces, block, grid), spots, in_regions, cells)
+
+    def combine(self, parts: list[_Block], scene: Scene) -> Outputs:
+        from tomoloom_plugins.decide import apertures, kernels, pores
+        from tomoloom_plugins.decide.defects import defects, equivalent_diameter, volumes
+        from tomoloom_plugins.decide.quantities import Census
+
+        contrast, grid, cell = Contrast(*scene["contrast"].values), grid_of(scene["labels"]), self._cell(scene)
+        material = np.zeros(-(-np.array(grid.shape) // cell))
+        for first, counts in (part.cells for part in parts):
+            material[first : first + len(counts)] += counts
+        if not material.any() and not self.label:
             raise InputError("there is no material: every voxel has the label 0")
-        return self._outputs(pores.joined([found for found, _ in parts], grid_of(scene["labels"])), material, scene)
+        found, spots = pores.joined([part.found for part in parts], grid), np.sum([part.marks for part in parts], 0)
+        restored = self.source == "restored" and bool(contrast.is_gray)
+        volume = volumes(found.table["sums"], contrast, grid.shape[0], restored, _missing_views(scene))
+        limit = contrast.detection_limit(dimensions_of(grid.shape))
+        table = defects(found, volume, spots[kernels.BRIGHT_SPOT], limit, self.measure.ignore_below_mm, grid)
+        blind = 2 / 3 * found.outside[apertures.FACES].sum() * (1 + 2.5 * contrast.blur) / max(material.sum(), 1)
+        census = Census(
+            table,
+            grid,
+            self.measure.ignore_below_mm,
+            limit,
+            spots[kernels.DIM_SPOT],
+            spots[kernels.PALE_SPOT],
+            bool(contrast.is_gray),
+            blind,
+        )
 
-    def _outputs(self, table: pores.Table, material: int, scene: Scene) -> Outputs:
-        unit, voxel_volume = _unit(scene), float(np.prod(grid_of(scene["labels"]).voxel_mm))
-        volume = table["voxels"] * voxel_volume
+        # The outside's edge is measured like a pore's, and what that changes is shared among the regions.
+        outside = volumes(found.outside[None], contrast, grid.shape[0], restored)
+        closed = table.volume.value * ~table.columns["open"]
+        hollow = outside.value[0] + table.part_of_outside + table.volume.value.sum()
+        gain = 1 if self.label else max(np.prod(grid.shape) - hollow, material.sum() / 2) / material.sum()
+        doubt = hypot(outside.margin[0] / max(material.sum(), 1), (gain - 1) / 2)
+        solid = gain * np.r_[material.sum(), np.sum([part.regions for part in parts], 0)[1:]]
+        chosen = np.array([(table.columns["region"] == number) | (number == 0) for number in range(len(solid))])
+        outputs: dict[str, Any] = {}
+        local = census.local_porosity(gain * material, cell, chosen)
+        for prefix, some, size, worst in zip(_prefixes(scene), chosen, solid + chosen @ closed, local, strict=True):
+            values = census.values(
+                some, Value(size, size * max(1 - doubt, 0), size * (1 + doubt)), size / max(solid[0] + closed.sum(), 1)
+            )
+            outputs |= {prefix + name: {**values, "local_porosity_percent": worst}[name] for name in _PER_REGION}
+
+        listed = table.columns["equivalent_diameter"] >= self.measure.ignore_below_mm
+        voxel = np.prod(grid.voxel_mm)
         columns = {
-            f"volume_{unit}3": volume,
-            f"equivalent_diameter_{unit}": np.cbrt(6 / np.pi * volume),
-            **{f"{name}_{unit}": table[name] for name in ("largest_diameter", "z", "y", "x")},
+            "volume_{}3": table.volume.value * voxel,
+            "volume_margin_{}3": table.volume.margin * voxel,
+            **{f"{name}_{{}}": table.columns[name] for name in _LENGTHS},
+            "sphericity": table.columns["sphericity"],
+            **{name: table.columns[name].astype(np.uint8) for name in ("open", "faint", "region")},
         }
-        counted = columns[f"equivalent_diameter_{unit}"] >= self.ignore_below_mm
-        part = material * voxel_volume + volume.sum()
+        is_open = table.columns["open"][listed]
+        outputs["open_count"] = Value(
+            int(is_open.sum()), int(is_open.sum() * (not contrast.is_gray)), int(is_open.sum())
+        )
+        outputs["detection_limit_{}"] = Value(float(equivalent_diameter(limit, grid)))
+        outputs |= {f"defect_{name}": xr.DataArray(column[listed], dims="defect") for name, column in columns.items()}
+        if contrast.shading > 0.01 and not self.label:
+            outputs["shading"] = Note(
+                f"The material's level varies by {contrast.shading:.0%} across the part, which widens the intervals."
+                " If the part is of one material, put beam_hardening before the reconstruction."
+            )
+        return self._named(outputs, _unit(scene))
+
+    def _named(self, outputs: dict[str, Any], unit: str) -> Outputs:
+        share = "fraction" if self.label else "porosity"
         return {
-            "porosity_percent": Value(float(100 * volume[counted].sum() / part)),
-            "defect_count": Value(int(counted.sum())),
-            f"largest_diameter_{unit}": Value(float(table["largest_diameter"][counted].max(initial=0))),
-            f"largest_volume_{unit}3": Value(float(volume[counted].max(initial=0))),
-            f"part_volume_{unit}3": Value(float(part)),
-            **{f"defect_{name}": xr.DataArray(column[counted], dims="defect") for name, column in columns.items()},
+            name.replace("{}", unit).replace("porosity", share): item
+            for name, item in outputs.items()
+            if not (self.label and "depth" in name)
         }
+
+    def _images(self, scene: Scene) -> list[xr.DataArray]:
+        images = [scene["restored"], scene["image"]] if self.source == "restored" else [scene["image"]]
+        return [*images, *(scene["draws"] if scene.has_current("draws") else ())]
+
+    def _cell(self, scene: Scene) -> Array:
+        grid = grid_of(scene["labels"])
+        window = self.measure.window_mm or np.multiply(grid.shape, grid.voxel_mm)[1:].max() / 4
+        return np.maximum(np.rint(window / CELLS / np.array(grid.voxel_mm)), 1).astype(int)
 
 
 def _unit(scene: Scene) -> str:
     return "mm" if scene["labels"].z.attrs["units"] == "mm" else "px"
+
+
+def _prefixes(scene: Scene) -> list[str]:
+    """Of the whole part, then of each region."""
+    if "regions" not in scene:
+        return [""]
+    if scene["regions"].shape != scene["labels"].shape:
+        raise InputError("the regions and the labels are on different grids: put regions after the reconstruction")
+    return ["", *(f"{name}_" for name in scene["regions"].attrs["names"])]
+
+
+def _missing_views(scene: Scene) -> float:
+    """The share of a half turn that the scan lacks."""
+    geometry = scene.facts.get("geometry")
+    return max(1 - view_shares(geometry.angles, TURN)[2] / np.pi, 0) if isinstance(geometry, Geometry) else 0

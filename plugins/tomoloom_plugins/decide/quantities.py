@@ -1,0 +1,152 @@
+"""What rules can test, for the part or a region of it, each with its 90% interval."""
+
+from dataclasses import dataclass
+from math import ceil, hypot, sqrt
+
+import numpy as np
+
+from tomoloom import Array, Value
+from tomoloom.engine.facts import Z_90
+from tomoloom.operators.geometry import Grid
+from tomoloom_plugins.decide.contrast import CELLS
+from tomoloom_plugins.decide.defects import Defects, equivalent_diameter
+
+_OF_EXTENTS, _OF_DISTANCES = 0.42, 0.5  # standard errors, in voxels
+
+
+@dataclass(frozen=True)
+class Census:
+    """The defects, and what is known about those that may have been missed. Volumes are in voxels."""
+
+    defects: Defects
+    grid: Grid
+    least: float
+    """The equivalent diameter under which defects are ignored."""
+    limit: float
+    """The volume under which they may be missed."""
+    dim_spots: int
+    pale_spots: int
+    is_gray: bool
+    """Only then may an open pore be a closed one whose wall is too thin to see."""
+    blind: float
+    """The share of the part that is too near its surface for a faint pore to stand out."""
+
+    def values(self, chosen: Array, part: Value, share: float) -> dict[str, Value]:
+        """Of the chosen defects, in a `share` of the whole part. `{}` in a name stands for the unit."""
+        volume, columns, size = self.defects.volume, self.defects.columns, float(np.prod(self.grid.voxel_mm))
+        counted, sure, possible = (chosen & some for some in self.certainty())
+        missed, missed_volume = self._missed(counted, share)
+
+        less, total, more = self._total(1.0 * chosen)
+        relative = (part.high - part.value) / part.value if part.value and part.high is not None else 0
+        percent = 100 / part.value if part.value else np.nan
+        less, more = hypot(less, relative * total), hypot(more, relative * total, missed_volume)
+
+        smaller, larger = (equivalent_diameter(volume.value + sign * volume.margin, self.grid) for sign in (-1, 1))
+        diameter, voxel = columns["largest_diameter"], float(np.mean(self.grid.voxel_mm[1:]))
+        of_diameter = np.hypot((larger - smaller) / 2, Z_90 * _OF_EXTENTS * voxel)
+
+        # Blur takes the tips off a long or ragged pore.
+        tips = np.clip(0.5 * (diameter - columns["equivalent_diameter"]), 0, 2 * voxel)
+
+        def largest(values: Array, margin: Array, unseen: float, more: Array | float = 0) -> Value:
+            value = float(values[counted].max(initial=0))
+            high = (values + margin + more)[possible].max(initial=unseen * self._may_miss)
+            return Value(value, float((values - margin)[sure].max(initial=0)), float(high))
+
+        def smallest(values: Array) -> Value:
+            margin = Z_90 * _OF_DISTANCES * voxel
+            low, value, high = (float(values[some].min(initial=np.inf)) for some in (possible, counted, sure))
+            return Value(value, max(low - margin, 0), high + margin)
+
+        return {
+            "porosity_percent": Value(percent * total, percent * max(total - less, 0), percent * (total + more)),
+            "defect_count": Value(int(counted.sum()), int(sure.sum()), int(possible.sum()) + missed),
+            "largest_diameter_{}": largest(
+                diameter, of_diameter, float(equivalent_diameter(self.limit, self.grid)), tips
+            ),
+            "largest_volume_{}3": largest(size * volume.value, size * volume.margin, size * self.limit),
+            "smallest_gap_{}": smallest(columns["gap"]),
+            "smallest_depth_{}": smallest(columns["depth"]),
+            "part_volume_{}3": Value(size * part.value, size * part.ends[0], size * part.ends[1]),
+        }
+
+    def certainty(self) -> tuple[Array, Array, Array]:
+        """The defects that count, those that surely do, and those that may."""
+        volume, columns = self.defects.volume, self.defects.columns
+        low, value, high = (
+            equivalent_diameter(volume.value + sign * volume.margin, self.grid) >= self.least for sign in (-1, 0, 1)
+        )
+        closed = ~columns["open"]
+        return value & closed, low & closed & ~columns["unsure"], high & (closed | self.is_gray)
+
+    def local_porosity(self, material: Array, cell: Array, regions: Array) -> list[Value]:
+        """The worst in any window that the part at least half fills, of each row of `regions`, which chooses defects.
+
+        `material` counts the part's voxels in each cell, which is `cell` voxels large.
+        """
+        from scipy.ndimage import uniform_filter
+
+        volume, owners, cells = self.defects.volume, self.defects.owners, (self.defects.points // cell).T
+        flat, weight = np.ravel_multi_index(tuple(cells), material.shape), 1 / np.bincount(owners)[owners]
+        window = np.minimum(CELLS, material.shape)
+
+        def in_windows(values: Array) -> Array:
+            return uniform_filter(values.astype(float), window, mode="constant") * window.prod()
+
+        def spread(of_defects: Array) -> Array:
+            return in_windows(np.bincount(flat, of_defects[owners] * weight, material.size).reshape(material.shape))
+
+        part = in_windows(material) + spread(volume.value * ~self.defects.columns["open"])
+        percent = np.where(part >= part.max() / 2, 100 / np.maximum(part, 1), 0)
+        counted, _, possible = self.certainty()
+        results = []
+        for chosen in regions:
+            ends = []
+            for some in (counted, possible):
+                worst = np.unravel_index(
+                    (percent * spread(volume.value * (chosen & some))).round(9).argmax(), part.shape
+                )
+                offsets = cells.T - worst + window // 2
+                inside = np.bincount(owners, weight * ((offsets >= 0) & (offsets < window)).all(axis=1), len(chosen))
+                less, total, more = percent[worst] * np.array(self._total(inside * chosen))
+                # The window moves in steps, and may not hit the worst place.
+                ends.append(
+                    (
+                        total,
+                        max(total - hypot(less, 0.03 * total), 0),
+                        total + hypot(more, 0.2 * total, percent[worst] * self.limit * self._may_miss),
+                    )
+                )
+            results.append(Value(float(ends[0][0]), float(ends[0][1]), float(max(ends[0][2], ends[1][2]))))
+        return results
+
+    @property
+    def _may_miss(self) -> bool:
+        return bool(equivalent_diameter(self.limit, self.grid) >= self.least)
+
+    def _total(self, weights: Array) -> tuple[float, float, float]:
+        """How much less a weighted sum of volumes may be, the sum, and how much more it may be."""
+        volume, (counted, sure, possible) = self.defects.volume, self.certainty()
+        margin, each = volume.margin_of(weights * counted), weights * volume.value
+        return (
+            hypot(margin, each[counted & ~sure].sum()),
+            float(each[counted].sum()),
+            margin + float(each[possible & ~counted].sum()),
+        )
+
+    def _missed(self, counted: Array, share: float) -> tuple[int, float]:
+        """At most how many defects near the detection limit were missed, and how much volume under it.
+
+        Noise makes as many pale spots as dim ones, so an excess of dim ones is pores. And for each pore that was
+        barely found, another will have been barely missed.
+        """
+        if not self._may_miss:
+            return 0, 0
+        chance = sqrt(self.dim_spots + self.pale_spots)
+        excess = max(self.dim_spots - self.pale_spots, 0)
+        barely = np.count_nonzero(counted & (self.defects.volume.value < 3 * self.limit))
+        hidden = min(1.5 * self.blind, 1) * (counted & self.defects.columns["faint"])
+        count = share * max(excess - 2 * chance, 0) + barely / 2 + hidden.sum()
+        volume = self.limit * (share * (excess + Z_90 * chance) + barely + 3) + hidden @ self.defects.volume.value
+        return ceil(count + Z_90 * sqrt(count)), volume

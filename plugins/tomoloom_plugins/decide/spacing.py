@@ -1,0 +1,63 @@
+"""How far defects are from each other and from the surface. Each is a run of points, numbered by `owners`."""
+
+import numpy as np
+
+from tomoloom import Array
+from tomoloom_plugins.decide.kernels import separations
+
+_NEIGHBORS, _THINNING = 8, 24
+
+
+def gaps(points: Array, owners: Array, is_counted: Array, voxel: Array) -> Array:
+    """From edge to edge, to the nearest other defect that counts. Infinite if there is none."""
+    from scipy.spatial import KDTree
+
+    result, ends = np.full(len(is_counted), np.inf), np.searchsorted(owners, np.arange(len(is_counted) + 1))
+    rank = np.arange(len(owners)) - ends[owners]
+    pairs = []
+    # The candidates are the neighbors of one point of each defect, and those of a few points of large ones.
+    for chosen in (rank == np.diff(ends)[owners] // 2, rank % _THINNING == 0):
+        targets = np.flatnonzero(chosen & is_counted[owners])
+        if not len(targets):
+            return result
+        found = KDTree(points[targets]).query(points[chosen], range(1, min(_NEIGHBORS, len(targets)) + 1))[1]
+        these, those = owners[chosen, None], owners[targets[found]]
+        pairs.append((np.minimum(these, those) * len(result) + np.maximum(these, those))[these != those])
+    a, b = np.divmod(np.unique(np.concatenate(pairs)), len(result))
+    distance = _between_edges(separations(points, ends, np.c_[a, b]), voxel)
+    for these, those in ((a, b), (b, a)):
+        np.minimum.at(result, these[is_counted[those]], distance[is_counted[those]])
+    return result
+
+
+def depths(points: Array, owners: Array, surface: Array, voxel: Array) -> Array:
+    """From the edge to the surface. Infinite if the volume shows none."""
+    from scipy.spatial import KDTree
+
+    result = np.full(owners.max(initial=-1) + 1, np.inf)
+    if len(surface) and len(points):
+        # Each round goes from the defect's point to the surface, and back to the defect's point nearest to that.
+        tree, firsts = (
+            KDTree(surface, 32, compact_nodes=True, balanced_tree=False),
+            np.searchsorted(owners, np.arange(len(result))),
+        )
+        starts = np.flatnonzero((np.arange(len(owners)) - firsts[owners]) % _THINNING == 0)
+        found = tree.query(points[starts])[0]
+        nearest = starts[_least(found, owners[starts])]
+        for _ in range(2):
+            reached = surface[tree.query(points[nearest])[1]]
+            distance = np.linalg.norm(points - reached[owners], axis=1)
+            nearest = _least(distance, owners)
+        result = _between_edges(distance[nearest], voxel)
+    return result
+
+
+def _least(values: Array, owners: Array) -> Array:
+    """The index of each owner's least value."""
+    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+    least = np.flatnonzero(values == np.minimum.reduceat(values, firsts)[owners])
+    return least[np.diff(owners[least], prepend=-1) > 0]
+
+
+def _between_edges(between_centers: Array, voxel: Array) -> Array:
+    return np.maximum(between_centers - voxel[1:].mean(), 0)
