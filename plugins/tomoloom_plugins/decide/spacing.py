@@ -5,7 +5,8 @@ import numpy as np
 from tomoloom import Array
 from tomoloom_plugins.decide.kernels import separations
 
-_NEIGHBORS, _THINNING = 8, 24
+_NEIGHBORS = 8
+_THINNING, _STARTS = 23, 5  # searches begin at one in so many points
 
 
 def gaps(points: Array, owners: Array, is_counted: Array, voxel: Array) -> Array:
@@ -36,19 +37,13 @@ def depths(points: Array, owners: Array, surface: Array, voxel: Array) -> Array:
 
     result = np.full(owners.max(initial=-1) + 1, np.inf)
     if len(surface) and len(points):
-        # Each round goes from the defect's point to the surface, and back to the defect's point nearest to that.
-        tree, firsts = (
-            KDTree(surface, 32, compact_nodes=True, balanced_tree=False),
-            np.searchsorted(owners, np.arange(len(result))),
-        )
-        starts = np.flatnonzero((np.arange(len(owners)) - firsts[owners]) % _THINNING == 0)
-        found = tree.query(points[starts])[0]
-        nearest = starts[_least(found, owners[starts])]
-        for _ in range(2):
-            reached = surface[tree.query(points[nearest])[1]]
-            distance = np.linalg.norm(points - reached[owners], axis=1)
-            nearest = _least(distance, owners)
-        result = _between_edges(distance[nearest], voxel)
+        tree, firsts = KDTree(surface, 32, balanced_tree=False), np.searchsorted(owners, np.arange(len(result)))
+        starts = np.flatnonzero((np.arange(len(owners)) - firsts[owners]) % _STARTS == 0)
+        distance, reached = tree.query(points[starts])
+        # From the nearest place on the surface back to the defect's nearest point, and out again.
+        place = surface[reached[_least(distance, owners[starts])]]
+        nearest = _least(np.linalg.norm(points - place[owners], axis=1), owners)
+        result = _between_edges(tree.query(points[nearest])[0], voxel)
     return result
 
 

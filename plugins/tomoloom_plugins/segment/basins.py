@@ -1,0 +1,81 @@
+"""The watershed of a mask's distance map, in which basins merge unless a clear neck parts them."""
+
+from itertools import product
+
+import numpy as np
+
+from tomoloom import Array
+from tomoloom.operators.jit import inlined, kernel
+
+
+def walls(mask: Array, radius: int, neck: float) -> Array:
+    """The voxels to take from the mask, so that no two basins share a face."""
+    depth = mask * np.uint16(radius**2)
+    for axis in range(3):
+        depth = _nearest_along(depth.reshape(int(np.prod(mask.shape[:axis])), mask.shape[axis], -1), radius)
+    depth = np.pad(depth.reshape(mask.shape), 1)
+    steps = np.array(depth.strides) // depth.itemsize
+    around = np.array([steps @ move for move in product((-1, 0, 1), repeat=3) if any(move)])
+    return _flood(depth.ravel(), around, steps, radius**2, neck).reshape(depth.shape)[1:-1, 1:-1, 1:-1]
+
+
+@kernel
+def _nearest_along(squares: Array, radius: int) -> Array:
+    """One pass of the squared distance, along the middle axis."""
+    result, (count, length, inner) = squares.copy(), squares.shape
+    for outer in range(count):
+        lines, nearest = squares[outer].ravel(), result[outer].ravel()
+        for step in range(1, min(radius, length)):
+            cost, later, ahead = np.uint16(step * step), lines[step * inner :], nearest[step * inner :]
+            for index in range(len(later)):
+                nearest[index] = min(nearest[index], np.uint16(later[index] + cost))
+            for index in range(len(later)):
+                ahead[index] = min(ahead[index], np.uint16(lines[index] + cost))
+    return result
+
+
+@kernel
+def _flood(depth: Array, around: Array, steps: Array, deepest: int, neck: float) -> Array:
+    """Voxels join basins from the deepest down, so a basin's root is its peak. All the deepest are basin 0."""
+    ends = np.zeros(deepest + 1, np.int64)
+    for value in depth:
+        if 0 < value < deepest:
+            ends[deepest - value + 1] += 1
+    ends = np.cumsum(ends)
+    order, parent = np.empty(ends[-1], np.uint32), np.full(len(depth), -1, np.int32)
+    for index, value in enumerate(depth):
+        if value == deepest or index == 0:
+            parent[index] = 0
+        elif value:
+            order[ends[deepest - value]] = index
+            ends[deepest - value] += 1
+    for index in order:
+        uphill, here = -1, np.sqrt(depth[index])
+        for other in range(len(around)):
+            neighbor = index + around[other]
+            if neighbor and parent[neighbor] >= 0 and (uphill < 0 or depth[neighbor] > depth[uphill]):
+                uphill = neighbor
+        mine = parent[index] = index if uphill < 0 else _root(parent, uphill)
+        for other in range(len(around)):
+            neighbor = index + around[other]
+            if parent[neighbor] >= 0 and parent[neighbor] != mine and neighbor:
+                theirs = _root(parent, neighbor)
+                low, high = (mine, theirs) if not theirs or (mine and depth[mine] < depth[theirs]) else (theirs, mine)
+                peak = np.sqrt(depth[low])
+                if low != high and (not high or here > min(neck * peak, peak - 0.9)):
+                    parent[low] = mine = high
+    is_wall = np.zeros(len(depth), np.bool_)
+    for index in order:
+        for step in steps:
+            for neighbor in (index - step, index + step):
+                is_deeper = depth[neighbor] > depth[index] or (depth[neighbor] == depth[index] and neighbor > index)
+                is_wall[index] |= is_deeper and _root(parent, neighbor) != _root(parent, index)
+    return is_wall
+
+
+@inlined
+def _root(parent: Array, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
