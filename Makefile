@@ -14,7 +14,7 @@ test: $(VENV)/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py $(GROUPS)
