@@ -1,12 +1,16 @@
 """Experiment files, and what the command line says about faulty ones."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from jsonschema import Draft202012Validator
+from ruamel.yaml import YAML
 
 import beads
+import oversized
 import tomoloom
 from tomoloom.engine.experiment import load
 
@@ -65,11 +69,31 @@ def test_files_as_windows_saves_and_people_type_them(encoding, tmp_path):
     assert (scan.photons, scan.flats) == (10_000, 10)
 
 
-def test_an_alias_bomb_is_refused(tmp_path):
-    levels = [f"a{i}: &a{i} [{', '.join([f'*a{i - 1}' if i else '0'] * 9)}]" for i in range(12)]
-    (tmp_path / "bomb.yaml").write_text("\n".join(levels))
-    with pytest.raises(tomoloom.InputError, match="expands to more than"):
-        load(tmp_path / "bomb.yaml")
+@pytest.mark.parametrize("name", oversized.CASES)
+def test_what_is_past_a_limit_is_refused(name, cli, tmp_path):
+    write, words = oversized.CASES[name]
+    (tmp_path / "trial.yaml").write_text(write(tmp_path))
+    status, printed = cli("run", "trial.yaml")
+    assert (status, words in printed) == (2, True), printed
+    assert not (tmp_path / "results").exists()
+
+
+def test_the_schema_takes_what_runs_and_finds_slips(cli, request):
+    root = request.config.rootpath
+    pages = [re.findall("```yaml\n(.*?)```", page.read_text("utf-8"), re.S) for page in root.glob("docs/*.md")]
+    texts = [text for page in pages for text in page if "steps:" in text]
+    texts += [path.read_text("utf-8") for path in (*root.glob("configs/*.yaml"), *root.glob("flows/*/demo.yaml"))]
+    Draft202012Validator.check_schema(schema := json.loads(cli("schema")[1]))
+
+    def faults(text):
+        return list(Draft202012Validator(schema).iter_errors(YAML(typ="safe").load(text)))
+
+    assert len(texts) > 8
+    assert [fault for text in texts for fault in faults(text)] == []
+    assert not faults("steps: [{regularized: {priors: [tv, {huber: null}], id: a}}, {fbp: null, from: a}]")
+    slips = ["fpb", "{fbp: {filter: han}}", "{fbp: {filtre: hann}}", "{regularized: {priors: [vt]}}", "{fbp: hann}"]
+    assert all(faults(f"steps: [{slip}]") for slip in slips)
+    assert faults("steps: [read]\nwatch: {pattern: a}")
 
 
 def test_paths_start_at_the_file_or_for_set_at_the_working_directory(tmp_path, monkeypatch):

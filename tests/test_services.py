@@ -1,20 +1,15 @@
-"""Real Prefect and Dask servers on loopback, and a plugin that is really installed."""
+"""A real Dask cluster on loopback, and a plugin that is really installed."""
 
 import json
 import os
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
-from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
-import pytest
 from scipy.ndimage import median_filter
 
 import tomoloom
-from tomoloom_flows.flow import PRIVATE
 
 STEPS = [
     {"phantom": {"size": 40, "count": 3, "defect_size": [0.08, 0.1]}},
@@ -34,65 +29,6 @@ def command(*arguments, **environment):
         capture_output=True,
         text=True,
     )
-
-
-def wait_for(attempt, seconds=120):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        try:
-            if found := attempt():
-                return found
-        except OSError:
-            pass
-        time.sleep(0.3)
-    raise TimeoutError
-
-
-def ask(url, query=None):
-    request = Request(url, None if query is None else json.dumps(query).encode(), {"Content-Type": "application/json"})
-    return json.load(build_opener(ProxyHandler({})).open(request, timeout=10))
-
-
-@pytest.fixture
-def prefect_server(tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    environment = {
-        **PRIVATE,
-        "PREFECT_HOME": str(tmp_path / "prefect"),
-        "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
-    }
-    start = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    with subprocess.Popen(start, env={**os.environ, **environment}, stdout=subprocess.DEVNULL) as server:
-        try:
-            wait_for(lambda: ask(f"{environment['PREFECT_API_URL']}/health"))
-            yield environment
-        finally:
-            server.terminate()
-
-
-def test_each_step_is_a_prefect_task(prefect_server, tmp_path):
-    (tmp_path / "part.yaml").write_text(json.dumps({"name": "part {7}", "steps": STEPS}))
-    done = command("run", tmp_path / "part.yaml", "--out", tmp_path / "out", **prefect_server)
-    assert done.returncode == 0, done.stderr
-    assert "Verdict: fail" in done.stdout
-
-    def completed():
-        tasks = ask(f"{prefect_server['PREFECT_API_URL']}/task_runs/filter", {"sort": "EXPECTED_START_TIME_ASC"})
-        names = [task["name"] for task in tasks if task["state_type"] == "COMPLETED"]
-        return names if len(names) == len(STEPS) else None
-
-    assert wait_for(completed) == ["phantom", "scan", "normalize", "fbp", "threshold", "measure", "accept"]
-    (flow,) = ask(f"{prefect_server['PREFECT_API_URL']}/flow_runs/filter", {})
-    assert (flow["name"], flow["state_type"]) == ("part {7}", "COMPLETED")
-
-    done = command(
-        "run", tmp_path / "part.yaml", "--out", tmp_path / "out", "--set", "threshold.levels=9", **prefect_server
-    )
-    assert done.returncode == 2
-    assert "no material" in done.stderr
-    assert "Traceback" not in done.stderr
 
 
 def test_a_dask_cluster_gives_the_same_bits(tmp_path):

@@ -17,7 +17,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+cache = typer.Typer(help="Show and prune the stored steps.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(cache, name="cache")
 
+Results = Annotated[Path, typer.Argument(metavar="[DIR]", help="A result folder, or a folder of them.")]
 File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The result folder. Default: results/NAME.")]
 Settings = Annotated[
@@ -78,8 +81,64 @@ def check(file: File, settings: Settings = None, memory: Memory = None) -> None:
     from tomoloom.engine.experiment import Recipe
     from tomoloom.runner import prepare
     from tomoloom_flows.display import show_plan
+    from tomoloom_flows.unattended.orders import sample_run
 
-    show_plan(prepare(Recipe(file, settings or ()), memory=memory))
+    recipe = Recipe(file, settings or ())
+    if planned := sample_run(recipe, memory) if recipe.awaited else prepare(recipe, memory=memory):
+        show_plan(planned)
+    else:
+        print(f"{recipe.name} has valid steps. Its plan needs a scan in the watched folder, or --set read.path=SCAN.")
+
+
+@app.command()
+def serve(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Experiments with `schedule:` or `watch:`.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For all results, and index.html.")] = Path("results"),
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Of the Prefect server. Default: 4200, or else a free one.")
+    ] = None,
+) -> None:
+    """Run experiments on their schedules and on arriving scans, until stopped."""
+    from tomoloom_flows.unattended import supervisor
+    from tomoloom_flows.unattended.orders import Orders
+
+    paths = [file.expanduser().absolute() for file in files]
+    raise typer.Exit(supervisor.serve(Orders(paths, out.expanduser().absolute(), memory, scheduler), port))
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON schema of experiment files, for an editor."""
+    import json
+
+    from tomoloom.schema import experiment_schema
+
+    print(json.dumps(experiment_schema(), indent=1))
+
+
+@cache.command()
+def show(folder: Results = Path("results")) -> None:
+    """List the result folders, with the disk that their results need and that earlier runs left."""
+    from tomoloom.engine.cache import survey
+    from tomoloom_flows.display import show_holdings
+
+    show_holdings(list(survey(folder)), folder, pruned=False)
+
+
+@cache.command()
+def prune(
+    folder: Results = Path("results"),
+    unfinished: Annotated[
+        bool, typer.Option("--unfinished", help="Also the work of runs that did not finish.")
+    ] = False,
+) -> None:
+    """Remove the stored steps that no result needs."""
+    from tomoloom.engine.cache import survey
+    from tomoloom_flows.display import show_holdings
+
+    show_holdings(list(survey(folder, prune=True, unfinished=unfinished)), folder, pruned=True)
 
 
 @app.command()

@@ -15,10 +15,12 @@ from rich.table import Table
 
 from tomoloom import hookimpl
 from tomoloom.engine.budget import size_text
+from tomoloom.engine.cache import Holdings
 from tomoloom.engine.facts import Value
 from tomoloom.engine.findings import text_of
 from tomoloom.engine.plan import Forecast, disk_bytes
 from tomoloom.engine.result import REPORT
+from tomoloom.engine.sweep import printable
 from tomoloom.engine.table import case_rows, columns_of
 from tomoloom.report.means import means_table, varied
 from tomoloom.report.page import number
@@ -126,6 +128,18 @@ def show_plan(run: Run) -> None:
     disk, each = disk_bytes(run.forecasts, run.copies()), " for each worker" * bool(run.cluster)
     needs = f"It needs about {size_text(disk)} of disk and {size_text(run.peak_bytes)} of memory{each}."
     console.print(table, f"{run.experiment.name} is valid.{cases} {needs}", sep="\n")
+
+
+def show_holdings(found: list[Holdings], root: Path, pruned: bool) -> None:
+    table = _table("result", "kept", "removed" if pruned else "spare", "")
+    for item in found:
+        name = printable(str(item.folder.relative_to(root)))
+        table.add_row(name, size_text(item.needed_bytes), size_text(item.spare_bytes), item.remark)
+    needed, spare = (size_text(sum(getattr(item, part) for item in found)) for part in ("needed_bytes", "spare_bytes"))
+    total = (
+        f"{needed} kept; {spare} removed." if pruned else f"{needed} kept; `tomoloom cache prune` would remove {spare}."
+    )
+    console.print(*[table, total] if found else [f"{root} holds no results."], sep="\n")
 
 
 def show_stages(title: str, stages: Mapping[str, type[BaseModel]]) -> None:

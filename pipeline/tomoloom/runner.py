@@ -75,6 +75,8 @@ def prepare(
     scheduler: str | None = None,
     preview: bool = False,
 ) -> "Run":
+    if recipe.awaited:
+        raise recipe.document.fault(("watch",), "it waits for scans: use `tomoloom serve`, or --set read.path=SCAN")
     return (SweepRun if recipe.outline.sweep else Run)(recipe, out, memory, scheduler, preview)
 
 

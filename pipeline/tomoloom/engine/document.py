@@ -26,18 +26,31 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            if path.stat().st_size > MOST_BYTES:
-                raise InputError(f"{path} is over {MOST_BYTES // 1000} kB: too large for a YAML file of ours")
-            document = cls(None, path)
-            document.content = document._plain(YAML().load(path.read_bytes()), ())
+            with path.open("rb") as file:
+                return cls.parse(file.read(MOST_BYTES + 1), str(path), path)
         except OSError as failure:
             raise InputError(f"cannot read {path}: {failure.strerror}") from None
+
+    @classmethod
+    def parse(cls, text: bytes, name: str, path: Path | None = None) -> Self:
+        if len(text) > MOST_BYTES:
+            raise InputError(f"{name} is over {MOST_BYTES // 1000} kB: too large for a YAML file of ours")
+        document, yaml = cls(None, path), YAML()
+        try:
+            if (tree := yaml.compose(text)) is not None:
+                if _weight(tree, {}) > MOST_VALUES:
+                    raise InputError(f"{name} expands to more than {MOST_VALUES:,} values")
+                document.content = document._plain(yaml.constructor.construct_document(tree), ())
         except ReaderError:
-            raise InputError(f"{path} is not UTF-8 text: save it with that encoding") from None
+            raise InputError(f"{name} is not UTF-8 text: save it with that encoding") from None
         except RecursionError:
-            raise InputError(f"{path} is nested too deeply, or refers to itself") from None
+            raise InputError(f"{name} is nested too deeply, or refers to itself") from None
         except YAMLError as failure:
-            raise InputError(_syntax_fault(path, failure)) from None
+            raise InputError(_syntax_fault(name, text, failure)) from None
+        except InputError:
+            raise
+        except (ValueError, TypeError, KeyError) as failure:  # such as the date 2027-13-01
+            raise InputError(f"{name} holds a value that YAML cannot read ({failure}): put it in quotes") from None
         return document
 
     @property
@@ -62,8 +75,6 @@ class Document:
             raise self.fault(elsewhere[0] if elsewhere else (*place, *inner), subject + message) from None
 
     def _plain(self, node: Any, place: Place) -> Any:
-        if len(self.lines) > MOST_VALUES:
-            raise InputError(f"{self.path} expands to more than {MOST_VALUES:,} values")
         if isinstance(node, dict | list):
             items = node.items() if isinstance(node, dict) else enumerate(node)
             positions, values = node.lc.data or {}, {}  # type: ignore[union-attr]
@@ -80,12 +91,24 @@ class Document:
         )
 
 
-def _syntax_fault(path: Path, failure: YAMLError) -> str:
+def _weight(node: Any, known: dict[int, int]) -> int:
+    """How many values a node stands for, found without expanding its aliases. Long text counts as several."""
+    if isinstance(node.value, str):
+        return 1 + len(node.value) // 100
+    if id(node) not in known:
+        parts = (part for item in node.value for part in (item if isinstance(item, tuple) else [item]))
+        known[id(node)] = 1 + sum(_weight(part, known) for part in parts)
+    return known[id(node)]
+
+
+def _syntax_fault(name: str, text: bytes, failure: YAMLError) -> str:
     mark, problem = getattr(failure, "problem_mark", None), getattr(failure, "problem", None) or str(failure)
     if "'\\t'" in problem:
         problem = "YAML does not allow tabs here: indent with spaces"
-    elif "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+    elif "\N{NO-BREAK SPACE}".encode() in text:
         problem += "; the file has a no-break space, which YAML does not take for a space"
+    elif "alias" in f"{problem} {getattr(failure, 'context', '')}":
+        problem += ": put a pattern or a cron line that starts with * in quotes"
     elif "escape" in problem:
         problem += ": put a path with backslashes in single quotes"
-    return f"{path}, line {mark.line + 1}: {problem}" if mark else f"{path}: {problem}"
+    return f"{name}, line {mark.line + 1}: {problem}" if mark else f"{name}: {problem}"

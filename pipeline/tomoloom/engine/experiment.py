@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, Field
-from ruamel.yaml import YAML, YAMLError
 
 from tomoloom.engine.cluster import Cluster
 from tomoloom.engine.document import Document
-from tomoloom.engine.params import Params, Place, Typed, suggestion
+from tomoloom.engine.params import Found, Params, Place, Typed, suggestion
 from tomoloom.engine.registry import components
 from tomoloom.engine.stage import Stage
 from tomoloom.engine.triggers import Schedule, Watch
@@ -102,7 +101,7 @@ def load(source: Source, settings: Iterable[str] = ()) -> Experiment:
 
 
 def folder_name(name: str) -> str:
-    return re.sub(r"[^\w-]+", "_", name).encode()[:100].decode(errors="ignore")
+    return re.sub(r"[^\w-]+", "_", name).encode()[:100].decode(errors="ignore").strip("_") or "_"
 
 
 class Recipe:
@@ -145,6 +144,25 @@ class Recipe:
         if not steps:
             raise self.document.fault(("sweep",), "no step is left")
         return Experiment(self.name, seed, backend, steps, self.document)
+
+    @property
+    def awaited(self) -> Watch | None:
+        """The watch, if a `read` step can get its path from nothing else."""
+        given = {*self.settings, *(tuple(axis.split(".")) for axis in self.outline.sweep or ())}
+        reads = [draft for draft in self.drafts.values() if draft.name == "read"]
+        lacking = any("path" not in draft.params and (draft.id, "path") not in given for draft in reads)
+        return self.outline.watch if lacking else None
+
+    def reading(self, scan: Path, name: str = "") -> "Recipe":
+        """With a scan for each `read` step that has no path, or else for the first."""
+        reads = [draft for draft in self.drafts.values() if draft.name == "read"]
+        if not reads:
+            raise self.document.fault(("watch",), "`watch` needs a `read` step to give its scans to")
+        takers = [draft for draft in reads if "path" not in draft.params] or reads[:1]
+        recipe = copy(self)
+        recipe.name = f"{self.name}: {name}" if name else self.name
+        recipe.settings = self.settings | {(draft.id, "path"): Change(Found(scan)) for draft in takers}
+        return recipe
 
     def _overall(self, name: str, changes: dict[Key, Change]) -> Any:
         if not (change := changes.pop((name,), None)):
@@ -223,17 +241,16 @@ def _parse_setting(setting: str) -> tuple[Key, Any]:
     if not equals:
         raise InputError(f"--set {setting}: expected STEP.PARAM=VALUE")
     # A plain value stays text, which validation converts; so a file may be called 007 or hold a # or a colon.
-    try:
-        is_yaml = text[:1] in ("[", "{", "'", '"') or text == "null"
-        value = YAML(typ="safe").load(text) if is_yaml else text
-    except YAMLError as failure:
-        raise InputError(f"--set {setting}: {getattr(failure, 'problem', failure)}") from None
+    is_yaml = text[:1] in ("[", "{", "'", '"') or text == "null"
+    value = Document.parse(text.encode(errors="replace"), f"--set {key}").content if is_yaml else text
     return tuple(key.strip().split(".")), _typed(value)
 
 
 def _typed(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
     return Typed(value) if isinstance(value, str) else value
 
 

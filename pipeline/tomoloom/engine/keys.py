@@ -26,7 +26,7 @@ def step_key(stage: Stage, parent: str, context: dict[str, Any], remembered: Pat
             parameters(stage),
             parent,
             context,
-            _contents(stage.files(), remembered),
+            contents(stage.files(), remembered),
         ]
     )
 
@@ -47,7 +47,8 @@ def code_digest(package: str) -> str:
     return digest([xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files or [Path(str(module.__file__))]])
 
 
-def _contents(paths: list[Path], remembered: Path) -> str:
+def contents(paths: list[Path], remembered: Path) -> str:
+    """A digest of the bytes in files and folders."""
     files = [
         file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()
     ]

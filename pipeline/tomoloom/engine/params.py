@@ -65,8 +65,9 @@ def resolve(path: Path, folder: Path) -> Path:
 
 def suggestion(given: Any, known: Iterable[str]) -> str:
     known = list(known)
-    close = get_close_matches(str(given).lower(), known, 1) or [name for name in known if name.startswith(f"{given}_")]
-    if close:
+    lowered = {name.lower(): name for name in known}
+    close = [lowered[name] for name in get_close_matches(str(given).lower(), lowered, 1)]
+    if close := close or [name for name in known if name.startswith(f"{given}_")]:
         return f"Did you mean `{close[0]}`?"
     return f"Choose from: {', '.join(known)}." if known else "There are none."
 

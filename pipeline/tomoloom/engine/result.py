@@ -25,8 +25,8 @@ from tomoloom.operators.base import InputError
 
 STORE, SUMMARY, REPORT, CASES = "store", "summary.json", "report.html", "cases"
 _PREVIEW = "This is a preview of a few central slices. Its values and its verdict do not hold for the whole part."
-_MARK = "tomoloom.json"
-_SIGNATURES = {SUMMARY: b'"generator": "tomoloom', REPORT: b'name="generator" content="tomoloom'}
+MARK = "tomoloom.json"
+_SIGNATURES = {".json": b'"generator": "tomoloom', ".html": b'name="generator" content="tomoloom'}
 
 
 @dataclass(frozen=True)
@@ -50,21 +50,21 @@ def claim(out: Path) -> Iterator[Path]:
     """Lock a result folder and give its store. Nothing that is not ours is ever replaced."""
     store = out / STORE
     try:
-        of_cases = [path for name in _SIGNATURES for path in out.glob(f"{CASES}/*/{name}")]
-        foreign = [out / name for name in _SIGNATURES if (out / name).exists() and not is_ours(out / name)]
-        if store.exists() and not (store / _MARK).exists() and (store.is_file() or any(store.iterdir())):
+        of_cases = [path for name in (SUMMARY, REPORT) for path in out.glob(f"{CASES}/*/{name}")]
+        foreign = [out / name for name in (SUMMARY, REPORT) if (out / name).exists() and not is_ours(out / name)]
+        if store.exists() and not (store / MARK).exists() and (store.is_file() or any(store.iterdir())):
             foreign.append(store)
         if foreign:
             raise InputError(f"{foreign[0]} was not written by tomoloom: move it, or choose another --out")
         store.mkdir(parents=True, exist_ok=True)
-        (store / _MARK).write_text(json.dumps({"format": FORMAT}))
+        (store / MARK).write_text(json.dumps({"format": FORMAT}))
         lock = FileLock(store / "lock").acquire(timeout=0)
     except Timeout:
         raise InputError(f"another run is using {out}: wait for it, or choose another --out") from None
     except OSError as failure:
         raise InputError(f"cannot write to {out}: {failure.strerror}") from None
     with lock:
-        for name in _SIGNATURES:  # an old verdict must not pass for that of a run which did not finish
+        for name in (SUMMARY, REPORT):  # an old verdict must not pass for that of a run which did not finish
             if (out / name).exists():
                 (out / name).replace(store / f"previous-{name}")
         for path in filter(_is_of_a_case, of_cases):
@@ -79,11 +79,11 @@ def _is_of_a_case(path: Path) -> bool:
 
 
 def is_ours(path: Path) -> bool:
-    """Whether a summary or a report was written by tomoloom."""
+    """Whether a summary or a page was written by tomoloom."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return _SIGNATURES[path.name] in file.read(400)
+        return _SIGNATURES[path.suffix] in file.read(400)
 
 
 @cache
@@ -148,7 +148,7 @@ def open_result(folder: str | Path) -> xr.Dataset:
     """The latest value of each variable of a finished run, as a lazy dataset. A sweep's axes come first."""
     folder = Path(folder).expanduser().absolute()
     if not (folder / SUMMARY).exists():
-        unfinished = (folder / STORE / _MARK).exists()
+        unfinished = (folder / STORE / MARK).exists()
         raise InputError(
             f"the run in {folder} has not finished" if unfinished else f"{folder} holds no tomoloom result"
         )

@@ -124,7 +124,7 @@ def _is_pattern(value: Any) -> bool:
 
 def _matches(recipe: Recipe, value: Any, place: Place) -> list[tuple[Label, Change]]:
     """The files that a pattern stands for, in the order of the numbers in their names."""
-    if not _is_pattern(value):
+    if isinstance(value, Found) or not _is_pattern(value):
         return []
     folder = Path.cwd() if isinstance(value, Typed) else recipe.document.folder
     pattern = str(Path(os.path.expandvars(value)).expanduser())
@@ -153,7 +153,7 @@ def printable(name: str) -> str:
 
 def _label(value: Any) -> Label:
     if isinstance(value, str | Path):
-        return str(value)
+        return printable(str(value))
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
     return json.dumps(value, default=str, ensure_ascii=False).replace('"', "")

@@ -1,5 +1,6 @@
 """The `schedule:` and `watch:` blocks of an experiment, which `tomoloom serve` acts on."""
 
+from datetime import datetime
 from pathlib import Path, PurePath
 from typing import Self
 from zoneinfo import available_timezones
@@ -7,6 +8,8 @@ from zoneinfo import available_timezones
 from pydantic import Field, field_validator, model_validator
 
 from tomoloom.engine.params import Params, suggestion
+
+_NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
 class Schedule(Params):
@@ -16,6 +19,22 @@ class Schedule(Params):
     """The time from one run to the next."""
     timezone: str | None = None
     """That of `cron`, such as Europe/Oslo. By default, the machine's."""
+
+    @field_validator("cron")
+    @classmethod
+    def _readable(cls, cron: str | None) -> str | None:
+        from cronsim import CronSim, CronSimError
+
+        cron = _NICKNAMES.get(cron or "", cron)
+        try:
+            if cron is not None and len(cron.split()) != 5:  # libraries disagree on which is a sixth
+                raise CronSimError("wrong number of fields")
+            CronSim(cron or "* * * * *", datetime.now())
+        except CronSimError as failure:
+            raise ValueError(
+                f'{str(failure).lower()}: give minute, hour, day, month and weekday, as in "0 2 * * *"'
+            ) from None
+        return cron
 
     @field_validator("timezone")
     @classmethod

@@ -2,11 +2,13 @@
 
 from base64 import b64encode
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
 from PIL import Image
 
+from tomoloom.engine.result import open_result
 from tomoloom.operators.base import Array
 
 _SIDE = 320
@@ -28,6 +30,17 @@ def as_png(values: Array, window: tuple[float, float]) -> bytes:
     gray, file = np.clip((values - window[0]) / ((window[1] - window[0]) or 1), 0, 1) * 255, BytesIO()
     Image.fromarray(gray.astype(np.uint8)).save(file, "PNG", compress_level=1)
     return file.getvalue()
+
+
+def picture_of(folder: Path) -> bytes | None:
+    """The central slice of a result's image; for a sweep, of its first case."""
+    result = open_result(folder)
+    if cases := [case["folder"] for case in result.attrs["summary"].get("cases", ()) if not case["error"]]:
+        result = open_result(folder / cases[0])
+    if "image" not in result:
+        return None
+    cut = central_slice(result["image"])
+    return as_png(cut, gray_window([cut]))
 
 
 def data_url(png: bytes) -> str:

@@ -1,0 +1,73 @@
+"""What `tomoloom serve` was asked to do, checked before anything starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tomoloom import InputError
+from tomoloom.engine.budget import parse_memory
+from tomoloom.engine.experiment import Recipe, folder_name
+from tomoloom.engine.result import is_ours
+from tomoloom.engine.sweep import expand, printable
+from tomoloom.runner import Run, prepare
+from tomoloom_flows.unattended.arrivals import Arrivals
+
+INDEX, STATE = "index.html", ".tomoloom"
+SETTING_UP = "setting-up"
+"""This file marks a Prefect database that no server has yet finished making."""
+
+
+@dataclass(frozen=True)
+class Orders:
+    files: list[Path]
+    out: Path
+    memory: str | None = None
+    scheduler: str | None = None
+
+    @property
+    def state(self) -> Path:
+        return self.out / STATE
+
+    def recipes(self) -> dict[str, Recipe]:
+        """By the name of their deployment, which is also that of their folder."""
+        parse_memory(self.memory)
+        if (self.out / INDEX).exists() and not is_ours(self.out / INDEX):
+            raise InputError(f"{self.out / INDEX} was not written by tomoloom: move it, or choose another --out")
+        recipes: dict[str, Recipe] = {}
+        for recipe in map(Recipe, self.files):
+            name = folder_name(recipe.name)
+            if name.lower() in map(str.lower, recipes):
+                raise recipe.document.fault(("name",), f"two experiments are called {name}: give each a `name`")
+            check_unattended(recipe)
+            if (watch := recipe.outline.watch) and not watch.folder.is_dir():
+                raise recipe.document.fault(("watch", "folder"), f"there is no folder {watch.folder}")
+            if watch and watch.folder.resolve().is_relative_to((self.out / name).resolve()):
+                raise recipe.document.fault(("watch",), f"results go to {self.out / name}: choose another --out")
+            recipes[name] = recipe
+        return recipes
+
+
+def check_unattended(recipe: Recipe) -> None:
+    """All that can be checked without a scan."""
+    fault, schedule, watch = recipe.document.fault, recipe.outline.schedule, recipe.outline.watch
+    if not (schedule or watch):
+        raise fault((), "to be served, an experiment needs `schedule:` or `watch:`")
+    sample = recipe.reading(watch.folder) if watch else recipe
+    experiment = expand(sample).tree if recipe.outline.sweep else sample.experiment()
+    for step in experiment.steps if watch else ():
+        if set(step.stage.targets(Path("one"))) & set(step.stage.targets(Path("other"))):
+            raise experiment.fault(step, InputError("all scans would go to one path: without it, each has its own"))
+
+
+def sample_run(recipe: Recipe, memory: str | None) -> Run | None:
+    """For `check`: the run of one of the first scans that are already there. It raises if none of them would run."""
+    check_unattended(recipe)
+    watch, faults = recipe.outline.watch, []
+    assert watch
+    for scan in sorted(Arrivals(watch, [Path("results")]).scans())[:5] if watch.folder.is_dir() else ():
+        try:
+            return prepare(recipe.reading(watch.folder / scan, printable(scan)), memory=memory)
+        except InputError as fault:
+            faults.append(fault)
+    if faults:
+        raise faults[0]
+    return None
