@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -16,10 +17,12 @@ import tomoloom
 from scan_files import WHITE, parallel_counts, write_nikon, write_tiffs
 from serving import Serving, ask, flow_runs, index_rows, statuses, wait_for
 from test_services import STEPS, command
+from tomoloom.engine.result import claim
 from tomoloom.engine.triggers import Watch
 from tomoloom_flows.flow import configure
 from tomoloom_flows.unattended import service
 from tomoloom_flows.unattended.arrivals import Arrivals
+from tomoloom_flows.unattended.attempt import is_passing
 from tomoloom_flows.unattended.orders import Orders
 from tomoloom_plugins.acquire import read
 
@@ -69,7 +72,7 @@ def experiment(folder, name, steps=VOLUMES, pattern="*.npy", **more):
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     steps = [
-        {"read": {"geometry": {"angles_deg": {"stop": 360}, "detector": {"pixel_mm": 1}}}},
+        {"read": {"geometry": {"angles_deg": {"stop": 180}, "detector": {"pixel_mm": 1}}}},
         {"normalize": {"white_level": WHITE}},
         "fbp",
     ]
@@ -101,7 +104,7 @@ def drain(running):
 
 def test_a_folder_of_tiffs_is_reconstructed_and_no_socket_leaves_loopback(server):
     folder = server.out.parent / "in"
-    write_tiffs(folder / ".copying", "view_{}.tif", parallel_counts()[:, ::-1])
+    write_tiffs(folder / ".copying", "view_{}.tif", parallel_counts())
     (folder / ".copying").rename(folder / "<b>part {1} & $HOME")
     wait_for(lambda: {"done", "error"} & set(statuses(server.out).values()))
     assert statuses(server.out) == {"<b>part {1} & $HOME": "done"}
@@ -152,6 +155,16 @@ def test_a_scan_is_judged_once_and_again_only_if_its_bytes_change(start, server,
     assert ("Good.npy", "replaced") in [row[:2] for row in index_rows(running.out)]
     verdicts = {path.parent.name: json.loads(path.read_text())["verdict"] for path in running.out.rglob("summary.json")}
     assert verdicts == {"broken": "pass", "Good": "fail", "good-2": "pass", "Good-3": "pass"}
+
+
+def test_a_copy_that_stalls_leaves_no_verdict_on_half_a_scan(start, tmp_path):
+    running, volume = start(experiment(tmp_path, "stalled", pattern="*")), part(3)
+    write_tiffs(tmp_path / "in/a", "{}.tif", volume[:5])
+    drain(running)
+    write_tiffs(tmp_path / "in/a", "{}.tif", volume[5:], first=5)
+    wait_for(lambda: running.round())
+    assert drain(running) == {"a": "fail"}
+    assert [tomoloom.open_result(folder).image.shape for folder in running.out.glob("stalled/*")] == [volume.shape]
 
 
 def test_passing_faults_are_retried_and_a_scan_that_changes_while_read_gets_no_verdict(start, tmp_path, monkeypatch):
@@ -236,6 +249,20 @@ def test_a_scan_survives_the_death_of_its_process_and_of_the_whole_service(serve
     assert [(run["state_type"], run["run_count"]) for run in flow_runs(server.api, "killed")] == [("COMPLETED", 3)]
     assert [step["cached"] for step in tomoloom.open_result(serving.out / "killed/a").summary["steps"]] == [True, False]
     assert "has stopped" in (serving.out / "index.html").read_text("utf-8")
+
+
+def test_a_full_disk_and_a_busy_folder_pass_but_a_missing_file_does_not(tmp_path, monkeypatch):
+    def passes(steps=STEPS[:1], **options):
+        with pytest.raises(tomoloom.InputError) as caught:
+            tomoloom.run({"steps": steps}, tmp_path, **options)
+        return is_passing(caught.value)
+
+    assert not passes([{"read": {"path": tmp_path / "absent.h5"}}])
+    assert not passes(memory="1MB")
+    with claim(tmp_path):
+        assert passes()
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    assert passes()
 
 
 def arrived(arrivals, meanwhile=lambda: None):

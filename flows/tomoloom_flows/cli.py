@@ -166,11 +166,11 @@ def _execute(
 ) -> None:
     from tomoloom.runner import prepare
     from tomoloom_flows.display import progress_bars, show_summary
-    from tomoloom_flows.flow import run_as_flow
+    from tomoloom_flows.flow import memory_beside_prefect, run_as_flow
 
-    prepared = prepare(recipe, out, memory, scheduler, preview)
+    as_flow = prefect or os.environ.get("PREFECT_API_URL")
+    prepared = prepare(recipe, out, memory_beside_prefect(memory) if as_flow else memory, scheduler, preview)
     with progress_bars(quiet=bool(recipe.outline.sweep)) as bars:
-        as_flow = prefect or os.environ.get("PREFECT_API_URL")
         summary = run_as_flow(prepared, [bars]) if as_flow else prepared.execute([bars])
     show_summary(summary, prepared.out)
 

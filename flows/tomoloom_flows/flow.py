@@ -9,12 +9,14 @@ from typing import Any
 from filelock import FileLock
 
 from tomoloom import InputError
+from tomoloom.engine.budget import parse_memory
 from tomoloom.engine.result import REPORT
 from tomoloom.report.page import number
 from tomoloom.report.thumbnails import data_url, picture_of
 from tomoloom.runner import Run
 
 FLOW = "tomoloom"
+_CLIENT_BYTES = 100_000_000
 # Prefect reads these as it is imported. Without the first four it reports usage to its makers.
 PRIVATE = {
     "DO_NOT_TRACK": "1",
@@ -29,6 +31,10 @@ _DEFAULTS = {
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     "PREFECT_LOGGING_LEVEL": "CRITICAL",  # we report failures ourselves, and the server keeps each task's state
 }
+
+
+def memory_beside_prefect(memory: str | None) -> int:
+    return max(parse_memory(memory) - _CLIENT_BYTES, 0)
 
 
 def configure() -> None:

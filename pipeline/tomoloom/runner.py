@@ -1,5 +1,6 @@
 """Runs an experiment from its file to its report."""
 
+import errno
 import json
 import threading
 import warnings
@@ -131,7 +132,7 @@ class Run:
 
     def require_disk(self) -> None:
         if cause := shortfall(disk_bytes(self.forecasts, self.copies()), self.out / STORE):
-            raise InputError(f"{self.experiment.name} cannot run: {cause}")
+            raise InputError(f"{self.experiment.name} cannot run: {cause}") from OSError(errno.ENOSPC, cause)
 
     def _expand(self, preview: bool) -> Experiment:
         experiment = self.recipe.experiment()

@@ -20,6 +20,7 @@ from tomoloom.engine.triggers import Watch
 
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "~")
 _CLUTTER = ("thumbs.db", "desktop.ini", "lost+found")
+_MOST_PATIENCE = 12  # times `settle_s`
 _REVISIT_S = 0.05
 """The time that one look may spend on scans that were taken before."""
 
@@ -27,8 +28,11 @@ _REVISIT_S = 0.05
 @dataclass
 class _Sighting:
     signature: str
+    files: int
     since: float
     last: float
+    pause: float = 0
+    """The longest rest after which more files came."""
 
 
 class Arrivals:
@@ -51,7 +55,7 @@ class Arrivals:
             self._sight(name, scans[name])
 
         fresh = {name: seen for name, seen in self._seen.items() if seen.signature != taken.get(name)}
-        still = [name for name, seen in fresh.items() if seen.last - seen.since >= self.watch.settle_s]
+        still = [name for name, seen in fresh.items() if self._has_rested(seen)]
         busy = _open_for_writing() if still else []
         arrived = [
             name for name in still if not any(file.is_relative_to(path) for file in busy for path in scans[name])
@@ -60,7 +64,7 @@ class Arrivals:
         return {name: fresh[name].signature for name in sorted(arrived, key=natural)}
 
     def signature(self, name: str) -> str:
-        return _signature(self.scans().get(name, []), self.folder)
+        return digest(_states(self.scans().get(name, []), self.folder))
 
     def scans(self) -> dict[str, list[Path]]:
         """Each scan's name, and the files and folders that arrive as a part of it."""
@@ -97,16 +101,22 @@ class Arrivals:
                     parts[owner].append(path)
         return parts
 
+    def _has_rested(self, seen: _Sighting) -> bool:
+        """A scanner that has been seen to pause between images gets more time."""
+        settle_s = self.watch.settle_s
+        return seen.last - seen.since >= max(settle_s, min(2 * seen.pause, _MOST_PATIENCE * settle_s))
+
     def _sight(self, name: str, parts: list[Path]) -> None:
-        before, signature = time.monotonic(), _signature(parts, self.folder)
-        if (seen := self._seen.get(name)) and seen.signature == signature:
+        before, states = time.monotonic(), _states(parts, self.folder)
+        if (seen := self._seen.get(name)) and seen.signature == digest(states):
             seen.last = before
         else:
-            self._seen[name] = _Sighting(signature, time.monotonic(), time.monotonic())
+            pause = max(seen.pause, seen.last - seen.since) if seen and len(states) > seen.files else 0
+            self._seen[name] = _Sighting(digest(states), len(states), time.monotonic(), time.monotonic(), pause)
 
 
-def _signature(parts: list[Path], folder: Path) -> str:
-    """It changes with each write. The time of the last change of status also tells of a mended permission."""
+def _states(parts: list[Path], folder: Path) -> list[tuple[str, int, int, int]]:
+    """They change with each write. The time of the last change of status also tells of a mended permission."""
     states = []
     for part in parts:
         within = [f"{root}/{name}" for root, _, names in os.walk(part) for name in names]
@@ -114,7 +124,7 @@ def _signature(parts: list[Path], folder: Path) -> str:
             with suppress(OSError):  # it was renamed just now
                 stat = os.stat(path)  # noqa: PTH116
                 states.append((path.removeprefix(str(folder)), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-    return digest(states)
+    return states
 
 
 def _open_for_writing() -> list[Path]:

@@ -45,13 +45,13 @@ class Attempt:
         record, out = self.record, self.run.out
         if summary_time(out) not in (0, record.old_summary):  # an earlier attempt was stopped just after it finished
             summary = json.loads((out / SUMMARY).read_bytes())
+            self._require_unchanged()
         else:
             self._asked = time.monotonic()
             summary = self.run.execute([self], self._step)
         if picture := picture_of(out):
             (out / PICTURE).write_bytes(picture)
         publish(summary, out, picture)
-        record.content = record.content or content_of(self.run)
         record.verdict, record.reason, record.has_picture = summary["verdict"], summary["reason"], bool(picture)
 
     @hookimpl
@@ -62,19 +62,23 @@ class Attempt:
                 raise Cancelled
 
     def _step(self, kind: str, name: str, work: Callable[[], Any]) -> Any:
-        """No verdict is written on a scan that changed while it was read."""
         outcome = as_task(kind, name, work)
-        if self.record.scan:
-            self.record.content = content_of(self.run)
-            if self.signature() != self.record.signature:
-                raise Changed
+        self._require_unchanged()
         return outcome
 
+    def _require_unchanged(self) -> None:
+        """No verdict is written on a scan that changed while it was read."""
+        if self.record.scan:
+            self.record.content, self.record.files, self.record.first_file = input_of(self.run)
+            if self.signature() != self.record.signature:
+                raise Changed
 
-def content_of(run: Run) -> str:
-    """The store remembers the digests of files that have not changed, so this seldom reads them."""
+
+def input_of(run: Run) -> tuple[str, int, str]:
+    """A record's `content`, `files` and `first_file`. The store remembers digests, so this seldom reads anything."""
     read = [file for step in run.experiment.steps if step.stage.name == "read" for file in step.stage.files()]
-    return contents(list(dict.fromkeys(read)), run.out / STORE / "digests")
+    read, first = list(dict.fromkeys(read)), read[0].stat()
+    return contents(read, run.out / STORE / "digests"), len(read), f"{first.st_size} {first.st_mtime_ns}"
 
 
 def summary_time(out: Path) -> int:
@@ -87,9 +91,11 @@ def is_passing(failure: BaseException) -> bool:
         return True
     cause: BaseException | None = failure
     while cause:
-        if isinstance(cause, TimeoutError) or (isinstance(cause, OSError) and cause.errno not in _LASTING):
+        if isinstance(cause, TimeoutError | ConnectionError) or (
+            isinstance(cause, OSError) and cause.errno not in _LASTING
+        ):
             return True
-        cause = cause.__context__
+        cause = cause.__cause__ or cause.__context__
     return False
 
 

@@ -35,6 +35,9 @@ class Record:
     """Of the scan's files' sizes and times."""
     content: str = ""
     """Of the bytes that were read."""
+    files: int = 0
+    first_file: str = ""
+    """With the number of files that were read, its size and time tell a scan that has grown from a new one."""
     recipe: str = ""
     ticket: str = ""
     """Makes all attempts one flow run."""

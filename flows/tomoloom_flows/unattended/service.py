@@ -7,8 +7,8 @@ import sys
 import time
 from contextlib import suppress
 from datetime import datetime
-from pathlib import PurePosixPath
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from filelock import FileLock
 from pydantic import TypeAdapter
@@ -17,14 +17,14 @@ from tomoloom import InputError
 from tomoloom.engine.keys import digest
 from tomoloom.engine.sweep import printable
 from tomoloom.runner import Run, prepare
-from tomoloom_flows.flow import require_server
+from tomoloom_flows.flow import memory_beside_prefect, require_server
 from tomoloom_flows.unattended.arrivals import Arrivals
 from tomoloom_flows.unattended.attempt import (
     Attempt,
     Cancelled,
     Changed,
-    content_of,
     inherit_store,
+    input_of,
     is_passing,
     summary_time,
 )
@@ -107,26 +107,30 @@ class Service:
             self.arrivals[name].look({scan: item.signature for scan, item in latest.items()}).items()
         ):
             record = latest.get(scan)
-            if record and record.state == "done":
-                if self._is_unchanged(record):  # touched, or copied over with the same bytes
-                    record.signature = signature
-                    self.ledger.save(record)
-                    continue
+            change = self._change(record) if record and record.state == "done" else None
+            if record and change == "none":
+                record.signature = signature
+                self.ledger.save(record)
+                continue
+            if record and change == "replaced":  # it may be another part, so the earlier verdict stays
                 record.replaced = True
                 self.ledger.save(record)
-            if not record or record.state == "done":
-                path = PurePosixPath(scan)
-                record = self.ledger.new(
-                    name, scan, str(path if self._path(name, scan).is_dir() else path.with_suffix(""))
-                )
+            if not record or record.replaced:
+                path = self._path(name, scan)
+                record = self.ledger.new(name, scan, scan if path.is_dir() else scan.removesuffix(path.suffix))
             record.signature = signature
             self._queue(record, held=self.recipes[name].outline.schedule is not None)
 
-    def _is_unchanged(self, record: Record) -> bool:
+    def _change(self, record: Record) -> Literal["none", "grown", "replaced"]:
+        """What has become of a scan since it was judged. It may only have been touched, or copied over itself."""
         try:
-            return not record.replaced and content_of(self._prepare(record)) == record.content
-        except (InputError, FileNotFoundError):
-            return False
+            content, files, first_file = input_of(self._prepare(record))
+        except Exception:  # its run will say what is wrong with it
+            return "replaced"
+        if record.replaced:
+            return "replaced"
+        grown = files > record.files and first_file == record.first_file
+        return "none" if content == record.content else "grown" if grown else "replaced"
 
     def _answer_requests(self) -> None:
         for name, run in self.prefect.due():
@@ -193,9 +197,11 @@ class Service:
         recipe = self.recipes[record.experiment]
         if record.scan:
             recipe = recipe.reading(self._path(record.experiment, record.scan), printable(record.scan))
-        return prepare(recipe, self.out / record.folder, self.orders.memory, self.orders.scheduler)
+        return prepare(
+            recipe, self.out / record.folder, memory_beside_prefect(self.orders.memory), self.orders.scheduler
+        )
 
-    def _path(self, name: str, scan: str) -> Any:
+    def _path(self, name: str, scan: str) -> Path:
         return self.arrivals[name].watch.folder / scan
 
     def _queue(self, record: Record, flow_run: str | None = None, held: bool = False) -> None:

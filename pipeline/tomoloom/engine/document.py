@@ -13,7 +13,7 @@ from tomoloom.engine.params import Place, explain
 from tomoloom.operators.base import InputError
 
 MOST_BYTES = 256_000
-MOST_VALUES = 100_000
+MOST_VALUES = 25_000
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -36,10 +36,13 @@ class Document:
         if len(text) > MOST_BYTES:
             raise InputError(f"{name} is over {MOST_BYTES // 1000} kB: too large for a YAML file of ours")
         document, yaml = cls(None, path), YAML()
+        too_many = InputError(f"{name} expands to more than {MOST_VALUES:,} values: put long lists in files")
         try:
+            if text.count(b",") + text.count(b"- ") > MOST_VALUES:  # parsing them would take seconds
+                raise too_many
             if (tree := yaml.compose(text)) is not None:
                 if _weight(tree, {}) > MOST_VALUES:
-                    raise InputError(f"{name} expands to more than {MOST_VALUES:,} values")
+                    raise too_many
                 document.content = document._plain(yaml.constructor.construct_document(tree), ())
         except ReaderError:
             raise InputError(f"{name} is not UTF-8 text: save it with that encoding") from None
