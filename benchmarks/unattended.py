@@ -73,7 +73,8 @@ def trial(folder):
             thread.start()
         for number in set(range(35)) - {SLOW_FILE, SLOW_FOLDER}:
             deliver(folder, number)
-        wait_for(lambda: len(finished(first.out)) >= 20 and "running" in statuses(first.out).values(), 300)
+        wait_for(lambda: len(finished(first.out)) >= 20, 300)
+        wait_for(lambda: any(not store.with_name("summary.json").exists() for store in first.out.glob("line/*/store")))
         first.stop(kill=True)
     print(f"Killed (-9) with {dict(Counter(statuses(first.out).values()))}; no process was left")
     for number in range(35, SCANS):

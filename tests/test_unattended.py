@@ -7,6 +7,7 @@ import shutil
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -20,9 +21,8 @@ from test_services import STEPS, command
 from tomoloom.engine.result import claim
 from tomoloom.engine.triggers import Watch
 from tomoloom_flows.flow import configure
-from tomoloom_flows.unattended import service
+from tomoloom_flows.unattended import attempt, service
 from tomoloom_flows.unattended.arrivals import Arrivals
-from tomoloom_flows.unattended.attempt import is_passing
 from tomoloom_flows.unattended.orders import Orders
 from tomoloom_plugins.acquire import read
 
@@ -203,6 +203,28 @@ def test_failed_scans_are_retried_on_request_and_when_the_experiment_is_mended(s
     assert drain(start(experiment(tmp_path, "mended"))) == {"a.npy": "pass"}
 
 
+def test_a_run_can_be_cancelled_and_one_that_was_stopped_as_it_finished_is_kept(start, server, tmp_path, monkeypatch):
+    def cancelling(kind, name, work):
+        (run,) = [run for run in flow_runs(server.api, "late") if run["state_type"] == "RUNNING"]
+        if run["name"] == "a.npy":
+            ask(f"{server.api}/flow_runs/{run['id']}/set_state", {"state": {"type": "CANCELLING"}})
+        return work()
+
+    for name in "ab":
+        np.save(experiment(tmp_path, "late").with_name("in") / f"{name}.npy", part())
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(attempt, "as_task", cancelling)
+        patch.setattr(attempt, "_ASK_EVERY_S", 0)
+        patch.setattr(attempt, "picture_of", Mock(side_effect=KeyboardInterrupt))
+        drain(start(tmp_path / "late.yaml"))
+    written = (tmp_path / "results/late/b/summary.json").read_text()
+    running = start(tmp_path / "late.yaml")
+    wait_for(running.round)
+    assert drain(running) == {"a.npy": "error", "b.npy": "pass"}
+    assert (tmp_path / "results/late/b/summary.json").read_text() == written
+    assert sorted(run["state_type"] for run in flow_runs(server.api, "late")) == ["CANCELLED", "COMPLETED"]
+
+
 def test_with_a_schedule_scans_wait_for_it(start, tmp_path):
     running = start(experiment(tmp_path, "nightly", schedule={"cron": "0 2 29 2 *"}))
     np.save(tmp_path / "in/a.npy", part())
@@ -255,7 +277,7 @@ def test_a_full_disk_and_a_busy_folder_pass_but_a_missing_file_does_not(tmp_path
     def passes(steps=STEPS[:1], **options):
         with pytest.raises(tomoloom.InputError) as caught:
             tomoloom.run({"steps": steps}, tmp_path, **options)
-        return is_passing(caught.value)
+        return attempt.is_passing(caught.value)
 
     assert not passes([{"read": {"path": tmp_path / "absent.h5"}}])
     assert not passes(memory="1MB")

@@ -82,7 +82,8 @@ def publish(summary: dict[str, Any], out: Path, picture: bytes | None) -> None:
     values = [f"{name} = {number(item['value'])}" for name, item in summary["values"].items()]
     lines = [*filter(None, [summary["reason"]]), *summary["notes"], "", *values, "", str(out / REPORT)]
     text = indent("\n".join(lines), "    ")  # as code, so that users' text is not taken for Markdown
-    create_markdown_artifact(f"## {summary['verdict'] or 'No verdict'}\n\n{text}", key="verdict")
+    verdict = summary["verdict"] or "No verdict"
+    create_markdown_artifact(f"## {verdict}\n\n{text}", key="verdict", description=verdict)
     if picture:
         create_image_artifact(data_url(picture), key="slice", description="The central slice")
 

@@ -34,7 +34,7 @@ from tomoloom_flows.unattended.ledger import Ledger, Record
 from tomoloom_flows.unattended.orders import INDEX, SETTING_UP, Orders
 
 RETRY_AFTER_S = (5, 60, 600)
-_POLL_S = 1
+_POLL_S, _BUSY_POLL_S = 1, 20
 
 
 class Service:
@@ -50,6 +50,7 @@ class Service:
         self.prefect = Deployments(client, self.recipes)
         self.ui: str | None = str(client.api_url).rstrip("/").removesuffix("/api")
         self._shown: Any = None
+        self._asked = time.monotonic()
         self._troubles: dict[str, str] = {}
         for record in self._records("running", "failed"):
             if record.state == "running" and crash:
@@ -84,10 +85,16 @@ class Service:
         """Look for work, and do one piece of it. Gives whether there was any."""
         for name in self.arrivals:
             self._despite_trouble(name, self._notice, name)
-        self._despite_trouble("Prefect", self._answer_requests)
+        # Asking makes the server write, and a flow run that is created just then meets a locked database.
+        if not self._next() or time.monotonic() - self._asked > _BUSY_POLL_S:
+            self._despite_trouble("Prefect", self._answer_requests)
         self._despite_trouble("the index", self._show)
+        record = self._next()
+        return record is not None and self._despite_trouble("the queue", self._take, record)
+
+    def _next(self) -> Record | None:
         due = [record for record in self._records("waiting", "running") if record.due <= time.time()]
-        return bool(due) and self._despite_trouble("the queue", self._take, min(due, key=lambda record: record.due))
+        return min(due, key=lambda record: record.due, default=None)
 
     def _despite_trouble(self, subject: str, action: Any, *arguments: Any) -> bool:
         """A share, the disk or the server may be away for a while. That is said once, and is no scan's fault."""
@@ -133,6 +140,7 @@ class Service:
         return "none" if content == record.content else "grown" if grown else "replaced"
 
     def _answer_requests(self) -> None:
+        self._asked = time.monotonic()
         for name, run in self.prefect.due():
             known = {record.flow_run: record for record in self._records() if record.experiment == name}
             latest = {printable(scan): record for scan, record in self.ledger.latest(name).items()}

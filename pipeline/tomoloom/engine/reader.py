@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import prod
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from tomoloom.engine.facts import Facts
-from tomoloom.engine.geometry_spec import GeometrySpec
+from tomoloom.engine.geometry_spec import MOST_PIXELS, MOST_VIEWS, GeometrySpec
 from tomoloom.engine.scene import Quantity
 from tomoloom.operators.base import Array, InputError
 from tomoloom.operators.geometry import Geometry, Grid
 
 Calibration = Literal["flats", "darks"]
+MOST_NUMBERS = 10**13
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Frames:
     shape: tuple[int, int, int]
     dtype: np.dtype
     load: Callable[[Array, slice], Array]
+
+    def __post_init__(self) -> None:
+        """A header may claim anything, so this comes before any of it is read."""
+        if self.shape[0] > MOST_VIEWS or max(self.shape[1:]) > MOST_PIXELS or prod(map(int, self.shape)) > MOST_NUMBERS:
+            raise InputError(
+                f"it claims {' x '.join(f'{size:,}' for size in self.shape)} values; the limits are "
+                f"{MOST_VIEWS:,} images, {MOST_PIXELS:,} pixels a side and {MOST_NUMBERS:.0e} values"
+            )
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from tomoloom import Array, InputError, Note
 from tomoloom.engine.facts import Facts
+from tomoloom.engine.geometry_spec import MOST_VIEWS
 from tomoloom.engine.numbers import millimeters
 from tomoloom.engine.reader import Frames, oriented, stack_shape
 
@@ -67,9 +68,16 @@ def frames_of(path: Path, file: "h5py.File", name: str) -> tuple[Frames, list[Pa
     return oriented(take, shape, dataset.dtype, (1, 0, 2) if as_sinograms else (0, 1, 2)), files
 
 
+def listed_in(dataset: "h5py.Dataset") -> Array:
+    """A dataset that has at most a value for each view."""
+    if dataset.size > MOST_VIEWS:
+        raise InputError(f"{dataset.name} claims {dataset.size:,} values; the limit is {MOST_VIEWS:,}")
+    return np.ravel(dataset[()])
+
+
 def angles_of(dataset: "h5py.Dataset", chosen: Array | slice = slice(None)) -> tuple[dict[str, Any], Facts]:
     """As a geometry's `angles_deg` or `angles_rad`."""
-    angles, unit = dataset[()].ravel()[chosen], text(dataset.attrs.get("units", "")).lower()
+    angles, unit = listed_in(dataset)[chosen], text(dataset.attrs.get("units", "")).lower()
     guessed = not unit and len(angles) >= 8 and np.ptp(angles) <= 2 * np.pi + 0.01
     facts: Facts = {"angles_guessed": Note("The angles have no unit, and were taken as radians.")} if guessed else {}
     return {"angles_rad" if guessed or unit.startswith("rad") else "angles_deg": angles.tolist()}, facts
@@ -80,7 +88,7 @@ def length_mm(group: "h5py.Group", name: str) -> float | None:
     dataset = group.get(name)
     if dataset is None or dataset.dtype.kind not in "iuf" or not dataset.size:
         return None
-    length = float(np.ravel(dataset[()])[0]) * (millimeters(text(dataset.attrs.get("units", ""))) or 0)
+    length = float(listed_in(dataset)[0]) * (millimeters(text(dataset.attrs.get("units", ""))) or 0)
     return length if length > 0 else None
 
 

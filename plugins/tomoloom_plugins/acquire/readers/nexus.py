@@ -19,6 +19,7 @@ from tomoloom_plugins.acquire.readers.hdf5_datasets import (
     frames_of,
     has_link,
     length_mm,
+    listed_in,
     text,
 )
 
@@ -107,7 +108,7 @@ def _recording(path: Path, file: "h5py.File", place: str, detector: str) -> Reco
     (frames, files), keys = frames_of(path, file, f"{place}/{data}"), dataset_at(entry, key_name)
     if keys.size != len(frames):
         raise InputError(f"it has {len(frames)} frames, but {keys.size} image keys")
-    return Recording(entry, detector, frames, keys[()].ravel(), list(dict.fromkeys([*files, *files_of(keys)])))
+    return Recording(entry, detector, frames, listed_in(keys), list(dict.fromkeys([*files, *files_of(keys)])))
 
 
 def _entries(file: "h5py.File") -> list[str]:
