@@ -1,6 +1,7 @@
 """Stages and readers that bring a scan in, measured or simulated."""
 
 from tomoloom import hookimpl
+from tomoloom_plugins.acquire.lesions import Lesions
 from tomoloom_plugins.acquire.phantom import Phantom
 from tomoloom_plugins.acquire.read import Read
 from tomoloom_plugins.acquire.readers.arrays import NumpyReader
@@ -22,4 +23,4 @@ def tomoloom_components() -> list[type]:
     stacks = [NumpyReader, Hdf5Reader, TiffReader]
     scanners = [NikonReader, BrukerReader, WaygateReader, ZeissReader, HelTomoReader]
     volumes = [DicomReader, NiftiReader, ZarrReader]
-    return [Phantom, Scanner, Read, *stacks, *scanners, *volumes]
+    return [Phantom, Lesions, Scanner, Read, *stacks, *scanners, *volumes]

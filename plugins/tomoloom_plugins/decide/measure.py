@@ -15,7 +15,8 @@ from tomoloom_plugins.decide.restore import restoration
 if TYPE_CHECKING:
     from tomoloom_plugins.decide.pores import Pieces, Pores
 
-_LENGTHS = ["equivalent_diameter", "largest_diameter", "z", "y", "x", "depth", "gap"]
+_LENGTHS = [f"{name}_{{}}" for name in ("equivalent_diameter", "largest_diameter", "z", "y", "x", "depth", "gap")]
+_COLUMNS = ["volume_{}3", "volume_margin_{}3", *_LENGTHS, "sphericity", "open", "faint", "region"]
 _PER_REGION = [
     "porosity_percent",
     "local_porosity_percent",
@@ -85,7 +86,8 @@ class _Gather(Phase):
             raise InputError("window_mm is too small for this volume: it takes over a million windows")
         names = [prefix + name for prefix in _prefixes(scene) for name in _PER_REGION]
         values = dict.fromkeys([*names, "open_count", "detection_limit_{}"], Value())
-        return self._named({**values, "defect_volume_{}3": template({"defect": 0}, float)}, unit)
+        columns = {f"defect_{name}": template({"defect": 0}, float) for name in _COLUMNS}
+        return self._named(values | columns, unit)
 
     def run(self, block: slice, scene: Scene) -> _Block:
         from tomoloom_plugins.decide import apertures, kernels, pores
@@ -95,9 +97,7 @@ class _Gather(Phase):
         marks = scene["marks"][first : block.stop + apertures.halo(contrast)].values
         own = marks[block.start - first : block.stop - first]
         runs = pores.runs_of(own, block.start, grid.shape)
-        material = (
-            own < kernels.FAINT if not self.label else (scene["labels"][block].values > 0) & (own < kernels.FAINT)
-        )
+        material = scene["labels"][block].values > 0 if self.label else own < kernels.FAINT
         in_regions = np.zeros(len(_prefixes(scene)), int)
         if len(in_regions) > 1:
             regions = scene["regions"][block].values
@@ -141,14 +141,14 @@ class _Gather(Phase):
 
         # The outside's edge is measured like a pore's, and what that changes is shared among the regions.
         outside = volumes(found.outside[None], contrast, grid.shape[0], restored)
-        closed = table.volume.value * ~table.columns["open"]
+        closed = table.volume.value * ~table.columns["open"] * (not self.label)  # inclusions are material already
         hollow = outside.value[0] + table.part_of_outside + table.volume.value.sum()
         gain = 1 if self.label else max(np.prod(grid.shape) - hollow, material.sum() / 2) / material.sum()
         doubt = hypot(outside.margin[0] / max(material.sum(), 1), (gain - 1) / 2)
         solid = gain * np.r_[material.sum(), np.sum([part.regions for part in parts], 0)[1:]]
         chosen = np.array([(table.columns["region"] == number) | (number == 0) for number in range(len(solid))])
         outputs: dict[str, Any] = {}
-        local = census.local_porosity(gain * material, cell, chosen)
+        local = census.local_porosity(gain * material, closed, cell, chosen)
         for prefix, some, size, worst in zip(_prefixes(scene), chosen, solid + chosen @ closed, local, strict=True):
             values = census.values(
                 some, Value(size, size * max(1 - doubt, 0), size * (1 + doubt)), size / max(solid[0] + closed.sum(), 1)
@@ -160,7 +160,7 @@ class _Gather(Phase):
         columns = {
             "volume_{}3": table.volume.value * voxel,
             "volume_margin_{}3": table.volume.margin * voxel,
-            **{f"{name}_{{}}": table.columns[name] for name in _LENGTHS},
+            **{name: table.columns[name.removesuffix("_{}")] for name in _LENGTHS},
             "sphericity": table.columns["sphericity"],
             **{name: table.columns[name].astype(np.uint8) for name in ("open", "faint", "region")},
         }

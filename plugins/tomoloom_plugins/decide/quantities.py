@@ -80,10 +80,10 @@ class Census:
         closed = ~columns["open"]
         return value & closed, low & closed & ~columns["unsure"], high & (closed | self.is_gray)
 
-    def local_porosity(self, material: Array, cell: Array, regions: Array) -> list[Value]:
+    def local_porosity(self, material: Array, hollows: Array, cell: Array, regions: Array) -> list[Value]:
         """The worst in any window that the part at least half fills, of each row of `regions`, which chooses defects.
 
-        `material` counts the part's voxels in each cell, which is `cell` voxels large.
+        The part is the `material` in each cell, which is `cell` voxels large, and the `hollows` of each defect.
         """
         from scipy.ndimage import uniform_filter
 
@@ -97,7 +97,7 @@ class Census:
         def spread(of_defects: Array) -> Array:
             return in_windows(np.bincount(flat, of_defects[owners] * weight, material.size).reshape(material.shape))
 
-        part = in_windows(material) + spread(volume.value * ~self.defects.columns["open"])
+        part = in_windows(material) + spread(hollows)
         percent = np.where(part >= part.max() / 2, 100 / np.maximum(part, 1), 0)
         counted, _, possible = self.certainty()
         results = []

@@ -1,0 +1,15 @@
+# Which method and dose find a casting's pores? Each setting scans the same 12 simulated parts in a cone beam.
+name: casting
+steps:
+  - phantom: {kind: casting, size: 64, voxel_mm: 0.375, count: 30, defect_size: [0.015, 0.07]}
+  - scan: {geometry: {beam: cone, angles_deg: {stop: 360, count: 90}}}
+  - normalize
+  - fbp: {id: method}
+  - threshold
+  - measure
+  - accept: {rules: [{quantity: porosity_percent, max: 0.45}]}
+  - study
+sweep:
+  method: [fbp, {id: fbp_hann, fbp: {filter: hann}}, tv]
+  scan.photons: [1000, 20000]
+  seed: {count: 12}
