@@ -72,7 +72,7 @@ CASES = {
         "more than 10,000 cases",
     ),
     "million cases, in a long list": (
-        lambda _: f"{SIMULATION}sweep: {{seed: {list(range(20_000))}, scan.photons: {list(range(1, 51))}}}",
+        lambda _: f"{SIMULATION}sweep: {{seed: {list(range(14_500))}, scan.photons: {list(range(1, 70))}}}",
         "more than 10,000 cases",
     ),
     "petabyte .npy": (npy, "truncated"),

@@ -163,6 +163,8 @@ def test_stages_summarize_over_seeds(toys, tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "Sums &lt;i&gt;" in page
     assert "Sums drawn" in page
+    tomoloom.run({"steps": ["square"], "sweep": {"square.x": [1, 2]}}, tmp_path)
+    assert [path.name for path in tmp_path.glob("*.csv")] == ["table.csv"]
 
 
 @pytest.mark.parametrize(("gigabytes", "together"), [(1.5, 1), (2.5, 2), (9, 3)])

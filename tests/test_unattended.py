@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import socket
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -76,10 +77,13 @@ def server(tmp_path_factory):
         {"normalize": {"white_level": WHITE}},
         "fbp",
     ]
-    with Serving(folder, experiment(folder, "stacks", steps, "*"), http_proxy="http://127.0.0.1:9") as serving:
-        assert serving.api
-        yield serving
-        serving.stop(kill=True)
+    with socket.socket() as proxy:  # it takes no calls, so all fails if they go through it
+        proxy.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        with Serving(folder, experiment(folder, "stacks", steps, "*"), http_proxy=address, no_proxy="") as serving:
+            assert serving.api
+            yield serving
+            serving.stop(kill=True)
 
 
 @pytest.fixture
@@ -110,8 +114,8 @@ def test_a_folder_of_tiffs_is_reconstructed_and_no_socket_leaves_loopback(server
     assert statuses(server.out) == {"<b>part {1} & $HOME": "done"}
     assert "<b>" not in (server.out / "index.html").read_text("utf-8")
     beads.check(tomoloom.open_result(server.out / "stacks/b_part_1_HOME").image)
-    sockets = [socket for child in server.process.children(recursive=True) for socket in child.net_connections()]
-    assert {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end} == {"127.0.0.1"}
+    sockets = [link for child in server.process.children(recursive=True) for link in child.net_connections()]
+    assert {end.ip for link in sockets for end in (link.laddr, link.raddr) if end} == {"127.0.0.1"}
 
     done = command("serve", folder.with_name("stacks.yaml"), "--out", server.out)
     assert (done.returncode, "another `tomoloom serve`" in done.stderr) == (2, True)
@@ -134,6 +138,11 @@ def test_each_step_is_a_task_and_the_verdict_and_a_picture_are_artifacts(start, 
     assert artifacts["image"].startswith("data:image/png")
     status, printed = cli("run", "part.yaml", "--prefect", "--set", "threshold.levels=9")
     assert (status, "no material" in printed) == (2, True)
+
+    (tmp_path / "swept.yaml").write_text(json.dumps({"steps": STEPS[:1], "sweep": {"seed": [4, 5]}}))
+    assert cli("run", "swept.yaml", "--prefect")[0] == 0
+    swept = {"flow_runs": {"name": {"any_": ["swept"]}}}
+    wait_for(lambda: {task["name"] for task in ask(f"{server.api}/task_runs/filter", swept)} == {"001-4", "002-5"})
 
 
 def test_a_scan_is_judged_once_and_again_only_if_its_bytes_change(start, server, tmp_path):

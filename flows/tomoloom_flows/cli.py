@@ -1,5 +1,6 @@
 """The `tomoloom` command. Each command imports what it needs, so that --help answers at once."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -52,9 +53,7 @@ def run(
     preview: Preview = False,
 ) -> None:
     """Run an experiment. Steps that are already in the result folder are not computed again."""
-    from tomoloom.engine.experiment import Recipe
-
-    _execute(Recipe(file, settings or ()), out, memory, scheduler, prefect, preview)
+    _execute(_recipe(file, settings), out, memory, scheduler, prefect, preview)
 
 
 @app.command()
@@ -78,12 +77,11 @@ def reconstruct(
 @app.command()
 def check(file: File, settings: Settings = None, memory: Memory = None) -> None:
     """Validate an experiment and print its plan, sizes and memory. Nothing is computed."""
-    from tomoloom.engine.experiment import Recipe
+    recipe = _recipe(file, settings)
     from tomoloom.runner import prepare
     from tomoloom_flows.display import show_plan
     from tomoloom_flows.unattended.orders import sample_run
 
-    recipe = Recipe(file, settings or ())
     if planned := sample_run(recipe, memory) if recipe.awaited else prepare(recipe, memory=memory):
         show_plan(planned)
     else:
@@ -159,6 +157,17 @@ def stages(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None)
         show_stage(known[name])
     else:
         raise InputError(f"there is no stage `{name}`. {suggestion(name, sorted(known))}")
+
+
+def _recipe(file: Path, settings: list[str] | None) -> "Recipe":
+    gc.disable()  # the libraries make many objects as they are imported, and no garbage
+    try:
+        from tomoloom.engine.experiment import Recipe
+
+        return Recipe(file, settings or ())
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _execute(

@@ -120,6 +120,8 @@ class Run:
             if workers.memory < self.memory:
                 forecast(self.experiment, workers.memory)
             with claim(self.out) as store:
+                for table in filter(Destination(self.out, TABLE).is_current, self.out.glob("*.csv")):
+                    table.unlink()  # of an earlier sweep, and not edited since
                 restored = set()
                 while True:
                     try:
@@ -264,7 +266,7 @@ class SweepRun(Run):
             findings.setdefault("means", means)
         tables = {f"{folder_name(name)}.csv": item.rows for name, item in findings.items() if isinstance(item, Table)}
         for name, rows in (tables | {TABLE: case_rows(summary)}).items():
-            with Destination(self.out).writing(self.out / name) as draft:
+            with Destination(self.out, TABLE).writing(self.out / name) as draft:
                 write_csv(rows, draft)
         page = render_comparison(summary, trials, findings, linked=len(trials) <= MOST_REPORTS)
         write_atomically(self.out / REPORT, page)

@@ -64,7 +64,7 @@ class Ledger:
     def __init__(self, out: Path) -> None:
         self.out, self._folder = out, out / STATE / "ledger"
         self._folder.mkdir(parents=True, exist_ok=True)
-        records = sorted(map(_read, self._folder.glob("[!.]*.json")), key=lambda record: record.taken)
+        records = sorted(filter(None, map(_read, self._folder.glob("*.json"))), key=lambda record: record.taken)
         self.records = {record.folder.lower(): record for record in records}
 
     def latest(self, experiment: str) -> dict[str, Record]:
@@ -83,11 +83,12 @@ class Ledger:
         write_atomically(self._folder / f"{digest(record.folder)}.json", json.dumps(asdict(record), indent=1))
 
 
-def _read(path: Path) -> Record:
+def _read(path: Path) -> Record | None:
+    """None for one that a power cut has damaged: its scan is taken again."""
     try:
         fields = json.loads(path.read_bytes())
-        if fields["format"] <= _FORMAT:
-            return Record(**fields)
-    except (ValueError, TypeError, KeyError):
-        raise InputError(f"{path} is damaged: delete it, and its scan is taken again") from None
-    raise InputError(f"{path} needs a newer tomoloom")
+    except ValueError:
+        return None
+    if fields["format"] > _FORMAT:
+        raise InputError(f"{path} needs a newer tomoloom")
+    return Record(**fields)

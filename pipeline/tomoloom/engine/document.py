@@ -13,7 +13,7 @@ from tomoloom.engine.params import Place, explain
 from tomoloom.operators.base import InputError
 
 MOST_BYTES = 256_000
-MOST_VALUES = 25_000
+MOST_VALUES = 15_000
 Model = TypeVar("Model", bound=BaseModel)
 
 
