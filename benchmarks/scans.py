@@ -22,6 +22,23 @@ def data_folder():
     return Path(os.environ["TOMOLOOM_DATA"])
 
 
+def native_micro_ct(name, slices, size, first):
+    """The same at the file's own voxels, whose noise then belongs to the object."""
+    import tifffile
+
+    part = tifffile.imread(data_folder() / f"qim3d_volumes/{name}_128x128x128.tif")[
+        first : first + slices, :size, :size
+    ]
+    y, x = np.ogrid[-1 : 1 : 1j * size, -1 : 1 : 1j * size]
+    return (
+        (part * (2 / size / part.mean()) * (x**2 + y**2 < 0.96))
+        .astype(np.float32)
+        .repeat(2, 0)
+        .repeat(2, 1)
+        .repeat(2, 2)
+    )
+
+
 def micro_ct(name, slices, size, first=40):
     """Fine voxels of a cylinder cut from `cement` or `bone`, about 2 attenuation lengths across at 1 mm voxels."""
     import tifffile

@@ -7,6 +7,9 @@ from tomoloom import Blocks, Scene, Stage
 from tomoloom.engine.registry import components
 from tomoloom.testing import apply, block_test, scene_of
 
+# These work in one piece, and write files or need inputs of their own.
+TESTED_ELSEWHERE = {"export", "mesh", "contours", "classify", "study", "lesions", "disc"}
+
 
 def chain(beam, folder):
     np.save(folder / "scan.npy", np.random.default_rng(0).random((20, 9, 12)))
@@ -31,10 +34,17 @@ def chain(beam, folder):
         "paganin": {"delta_beta": 100, "energy_kev": 20, "distance_mm": 1000},
         **{name: {"iterations": 2} for name in ("landweber", "sirt", "sart", "cgls", "mlem")},
         **{name: {"iterations": 2, "weight": 0.1} for name in ("regularized", "tikhonov", "tv")},
+        "bayes": {"iterations": 2, "weight": 0.1, "draws": 2},
+        "potts": {"iterations": 2, "weight": 0.1, "rounds": 2},
         "tsvd": {"rank": 1},
         "fbp": {},
         "threshold": {"classes": 3},
         "compare": {},
+        "kmeans": {},
+        "mixture": {},
+        "clean": {},
+        "watershed": {},
+        "regions": {"named": {"top": {"z_mm": (0, 9)}}},
         "measure": {},
         "accept": {"rules": [{"quantity": "porosity_percent", "max": 1}]},
     }
@@ -43,7 +53,7 @@ def chain(beam, folder):
 @pytest.mark.parametrize("beam", ["parallel", "fan", "cone"])
 def test_built_in_stages(beam, tmp_path):
     stages, scene, steps = components(Stage), Scene(), chain(beam, tmp_path)
-    assert steps.keys() == stages.keys() - {"export"}  # which writes files, and in one piece
+    assert steps.keys() == stages.keys() - TESTED_ELSEWHERE
     for name, parameters in steps.items():
         block_test(stages[name](**parameters), scene)
         scene = apply(stages[name](**parameters), scene)

@@ -8,6 +8,8 @@ frequencies at once, as filtered back-projection does. A step that proves too lo
 it is used, so no norm of H is needed and an inexact adjoint does no harm.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tomoloom.solvers.arrays import Tensor, dot, filtered, library, norm, piecewise
@@ -23,9 +25,10 @@ def primal_step(problem: Problem) -> float:
     return 1 / (sum(penalty.weight for penalty in problem.penalties) / stride + 0.003 * problem.curvatures[0])
 
 
-def pdhg(problem: Problem, start: State) -> Solver:
+def pdhg(problem: Problem, start: State, prox: Any = None) -> Solver:
+    """A `prox` with the method `descend` replaces that of the problem's priors."""
     H, xp, carried = problem.H, library(start.f), start.carried
-    prox = Proximal(problem, carried.get("duals"))
+    prox = prox or Proximal(problem, carried.get("duals"))
     f, momentum = start.f, start.momentum
     ahead = momentum.pop("ahead") if momentum else xp.asarray(f, copy=True)
     y, pull = (carried["y"], carried["pull"]) if carried else (0 * problem.data.g, 0 * f)

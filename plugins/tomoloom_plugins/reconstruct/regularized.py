@@ -1,6 +1,6 @@
 """Stages that minimize a data term plus weighted priors."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import and_
 from pathlib import Path
@@ -27,7 +27,20 @@ from tomoloom_plugins.reconstruct import priors
 from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative
 from tomoloom_plugins.reconstruct.setting import Setting, volume_on
 
+CORNER = 0.03
 _OUTLIER_SIGMAS = 3
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """A solved problem, in the solvers' units."""
+
+    setting: Setting
+    problem: Problem
+    f: Tensor
+    noise: float
+    iterations: int
+    facts: Outputs
 
 
 class _Minimize(Iterative):
@@ -86,6 +99,18 @@ class _Minimize(Iterative):
         progress: Progress,
         checkpoint: Checkpoint,
     ) -> Outputs:
+        found = self.minimize(data, geometry, scene, backend, progress, checkpoint)
+        return {**found.facts, "image": found.setting.image(found.f)}
+
+    def minimize(
+        self,
+        data: Tensor,
+        geometry: Geometry,
+        scene: Scene,
+        backend: Backend,
+        progress: Progress,
+        checkpoint: Checkpoint,
+    ) -> Minimum:
         setting = Setting(data, self._weights(data, "gain" in scene), geometry, backend)
         nonnegative = is_nonnegative(data, self.nonnegative if self.algorithm != "cg" else False)
         sigma = self.noise or setting.noise
@@ -125,7 +150,8 @@ class _Minimize(Iterative):
         )
         if not solution.converged and "iterations" not in self.model_fields_set:
             outputs["unconverged"] = Note(f"`{self.name}` had not converged after {self.iterations} iterations.")
-        return {**outputs, "image": setting.image(solution.state.f), "weight": Value(weight), **convergence(solution)}
+        outputs |= {"weight": Value(weight), **convergence(solution)}
+        return Minimum(setting, problem, solution.state.f, noise, len(solution.changes), outputs)
 
     def _weights(self, data: Tensor, from_counts: bool) -> Tensor:
         """Photon counts relative to the open beam's. Where those are not known, the noise tells how they fall."""
@@ -192,7 +218,7 @@ class Tv(_Minimize):
     """Least squares with isotropic total variation in 3D: sharp edges from few or noisy views."""
 
     name = "tv"
-    corner: NonNegativeFloat = 0.03
+    corner: NonNegativeFloat = CORNER
     """Slopes below this share of the image's typical value count by their square, as in `huber`. 0 is exact TV."""
 
     def chosen_priors(self) -> list[Prior]:

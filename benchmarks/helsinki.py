@@ -1,0 +1,61 @@
+"""configs/helsinki.yaml on the challenge's training discs: `python benchmarks/helsinki.py [calibrate]`.
+
+`calibrate` prints the config's constants, from the scan of the solid disc.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from scipy.io import loadmat
+
+import tomoloom
+from scans import data_folder
+
+CONFIG = Path(__file__).parents[1] / "configs/helsinki.yaml"
+STARTS_DEG = (0, 130, 240)
+
+
+def matthews(disc, start, arc, folder):
+    """From a limited-angle file like the challenge's own."""
+    from scipy.io import savemat
+
+    scan = loadmat(data_folder() / f"htc2022/htc2022_{disc}_full.mat", simplify_cells=True)["CtDataFull"]
+    views = slice(2 * start, 2 * (start + arc) + 1)
+    scan["sinogram"], scan["parameters"]["angles"] = scan["sinogram"][views], scan["parameters"]["angles"][views]
+    savemat(path := Path(folder, "limited.mat"), {"CtDataLimited": scan})
+    labels = tomoloom.run(CONFIG, Path(folder, "out"), settings=[f"read.path={path}"]).labels.values[0, ::-1]
+    mask = loadmat(data_folder() / f"htc2022/htc2022_{disc}_full_recon_fbp_seg.mat")["reconFullFbpSeg"]
+    return np.corrcoef(labels.ravel(), mask.ravel())[0, 1]
+
+
+def calibrate():
+    from tomoloom_plugins.reconstruct.disc import outline
+
+    with TemporaryDirectory() as folder:
+        result = tomoloom.run(
+            {"steps": [{"read": {"path": str(data_folder() / "htc2022/htc2022_solid_disc_full.mat")}}]}, folder
+        )
+        g = result["data"].values[:, 0].astype(float)
+    detector = {"rows": 1, "columns": 560, "pixel_mm": 0.2}
+    scanner = {"beam": "fan", "angles_deg": (np.arange(721) / 2).tolist(), "detector": detector}
+    geometry = tomoloom.projector({**scanner, "source_to_axis_mm": 410.66, "source_to_detector_mm": 553.74}).geometry
+    powers = np.stack([g**power - np.median(g[:, :8]) ** power for power in (1, 2, 3)], -1)
+    mix = np.array([30.0, 0, 0])
+    for _ in range(10):  # the outline and the polynomial, in turn
+        chords = outline(powers @ mix, geometry)[2]
+        mix = np.linalg.lstsq(powers[chords > 10], chords[chords > 10])[0]
+    print(f"coefficients: {(mix[1:] / mix[0]).round(5).tolist()}, attenuation_per_mm: {1 / mix[0]:.5f}")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["calibrate"]:
+        sys.exit(calibrate())
+    for arc in (90, 60, 30):
+        with TemporaryDirectory() as folder:
+            scores = [
+                np.mean([matthews(disc, start, arc, folder) for start in STARTS_DEG])
+                for disc in ("ta", "tb", "tc", "td")
+            ]
+        print(f"{arc} degrees: {np.mean(scores):.3f}; by disc {np.round(scores, 3)}", flush=True)

@@ -1,0 +1,41 @@
+"""Random arrays that come out the same wherever they live, and however the work is divided."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tomoloom.operators.base import Array
+from tomoloom.operators.threads import in_parallel
+from tomoloom.solvers.arrays import Tensor, assembled, on_host
+
+
+@dataclass(frozen=True)
+class Chance:
+    """A stream of random numbers. `chance[3]` is another, independent one."""
+
+    path: tuple[int, ...]
+
+    def __getitem__(self, branch: int) -> "Chance":
+        return Chance((*self.path, branch + 1))  # numpy ignores trailing zeros in a seed
+
+    @property
+    def generator(self) -> np.random.Generator:
+        return np.random.default_rng(self.path)
+
+    def normal(self, model: Tensor) -> Tensor:
+        return self._by_planes(model, lambda random, _, shape: random.standard_normal(shape, np.float32))
+
+    def each(self, values: Tensor, law: Callable[[np.random.Generator, Array], Array]) -> Tensor:
+        """One number for each value, from a law that depends on it."""
+        return self._by_planes(values, lambda random, index, _: law(random, on_host(values[index])))
+
+    def _by_planes(self, model: Tensor, draw: Callable[[np.random.Generator, Any, tuple[int, ...]], Array]) -> Tensor:
+        if model.ndim != 3:
+            return assembled(model, model.shape, lambda _: draw(self.generator, ..., model.shape))
+
+        def plane(number: int) -> Array:
+            return draw(self[number].generator, (number, ...), model.shape[1:])
+
+        return assembled(model, model.shape, lambda span: np.stack(in_parallel(plane, range(span.start, span.stop))))

@@ -1,0 +1,57 @@
+"""Finds an image's classes from its flat places, where no voxel is a mixture."""
+
+from typing import Any
+
+import numpy as np
+
+from tomoloom import Array
+from tomoloom.solvers.arrays import Tensor, library, on_host, piecewise
+from tomoloom.solvers.potts import Classes
+from tomoloom.solvers.smoothing import smoothed
+from tomoloom.solvers.transforms import Gradient
+from tomoloom_plugins.segment.otsu import otsu
+
+MOST_FOUND = 6
+_BINS = 512
+_PEAK_OVER_VALLEY = 4
+
+
+def find_classes(f: Tensor, count: int | None, means: list[float] | None = None) -> Classes:
+    """Without a count, as many as the histogram has clear peaks."""
+    values, weights = _flat_histogram(f)
+    if means:
+        return Classes(tuple(means), _split(values, weights, np.convolve(means, [0.5, 0.5], "valid")).variances)
+    # The root keeps a large, shaded class from being split before a small one is found.
+    cuts, _ = otsu([(values[weights > 0], 100 * np.sqrt(weights[weights > 0]))], count or _peaks(weights))
+    return _split(values, weights, cuts)
+
+
+def _peaks(weights: Array) -> int:
+    from scipy.ndimage import gaussian_filter1d
+    from scipy.signal import peak_prominences
+
+    density = gaussian_filter1d(np.pad(weights, _BINS // 10), 0.025 * _BINS)
+    height = np.log(density + 1e-6 * density.max())
+    tops = 1 + np.flatnonzero((height[1:-1] > height[:-2]) & (height[1:-1] >= height[2:]))
+    return int(np.clip(np.sum(peak_prominences(height, tops)[0] > np.log(_PEAK_OVER_VALLEY)), 2, MOST_FOUND))
+
+
+def _flat_histogram(f: Tensor) -> tuple[Array, Array]:
+    xp = library(f)
+    slope, span = smoothed(xp.sum(Gradient.on(f.shape)(f) ** 2, axis=0), 0.7), (float(xp.min(f)), float(xp.max(f)))
+    sample = np.concatenate([on_host(slope[z, ...]).ravel() for z in range(len(f) // 8, len(f), 1 + len(f) // 4)])
+    usual = float(np.median(sample)) + (0.005 * (span[1] - span[0])) ** 2 + 1e-30
+
+    def count(i: Any) -> Array:
+        flatness = (1 + on_host(slope[i]) / usual) ** -2
+        return np.histogram(on_host(f[i]), _BINS, span, weights=flatness.astype(float))[0]
+
+    weights = np.sum(piecewise(count, f), axis=0)
+    return np.linspace(*span, 2 * _BINS + 1)[1::2], weights
+
+
+def _split(values: Array, weights: Array, cuts: Array) -> Classes:
+    member = np.searchsorted(cuts, values)
+    size, first, second = (np.bincount(member, weights * values**power, len(cuts) + 1) for power in range(3))
+    means = first / np.maximum(size, 1e-30)
+    return Classes(tuple(means.tolist()), tuple(np.maximum(second / np.maximum(size, 1e-30) - means**2, 0).tolist()))
