@@ -61,6 +61,13 @@ def test_a_scheduler_gives_the_same_bits(cluster, expected, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "store", "summary.json"]
 
 
+def test_a_task_holds_no_values(cluster, tmp_path, monkeypatch):
+    sizes, real = [], remote._pickled
+    monkeypatch.setattr(remote, "_pickled", lambda bundle: sizes.append(len(payload := real(bundle))) or payload)
+    found = tomoloom.run({"steps": FDK}, tmp_path, scheduler=cluster.scheduler.address)
+    assert max(sizes) < found.image.nbytes / 10
+
+
 def test_a_small_solve_is_one_task(cluster, tmp_path):
     expected, before = tomoloom.run({"steps": TV}, tmp_path / "threads"), executed(cluster).sum()
     tomoloom.run({"steps": SCAN}, tmp_path / "cluster")

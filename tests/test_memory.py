@@ -6,7 +6,11 @@ import sys
 import numpy as np
 import pytest
 
+import beads
 import tomoloom
+from tomoloom.engine import budget
+from tomoloom.engine.plan import forecast
+from tomoloom.operators import analytic
 
 BUDGET = 600_000_000
 PEAK = """
@@ -34,3 +38,41 @@ def test_data_four_times_the_budget_stay_under_it(tmp_path):
     assert int(done.stdout.split()[-2]) * 1024 < BUDGET
     assert float(tomoloom.open_result(tmp_path / "out").image[1000, 128, 128]) == pytest.approx(0.02, rel=0.02)
     shutil.rmtree(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "limit"),
+    [
+        ("0::/slice/job", {"slice/memory.max": "4000", "slice/job/memory.max": "max"}, 4000),
+        ("0::/", {"memory.max": "3000", "memory.high": "2000"}, 2000),
+        ("5:cpu:/a\n4:memory:/docker/id", {"memory/memory.limit_in_bytes": "1000"}, 1000),
+    ],
+)
+def test_the_limit_of_a_job_or_container_is_found(groups, files, limit, tmp_path):
+    for name, text in {"groups": groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert min(budget._cgroup_limits(tmp_path / "groups", tmp_path)) == limit
+
+
+def test_check_tells_the_working_space_and_refuses_what_cannot_fit(cli, tmp_path):
+    steps = [{"phantom": {"size": 512}}, {"scan": {"geometry": {"beam": "cone"}}}, "normalize", "tv"]
+    (tmp_path / "large.yaml").write_text(json.dumps({"steps": steps}))
+    assert "while it runs" not in cli("check", "large.yaml", "--memory", "100GB")[1]
+    status, printed = cli("check", "large.yaml", "--memory", "1GB")
+    assert (status, "while it runs" in " ".join(printed.split()), "1 GB of memory" in printed) == (0, True, True)
+    status, printed = cli("check", "large.yaml", "--memory", "450MB")
+    assert (status, "raise --memory" in printed) == (2, True)
+
+
+def test_blocks_too_thick_for_the_memory_are_made_in_pieces(tmp_path, monkeypatch):
+    steps = [{"phantom": {"size": 64, "slices": 24}}, {"scan": {"zingers_percent": 0.1}}, "normalize", "fbp"]
+    expected = tomoloom.run({"steps": steps}, tmp_path / "roomy")
+    tomoloom.run({"steps": steps[:2]}, tmp_path / "tight")
+    real, slices = analytic.fbp, []
+    monkeypatch.setattr(analytic, "fbp", lambda *given: slices.append(given[1].grid.shape[0]) or real(*given))
+    monkeypatch.setattr("tomoloom.runner.forecast", lambda experiment, _: forecast(experiment, 10**10))
+    found = tomoloom.run({"steps": steps}, tmp_path / "tight", memory=budget.PROGRAM_BYTES + 1_000_000)
+    assert max(slices) < 16
+    assert beads.error(found.image, expected.image) < 1e-5
+    assert found.attrs["summary"]["values"] == expected.attrs["summary"]["values"]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tomoloom.engine.blocks import Job
-from tomoloom.engine.facts import Value, merged
+from tomoloom.engine.facts import Value
 from tomoloom.engine.plan import arrays_in
 from tomoloom.engine.scene import Scene, data_template, volume_template
 from tomoloom.engine.stage import Blocks, Reduce, Stage
@@ -73,16 +73,10 @@ def _outputs(job: Job, thickness: int | None) -> Mapping[str, Any]:
     outputs: dict[str, Any]
     if isinstance(access, Blocks | Reduce):
         length = job.length(list(templates.values()))
-        blocks = spans(length, thickness or length)
         if isinstance(access, Reduce):
-            outputs = job.combine([job.part(block, length) for block in blocks])
+            outputs = job.combine([job.part(block, length) for block in spans(length, thickness or length)])
         else:
-            parts: list[Any] = [job.block(block, length, templates) for block in blocks]
-            outputs = {
-                name: np.concatenate([part.pop(name) for part in parts], model.dims.index(access.dim))
-                for name, model in templates.items()
-            }
-            outputs |= merged(parts)
+            outputs = job.in_pieces(slice(0, length), thickness or length, length, templates)
     else:
         outputs = job.whole()
     for name, item in outputs.items():

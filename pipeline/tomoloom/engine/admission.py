@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
 from tomoloom.engine import registry
+from tomoloom.engine.allocator import reuse_freed_memory
 from tomoloom.engine.keys import code_digest
 from tomoloom.operators.base import InputError
 from tomoloom.operators.threads import limit_threads, thread_count
@@ -25,7 +27,7 @@ class Means:
     """0 if there is no limit."""
 
 
-def admit(client: Any, addresses: list[str], probe: Path, files: list[Path]) -> dict[str, Means]:
+def admit(client: Any, addresses: list[str], out: Path, files: list[Path]) -> dict[str, Means]:
     """Raises if a worker does not suit. One that has left meanwhile is passed over."""
     if not addresses:
         return {}
@@ -44,9 +46,15 @@ def admit(client: Any, addresses: list[str], probe: Path, files: list[Path]) -> 
         if theirs != ours:
             has, wanted = ("tomoloom {} on Python {}".format(*each) for each in (theirs, ours))
             raise InputError(f"the worker {address} has {has}, but this is {wanted}")
-    answers = (
-        client.run(_enlist, _software(), probe, files, workers=list(versions), on_error="return") if versions else {}
-    )
+    if not versions:
+        return {}
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        folder = TemporaryDirectory(prefix=".tomoloom-probe-", dir=out)
+    except OSError as failure:
+        raise InputError(f"cannot write to {out}: {failure.strerror}") from None
+    with folder as probe:
+        answers = client.run(_enlist, _software(), Path(probe), files, workers=list(versions), on_error="return")
     for address, answer in answers.items():
         if isinstance(answer, InputError):
             raise InputError(f"the worker {address} {answer}")
@@ -67,6 +75,7 @@ def _software() -> dict[str, str]:
 async def _enlist(software: Mapping[str, str], probe: Path, files: list[Path], dask_worker: Any) -> Means:
     await asyncio.to_thread(_require_suited, software, probe, files)  # the worker must go on answering meanwhile
     limit_threads(dask_worker.state.nthreads)
+    reuse_freed_memory()
     await dask_worker.set_resources(**{RESOURCE: 1})
     return Means(thread_count(), dask_worker.memory_manager.memory_limit or 0)
 

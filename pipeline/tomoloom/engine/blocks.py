@@ -9,10 +9,12 @@ import numpy as np
 import xarray as xr
 
 from tomoloom.engine.chunks import THICKNESS
+from tomoloom.engine.facts import merged
 from tomoloom.engine.scene import Outputs, Scene, like
 from tomoloom.engine.stage import Split, Stage
 from tomoloom.operators.backend import Backend
 from tomoloom.operators.disk import Disk, DiskArray
+from tomoloom.operators.threads import spans
 
 _PROVIDED = {"scene", "block", "seed", "backend", "destination", "progress", "checkpoint"}
 
@@ -90,6 +92,19 @@ class Job:
                 self.require_shape(name, values, shape)
                 outputs[name] = values[index(dims, dim, slice(block.start - seen.start, block.stop - seen.start))]
         return outputs
+
+    def in_pieces(self, block: slice, thickness: int, length: int, templates: dict[str, xr.DataArray]) -> Outputs:
+        """The same as `block`, from thinner ones."""
+        dim, size = self.split.dim, block.stop - block.start
+        if thickness >= size:
+            return self.block(block, length, templates)
+        arrays = {name: np.empty(model.isel({dim: block}).shape, model.dtype) for name, model in templates.items()}
+        facts: list[Any] = []
+        for piece in spans(size, thickness):
+            facts.append(self.block(slice(block.start + piece.start, block.start + piece.stop), length, templates))
+            for name, array in arrays.items():
+                array[index(templates[name].dims, dim, piece)] = facts[-1].pop(name)
+        return {**arrays, **merged(facts)}
 
     def require_shape(self, name: str, values: Any, shape: tuple[int, ...]) -> None:
         if values.shape != shape:

@@ -43,7 +43,8 @@ def chunks_for(array: xr.DataArray) -> tuple[int, ...]:
         pieces = -(-size // _WIDEST.get(dim, _LONGEST))
         return min(size, _THIN[dim]) if dim in _THIN and array.ndim > 1 else -(-size // pieces)
 
-    return tuple(extent(dim, max(size, 1)) for dim, size in array.sizes.items())
+    extents = [extent(dim, max(size, 1)) for dim, size in array.sizes.items()]
+    return *[1] * (array.ndim - 3), *extents[-3:]  # of several volumes, each has its own chunks
 
 
 def stored_bytes(array: xr.DataArray) -> int:

@@ -14,8 +14,9 @@ from uuid import uuid4
 import numpy as np
 import xarray as xr
 
+from tomoloom.engine.allocator import release_freed_memory
 from tomoloom.engine.blocks import Job, arguments, index
-from tomoloom.engine.budget import PROGRAM_BYTES, divide
+from tomoloom.engine.budget import PROGRAM_BYTES, Division, divide
 from tomoloom.engine.checkpoints import Checkpoints
 from tomoloom.engine.chunks import THICKNESS, ChunkedArray, stored_bytes
 from tomoloom.engine.facts import Facts, merged
@@ -44,6 +45,7 @@ class Computation:
             for number, phase in enumerate(job.stage.phases(scene)):
                 facts |= self._phase(replace(job, stage=phase, scene=scene), number)
                 scene = scene.updated({**self.entry.variables(), **facts})
+                release_freed_memory()
             self.entry.finish(facts)
         except OSError as failure:
             if failure.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -78,7 +80,7 @@ class Computation:
         arrays = self.entry.create(templates)
         labels = [f"{number}-{block.start}-{block.stop}" for block in blocks]
         tasks: list[Task] = [
-            partial(_write_block, job, block, length, templates, arrays, self.entry, label)
+            partial(_write_block, job, block, division, templates, arrays, self.entry, label)
             for block, label in zip(blocks, labels, strict=True)
             if self.entry.finished_block(label) is None
         ]
@@ -158,27 +160,31 @@ def _keep(job: Job, outputs: dict[str, Any], templates: dict[str, xr.DataArray],
     for name, item in values.items():
         job.require_shape(name, item, models[name].shape)
     for name, array in entry.create(models).items():
-        if isinstance(item := values[name], DiskArray):
-            item.device.map(partial(_copy, item, array), len(item), THICKNESS, 8 * item.plane_size, THICKNESS)
+        item = given.data if isinstance(given := values[name], xr.DataArray) else given
+        if isinstance(item, DiskArray):
+            plane_bytes = 8 * item.shape[-2] * item.shape[-1]
+            item.device.map(partial(_copy, item, array), item.shape[-3], THICKNESS, plane_bytes, THICKNESS)
         else:
             array.write((slice(None),) * len(array.shape), np.asarray(item))
     return {name: item for name, item in outputs.items() if name not in values}
 
 
 def _copy(source: DiskArray, target: ChunkedArray, span: slice) -> None:
-    target.write((span, slice(None), slice(None)), source[span])
+    for volume in np.ndindex(source.shape[:-3]):
+        region = (*(slice(number, number + 1) for number in volume), span, slice(None), slice(None))
+        target.write(region, source[region])
 
 
 def _write_block(
     job: Job,
     block: slice,
-    length: int,
+    division: Division,
     templates: dict[str, xr.DataArray],
     arrays: dict[str, ChunkedArray],
     entry: Entry,
     label: str,
 ) -> None:
-    outputs: dict[str, Any] = job.block(block, length, templates)
+    outputs: dict[str, Any] = job.in_pieces(block, division.piece, division.length, templates)
     for name, array in arrays.items():
         array.write(index(templates[name].dims, job.split.dim, block), outputs.pop(name))
     entry.finish_block(label, outputs)

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from pickle import loads
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from distributed import Client, KilledWorker
 
 from tomoloom.engine import admission
@@ -30,16 +31,11 @@ _LOOK_S = 0.5
 def attached(where: str | Cluster, out: Path, files: list[Path]) -> Iterator["RemoteWorkers"]:
     """`where` is a scheduler's address, or a cluster to start."""
     with ExitStack() as held:
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            probe = Path(held.enter_context(TemporaryDirectory(prefix=".tomoloom-probe-", dir=out)))
-        except OSError as failure:
-            raise InputError(f"cannot write to {out}: {failure.strerror}") from None
         if isinstance(where, Cluster):
             client = Client(held.enter_context(where.started()), set_as_default=False)
         else:
             client = _client_of(where)
-        workers = RemoteWorkers(held.enter_context(client), probe, files)
+        workers = RemoteWorkers(held.enter_context(client), out, files)
         if isinstance(where, Cluster):
             workers.count = where.workers
             workers.patience_s = PATIENCE_S if where.kind == "local" else 60 * where.wait_minutes
@@ -59,8 +55,8 @@ def _client_of(address: str) -> Client:
 class RemoteWorkers(Workers):
     is_remote = True
 
-    def __init__(self, client: Client, probe: Path, files: list[Path]) -> None:
-        self.client, self.probe, self.files, self.patience_s = client, probe, files, PATIENCE_S
+    def __init__(self, client: Client, out: Path, files: list[Path]) -> None:
+        self.client, self.out, self.files, self.patience_s = client, out, files, PATIENCE_S
         self._executor = client.get_executor(resources={admission.RESOURCE: 1}, pure=False)
         self._admitted: dict[str, admission.Means] = {}
         self._lock, self._looked, self._manned, self._live = threading.Lock(), 0.0, time.monotonic(), 0
@@ -84,7 +80,7 @@ class RemoteWorkers(Workers):
             while waiting or running:
                 # Tasks are held back until a worker is free, so that one which joins late gets its share.
                 for _ in range(min(max(self._look(), 1) - len(running), len(waiting))):
-                    payload = cloudpickle.dumps(_Bundle(tasks[(span := waiting.pop())]))
+                    payload = _pickled(_Bundle(tasks[(span := waiting.pop())]))
                     running[self._executor.submit(loads, payload)] = span
                 for future in wait(running, _LOOK_S, FIRST_COMPLETED).done:
                     span = running.pop(future)
@@ -114,7 +110,7 @@ class RemoteWorkers(Workers):
                 raise ConnectionError("the Dask scheduler has gone")
             # A worker that has been restarted may have its old address, but it has lost the resource.
             known = {address for address in self._admitted if present.get(address, {}).get("resources")}
-            new = admission.admit(self.client, sorted(present.keys() - known), self.probe, self.files)
+            new = admission.admit(self.client, sorted(present.keys() - known), self.out, self.files)
             self._admitted |= new
             for means in new.values():
                 self._threads = min(self._threads or means.threads, means.threads)
@@ -136,6 +132,19 @@ class _Bundle:
 
     def __reduce__(self) -> Any:
         return Workers(), (self.tasks, len(self.tasks))
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, item: Any) -> Any:
+        """A template's values are one number, which numpy would send once for each voxel."""
+        if type(item) is np.ndarray and item.size > 1 and not any(item.strides):
+            return np.broadcast_to, (item.flat[0], item.shape)
+        return super().reducer_override(item)
+
+
+def _pickled(bundle: _Bundle) -> bytes:
+    _Pickler(file := BytesIO()).dump(bundle)
+    return file.getvalue()
 
 
 def _result(future: Future[Any]) -> Any:

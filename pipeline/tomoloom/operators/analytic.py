@@ -15,12 +15,12 @@ from tomoloom.operators.device import has_room, to_device, to_host
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.ramp import FilterName, Ramp
 from tomoloom.operators.sampling import along, rows_to_slices
-from tomoloom.operators.threads import in_parallel, shares, spans
+from tomoloom.operators.threads import in_parallel, shares, spans, thread_count
 
 Method = Literal["auto", "direct", "fourier"]
 Views = Callable[[slice], Array]
 _SAMPLES_PER_TASK, _SAMPLES_PER_DEVICE_TASK = 2**19, 2**25
-_BATCH_VIEWS, _BATCH_BYTES = 16, 2**26
+_BATCH_VIEWS, _BATCH_BYTES = 16, 2**27
 
 
 def fbp(
@@ -42,7 +42,7 @@ def fbp(
         image = _fdk(read, ramp, backend)
     else:
         data = along(rows_to_slices(geometry), read(slice(None)), axis=1)
-        if method == "fourier" or (method == "auto" and fourier_is_faster(geometry)):
+        if _is_fourier(geometry, method):
             image = gridding.reconstruct(ramp, data)
         else:
             filtered, detector = _filter(data, ramp)
@@ -51,12 +51,20 @@ def fbp(
     return to_host(image)
 
 
-def peak_bytes(geometry: Geometry) -> int:
+def peak_bytes(geometry: Geometry, method: Method = "auto") -> int:
     """What `fbp` needs, with the views that it reads and its result."""
     (nz, ny, nx), (views, rows, columns) = geometry.grid.shape, geometry.shape
     if geometry.beam == "cone":
-        return min(views, _batch(geometry)) * _cone_view_bytes(geometry) + 4 * nz * ny * nx
-    return 4 * (views * (rows * columns + 2 * nz * _width(geometry)) + (nz + 40) * ny * nx)
+        per_thread = 4 * (20 * nx * (nz + 48) + 2 * min(_SAMPLES_PER_TASK, views * rows * columns))
+        batch = min(views, _batch(geometry)) * _cone_view_bytes(geometry)
+        return batch + 4 * nz * ny * nx + min(thread_count(), 1 + ny // 16) * per_thread
+    resampled = 0 if rows_to_slices(geometry) is None else (rows + nz) * columns
+    filtered = 0 if _is_fourier(geometry, method) else 2 * nz * _width(geometry)
+    return 4 * (views * (rows * columns + max(resampled, filtered)) + (nz + 9 * min(nz + 1, 16) // 4 + 2) * ny * nx)
+
+
+def _is_fourier(geometry: Geometry, method: Method) -> bool:
+    return method == "fourier" or (method == "auto" and fourier_is_faster(geometry))
 
 
 def _width(geometry: Geometry) -> int:
@@ -70,7 +78,8 @@ def _cone_view_bytes(geometry: Geometry) -> int:
 
 def _batch(geometry: Geometry) -> int:
     """The views that FDK takes at a time: enough to be worth a pass over the image."""
-    room = max(2 * prod(geometry.grid.shape), _BATCH_BYTES)
+    image_bytes = 4 * prod(geometry.grid.shape)
+    room = max(image_bytes // 2, min(4 * image_bytes, _BATCH_BYTES))
     return _BATCH_VIEWS * max(2, room // (_BATCH_VIEWS * _cone_view_bytes(geometry)))
 
 

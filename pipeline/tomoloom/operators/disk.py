@@ -26,7 +26,7 @@ from tomoloom.operators.threads import in_parallel, spans, thread_count
 T = TypeVar("T")
 GROUP = 8  # planes in a file. A task owns whole files, since network file systems may garble shared ones.
 CACHED_VALUES = 2**17
-_COPIES = 24  # of a piece, at the peak of a usual formula
+_COPIES = 64  # of a piece, at the peak of a usual formula
 
 
 @dataclass(frozen=True)
@@ -206,7 +206,7 @@ class DiskArray(NDArrayOperatorsMixin):
         if name == "take" and axis == 0 and self.ndim == 3:
             return self.device.assemble((len(args[1]), *self.shape[1:]), self.dtype, lambda span: self[args[1][span]])
         if name == "stack" and not axis:
-            return slabwise(lambda *parts: np.stack(parts), *args[0])
+            return _stack(args[0])
         across_parts = name in ("sum", "max", "min", "argmax", "argmin") and axis == 0 and self.ndim > 3
         if across_parts or name in ("where", "clip", "astype", "copy", "zeros_like", "ones_like", "full_like"):
             return slabwise(partial(function, **options), *args)
@@ -262,6 +262,17 @@ def slabwise(function: Callable[..., Any], *arrays: Any, halo: int = 0, wrap: bo
     for output in outputs:
         output.adopt().device = disk
     return tuple(outputs) if is_tuple else outputs[0]
+
+
+def _stack(parts: Sequence[DiskArray]) -> DiskArray:
+    stack = DiskArray(parts[0].device, (len(parts), *parts[0].shape), parts[0].dtype)
+
+    def copy(index: Any) -> None:
+        for number, part in enumerate(parts):
+            stack[number, *index] = part[index]
+
+    parts[0].piecewise(copy)
+    return stack
 
 
 def _planes(span: Any) -> tuple[Any, ...]:

@@ -33,7 +33,7 @@ def on_host(array: Tensor) -> Any:
 
 def via_host(function: Callable[[Any], Any], array: Tensor, halo: int = 0) -> Tensor:
     """Apply a function of numpy arrays, which reaches `halo` planes far, to an array that may be anywhere."""
-    return slabwise(lambda part: beside(part, function(on_host(part))), array, halo=halo)
+    return slabwise(lambda part: beside(part, function(on_host(part))), array, halo=halo, copies=5)
 
 
 def assembled(model: Tensor, shape: tuple[int, ...], planes: Callable[[slice], Any]) -> Tensor:

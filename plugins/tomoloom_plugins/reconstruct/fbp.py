@@ -43,7 +43,7 @@ class _Slabs(Fbp):
 
         geometry: Geometry = scene["geometry"]
         starts = {0, max(0, geometry.grid.shape[0] - thickness)}
-        return max(peak_bytes(geometry.slab(slice(start, start + thickness))[0]) for start in starts)
+        return max(peak_bytes(geometry.slab(slice(start, start + thickness))[0], self.method) for start in starts)
 
     def run(self, scene: Scene, block: slice, backend: Backend) -> Outputs:
         from tomoloom.operators.analytic import fbp

@@ -54,7 +54,8 @@ def reconstruct(ramp: Ramp, data: Array) -> Array:
         image[slices] *= correction
 
     halves = [slice(2 * part.start, min(2 * part.stop, len(image))) for part in shares(-(-len(image) // 2))]
-    in_parallel(reconstruct_batch, spans(len(image), _BATCH) if len(image) >= _BATCH else halves)
+    fills_lanes = len(image) >= _BATCH or len(image) == _BATCH // 2
+    in_parallel(reconstruct_batch, spans(len(image), _BATCH) if fills_lanes else halves)
     return image
 
 
