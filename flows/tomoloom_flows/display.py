@@ -72,7 +72,7 @@ def progress_bars(quiet: bool = False) -> Iterator[Any]:
 def show_summary(summary: dict[str, Any], out: Path) -> None:
     values = _table()
     for name, item in summary["values"].items():
-        interval = f"({number(item['low'])} to {number(item['high'])})" if "low" in item else ""
+        interval = f"({number(item['low'])} to {number(item['high'])})" if item.get("low") != item.get("high") else ""
         values.add_row(name, number(item["value"]), interval)
     if values.rows:
         console.print("", values, sep="\n")
