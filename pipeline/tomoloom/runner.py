@@ -40,6 +40,8 @@ from tomoloom.report.page import render
 
 TABLE = "table.csv"
 MOST_REPORTS = 50
+_REMEMBERED_BYTES = 25_000
+"""For each step of each case, until a sweep's report is written."""
 
 
 def run(
@@ -183,7 +185,7 @@ class SweepRun(Run):
 
     @property
     def peak_bytes(self) -> int:
-        return PROGRAM_BYTES + self.at_once * (super().peak_bytes - PROGRAM_BYTES)
+        return PROGRAM_BYTES + self._remembered + self.at_once * (super().peak_bytes - PROGRAM_BYTES)
 
     def copies(self) -> list[int]:
         scenes: dict[str | None, Scene] = {None: Scene()}
@@ -198,6 +200,8 @@ class SweepRun(Run):
 
     def _expand(self, preview: bool) -> Experiment:
         self.sweep = expand(self.recipe, preview)
+        self._remembered = _REMEMBERED_BYTES * sum(len(case.nodes) for case in self.sweep.cases)
+        self.memory = max(self.memory - self._remembered, 0)
         return self.sweep.tree
 
     def _writers(self) -> Iterable[tuple[Step, Path, Any]]:

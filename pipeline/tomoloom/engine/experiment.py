@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import count
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from tomoloom.engine.triggers import Schedule, Watch
 from tomoloom.operators.backend import Preference
 from tomoloom.operators.base import InputError
 
+MOST_CASES = 10_000
 Source = str | Path | Mapping[str, Any]
 Key = tuple[str, ...]
 """What a setting or a sweep changes: a step's id and the way to a parameter, an id alone, or `seed`."""
@@ -100,6 +102,10 @@ def load(source: Source, settings: Iterable[str] = ()) -> Experiment:
     return Recipe(source, settings).experiment()
 
 
+def key_of(text: str) -> Key:
+    return tuple(text.strip().split("."))
+
+
 def folder_name(name: str) -> str:
     return re.sub(r"[^\w-]+", "_", name).encode()[:100].decode(errors="ignore").strip("_") or "_"
 
@@ -122,6 +128,8 @@ class Recipe:
                 _assign(self.document.content, way, change.value)
         self.outline = self.document.validated(Outline, self.document.content)
         self.name = self.outline.name or (self.document.path.stem if self.document.path else "experiment")
+        free = (choices for axis, choices in (self.outline.sweep or {}).items() if key_of(axis) not in self.settings)
+        self.require_few(prod(len(choices) for choices in free if isinstance(choices, list)))  # before the plugins load
         self._stages = components(Stage)
         self.drafts = self._drafts()
 
@@ -148,7 +156,7 @@ class Recipe:
     @property
     def awaited(self) -> Watch | None:
         """The watch, if a `read` step can get its path from nothing else."""
-        given = {*self.settings, *(tuple(axis.split(".")) for axis in self.outline.sweep or ())}
+        given = {*self.settings, *map(key_of, self.outline.sweep or ())}
         reads = [draft for draft in self.drafts.values() if draft.name == "read"]
         lacking = any("path" not in draft.params and (draft.id, "path") not in given for draft in reads)
         return self.outline.watch if lacking else None
@@ -163,6 +171,10 @@ class Recipe:
         recipe.name = f"{self.name}: {name}" if name else self.name
         recipe.settings = self.settings | {(draft.id, "path"): Change(Found(scan)) for draft in takers}
         return recipe
+
+    def require_few(self, cases: int) -> None:
+        if cases > MOST_CASES:
+            raise self.document.fault(("sweep",), f"the sweep has more than {MOST_CASES:,} cases: split it, or thin it")
 
     def _overall(self, name: str, changes: dict[Key, Change]) -> Any:
         if not (change := changes.pop((name,), None)):
@@ -243,7 +255,7 @@ def _parse_setting(setting: str) -> tuple[Key, Any]:
     # A plain value stays text, which validation converts; so a file may be called 007 or hold a # or a colon.
     is_yaml = text[:1] in ("[", "{", "'", '"') or text == "null"
     value = Document.parse(text.encode(errors="replace"), f"--set {key}").content if is_yaml else text
-    return tuple(key.strip().split(".")), _typed(value)
+    return key_of(key), _typed(value)
 
 
 def _typed(value: Any) -> Any:

@@ -15,12 +15,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from tomoloom.engine.experiment import Change, Experiment, Key, Recipe, Step, folder_name, stages_in
+from tomoloom.engine.experiment import MOST_CASES, Change, Experiment, Recipe, Step, folder_name, key_of, stages_in
 from tomoloom.engine.findings import Coordinates, Label, caption, text_of
 from tomoloom.engine.keys import digest, parameters
 from tomoloom.engine.params import Found, Params, Place, Typed
-
-MOST_CASES = 10_000
 
 
 class Range(Params):
@@ -56,7 +54,7 @@ def expand(recipe: Recipe, preview: bool = False) -> Sweep:
     cases = []
     for number, choices in enumerate(product(*(axis.items() for axis in axes.values())), 1):
         coordinates = {name: label for name, (label, _) in zip(axes, choices, strict=True)}
-        experiment = recipe.experiment({_key(name): change for name, (_, change) in zip(axes, choices, strict=True)})
+        experiment = recipe.experiment({key_of(name): change for name, (_, change) in zip(axes, choices, strict=True)})
         experiment = experiment.previewed() if preview else experiment
         steps, ids = [], dict[str | None, str]()
         for step in experiment.steps:
@@ -71,15 +69,11 @@ def expand(recipe: Recipe, preview: bool = False) -> Sweep:
     return Sweep({name: list(axis) for name, axis in axes.items()}, cases, tree)
 
 
-def _key(axis: str) -> Key:
-    return tuple(axis.split("."))
-
-
 def _axes(recipe: Recipe) -> dict[str, dict[Label, Change]]:
     axes: dict[str, dict[Label, Change]] = {}
     for name, given in (recipe.outline.sweep or {}).items():
         place, is_step = ("sweep", name), name in recipe.drafts
-        setting = recipe.settings.get(_key(name))  # it narrows the axis to one choice
+        setting = recipe.settings.get(key_of(name))  # it narrows the axis to one choice
         choices = [
             found
             for number, value in enumerate([setting.value] if setting else _listed(recipe, given, place))
@@ -92,7 +86,7 @@ def _axes(recipe: Recipe) -> dict[str, dict[Label, Change]]:
         if twice := [label for label, times in Counter(labels).items() if times > 1]:
             raise recipe.document.fault(place, f"`{name}` has the choice {twice[0]} twice")
         axes[name] = {label: change for label, (_, change) in zip(labels, choices, strict=True)}
-        _require_few(recipe, prod(map(len, axes.values())))
+        recipe.require_few(prod(map(len, axes.values())))
     return axes
 
 
@@ -102,7 +96,7 @@ def _listed(recipe: Recipe, given: Any, place: Place) -> list[Any]:
             example = "`fbp.filter: [ramp, hann]` or `seed: {count: 10}`"
             raise recipe.document.fault(place, f"`{place[1]}` needs a list of choices, as in {example}")
         span = recipe.document.validated(Range, dict(given), place)
-        _require_few(recipe, span.count)
+        recipe.require_few(span.count)
         return [round(span.start + number * span.step, 12) for number in range(span.count)]
     if isinstance(given, str) and "," in given and not _is_pattern(given):
         raise recipe.document.fault(place, f"put the choices for `{place[1]}` in brackets: [{given}]")
@@ -111,11 +105,6 @@ def _listed(recipe: Recipe, given: Any, place: Place) -> list[Any]:
     if not listed:
         raise recipe.document.fault(place, f"`{place[1]}` has no choices")
     return [item.tolist() if isinstance(item, np.generic | np.ndarray) else item for item in listed]
-
-
-def _require_few(recipe: Recipe, cases: int) -> None:
-    if cases > MOST_CASES:
-        raise recipe.document.fault(("sweep",), f"the sweep has more than {MOST_CASES:,} cases: split it, or thin it")
 
 
 def _is_pattern(value: Any) -> bool:
@@ -133,7 +122,7 @@ def _matches(recipe: Recipe, value: Any, place: Place) -> list[tuple[Label, Chan
     found = list(islice(glob.iglob(pattern, root_dir=folder, recursive=True), MOST_CASES + 1))  # noqa: PTH207
     if not found:
         raise recipe.document.fault(place, f"no file matches {folder / pattern}")
-    _require_few(recipe, len(found))
+    recipe.require_few(len(found))
     shared = os.path.commonpath([Path(name).parent for name in found]) if Path(pattern).is_absolute() else ""
     return [
         (printable(Path(name).relative_to(shared).as_posix()), Change(Found(folder / name), place))
