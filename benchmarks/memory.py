@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from trials import difference, run, scan
 
 FEW = {"iterations": 3, "weight": 0.1}
+GIVES = {"fbp": ["image"], "tv": ["image"], "bayes": ["image", "std", "draws"], "potts": ["image", "probabilities"]}
 # The beam, the size, the views, and the steps. 800 cubed is 2 GB, and 371 cubed a tenth of that.
 TRIALS = {
     "fbp": ("parallel", 800, 512, ["fbp", "threshold", "measure"]),
@@ -19,6 +20,8 @@ TRIALS = {
     "fdk": ("cone", 800, 256, ["fbp"]),
     "fdk_tenth": ("cone", 371, 256, ["fbp"]),
     "tv": ("cone", 416, 90, [{"tv": FEW}]),
+    "bayes": ("cone", 336, 48, [{"bayes": FEW | {"draws": 2}}]),
+    "potts": ("cone", 336, 48, [{"potts": FEW | {"rounds": 2, "classes": 2}}]),
 }
 
 
@@ -33,7 +36,11 @@ def trial(name, folder):
             run(folder / f"{stage}-{limit}", done, "--memory", limit, after=before) for limit in ("16GB", "1GB")
         )
         cells = [f"{each.peak_bytes / 1e9:.2f} GB, {each.seconds(stage):.1f} s" for each in (roomy, tight)]
-        apart = difference(tight, roomy) if step is steps[0] else values_apart(tight, roomy)
+        apart = (
+            max(difference(tight, roomy, name) for name in GIVES[stage])
+            if stage in GIVES
+            else values_apart(tight, roomy)
+        )
         ratio = tight.seconds(stage) / roomy.seconds(stage)
         print(
             f"| `{stage}`, {beam}, {size}³, {views} views | {' | '.join(cells)} | {ratio:.2f} | {apart:.0e} |",

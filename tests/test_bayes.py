@@ -1,4 +1,4 @@
-from itertools import islice
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -104,7 +104,8 @@ def test_gibbs_samples_the_heavy_tailed_posterior_of_any_operator(law, log_prior
     g = np.full(Identity.data_shape, 2.5, "f4")
     gaussian = Gaussian(Problem(Identity(), LeastSquares(g, 1 + 0 * g)), Transform(), 4.0, 1.0)
     start = hierarchy.Hierarchy(gaussian, 0 * g, law, 0.25, knows_noise=True, knows_prior=True)
-    draws = np.array([state.f for state in islice(hierarchy.gibbs(start, Chance((0,))), 20, 40)])
+    states = accumulate((Chance((0,))[sweep] for sweep in range(40)), hierarchy.gibbs, initial=start)
+    draws = np.array([state.f for state in states][21:])
     f = np.linspace(-10, 10, 4001)
     density = np.exp(log_prior(f / 0.5) - (f - 2.5) ** 2 / 2)
     mean = np.average(f, weights=density)

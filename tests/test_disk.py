@@ -1,10 +1,15 @@
 """Arrays on disk, the tiled projector and the solvers on top of them, against the same in memory."""
 
 import gc
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import count
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -20,6 +25,7 @@ from tomoloom.operators.disk import Disk, DiskArray, slabwise
 from tomoloom.solvers.arrays import dot, library, noise_like, total
 from tomoloom.solvers.transforms import Gradient, Transform, Wavelet
 from tomoloom.testing import dot_test
+from tomoloom_plugins.reconstruct.iterative import Iterative
 from tomoloom_plugins.reconstruct.setting import Setting
 
 SHAPE = (21, 7, 5)
@@ -156,6 +162,65 @@ def test_a_reference_and_a_support_on_disk(geometry, tmp_path):
     stage = STAGES["regularized"](priors=priors, **FEW)
     expected, found = (Job(stage, scene, disk=disk).whole() for disk in (None, Disk(tmp_path, 3_000_000)))
     assert beads.error(found["image"][...], expected["image"]) < 1e-4
+
+
+THREE = FEW | {"draws": 3}
+POSTERIORS = {
+    "bayes": ("bayes", THREE),
+    "jmap": ("bayes", THREE | {"variances": "jmap", "rounds": 3, "prior": "gauss_markov", "iterations": 3}),
+    "variational": ("bayes", THREE | {"prior": "student_t", "rounds": 2, "draws": 2, "iterations": 3}),
+    "gibbs": ("bayes", THREE | {"variances": "gibbs", "rounds": 8, "iterations": 2, "prior": "gaussian"}),
+    "potts": ("potts", FEW | {"rounds": 4}),
+    "markov": ("potts", FEW | {"rounds": 4, "within": "markov", "classes": 2}),
+    "segment": ("potts", {"rounds": 4, "source": "image"}),
+}
+
+
+def posterior_job(name, parameters, **more):
+    scene = posed(beads.scanner("cone", np.arange(0, 360, 15), rows=10, columns=24, pixel=1.7), noise=0.01)
+    scene = scene.updated({"image": scene["truth"]})
+    return Job(STAGES[name](**parameters).phases(scene)[0], scene, **more)
+
+
+def arrays_of(outputs):
+    arrays = {name: item.data if isinstance(item, xr.DataArray) else item for name, item in outputs.items()}
+    return {name: item[...] for name, item in arrays.items() if isinstance(item, np.ndarray | DiskArray)}
+
+
+@pytest.mark.parametrize(("name", "parameters"), POSTERIORS.values(), ids=POSTERIORS)
+def test_posteriors_agree_on_disk(name, parameters, tmp_path, monkeypatch):
+    monkeypatch.delattr(DiskArray, "__array__")
+    expected, found = (posterior_job(name, parameters, disk=disk).whole() for disk in (None, Disk(tmp_path, 10**7)))
+    assert not any(isinstance(getattr(item, "data", item), np.ndarray | memoryview) for item in found.values())
+    for variable, values in arrays_of(expected).items():
+        assert beads.error(arrays_of(found)[variable].astype(float), values) < 1e-4, variable
+
+
+@pytest.mark.parametrize(("name", "parameters"), POSTERIORS.values(), ids=POSTERIORS)
+def test_posteriors_resume_to_the_same_bits(name, parameters, tmp_path, monkeypatch):
+    """Each attempt is stopped after a few iterations, rounds or draws."""
+    monkeypatch.setenv("TOMOLOOM_CHECKPOINT_S", "0")
+    found, attempts = None, 0
+    while not found:
+        attempts, calls = attempts + 1, count(1)
+        assert attempts < 20
+        with suppress(KeyboardInterrupt):
+            stop = stop_at(2 if parameters.get("source") else 3)
+            job = posterior_job(name, parameters, progress=lambda *_, stop=stop, calls=calls: stop(next(calls), 0))
+            found = replace(job, checkpoint=Checkpoints(tmp_path)).whole()
+    assert attempts > 2
+    np.testing.assert_equal(arrays_of(found), arrays_of(posterior_job(name, parameters).whole()))
+
+
+def test_stacks_of_volumes_go_from_disk_to_the_store(tmp_path):
+    steps = {"bayes": THREE}, {"potts": FEW | {"rounds": 2}}
+    np.save(tmp_path / "scan.npy", beads.project(SMALL))
+    experiment = {"steps": [{"read": {"path": tmp_path / "scan.npy", "geometry": SMALL}}, *steps]}
+    expected = tomoloom.run(experiment, tmp_path / "roomy")
+    with patch.object(Iterative, "fits", lambda *_: False):
+        found = tomoloom.run(experiment, tmp_path / "tight")
+    for name in ("draws", "probabilities", "labels"):
+        assert beads.error(found[name].astype(float), expected[name]) < 1e-4
 
 
 def test_a_sample_that_does_not_fit_stays_on_disk(tmp_path):

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,8 +10,12 @@ import pytest
 import beads
 import tomoloom
 from tomoloom.engine import budget
+from tomoloom.engine.blocks import Job
 from tomoloom.engine.plan import forecast
+from tomoloom.engine.registry import components
 from tomoloom.operators import analytic
+from tomoloom.solvers import arrays, noise
+from tomoloom.testing import scene_of
 
 BUDGET = 600_000_000
 PEAK = """
@@ -76,3 +81,34 @@ def test_blocks_too_thick_for_the_memory_are_made_in_pieces(tmp_path, monkeypatc
     assert max(slices) < 16
     assert beads.error(found.image, expected.image) < 1e-5
     assert found.attrs["summary"]["values"] == expected.attrs["summary"]["values"]
+
+
+SOLVES = [
+    *((name, {}) for name in ("landweber", "sirt", "sart", "cgls", "mlem")),
+    ("tv", {"weight": 0.1}),
+    ("tv", {"weight": 0.1, "algorithm": "admm"}),
+    ("tv", {"weight": 0.1, "algorithm": "fista", "data_term": "poisson"}),
+    ("tikhonov", {"weight": 0.1}),
+    ("regularized", {"weight": 0.1, "priors": ["wavelet", "tv"]}),
+    ("bayes", {"weight": 0.1, "draws": 2}),
+    ("bayes", {"weight": 0.1, "draws": 2, "variances": "variational", "rounds": 2}),
+    ("potts", {"weight": 0.1, "rounds": 2, "classes": 3}),
+]
+
+
+@pytest.mark.parametrize(("name", "parameters"), SOLVES)
+@pytest.mark.parametrize(("views", "size"), [(8, 32), (200, 8)])
+def test_solvers_hold_no_more_than_they_forecast(name, parameters, views, size, monkeypatch):
+    for module, piece in ((arrays, "CACHED_VALUES"), (analytic, "_SAMPLES_PER_TASK"), (noise, "_MOST_SAMPLES")):
+        monkeypatch.setattr(module, piece, 2**10)  # as with large arrays, work of a fixed size is a small share
+    geometry = beads.scanner(angles=np.linspace(0, 180, views, endpoint=False), rows=64, columns=size, pixel=64 / size)
+    scene = scene_of(data=beads.project(geometry), geometry=tomoloom.projector(geometry).geometry)
+    stage = components(tomoloom.Stage)[name](iterations=3, **parameters).phases(scene)[0]
+    Job(stage, scene).whole()  # to compile, and to import
+    tracemalloc.start()
+    try:
+        Job(stage, scene).whole()
+        peak = tracemalloc.get_traced_memory()[1] + scene["data"].nbytes
+    finally:
+        tracemalloc.stop()
+    assert peak < stage.memory(scene, 0, 0)

@@ -121,6 +121,9 @@ class DiskArray(NDArrayOperatorsMixin):
         return values.reshape([pick.size for pick in picks if pick.ndim])
 
     def __setitem__(self, index: Any, values: Any) -> None:
+        if isinstance(values, DiskArray) and (isinstance(index, int), self.shape[1:]) == (True, values.shape):
+            values.piecewise(lambda planes: self.__setitem__((index, *planes), values[planes]))
+            return
         *leading, rows, columns = picks = self._picks(index)
         if not self._are_lines(rows, columns):
             raise IndexError("only whole, consecutive rows can be written")
@@ -206,7 +209,10 @@ class DiskArray(NDArrayOperatorsMixin):
         if name == "take" and axis == 0 and self.ndim == 3:
             return self.device.assemble((len(args[1]), *self.shape[1:]), self.dtype, lambda span: self[args[1][span]])
         if name == "stack" and not axis:
-            return _stack(args[0])
+            stack = DiskArray(self.device, (len(args[0]), *self.shape), self.dtype)
+            for number, part in enumerate(args[0]):
+                stack[number] = part
+            return stack
         across_parts = name in ("sum", "max", "min", "argmax", "argmin") and axis == 0 and self.ndim > 3
         if across_parts or name in ("where", "clip", "astype", "copy", "zeros_like", "ones_like", "full_like"):
             return slabwise(partial(function, **options), *args)
@@ -264,25 +270,14 @@ def slabwise(function: Callable[..., Any], *arrays: Any, halo: int = 0, wrap: bo
     return tuple(outputs) if is_tuple else outputs[0]
 
 
-def _stack(parts: Sequence[DiskArray]) -> DiskArray:
-    stack = DiskArray(parts[0].device, (len(parts), *parts[0].shape), parts[0].dtype)
-
-    def copy(index: Any) -> None:
-        for number, part in enumerate(parts):
-            stack[number, *index] = part[index]
-
-    parts[0].piecewise(copy)
-    return stack
-
-
 def _planes(span: Any) -> tuple[Any, ...]:
     return ..., span, slice(None), slice(None)
 
 
 def _cut(item: Any, span: Any) -> Any:
     """Some planes of an operand, unless it is the same for all."""
-    is_shared = not isinstance(item, DiskArray) and (np.ndim(item) < 3 or item.shape[-3] == 1)
-    return item if is_shared else item[_planes(span)]
+    has_planes = isinstance(item, np.ndarray) and item.ndim > 2 and item.shape[-3] > 1
+    return item[_planes(span)] if has_planes or isinstance(item, DiskArray) else item
 
 
 def _is_run(pick: Array) -> bool:

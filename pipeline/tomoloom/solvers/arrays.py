@@ -31,6 +31,11 @@ def on_host(array: Tensor) -> Any:
     return to_host(array) if is_cupy_array(array) else np.from_dlpack(array, device="cpu")
 
 
+def off_gpu(array: Tensor) -> Tensor:
+    """On the host, unless it is on disk."""
+    return array if isinstance(array, DiskArray) else on_host(array)
+
+
 def via_host(function: Callable[[Any], Any], array: Tensor, halo: int = 0) -> Tensor:
     """Apply a function of numpy arrays, which reaches `halo` planes far, to an array that may be anywhere."""
     return slabwise(lambda part: beside(part, function(on_host(part))), array, halo=halo, copies=5)

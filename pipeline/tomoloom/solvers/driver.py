@@ -6,9 +6,10 @@ from functools import partial
 from math import isfinite
 from typing import Any, Protocol
 
+import numpy as np
+
 from tomoloom.operators.base import InputError
-from tomoloom.operators.disk import DiskArray
-from tomoloom.solvers.arrays import Tensor, beside, dot, on_host, piecewise
+from tomoloom.solvers.arrays import Tensor, beside, dot, off_gpu, piecewise
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,32 @@ def solve_resumably(
     return _iterate(solver_from(start()), [], iterations, tolerance, progress, checkpoint, name)
 
 
+def repeat(
+    step: Callable[[int, dict[str, Any]], None],
+    held: dict[str, Any],
+    model: Tensor,
+    count: int,
+    progress: Progress | None,
+    checkpoint: Checkpoint | None,
+    name: str,
+) -> dict[str, Any]:
+    """Call `step` with each number below `count` and with `held`, which it updates and a checkpoint keeps.
+
+    Restored arrays go to the device where `model` is, unless they started on the host.
+    """
+    saved = (checkpoint and checkpoint.load(name)) or {"done": 0, "held": {}}
+    for key in list(saved["held"]):
+        place = held[key] if isinstance(held[key], np.ndarray) else model
+        held[key] = _each_array(partial(beside, place), saved["held"].pop(key))
+    for number in range(saved["done"], count):
+        step(number, held)
+        if progress:
+            progress(number + 1, count)
+        if checkpoint and checkpoint.is_due():
+            checkpoint.save(name, {"done": number + 1, "held": _each_array(off_gpu, held)})
+    return held
+
+
 def _iterate(
     solver: Solver,
     changes: list[float],
@@ -94,12 +121,8 @@ def _iterate(
         if (converged := len(changes) > 2 and max(changes[-2:]) <= tolerance) or len(changes) >= iterations:
             return Solution(replace(state, momentum={}), changes, converged)
         if checkpoint and checkpoint.is_due():
-            checkpoint.save(name, {"state": _each_array(_off_gpu, vars(state)), "changes": changes})
+            checkpoint.save(name, {"state": _each_array(off_gpu, vars(state)), "changes": changes})
         del state  # or its arrays would outlive the solver's need for them
-
-
-def _off_gpu(array: Tensor) -> Tensor:
-    return array if isinstance(array, DiskArray) else on_host(array)
 
 
 def _each_array(function: Callable[[Tensor], Tensor], content: Any) -> Any:

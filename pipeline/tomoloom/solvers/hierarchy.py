@@ -4,11 +4,9 @@ The coefficients of K f at voxel j have the length t_j, and are Gaussian with th
 prior has u = 1; laws for u with heavy tails give the double-exponential (Laplace) and Student priors.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count
 from math import prod
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -58,8 +56,7 @@ class Hierarchy:
     def updated(self, f: Tensor, scales: Tensor, noise_variance: float, prior_variance: float) -> "Hierarchy":
         v_e = self.posterior.noise_variance if self.knows_noise else noise_variance
         v_f = self.prior_variance if self.knows_prior else prior_variance
-        posterior = replace(self.posterior, stiffness=v_e / v_f * scales, noise_variance=v_e)
-        return replace(self, posterior=posterior, f=f, prior_variance=v_f)
+        return self.at([f, v_e / v_f * scales, v_e, v_f])
 
     def with_prior_variance(self, variance: float) -> "Hierarchy":
         """Unless it is known."""
@@ -68,54 +65,58 @@ class Hierarchy:
         return state.updated(self.f, scales, self.posterior.noise_variance, state.prior_variance)
 
     @property
+    def unknowns(self) -> list[Any]:
+        """All that the rounds change."""
+        return [self.f, self.posterior.stiffness, self.posterior.noise_variance, self.prior_variance]
+
+    def at(self, unknowns: list[Any]) -> "Hierarchy":
+        f, stiffness, v_e, v_f = unknowns
+        posterior = replace(self.posterior, stiffness=stiffness, noise_variance=v_e)
+        return replace(self, posterior=posterior, f=f, prior_variance=v_f)
+
+    @property
     def counts(self) -> tuple[int, int]:
         """Of the data and of the unknowns."""
         return prod(self.posterior.problem.H.data_shape), prod(self.f.shape)
 
 
-def jmap(state: Hierarchy, _: Chance) -> Iterator[Hierarchy]:
-    """The joint mode of the image and the variances.
+def jmap(state: Hierarchy, start: Hierarchy) -> Hierarchy:
+    """A step toward the joint mode of the image and the variances.
 
     It ignores the image's uncertainty, so a variance would fall to zero. Inverse-gamma priors at the starting values,
     worth as much as the data, prevent that.
     """
-    (M, N), v_e, v_f = state.counts, state.posterior.noise_variance, state.prior_variance
-    while True:
-        squares = state.squares(f := state.posterior.mean(state.f))
-        scales = state.expected_scales(squares)
-        state = state.updated(f, scales, (v_e + state.misfit(f) / M) / 2, (v_f + total(scales * squares) / N) / 2)
-        yield state
+    (M, N), v_e, v_f = state.counts, start.posterior.noise_variance, start.prior_variance
+    squares = state.squares(f := state.posterior.mean(state.f))
+    scales = state.expected_scales(squares)
+    return state.updated(f, scales, (v_e + state.misfit(f) / M) / 2, (v_f + total(scales * squares) / N) / 2)
 
 
-def variational(state: Hierarchy, chance: Chance) -> Iterator[Hierarchy]:
+def variational(state: Hierarchy, chance: Chance) -> Hierarchy:
     """Integrates the image out. A few draws give its spread, and the number k of directions that the data determine.
 
     The updates are MacKay's, which reach the fixed point of variational Bayes in far fewer steps.
     """
     M, problem = state.counts[0], state.posterior.problem
-    while True:
-        posterior, spread, k = state.posterior, 0, 0.0
-        squares = state.squares(f := posterior.mean(state.f))
-        for probe in range(_PROBES):
-            p = problem.H(deviation := posterior.solved(posterior.force(chance[probe])))
-            k += dot(problem.data.w * p, p) / posterior.noise_variance / _PROBES
-            spread = spread + state.squares(deviation) / _PROBES
-        scales = state.expected_scales(squares + smoothed(spread, 1))
-        state = state.updated(f, scales, state.misfit(f) / max(M - k, 0.02 * M), total(scales * squares) / k)
-        yield state
+    posterior, spread, k = state.posterior, 0, 0.0
+    squares = state.squares(f := posterior.mean(state.f))
+    for probe in range(_PROBES):
+        p = problem.H(deviation := posterior.solved(posterior.force(chance[probe])))
+        k += dot(problem.data.w * p, p) / posterior.noise_variance / _PROBES
+        spread = spread + state.squares(deviation) / _PROBES
+    scales = state.expected_scales(squares + smoothed(spread, 1))
+    return state.updated(f, scales, state.misfit(f) / max(M - k, 0.02 * M), total(scales * squares) / k)
 
 
-def gibbs(state: Hierarchy, chance: Chance) -> Iterator[Hierarchy]:
-    """Draws the image, the scales and the two variances in turn. The variances have Jeffreys' priors."""
+def gibbs(state: Hierarchy, chance: Chance) -> Hierarchy:
+    """One sweep, which draws the image, the scales and the variances in turn. The last have Jeffreys' priors."""
     M, N = state.counts
-    for sweep in count():
-        f = state.posterior.mean(state.f, state.posterior.force(chance[sweep][0]))
-        squares, random = state.squares(f), chance[sweep][1].generator
-        scales = state.drawn_scales(squares, chance[sweep][2])
-        state = state.updated(
-            f, scales, state.misfit(f) / random.chisquare(M), total(scales * squares) / random.chisquare(N)
-        )
-        yield state
+    f = state.posterior.mean(state.f, state.posterior.force(chance[0]))
+    squares, random = state.squares(f), chance[1].generator
+    scales = state.drawn_scales(squares, chance[2])
+    return state.updated(
+        f, scales, state.misfit(f) / random.chisquare(M), total(scales * squares) / random.chisquare(N)
+    )
 
 
 def mixing(chains: Array) -> tuple[float, float]:

@@ -66,6 +66,16 @@ class Labeling:
         above = [1 + 0 * f, *(xp.astype(f > cut, f.dtype) for cut in cuts), 0 * f]
         return cls(classes, [this - rest for this, rest in pairwise(above)], 1 * f, 1 + 0 * f)
 
+    @classmethod
+    def of(cls, state: State) -> "Labeling":
+        """The one that a solver's state carries."""
+        means, variances, *arrays = state.carried["labeling"]
+        return cls(Classes(tuple(means), tuple(variances)), *arrays)
+
+    @property
+    def carried(self) -> dict[str, Any]:
+        return {"labeling": [self.classes.means, self.classes.variances, self.q, self.center, self.variance]}
+
     def updated(self, f: Tensor, model: Model, round: int, feels_data: bool) -> "Labeling":
         """In place. The class variances start wide and gamma starts low, so that early mistakes can be undone."""
         progress, gap = min(1.0, round / (0.7 * model.rounds)), self.classes.gap
@@ -138,10 +148,10 @@ def _sums(weight: Tensor, f: Tensor, center: Tensor) -> tuple[float, ...]:
 class _Anchor:
     """Stands in for the priors' proximal map: it draws the image to a labeling's center."""
 
-    def __init__(self, labeling: Labeling, problem: Problem, noise: float) -> None:
+    def __init__(self, labeling: Labeling, problem: Problem, noise: float, gap: float) -> None:
         self.labeling, self.constraint, self.duals = labeling, problem.constraint, list[Tensor]()
         # The variance of the data. The penalty's weight tells of the model's errors too, and the noise does not.
-        self.temperature = 2.5 * max(noise, 0.02) * (problem.penalties[0].weight * labeling.classes.gap) ** 0.65
+        self.temperature = 2.5 * max(noise, 0.02) * (problem.penalties[0].weight * gap) ** 0.65
 
     def descend(self, f: Tensor, pull: Tensor, step: float, _: int, ahead: Tensor) -> tuple[Tensor, Tensor]:
         center, variance, constraint, hold = (
@@ -161,20 +171,24 @@ class _Anchor:
         return f, ahead
 
 
-def reconstruct(problem: Problem, start: Tensor, noise: float, model: Model) -> Solver:
-    """`start` minimizes `problem`, which has one penalty. Each state carries its `labeling`."""
-    labeling = Labeling.nearest(start, model.start)
-    f, solver = start, pdhg(problem, State(1 * start), _Anchor(labeling, problem, noise))
-    for round in range(model.rounds):
-        labeling = labeling.updated(f, model, round, feels_data=True)
+def reconstruct(problem: Problem, noise: float, model: Model, start: State) -> Solver:
+    """From the minimum of `problem`, which has one penalty. Each state carries its `Labeling`."""
+    first, inner = start.momentum.pop("held", (0, None))
+    labeling = Labeling.of(start) if first else Labeling.nearest(start.f, model.start)
+    state = State(start.f, **inner) if first else State(1 * start.f)
+    solver = pdhg(problem, state, _Anchor(labeling, problem, noise, model.start.gap))
+    for round in range(first, model.rounds):
+        labeling = labeling.updated(state.f, model, round, feels_data=True)
         for _ in range(_SWEEPS):
-            f = (state := next(solver)).f
-        yield State(f, state.change, {"labeling": labeling})
+            state = next(solver)
+        inner = {"carried": state.carried, "momentum": state.momentum}
+        yield State(state.f, state.change, labeling.carried, {"held": (round + 1, inner)})
 
 
-def segment(f: Tensor, model: Model) -> Solver:
+def segment(model: Model, start: State) -> Solver:
     """For an image that stays as it is."""
-    labeling = Labeling.nearest(smoothed(f, 1), model.start)
-    for round in range(model.rounds):
+    f, first = start.f, start.momentum.pop("round", 0)
+    labeling = Labeling.of(start) if first else Labeling.nearest(smoothed(f, 1), model.start)
+    for round in range(first, model.rounds):
         labeling = labeling.updated(f, model, round, feels_data=False)
-        yield State(f, 1, {"labeling": labeling})
+        yield State(f, 1, labeling.carried, {"round": round + 1})

@@ -100,7 +100,7 @@ class Bayes(Iterative):
         checkpoint: Checkpoint,
     ) -> Outputs:
         mode = self.start().minimize(data, geometry, scene, backend, progress, checkpoint)
-        posterior = self.posterior(mode, seed, progress)
+        posterior = self.posterior(mode, seed, progress, checkpoint)
         if self._method == "holdout":
             return {**mode.facts, **posterior.calibrated()}
         if self._method == "gibbs":
@@ -108,7 +108,9 @@ class Bayes(Iterative):
         all_known = self.noise and self.spread and self._law == "gaussian"
         return {**mode.facts, **posterior.approximated(self._method, 0 if all_known else self._rounds)}
 
-    def posterior(self, mode: Minimum, seed: int, progress: Progress) -> Posterior:
+    def posterior(
+        self, mode: Minimum, seed: int, progress: Progress, checkpoint: Checkpoint | None = None
+    ) -> Posterior:
         """It starts from variances under which the prior holds the mode about as firmly as the penalty does."""
         (penalty,), v_e = mode.problem.penalties, max(mode.noise, 1e-4) ** 2
         gaussian = Gaussian(mode.problem, penalty.transform, penalty.weight, v_e, self.iterations)
@@ -120,4 +122,4 @@ class Bayes(Iterative):
         if self.spread:
             start = replace(start, prior_variance=(self.spread / mode.setting.scale) ** 2)
             start = start.with_prior_variance(start.prior_variance)
-        return Posterior(mode, start, self.draws, Chance((seed, 1)), progress)
+        return Posterior(mode, start, self.draws, Chance((seed, 1)), progress, checkpoint)

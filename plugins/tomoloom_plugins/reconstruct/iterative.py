@@ -28,7 +28,7 @@ class Iterative(Spilling):
 
     def copies(self) -> tuple[int, int]:
         """How many arrays of the image's size it holds at its peak, and how many of the data's."""
-        return self.volumes, 7
+        return self.volumes, 8
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         volumes, scans = self.copies()

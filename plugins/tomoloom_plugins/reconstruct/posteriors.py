@@ -1,8 +1,8 @@
 """Three ways from a mode to the posterior's `image`, `std` and `draws`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,15 @@ from tomoloom import Note, Outputs, Value
 from tomoloom.solvers import calibration, hierarchy
 from tomoloom.solvers.arrays import Tensor, slabwise
 from tomoloom.solvers.chance import Chance
-from tomoloom.solvers.driver import Progress, State, solve
+from tomoloom.solvers.driver import Checkpoint, Progress, State, repeat, solve_resumably
 from tomoloom.solvers.hierarchy import Hierarchy
 from tomoloom.solvers.primal_dual import pdhg
 from tomoloom.solvers.problem import Problem
 from tomoloom.solvers.smoothing import smoothed
 from tomoloom_plugins.reconstruct.regularized import Minimum
-from tomoloom_plugins.reconstruct.stacks import stacked
+from tomoloom_plugins.reconstruct.stacks import empty_stack
 
+Held = dict[str, Any]
 _CHAINS, _MIXED = 2, 1.1
 
 
@@ -29,13 +30,18 @@ class Posterior:
     draws: int
     chance: Chance
     progress: Progress
+    checkpoint: Checkpoint | None = None
 
     def calibrated(self) -> Outputs:
         """Draws from the Gaussian at the mode give the errors' correlation, and the calibration their size."""
         output, gaussian = self.mode.setting.image, self.start.posterior
         image, std = output(self.mode.f), output(calibration.calibrated_std(self.clues()))
         rough = replace(gaussian, iterations=min(self.mode.iterations // 2 + 4, gaussian.iterations))
-        draws = self._kept(rough.solved(rough.force(self.chance[1][draw])) for draw in range(self.draws))
+
+        def draw(number: int, held: Held) -> None:
+            held["draws"][number] = output(rough.solved(rough.force(self.chance[1][number])))
+
+        draws = self._repeat("draws", draw, self.draws, draws=empty_stack(image, self.draws))["draws"]
         squares = slabwise(lambda part: np.einsum("k...,k...->...", part, part), draws)
         draws *= std / (smoothed(squares / self.draws, 1) ** 0.5 + 1e-30)
         draws += image
@@ -45,51 +51,75 @@ class Posterior:
         mode = self.mode
 
         def estimate(problem: Problem) -> Tensor:
-            solver = pdhg(problem, State(mode.setting.first_estimate(problem)))
-            return solve(solver, min(self.start.posterior.iterations, 150), 6e-4).state.f
+            return solve_resumably(
+                partial(pdhg, problem),
+                lambda: State(mode.setting.first_estimate(problem)),
+                mode.f,
+                min(self.start.posterior.iterations, 150),
+                6e-4,
+                None,
+                self.checkpoint,
+                "rehearsal",
+            ).state.f
 
         return calibration.clues(mode.problem, mode.f, mode.noise, estimate, self.chance[0])
 
     def approximated(self, method: str, rounds: int) -> Outputs:
         """The Gaussian that the estimated variances leave. Its variance is Rao-Blackwellized."""
-        state, output = self.start, self.mode.setting.image
-        update = hierarchy.jmap if method == "jmap" else hierarchy.variational
-        for state in self._counted(update(self.start, self.chance[0]), rounds):  # noqa: B007
-            pass
+        start, output = self.start, self.mode.setting.image
+
+        def update(_: int, held: Held) -> None:
+            state = start.at(held["unknowns"])
+            state = hierarchy.jmap(state, start) if method == "jmap" else hierarchy.variational(state, self.chance[0])
+            held["unknowns"] = state.unknowns
+
+        state = start.at(self._repeat("rounds", update, rounds, unknowns=start.unknowns)["unknowns"])
         gaussian = state.posterior
         mean, diagonal = gaussian.mean(state.f), gaussian.diagonal(self.chance[1], 8 * self.draws)
-        variance = gaussian.noise_variance / diagonal
 
-        def draw(number: int) -> Tensor:
-            nonlocal variance
+        def draw(number: int, held: Held) -> None:
             deviation = gaussian.solved(force := gaussian.force(self.chance[2][number]))
-            variance += (deviation - force / diagonal) ** 2 / self.draws
-            return mean + deviation
+            held["variance"] += (deviation - force / diagonal) ** 2 / self.draws
+            held["draws"][number] = output(mean + deviation)
 
-        draws = self._kept(map(draw, range(self.draws)))
+        image = output(mean)
+        held = self._repeat(
+            "draws", draw, self.draws, draws=empty_stack(image, self.draws), variance=gaussian.noise_variance / diagonal
+        )
         found = self._deviations([[gaussian.noise_variance, state.prior_variance]])
-        return {"image": output(mean), "std": output(variance**0.5), "draws": draws, **found}
+        return {"image": image, "std": output(held["variance"] ** 0.5), "draws": held["draws"], **found}
 
     def sampled(self, rounds: int) -> Outputs:
         """Gibbs chains, which start on either side of the prior's variance. Their first halves are dropped."""
         start, output = self.start, self.mode.setting.image
-        first, second, traces = 0 * start.f, 0 * start.f, list[list[float]]()
         count = _CHAINS * (rounds - rounds // 2)
-        chosen = set(np.linspace(0, count - 1, self.draws).round().tolist())
+        chosen = np.linspace(0, count - 1, self.draws).round().tolist()
 
-        def sweeps() -> Iterator[Tensor]:
-            nonlocal first, second
-            for chain in range(_CHAINS):
-                begun = start.with_prior_variance(start.prior_variance * 4**chain / 2)
-                for state in islice(
-                    self._counted(hierarchy.gibbs(begun, self.chance[chain]), rounds), rounds // 2, None
-                ):
-                    first, second = first + (state.f - start.f) / count, second + (state.f - start.f) ** 2 / count
-                    traces.append([state.posterior.noise_variance, state.prior_variance, state.misfit(state.f)])
-                    if len(traces) - 1 in chosen:
-                        yield state.f
+        def sweep(number: int, held: Held) -> None:
+            chain, done = divmod(number, rounds)
+            state = (
+                start.at(held["unknowns"]) if done else start.with_prior_variance(start.prior_variance * 4**chain / 2)
+            )
+            state = hierarchy.gibbs(state, self.chance[chain][done])
+            held["unknowns"], traces = state.unknowns, held["traces"]
+            if done >= rounds // 2:
+                held["first"] += (state.f - start.f) / count
+                held["second"] += (state.f - start.f) ** 2 / count
+                if len(traces) in chosen:
+                    held["draws"][chosen.index(len(traces))] = output(state.f)
+                traces.append([state.posterior.noise_variance, state.prior_variance, state.misfit(state.f)])
 
-        draws = stacked(map(output, sweeps()), self.draws)
+        held = self._repeat(
+            "sweeps",
+            sweep,
+            _CHAINS * rounds,
+            first=0 * start.f,
+            second=0 * start.f,
+            traces=[],
+            draws=empty_stack(output(start.f), self.draws),
+            unknowns=None,
+        )
+        first, second, traces, draws = (held[key] for key in ("first", "second", "traces", "draws"))
         std = (abs(second - first**2) * (count / (count - 1))) ** 0.5
         varying = (np.log(trace).reshape(_CHAINS, -1) for trace in np.transpose(traces) if np.ptp(trace))
         r_hats, sizes = zip(*map(hierarchy.mixing, varying), strict=True)
@@ -112,10 +142,5 @@ class Posterior:
             for name, unit, trace in zip(("noise", "spread"), units, np.sqrt(variances).T, strict=False)
         }
 
-    def _kept(self, images: Iterable[Tensor]) -> Tensor:
-        return stacked(map(self.mode.setting.image, self._counted(images, self.draws)), self.draws)
-
-    def _counted(self, items: Iterable[Any], count: int) -> Iterator[Any]:
-        for done, item in enumerate(islice(items, count), 1):
-            self.progress(done, count)
-            yield item
+    def _repeat(self, name: str, step: Callable[[int, Held], None], count: int, **held: Any) -> Held:
+        return repeat(step, held, self.mode.f, count, self.progress, self.checkpoint, name)

@@ -1,6 +1,7 @@
 """Reconstruction and segmentation at once, for objects of a few materials."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from math import prod
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +16,7 @@ from tomoloom.operators.backend import Backend
 from tomoloom.operators.disk import GROUP
 from tomoloom.solvers import potts
 from tomoloom.solvers.arrays import Tensor, slabwise
-from tomoloom.solvers.driver import Checkpoint, Progress, solve
+from tomoloom.solvers.driver import Checkpoint, Progress, Solver, State, solve_resumably
 from tomoloom.solvers.smoothing import smoothed
 from tomoloom_plugins.reconstruct.iterative import Iterative
 from tomoloom_plugins.reconstruct.materials import MOST_FOUND, find_classes
@@ -57,6 +58,11 @@ class _Options(Params):
         start = find_classes(f, self._count, self.means and sorted(mean / scale for mean in self.means))
         is_hard, is_markov = self.inference == "jmap", self.within == "markov"
         return potts.Model(start, self.gamma, self.rounds, is_hard, is_markov, bool(self.means))
+
+    def _solved(
+        self, solver: Callable[[State], Solver], f: Tensor, progress: Progress, checkpoint: Checkpoint
+    ) -> State:
+        return solve_resumably(solver, lambda: State(f), f, self.rounds, 0, progress, checkpoint, "rounds").state
 
     def _templates(self, image: Any, count: int | None = None) -> dict[str, Any]:
         count = count or self._count or MOST_FOUND
@@ -103,7 +109,7 @@ class _Joint(_Options, Iterative):
         return {**outputs, **self._templates(image), "std": like(image, **image.attrs)}
 
     def copies(self) -> tuple[int, int]:
-        return 4 + self._volumes(), 7
+        return 4 + self._volumes(), 8
 
     def run(
         self,
@@ -117,8 +123,8 @@ class _Joint(_Options, Iterative):
         start = self._start().minimize(data, geometry, scene, backend, progress, checkpoint)
         setting = start.setting
         model = self._model(setting.field.crop(start.f), setting.scale)
-        state = solve(potts.reconstruct(start.problem, start.f, start.noise, model), self.rounds, 0, progress).state
-        labeling = state.carried["labeling"]
+        solver = partial(potts.reconstruct, start.problem, start.noise, model)
+        labeling = potts.Labeling.of(state := self._solved(solver, start.f, progress, checkpoint))
         # Where the two estimates disagree, the data have left room for both.
         variance = labeling.class_variance() + 1.5 * smoothed((state.f - start.f) ** 2, 1)
         shares = (setting.image(share) / np.float32(setting.scale) for share in labeling.q)
@@ -142,11 +148,11 @@ class _Segment(_Options, Spilling):
     def least_memory(self, scene: Scene) -> int:
         return 4 * GROUP * 2 * self._volumes() * prod(scene["image"].shape[1:])
 
-    def run(self, image: Tensor, scene: Scene, progress: Progress) -> Outputs:
+    def run(self, image: Tensor, scene: Scene, progress: Progress, checkpoint: Checkpoint) -> Outputs:
         scale = float(np.max(abs(image)))
         if not 0 < scale < np.inf:
             raise InputError("the image is all zero, or holds NaN or infinity")
         f = np.astype(image / scale, np.float32)
         model = self._model(smoothed(f, 1), scale)
-        labeling = solve(potts.segment(f, model), self.rounds, 0, progress).state.carried["labeling"]
+        labeling = potts.Labeling.of(self._solved(partial(potts.segment, model), f, progress, checkpoint))
         return self._findings(scene["image"], labeling.q, labeling.classes, scale)

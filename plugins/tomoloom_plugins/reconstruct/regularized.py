@@ -81,7 +81,7 @@ class _Minimize(Iterative):
         problem = self._miniature()
         parts = [penalty.transform.count() for penalty in problem.penalties]
         if self.algorithm in ("auto", "pdhg") and is_plain_variation(problem):
-            return 10, 7
+            return 10, 8
         return 12 + 2 * sum(parts) + 5 * max(parts, default=0), 9
 
     def _miniature(self) -> Problem:

@@ -15,7 +15,7 @@ from tomoloom.operators.disk import GROUP, DiskArray
 from tomoloom.operators.projector import Projector
 from tomoloom.operators.tiled import TiledProjector
 from tomoloom.prior import Domain
-from tomoloom.solvers.arrays import Tensor, assembled, on_host
+from tomoloom.solvers.arrays import Tensor, assembled, off_gpu, on_host
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.noise import noise_level
 from tomoloom.solvers.problem import Problem, image_scale
@@ -124,7 +124,7 @@ class Setting:
 
     def image(self, f: Tensor) -> Tensor:
         """An iterate as a stage's output: on the grid that was asked for, and in its unit."""
-        return self.field.crop(f if isinstance(f, DiskArray) else on_host(f)) * np.float32(self.scale)
+        return self.field.crop(off_gpu(f)) * np.float32(self.scale)
 
     def _load(self, path: Path) -> Tensor:
         field, geometry, first = self.field, (self.whole or self).geometry, self.slices.start if self.slices else 0

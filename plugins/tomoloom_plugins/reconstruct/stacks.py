@@ -1,19 +1,19 @@
 """Outputs that hold several volumes."""
 
 from collections.abc import Iterable
+from itertools import chain
 
-import numpy as np
+from tomoloom.solvers.arrays import Tensor, library
 
-from tomoloom.solvers.arrays import Tensor
+
+def empty_stack(volume: Tensor, count: int) -> Tensor:
+    return library(volume).zeros((count, *volume.shape), dtype=volume.dtype, device=volume.device)
 
 
 def stacked(volumes: Iterable[Tensor], count: int) -> Tensor:
-    """As np.stack, but without holding two copies of each volume in memory."""
+    """As np.stack, but without holding two copies of each volume."""
     rest = iter(volumes)
-    if not isinstance(first := next(rest), np.ndarray):
-        return np.stack([first, *rest])
-    stack = np.empty((count, *first.shape), first.dtype)
-    stack[0] = first
-    for number, volume in enumerate(rest, 1):
+    stack = empty_stack(first := next(rest), count)
+    for number, volume in enumerate(chain([first], rest)):
         stack[number] = volume
     return stack
