@@ -12,21 +12,23 @@ from tomoloom_plugins.segment.threshold import Threshold
 
 
 def mixed_object(seed, slices, size, classes):
-    """Ellipsoids of several materials, loose or in a cylinder: fine voxels, and each voxel's commonest class."""
-    random = np.random.default_rng(seed)
-    z, y, x = np.ix_(*((np.arange(2 * count) - count + 0.5) / size for count in (slices, size, size)))
-    is_loose = seed % 2
-    fine = (1 - is_loose) * (x * x + y * y + 0 * z < 0.85**2).astype(np.uint8)
-    for number in range(24):
+    """Ellipsoids of several materials, loose or in a cylinder: fine voxels, and the class at each voxel's center."""
+    means = np.r_[0, np.cumsum(np.random.default_rng(seed).uniform(0.6, 1.4, classes - 1))]
+    values = (means * 2.5 / size / means[1:].mean()).astype(np.float32)
+    return values[labels_of(seed, 2 * slices, 2 * size, classes)], labels_of(seed, slices, size, classes)
+
+
+def labels_of(seed, slices, size, classes):
+    random, is_loose = np.random.default_rng([seed, 1]), seed % 2
+    z, y, x = np.ix_(*((2 * np.arange(count) - count + 1) / size for count in (slices, size, size)))
+    labels = (1 - is_loose) * (x * x + y * y + 0 * z < 0.85**2).astype(np.uint8)
+    for number in range(24 if slices > 2 else 10):
         radii, turn = random.uniform(0.07, 0.2) * random.uniform(0.8, 1.2, 3), random.uniform(0, 2 * np.pi)
         off = np.sqrt(random.random()) * (0.8 - radii.max())
         center = random.uniform(-1, 1) * slices / size, off * np.sin(turn), off * np.cos(turn)
         inside = sum(((axis - at) / radius) ** 2 for axis, at, radius in zip((z, y, x), center, radii, strict=True)) < 1
-        fine[inside] = [is_loose, *range(2, classes)][number % (classes - 1)]
-    means = np.r_[0, np.cumsum(random.uniform(0.6, 1.4, classes - 1))]
-    shares = [(fine == k).reshape(slices, 2, size, 2, size, 2).mean(axis=(1, 3, 5)) for k in range(classes)]
-    labels = np.argmax(shares + 1e-3 * random.random(np.shape(shares)), axis=0)
-    return (means * 2.5 / size / means[1:].mean()).astype(np.float32)[fine], labels
+        labels[inside] = [is_loose, *range(2, classes)][number % (classes - 1)]
+    return labels
 
 
 def rows():
@@ -39,7 +41,7 @@ def rows():
 
 
 if __name__ == "__main__":
-    for seed, classes, slices, size in [(100, 4, 24, 96), (101, 4, 24, 96), (102, 3, 24, 96), (103, 3, 1, 160)]:
+    for seed, classes, slices, size in [(200, 4, 24, 96), (201, 4, 24, 96), (202, 3, 24, 96), (203, 3, 1, 160)]:
         fine, labels = mixed_object(seed, slices, size, classes)
         for views, photons in [(6 + seed % 3, 1e8), (16, 3e3)]:
             scene = scanned(fine, views, photons)

@@ -43,7 +43,7 @@ class Classes:
 class Model:
     start: Classes
     gamma: float = 3.5
-    rounds: int = 30
+    rounds: int = 24
     is_hard: bool = False
     """Labels are the most likely ones, as in JMAP, and not probabilities."""
     is_markov: bool = False
@@ -108,7 +108,8 @@ class Labeling:
         size, values, squares = np.sum(piecewise(relabel, f), axis=0).T
         # The starting values count as a few voxels for a mean, and as much as the image for a variance.
         means = classes.means if model.knows_means else tuple(((values + classes.means) / (size + 1)).tolist())
-        variances = (model.start.variances + squares / (size + 1)) / 2
+        found = squares / (size + 1)
+        variances = (model.start.variances + found) / 2 if feels_data else found
         return replace(self, classes=Classes(means, tuple(variances.tolist())))
 
     def class_variance(self) -> Tensor:
@@ -151,7 +152,7 @@ class _Anchor:
     def __init__(self, labeling: Labeling, problem: Problem, noise: float, gap: float) -> None:
         self.labeling, self.constraint, self.duals = labeling, problem.constraint, list[Tensor]()
         # The variance of the data. The penalty's weight tells of the model's errors too, and the noise does not.
-        self.temperature = 2.5 * max(noise, 0.02) * (problem.penalties[0].weight * gap) ** 0.65
+        self.temperature = 3.3 * max(noise, 0.02) * (problem.penalties[0].weight * gap) ** 0.65
 
     def descend(self, f: Tensor, pull: Tensor, step: float, _: int, ahead: Tensor) -> tuple[Tensor, Tensor]:
         center, variance, constraint, hold = (

@@ -57,7 +57,7 @@ class Disc(Stage):
         thickness = (data[:, 0] - air) / self.attenuation_per_mm
         center, radius, chords = outline(thickness, geometry)
         # A disc casts a shadow wherever it has a chord, and none thicker than that.
-        wrong = (thickness > chords + 0.1 * radius) | ((chords > 0.5 * radius) & (thickness < 0.02 * radius))
+        wrong = (thickness > chords + 0.3 * radius) | ((chords > 0.5 * radius) & (thickness < 0.02 * radius))
         if wrong.mean() > 0.01 or chords[:, [0, -1]].any() or not chords.any():
             raise InputError("the shadow is not that of a round disc of this attenuation, with air on both sides")
         binning = max(1, round(geometry.grid.shape[2] / _COARSE_SIZE))

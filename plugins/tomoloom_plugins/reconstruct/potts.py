@@ -39,7 +39,7 @@ class _Options(Params):
     """Reconstruct from the data, or only segment the image. `auto` takes the data if there are any."""
     weight: PositiveFloat | Literal["auto"] = "auto"
     """That of the `tv` solve from which it starts."""
-    rounds: int = Field(30, ge=1)
+    rounds: int = Field(24, ge=1)
     """How often the labels and the image take turns."""
     iterations: int = Field(500, ge=1)
     """The most for the `tv` solve."""
