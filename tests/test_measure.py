@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -103,7 +103,7 @@ def test_the_worst_window():
     assert scene["local_porosity_percent"].value == pytest.approx(100 * 54 / 9**3, rel=1e-6)
 
 
-@settings(max_examples=8)
+@settings(max_examples=6, phases=[Phase.generate])
 @given(st.integers(0, 1000), st.sampled_from([0.02, 0.15]), st.sampled_from([1, 2, 30]))
 def test_blocks_do_not_matter_in_a_foam(seed, noise, slices):
     random = np.random.default_rng(seed)

@@ -32,8 +32,11 @@ def summed(
     marks: Array, first_slice: int, runs: Array, images: list[xr.DataArray], contrast: Contrast, stride: int
 ) -> Pieces:
     """`marks` start at `first_slice` and include the halo. Without images, the marks stand for one."""
-    zone = np.pad(marks * (marks >= FOREIGN), 1, constant_values=_BEYOND)
-    owner, (_, ny, nx), pieces = np.zeros(zone.shape, np.int32), zone.shape, runs["piece"].max(initial=0) + 1
+    zone = np.pad(marks, 1, constant_values=_BEYOND)
+    for plane in zone[1:-1, 1:-1, 1:-1]:
+        plane *= plane >= FOREIGN
+    (_, ny, nx), pieces = zone.shape, runs["piece"].max(initial=0) + 1
+    owner = np.zeros(zone.shape, np.uint16 if pieces < 2**16 else np.int32)
     zones, owners, steps = zone.ravel(), owner.ravel(), np.array([ny * nx, nx])
     starts = ((runs["z"].astype(np.int64) - first_slice + 1) * ny + runs["y"] + 1) * nx + runs["start"] + 1
     kernels.paint(owners, starts, runs["stop"].astype(np.int64) - runs["start"], runs["piece"].copy())
@@ -62,7 +65,8 @@ def summed(
         for step in (*steps, 1)
     ]
     spots = np.bincount(owners[edge], zones[edge] == FAINT, pieces)
-    np.putmask(zones, zones >= FAINT, CORE)
+    for plane in zone:
+        np.maximum(plane, (plane >= FAINT) * np.uint8(CORE), out=plane)
     inner = front[zones[front] == CORE]
     zones[inner] = BAND
     flood(inner, range(contrast.aperture - 1), CORE, BAND, inherit=False)

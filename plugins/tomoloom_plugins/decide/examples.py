@@ -4,6 +4,7 @@ import csv
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Examples:
         except csv.Error as failure:
             raise InputError(f"{path}, line {first + reader.line_num}: {failure}") from None
         rows = [(line, row) for line, row in rows if not "".join(row).startswith("#")]
-        names = [re.sub(r"\W+", "_", name.lower()).strip("_") for name in rows[0][1]] if rows else []
+        names = [_plain(name) for name in rows[0][1]] if rows else []
         if "class" not in names:
             raise InputError(f"{path}, line {first + 1}: separate the names by commas, semicolons or tabs")
         if repeated := [name for name in names if name and names.count(name) > 1]:
@@ -43,9 +44,9 @@ class Examples:
             if any(row[len(names) :]):
                 raise InputError(f"{path}, line {line}: there are more cells than the first row has names")
             row += [""] * len(names)
-        kept = [(line, row) for line, row in rows[1:] if row[names.index("class")]]
+        kept = [(line, row) for line, row in rows[1:] if _plain(row[names.index("class")])]
         cells = {name: [row[index] for _, row in kept] for index, name in enumerate(names) if name}
-        classes = np.array([re.sub(r"\W+", "_", name.lower()) for name in cells["class"]])
+        classes = np.array([_plain(name) for name in cells["class"]])
         if len(set(classes)) > _MOST_CLASSES:
             raise InputError(f"{path} has {len(set(classes))} classes, and the most is {_MOST_CLASSES}")
         return cls(path, cells, [line for line, _ in kept], classes)
@@ -60,3 +61,7 @@ class Examples:
         if any("," in cell for cell in self.cells[name]) and any("." in cell for cell in self.cells[name]):
             raise InputError(f"{self.path}: `{name}` has both commas and points; write no thousands separators")
         return np.array(values)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W+", "_", normalize("NFKC", name).lower()).strip("_")

@@ -51,18 +51,25 @@ def mark(smooth: Array, roles: Array, gate: float, floor: float, wide: float, ce
 def mark_spots(smooth: Array, marks: Array, probes: Array, slices: Array, hint: float, sure: float) -> None:
     """Finds the dark spots in the material. Noise makes as many bright ones, so those are marked to be counted."""
     _, ny, nx = smooth.shape
-    reach, around = probes.max(), np.empty(len(probes), np.float32)
+    reach, around, least = probes.max(), np.empty(len(probes), np.float32), np.float32(hint / 2)
+    signs = np.zeros(max(nx - 2 * reach, 0), np.int8)
     for z in slices:
         for y in range(reach, ny - reach):
-            row, before, after, kinds = smooth[z, y], smooth[z, y - reach], smooth[z, y + reach], marks[z, y]
+            # A first test without branches: an extreme along x and y, with a rise on some side of each.
+            row, left, right = smooth[z, y, reach:], smooth[z, y], smooth[z, y, 2 * reach :]
+            before, after = smooth[z, y - reach, reach:], smooth[z, y + reach, reach:]
+            west, east = smooth[z, y, reach - 1 :], smooth[z, y, reach + 1 :]
+            south, north, kinds = smooth[z, y - 1, reach:], smooth[z, y + 1, reach:], marks[z, y]
+            for i in range(len(signs)):
+                low, high = row[i] - least, row[i] + least
+                dark = ((left[i] > high) | (right[i] > high)) & ((before[i] > high) | (after[i] > high))
+                dark &= (west[i] >= row[i]) & (east[i] >= row[i]) & (south[i] >= row[i]) & (north[i] >= row[i])
+                pale = ((left[i] < low) | (right[i] < low)) & ((before[i] < low) | (after[i] < low))
+                pale &= (west[i] <= row[i]) & (east[i] <= row[i]) & (south[i] <= row[i]) & (north[i] <= row[i])
+                signs[i] = np.int8(dark) - np.int8(pale)
             for x in range(reach, nx - reach):
-                if kinds[x] != MATERIAL:
-                    continue
-                left, right, value = row[x - reach], row[x + reach], row[x]
-                darker = min(max(left, right), max(before[x], after[x])) - value
-                brighter = value - max(min(left, right), min(before[x], after[x]))
-                if max(darker, brighter) > hint / 2:
-                    sign = 1 if darker > brighter else -1
+                sign = signs[x - reach]
+                if sign and kinds[x] == MATERIAL:
                     depth = _prominence(smooth, marks, z, y, x, sign, probes, around)
                     if depth > sure:  # far past that, a bright spot is no noise but an inclusion
                         kinds[x] = FAINT if sign > 0 else BRIGHT_SPOT if depth < 1.5 * sure else MATERIAL
@@ -124,8 +131,10 @@ def bordering(zone: Array, steps: Array, lowest: int, highest: int, neighbor: in
 @kernel
 def spread(front: Array, offsets: Array, zone: Array, old: int, new: int, owner: Array) -> Array:
     """One step of a flood: the neighbors in zone `old` become `new`. They inherit their owner, if there are owners."""
-    reached, count = np.empty(min(len(front) * len(offsets), len(zone)), np.int64), 0
+    reached, count = np.empty(2 * len(front) + len(offsets), np.int64), 0
     for index in front:
+        if count + len(offsets) > len(reached):
+            reached = np.concatenate((reached, reached))
         for offset in offsets:
             if zone[index + offset] == old:
                 zone[index + offset], reached[count] = new, index + offset

@@ -73,7 +73,7 @@ class _Gather(Phase):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         labels = scene["labels"]
-        return 8 * labels[: thickness + 24].size + 4 * labels[:SLAB].size
+        return 9 * labels[: thickness + 24].size + 4 * labels[:SLAB].size
 
     def describe(self, scene: Scene) -> Outputs:
         labels, unit = scene["labels"], _unit(scene)

@@ -91,11 +91,12 @@ def joined(blocks: list[tuple[Pores, Pieces]], grid: Grid) -> Pores:
     ]
     pieces = Pieces(whole, np.concatenate([block.sums for block in unfinished]), np.concatenate(surfaces))
     parts = [*finished, _finish(pieces, whole, pore, grid)]
+    surface = np.concatenate([part.surface for part in parts])
     return Pores(
         {name: np.concatenate([part.table[name] for part in parts]) for name in parts[0].table},
         np.concatenate([part.points for part in parts]),
         np.sum([part.outside for part in parts], axis=0),
-        np.concatenate([part.surface for part in parts]),
+        surface[np.lexsort(surface.T)],
     )
 
 

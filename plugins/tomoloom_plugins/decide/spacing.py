@@ -3,9 +3,11 @@
 import numpy as np
 
 from tomoloom import Array
+from tomoloom.operators.threads import thread_count
 from tomoloom_plugins.decide.kernels import separations
 
 _NEIGHBORS = 8
+_COARSE, _NEAR = 61, 16  # one in so many points of the surface, for depths over so many voxels
 _THINNING, _STARTS = 23, 5  # searches begin at one in so many points
 
 
@@ -39,11 +41,14 @@ def depths(points: Array, owners: Array, surface: Array, voxel: Array) -> Array:
     if len(surface) and len(points):
         tree, firsts = KDTree(surface, 32, balanced_tree=False), np.searchsorted(owners, np.arange(len(result)))
         starts = np.flatnonzero((np.arange(len(owners)) - firsts[owners]) % _STARTS == 0)
-        distance, reached = tree.query(points[starts])
+        # A search from deep inside a round part visits much of the tree, so it begins in a coarse one.
+        coarse = KDTree(surface[::_COARSE])
+        far, reached = coarse.query(points[starts], eps=0.1, workers=thread_count())
+        near, touched = tree.query(points[starts], distance_upper_bound=_NEAR * voxel.max(), workers=thread_count())
         # From the nearest place on the surface back to the defect's nearest point, and out again.
-        place = surface[reached[_least(distance, owners[starts])]]
+        place = surface[np.where(near < far, touched, _COARSE * reached)[_least(np.minimum(near, far), owners[starts])]]
         nearest = _least(np.linalg.norm(points - place[owners], axis=1), owners)
-        result = _between_edges(tree.query(points[nearest])[0], voxel)
+        result = _between_edges(tree.query(points[nearest], eps=0.005, workers=thread_count())[0], voxel)
     return result
 
 
