@@ -43,7 +43,7 @@ def _chance_beyond(measured: Value, limit: float, side: int) -> float:
     """That the true value is above (side 1) or below (-1) a limit. Each half of the interval is half a normal law."""
     if isinf(limit):
         return 0
-    end, past = measured.ends[limit > measured.value], side * (measured.value - limit)
+    end, past = measured.ends[int(limit > measured.value)], side * (measured.value - limit)
     if limit == measured.value:
         end = measured.ends[side > 0]
     if end == measured.value:
