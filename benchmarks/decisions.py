@@ -1,6 +1,6 @@
 """How honest `measure` and `accept` are: `python benchmarks/decisions.py [castings] [conditions] [methods]`.
 
-The constants of the intervals were set on seeds under 100. These parts have seeds from 1000.
+The constants of the intervals were set on other seeds than these parts have.
 """
 
 import sys
@@ -15,7 +15,7 @@ from tomoloom import Scene, Stage, Value
 from tomoloom.engine.registry import components
 from tomoloom.testing import apply
 
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 CONDITIONS = {
     "as shipped": {},
     "a tenth of the dose": {"scan": {"photons": 2e3}},

@@ -140,10 +140,12 @@ def _contrast(samples: Array, air: float | None, voxels: int) -> Contrast:
         return Contrast()
     deep = host & (depth >= min(np.percentile(depth[host], 85, method="lower"), _DEEP))
     material = float(np.median(smooth[deep]))
-    # Far from the part, an image may hold padding or the corners that no ray met.
     wide = [some for some in (defect & (depth > 3) & (depth < _DEEP), defect & (depth > 2)) if some.sum() > 20]
     if wide:
-        level, doubt = float(np.median(smooth[wide[0]])), 0.0
+        near, far = (float(np.median(smooth[some])) for some in (wide[0], wide[0] | (defect & (depth == _DEEP))))
+        # Near the part, the air holds its haze. Far from it, there may be padding or the corners that no ray met.
+        apart = abs(far - near) / (abs(material - near) or 1)
+        level, doubt = (far, apart / 2) if apart < 0.05 else (near, 0.0)
     elif air is not None:
         level, doubt = air, 0.03
     else:  # no defect is wide enough to show its level

@@ -15,7 +15,7 @@ from tomoloom_plugins.decide.contrast import Contrast, dimensions_of
 from tomoloom_plugins.decide.pores import Pores
 
 # Standard errors that no number of pores averages out, set on simulated parts.
-_OF_CONTRAST = 0.012  # of the volume
+_OF_CONTRAST = 0.018  # of the volume
 _OF_SMALL_PORES = 0.018  # voxels along the edge, for each voxel of blur
 _OF_LABELS = 0.15  # voxels along the edge, when there are only labels
 _OF_RESTORATION = 0.1  # of what it changed
