@@ -69,7 +69,8 @@ def irregular(seed, size, views, photons):
     z, y, x = np.ogrid[-1 : 1 : 2j * size, -1 : 1 : 2j * size, -1 : 1 : 2j * size]
     part = np.maximum(np.hypot(y, x), np.abs(z)) + 0.06 * field(size / 16) < 0.72
     inside = ndimage.minimum_filter(part, 9)
-    pores = inside & (field(random.uniform(0.6, 1.8, 3)) > random.uniform(2, 2.6))
+    ragged = field(random.uniform(0.6, 1.8, 3))
+    pores = inside & (ragged > np.quantile(ragged[inside], 1 - random.uniform(0.005, 0.025)))
     scene = scanned(np.float32(0.075) * (part & ~pores), views or 2 * size, photons, voxel_mm)
     numbered = ndimage.label(pores)[0]
     corners = [np.argwhere(numbered[box] == number) for number, box in enumerate(ndimage.find_objects(numbered), 1)]
@@ -131,7 +132,7 @@ def conditions(table=CONDITIONS, parts=10):
 
 
 def methods():
-    conditions(METHODS, 5)
+    conditions(METHODS, 4)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ _OF_CONTRAST = 0.018  # of the volume
 _OF_SMALL_PORES = 0.018  # voxels along the edge, for each voxel of blur
 _OF_LABELS = 0.15  # voxels along the edge, when there are only labels
 _OF_RESTORATION = 0.1  # of what it changed
-_OF_SHADING = 10  # a hardened beam takes far more from a pore's contrast than from the material's level
+_OF_SHADING = 35  # a hardened beam takes far more from a pore's contrast than from the material's level
 _OF_NO_SHELL = 0.03  # of the material's level, where it is not seen nearby
 
 
@@ -30,6 +30,8 @@ class Volumes:
     """The standard error that is independent from void to void."""
     bias: Array
     """The standard error that all share."""
+    shortfall: Array
+    """How much more it may be, if the beam hardened."""
     draws: Array
     """Each void's volume in each of the posterior's draws, less their mean."""
 
@@ -69,15 +71,15 @@ def volumes(sums: Array, contrast: Contrast, slices: int, restored: bool, missin
     noise = np.sqrt(power * band * (1 + band / (shell + 4 + band / 4)) + uneven * (0.1 * band) ** 2) / step[:, 0]
 
     edge = 2 / 3 * sums[:, FACES].sum(axis=1)
-    hardening = min(_OF_SHADING * max(contrast.shading - 0.004, 0), 0.16)
+    hardening = min(_OF_SHADING * max(contrast.shading - 0.004, 0), 0.7)
     biases = [
-        (value - core) * hypot(_OF_CONTRAST, contrast.defect_doubt, hardening) + value * missing_views / 2,
+        (value - core) * hypot(_OF_CONTRAST, contrast.defect_doubt, hardening / 8) + value * missing_views / 2,
         edge * (_OF_SMALL_PORES * contrast.blur if contrast.is_gray else _OF_LABELS),
         _OF_RESTORATION * np.abs(value - each[:, int(restored)]),
         _OF_NO_SHELL * contrast.is_gray * (band - value + core) * band / (band + 20 * shell + 1),
     ]
     draws = draws - draws.sum(axis=1, keepdims=True) / max(draws.shape[1], 1)
-    return Volumes(value, noise, np.linalg.norm(biases, axis=0), draws)
+    return Volumes(value, noise, np.linalg.norm(biases, axis=0), hardening * (value - core), draws)
 
 
 def equivalent_diameter(voxels: Array | float, grid: Grid) -> Array:

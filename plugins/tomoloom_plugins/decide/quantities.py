@@ -65,7 +65,9 @@ class Census:
             "largest_diameter_{}": largest(
                 diameter, of_diameter, float(equivalent_diameter(self.limit, self.grid)), tips
             ),
-            "largest_volume_{}3": largest(size * volume.value, size * volume.margin, size * self.limit),
+            "largest_volume_{}3": largest(
+                size * volume.value, size * volume.margin, size * self.limit, size * volume.shortfall
+            ),
             "smallest_gap_{}": smallest(columns["gap"]),
             "smallest_depth_{}": smallest(columns["depth"]),
             "part_volume_{}3": Value(size * part.value, size * part.ends[0], size * part.ends[1]),
@@ -132,7 +134,7 @@ class Census:
         return (
             hypot(margin, each[counted & ~sure].sum()),
             float(each[counted].sum()),
-            margin + float(each[possible & ~counted].sum()),
+            margin + float(each[possible & ~counted].sum() + weights @ (counted * volume.shortfall)),
         )
 
     def _missed(self, counted: Array, share: float) -> tuple[int, float]:
