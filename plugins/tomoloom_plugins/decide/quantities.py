@@ -46,8 +46,10 @@ class Census:
         diameter, voxel = columns["largest_diameter"], float(np.mean(self.grid.voxel_mm[1:]))
         of_diameter = np.hypot((larger - smaller) / 2, Z_90 * _OF_EXTENTS * voxel)
 
-        # Blur takes the tips off a long or ragged pore.
-        tips = np.clip(0.5 * (diameter - columns["equivalent_diameter"]), 0, 2 * voxel)
+        # Blur takes the tips off a long or ragged pore, and the thin bridge to its neighbor.
+        excess = diameter - columns["equivalent_diameter"]
+        tips = np.clip(np.maximum(excess / 2, 1.5 * (excess - voxel)), 0, 5 * voxel)
+        tips += np.where(self.is_gray & (columns["gap"] < 1.5 * voxel), columns["equivalent_diameter"], 0)
 
         def largest(values: Array, margin: Array, unseen: float, more: Array | float = 0) -> Value:
             value = float(values[counted].max(initial=0))
