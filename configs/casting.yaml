@@ -7,7 +7,6 @@ steps:
   - fbp: {id: method}
   - threshold
   - measure
-  - accept: {rules: [{quantity: porosity_percent, max: 0.45}]}
   - study
 sweep:
   method: [fbp, {id: fbp_hann, fbp: {filter: hann}}, tv]

@@ -169,7 +169,7 @@ def test_measured_cement_agrees_with_its_voxels(data, tmp_path):
         (Value(1, 0.9, 1.2), {"min": 1}, 0.5),
         (Value(0, 0, 0), {"max": 0}, 1),
         (Value(0, 0, 3), {"min": 0}, 1),
-        (Value(2), {"max": 1}, 0),
+        (Value(np.float64(2)), {"max": 1}, 0),
         (Value(np.inf, np.inf, np.inf), {"min": 1}, 1),
         (Value(), {"max": 1}, None),
     ],
