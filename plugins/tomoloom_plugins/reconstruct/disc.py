@@ -12,6 +12,7 @@ from tomoloom import Array, Geometry, InputError, Outputs, Scene, Stage, Value
 from tomoloom.engine.scene import volume_template
 from tomoloom.operators.backend import projector_for
 from tomoloom.operators.sampling import mean_of_groups
+from tomoloom.solvers.arrays import dot
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.driver import Progress, State, solve
 from tomoloom.solvers.potentials import Power
@@ -62,15 +63,15 @@ class Disc(Stage):
             raise InputError("the shadow is not that of a round disc of this attenuation, with air on both sides")
         binning = max(1, round(geometry.grid.shape[2] / _COARSE_SIZE))
         coarse = geometry.binned(1, binning).coarsened(1, binning)
-        hollow, counts = (
-            mean_of_groups(part.astype(np.float32), 1, binning)
-            for part in ((chords - thickness)[:, None], np.exp(-data))
+        hollow, drift, counts = (
+            mean_of_groups(part.astype(np.float32).reshape(data.shape), 1, binning)
+            for part in (chords - thickness, thickness**2 / radius, np.exp(-data))
         )
         H = projector_for(coarse, "cpu")
         misfit = LeastSquares(hollow, counts / Problem(H, LeastSquares(hollow, counts)).curvatures[0])
         perimeter = Penalty(Power(1), Gradient.on(H.image_shape), self.weight, isotropic=True)
         beyond = _distances(coarse, center) > (1 - _RIM) * radius
-        holes = self._annealed(Problem(H, misfit, (perimeter,), Constraint(0.0, 1.0)), beyond, progress)
+        holes = self._annealed(Problem(H, misfit, (perimeter,), Constraint(0.0, 1.0)), beyond, drift, progress)
 
         at = [
             (fine - rough[0]) / (rough[1] - rough[0])
@@ -84,8 +85,13 @@ class Disc(Stage):
             "disc_diameter_mm": Value(2 * radius),
         }
 
-    def _annealed(self, problem: Problem, beyond: Array, progress: Progress) -> Array:
-        """The concave term enters by its tangent, and the rim by a steep one: both add to the solver's pull."""
+    def _annealed(self, problem: Problem, beyond: Array, drift: Array, progress: Progress) -> Array:
+        """The concave term enters by its tangent, and the rim by a steep one: both add to the solver's pull.
+
+        Scatter differs between scans, so long chords may read too thick by a multiple of `drift`, which is fitted
+        too. Chords that read too thin cannot be told from holes.
+        """
+        data, excess = problem.data, 0.0
         pull, tangent = np.float32(1e3) * beyond, problem.zeros()
         solver = pdhg(problem, State(problem.zeros(), carried={"y": 0 * problem.data.g, "pull": pull}))
         for round in range(self.rounds):
@@ -93,6 +99,8 @@ class Disc(Stage):
             beta = _LAST_BETA * self.weight * max(0, (round / self.rounds - _CONVEX_SHARE) / (1 - _CONVEX_SHARE))
             before, tangent = tangent, beta * (1 - 2 * smoothed(holes, 1))
             pull += tangent - before
+            step = max(dot(data.w * drift, problem.H(holes) - data.g) / dot(data.w * drift, drift), -excess)
+            data.g[:], excess = data.g + step * drift, excess + step
             progress(round + 1, self.rounds)
         return holes
 
