@@ -9,6 +9,7 @@ from tomoloom.engine.blocks import Job
 from tomoloom.operators import backend, device
 from tomoloom.operators.analytic import fbp
 from tomoloom.operators.cpu.projector import CpuProjector
+from tomoloom.operators.disk import Disk
 from tomoloom.testing import scene_of
 from tomoloom_plugins.reconstruct.regularized import Tv
 
@@ -119,3 +120,32 @@ def test_tv_is_as_accurate_on_the_gpu_despite_the_inexact_adjoint(beam):
         for name in ("cpu", "astra")
     )
     assert astra < 1.1 * cpu
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"bayes": {"weight": 0.2, "draws": 2}},
+        {"bayes": {"prior": "student_t", "weight": 0.2, "draws": 2, "rounds": 1, "iterations": 30}},
+        {"potts": {"weight": 0.2}},
+    ],
+)
+def test_bayesian_stages_run_on_the_gpu(step, tmp_path):
+    geometry = beads.scanner("cone", np.arange(0, 360, 11))
+    data = beads.project(geometry)
+    result = beads.run(tmp_path, data + np.random.default_rng(0).normal(0, 0.003, data.shape), geometry, step)
+    assert result.attrs["summary"]["steps"][1]["backend"] == "astra"
+    assert beads.error(result["image"], beads.voxels([result[dim].values for dim in "zyx"])) < 0.2
+    assert 0 < result["std"].values.mean() < 0.2 * beads.MU
+
+
+@pytest.mark.gpu
+def test_tiles_on_disk_project_on_the_gpu(tmp_path):
+    geometry = beads.scanner("cone", np.arange(0, 360, 11))
+    built = tomoloom.projector(geometry).geometry
+    scene, stage = scene_of(data=beads.project(geometry), geometry=built), Tv(weight=0.1, iterations=10)
+    whole, tiled = (
+        Job(stage, scene, backend="astra", disk=disk).whole()["image"] for disk in (None, Disk(tmp_path, 4_000_000))
+    )
+    assert beads.error(tiled, whole) < 0.01

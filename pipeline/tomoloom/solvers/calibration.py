@@ -52,7 +52,8 @@ def _toggled(f: Tensor) -> Tensor:
 
     soft = smoothed(f, 0.6)
     high, low = (via_host(partial(extreme, size=5), soft, halo=2) for extreme in (maximum_filter, minimum_filter))
-    return library(f).where(high - f < f - low, high, low)
+    xp, middle = library(f), (high + low) / 2
+    return xp.minimum(xp.maximum(middle + 30 * (f - middle), low), high)  # a true step would flip on rounding
 
 
 def _turned(values: Array) -> Array:
