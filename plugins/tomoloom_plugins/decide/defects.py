@@ -19,7 +19,7 @@ _OF_CONTRAST = 0.018  # of the volume
 _OF_SMALL_PORES = 0.018  # voxels along the edge, for each voxel of blur
 _OF_LABELS = 0.15  # voxels along the edge, when there are only labels
 _OF_RESTORATION = 0.1  # of what it changed
-_OF_SHADING = 35  # a hardened beam takes far more from a pore's contrast than from the material's level
+_OF_SHADING = 55  # a hardened beam takes far more from a pore's contrast than from the material's level
 _OF_NO_SHELL = 0.03  # of the material's level, where it is not seen nearby
 
 
@@ -71,7 +71,7 @@ def volumes(sums: Array, contrast: Contrast, slices: int, restored: bool, missin
     noise = np.sqrt(power * band * (1 + band / (shell + 4 + band / 4)) + uneven * (0.1 * band) ** 2) / step[:, 0]
 
     edge = 2 / 3 * sums[:, FACES].sum(axis=1)
-    hardening = min(_OF_SHADING * max(contrast.shading - 0.004, 0), 0.7)
+    hardening = min(_OF_SHADING * max(contrast.shading - 0.01, 0), 0.7)  # a cone beam alone shades by 1%
     biases = [
         (value - core) * hypot(_OF_CONTRAST, contrast.defect_doubt, hardening / 8) + value * missing_views / 2,
         edge * (_OF_SMALL_PORES * contrast.blur if contrast.is_gray else _OF_LABELS),
