@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from trials import dask_cluster, difference, run, scan
 
-TRIALS = {"FDK": (512, 256, "fbp"), "`tv`, 4 iterations": (256, 352, {"tv": {"weight": 0.1, "iterations": 4}})}
+TRIALS = {"FDK": (512, 192, "fbp"), "`tv`, 3 iterations": (256, 288, {"tv": {"weight": 0.1, "iterations": 3}})}
 
 
 def on_workers(folder, reads, count):
