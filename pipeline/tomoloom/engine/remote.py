@@ -24,7 +24,7 @@ from tomoloom.operators.base import InputError
 from tomoloom.operators.threads import spans
 
 PATIENCE_S = 60.0  # with no worker at all
-_LOOK_S = 0.5
+_LOOK_S, _CALM_LOOK_S = 0.25, 3.0  # between looks at the workers: while some are missing, and when all are there
 
 
 @contextmanager
@@ -69,7 +69,7 @@ class RemoteWorkers(Workers):
     def await_any(self) -> None:
         try:
             while not self._look():
-                time.sleep(_LOOK_S / 5)
+                time.sleep(_LOOK_S / 2)
         except ConnectionError as failure:
             raise InputError(str(failure)) from None
 
@@ -99,7 +99,7 @@ class RemoteWorkers(Workers):
     def _look(self) -> int:
         """Admit any new workers, and say how many there are."""
         with self._lock:
-            if self._live and time.monotonic() < self._looked + _LOOK_S:
+            if self._live and time.monotonic() < self._looked + (_LOOK_S if self._live < self.count else _CALM_LOOK_S):
                 return self._live
             self._live = 0
             try:
