@@ -22,7 +22,10 @@ from tomoloom.engine.experiment import Recipe
 from tomoloom.runner import Run
 from tomoloom_plugins.reconstruct import iterative
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and shell scripts")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and shell scripts"),
+    pytest.mark.xdist_group("dask"),
+]
 PHANTOM = {"phantom": {"size": 32, "slices": 128, "count": 3, "defect_size": [0.08, 0.1]}}
 SCAN = [PHANTOM, {"scan": {"geometry": {"beam": "cone", "angles_deg": {"stop": 360, "count": 40}}}}, "normalize"]
 FDK, TV = [*SCAN, "fbp", "threshold"], [*SCAN, {"tv": {"weight": 0.2, "iterations": 4}}]
