@@ -106,6 +106,16 @@ def test_a_large_solve_is_spread_and_outlives_a_worker(cluster, tmp_path, monkey
     cluster.wait_for_workers(2, 90)
 
 
+def test_a_result_that_is_lost_before_it_is_fetched_does_not_hang_the_run(cluster, tmp_path, monkeypatch):
+    async def fails_the_second_time(*_, **__):
+        raise ConnectionError("the task failed when it was run again")
+
+    with remote.attached(cluster.scheduler.address, tmp_path, []) as workers:
+        monkeypatch.setattr(workers.client, "_gather", fails_the_second_time)
+        with pytest.raises(ConnectionError, match="run again"):
+            workers([int])
+
+
 def test_a_chunk_that_a_worker_finds_damaged_is_restored(cluster, expected, tmp_path):
     tomoloom.run({"steps": SCAN}, tmp_path)
     next(tmp_path.glob("store/normalize-*.zarr/data/c/1/0/0")).write_bytes(b"cut short")

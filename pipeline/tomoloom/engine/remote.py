@@ -1,5 +1,6 @@
 """The workers of a Dask scheduler. Each is checked before it gets any work, and then runs one task at a time."""
 
+import asyncio
 import logging
 import threading
 import time
@@ -57,7 +58,6 @@ class RemoteWorkers(Workers):
 
     def __init__(self, client: Client, out: Path, files: list[Path]) -> None:
         self.client, self.out, self.files, self.patience_s = client, out, files, PATIENCE_S
-        self._executor = client.get_executor(resources={admission.RESOURCE: 1}, pure=False)
         self._admitted: dict[str, admission.Means] = {}
         self._lock, self._looked, self._manned, self._live = threading.Lock(), 0.0, time.monotonic(), 0
         self._threads = 0
@@ -81,7 +81,7 @@ class RemoteWorkers(Workers):
                 # Tasks are held back until a worker is free, so that one which joins late gets its share.
                 for _ in range(min(max(self._look(), 1) - len(running), len(waiting))):
                     payload = _pickled(_Bundle(tasks[(span := waiting.pop())]))
-                    running[self._executor.submit(loads, payload)] = span
+                    running[self._submit(payload)] = span
                 for future in wait(running, _LOOK_S, FIRST_COMPLETED).done:
                     span = running.pop(future)
                     results[span] = _result(future)
@@ -95,6 +95,14 @@ class RemoteWorkers(Workers):
             for future in running:
                 future.cancel()
         return results
+
+    def _submit(self, payload: bytes) -> Future[Any]:
+        """Not through Dask's executor, which never answers if a result is lost and its task then fails."""
+
+        async def answer() -> Any:
+            return await self.client.submit(loads, payload, resources={admission.RESOURCE: 1}, pure=False)
+
+        return asyncio.run_coroutine_threadsafe(answer(), self.client.loop.asyncio_loop)
 
     def _look(self) -> int:
         """Admit any new workers, and say how many there are."""
