@@ -46,8 +46,10 @@ def kills(folder, count, options, victim=lambda process: process.pid):
         shutil.rmtree(out := folder / "killed", ignore_errors=True)
         with subprocess.Popen(command(out, experiment, *options), stdout=subprocess.DEVNULL) as process:
             wait_for((out / "store").exists)
-            time.sleep(moment := draw.uniform(0, span))
-            if process.poll() is not None:
+            start = time.perf_counter()
+            with suppress(subprocess.TimeoutExpired):
+                assert process.wait(moment := draw.uniform(0, span)) == 0
+                span = time.perf_counter() - start  # it was over before the moment came
                 continue
             os.kill(killed := victim(process), signal.SIGKILL)
         if killed == process.pid:

@@ -102,7 +102,7 @@ class RemoteWorkers(Workers):
         async def answer() -> Any:
             return await self.client.submit(loads, payload, resources={admission.RESOURCE: 1}, pure=False)
 
-        return asyncio.run_coroutine_threadsafe(answer(), self.client.loop.asyncio_loop)
+        return asyncio.run_coroutine_threadsafe(answer(), self.client.loop.asyncio_loop)  # type: ignore[union-attr]
 
     def _look(self) -> int:
         """Admit any new workers, and say how many there are."""
