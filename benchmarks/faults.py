@@ -46,9 +46,9 @@ def kills(folder, count, options, victim=lambda process: process.pid):
         shutil.rmtree(out := folder / "killed", ignore_errors=True)
         with subprocess.Popen(command(out, experiment, *options), stdout=subprocess.DEVNULL) as process:
             wait_for((out / "store").exists)
-            start = time.perf_counter()
+            start, moment = time.perf_counter(), draw.uniform(0, span)
             with suppress(subprocess.TimeoutExpired):
-                assert process.wait(moment := draw.uniform(0, span)) == 0
+                assert process.wait(moment) == 0
                 span = time.perf_counter() - start  # it was over before the moment came
                 continue
             os.kill(killed := victim(process), signal.SIGKILL)
