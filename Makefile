@@ -27,5 +27,5 @@ $(VENV)/has-tomoloom: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[$*]"
+	$(INSTALL) ".[$*,learn]"
 	touch $@
