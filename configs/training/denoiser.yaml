@@ -8,10 +8,11 @@ steps:
       attenuation_per_mm: 0.04
       geometry: {grid: {shape: [1, 256, 256]}}
   - train:
-      network: {kind: denoiser, widths: [32, 48, 64]}
-      steps: 10000
+      network: {kind: denoiser, widths: [32, 48, 64], depth: 2}
+      steps: 20000
       batch: 16
       patch: 64
+      learning_rate: 0.002
       flips: true
       validation_percent: 5
       save_as: denoiser

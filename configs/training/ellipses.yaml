@@ -11,10 +11,11 @@ steps:
         detector: {columns: 183, pixel_mm: 1}
         grid: {shape: [1, 128, 128]}
   - train:
-      network: {kind: primal_dual, iterations: 10, widths: [32, 48]}
+      network: {kind: primal_dual, iterations: 10, widths: [48, 64]}
       any_contrast: true
       steps: 12000
       batch: 2
+      learning_rate: 0.002
       validation_percent: 1
       save_as: ellipses
       about: Random ellipses as in the DIVal benchmark, with Gaussian noise of 2.5% of the mean absolute sinogram.

@@ -6,7 +6,7 @@ seed: 1
 steps:
   - examples:
       kind: discs
-      count: 16000
+      count: 24000
       attenuation_per_mm: 0.0414
       photons: 120000
       distortion_percent: 3
@@ -18,9 +18,9 @@ steps:
         detector: {columns: 140, pixel_mm: 0.8}
         grid: {shape: [1, 128, 128]}
   - train:
-      network: {kind: primal_dual, iterations: 6, widths: [24, 40, 64, 80]}
+      network: {kind: primal_dual, iterations: 6, widths: [24, 40, 64, 72]}
       beam_hardening: [0, 0.07]
-      steps: 12000
+      steps: 14500
       batch: 4
       validation_percent: 1
       save_as: helsinki

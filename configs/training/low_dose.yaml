@@ -17,9 +17,10 @@ steps:
   - id: unet
     train:
       network: &unet {kind: unet, widths: [48, 64, 96], depth: 2}
-      steps: 10000
+      steps: 19000
       batch: 8
       patch: 96
+      learning_rate: 0.002
       flips: true
       validation_percent: 5
       save_as: low-dose-unet
@@ -28,10 +29,10 @@ steps:
         Lung-PET-CT-Dx, NSCLC Radiogenomics and 4D-Lung (CC BY). For research, not for diagnosis.
   - id: primal_dual
     train:
-      network: {kind: primal_dual, start: *unet, iterations: 2, widths: [32], depth: 2, dual_width: 12}
+      network: {kind: primal_dual, start: *unet, iterations: 2, widths: [48, 64], depth: 2, dual_width: 12}
       initial: trained
       frozen: true
-      steps: 1500
+      steps: 1300
       batch: 1
       learning_rate: 0.002
       validation_percent: 5

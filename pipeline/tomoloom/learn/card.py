@@ -130,7 +130,7 @@ class Schedule(Params):
     """Turn and mirror the images at random. It is for the same networks, and for views all around."""
     learning_rate: float = Field(0.003, gt=0, le=1)
     """At its peak. It falls to zero by the last step."""
-    weight_decay: float = Field(0.01, ge=0, le=1)
+    weight_decay: float = Field(0.05, ge=0, le=1)
     spline_penalty: NonNegativeFloat = 1e-4
     """On the second-order total variation of spline activations."""
     loss: Literal["truth", "data"] = "truth"
