@@ -141,6 +141,7 @@ class PrimalDual(nn.Module):
         super().__init__()
         self.start = spec.start and build(spec.start, image, data)
         self.count, self.layers = spec.iterations, _iterations(spec, _PrimalDualIteration)
+        self.size = 0.05 if spec.start else 1  # of the corrections; after a trained start, little is left to correct
 
     def forward(self, x: Given) -> Tensor:
         f = self.start(x) if self.start else x.H.adjoint(x.H.filter(x.g))
@@ -149,9 +150,10 @@ class PrimalDual(nn.Module):
             layer = self.layers[k % len(self.layers)]
             residual = x.H.filter(x.g - x.H(f))
             h, dual = layer.dual.continued(dual, residual, x.g)
-            back = x.H.adjoint(residual * (1 + h[:, :1]) + h[:, 1:])  # a factor can weigh rays by their photons
+            weight, offset = 1 + h[:, :1], self.size * h[:, 1:]  # the weight can follow the photon counts
+            back = x.H.adjoint(weight * residual + offset)
             change, primal = layer.primal.continued(primal, f, back)
-            f = f + layer.step * back + change
+            f = f + layer.step * back + self.size * change
         return f
 
 
