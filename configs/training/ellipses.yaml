@@ -13,8 +13,8 @@ steps:
   - train:
       network: {kind: primal_dual, iterations: 10, widths: [48, 64]}
       any_contrast: true
-      steps: 12000
-      batch: 2
+      steps: 6800
+      batch: 4
       learning_rate: 0.002
       validation_percent: 1
       save_as: ellipses

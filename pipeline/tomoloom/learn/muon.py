@@ -42,7 +42,7 @@ def _orthogonal(matrices: Tensor) -> Tensor:
     """By Newton-Schulz steps."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonal(matrices.mT).mT
-    x, (a, b, c) = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-20), _QUINTIC
+    x, (a, b, c) = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12), _QUINTIC
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

@@ -150,7 +150,8 @@ class PrimalDual(nn.Module):
             layer = self.layers[k % len(self.layers)]
             residual = x.H.filter(x.g - x.H(f))
             h, dual = layer.dual.continued(dual, residual, x.g)
-            weight, offset = 1 + h[:, :1], self.size * h[:, 1:]  # the weight can follow the photon counts
+            # The weight can follow the photon counts. Unbounded, it would square a large residual in every iteration.
+            weight, offset = 1 + h[:, :1].clamp(-8, 8), self.size * h[:, 1:]
             back = x.H.adjoint(weight * residual + offset)
             change, primal = layer.primal.continued(primal, f, back)
             f = f + layer.step * back + self.size * change
