@@ -1,14 +1,11 @@
 """The training loop. Each step draws from its own seed, so a run that resumes ends as an unbroken one does."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save
 from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
@@ -17,8 +14,8 @@ from tomoloom.learn.card import Schedule
 from tomoloom.learn.inference import Examples, Running
 from tomoloom.learn.splines import Spline
 from tomoloom.operators.base import Array, InputError
+from tomoloom.solvers.driver import Checkpoint
 
-CHECKPOINT_SECONDS = 60
 _REVIEWS, _REVIEWED_PIXELS = 12, 2**21
 _MOST_NOISE = 0.4  # that a denoiser trains on, as a share of the image's typical value
 _KNOT_TOLERANCE = 0.01
@@ -40,22 +37,21 @@ class Training:
         self.done = torch.tensor(0)
 
     def run(
-        self, examples: Examples, held_out: Array, checkpoint: Path | None, progress: Callable[[int, int], None]
+        self, examples: Examples, held_out: Array, checkpoint: Checkpoint | None, progress: Callable[[int, int], None]
     ) -> None:
-        steps, saved_at = self.schedule.steps, time.monotonic()
+        steps = self.schedule.steps
         pool, reviewed = np.flatnonzero(~held_out), np.flatnonzero(held_out)
         pixels = len(reviewed) * max(array[0].size for array in examples.arrays().values())
         sample = self.with_noise(examples[reviewed[:: 1 + pixels // _REVIEWED_PIXELS]], np.random.default_rng(0))
-        if checkpoint and checkpoint.exists():
-            self._resume(checkpoint)
+        if checkpoint and (saved := checkpoint.load("training")) is not None:
+            self._resume(load(saved.tobytes()))
         for step in range(int(self.done), steps):
             self.losses[step] = self.step(self.drawn(examples, pool, step), step)
             self.done += 1
             if (step + 1) * _REVIEWS // steps > step * _REVIEWS // steps:
                 self._review(sample)
-            if checkpoint and time.monotonic() > saved_at + CHECKPOINT_SECONDS:
-                self._save(checkpoint)
-                saved_at = time.monotonic()
+            if checkpoint and checkpoint.is_due():
+                checkpoint.save("training", np.frombuffer(save(self._state()), np.uint8))
             if step % 10 == 9:
                 progress(step + 1, steps)
 
@@ -125,23 +121,15 @@ class Training:
             raise InputError(f"the training diverged by step {done}: lower learning_rate")
         self.history = torch.cat([self.history, row])
 
-    def _save(self, checkpoint: Path) -> None:
+    def _state(self) -> dict[str, Tensor]:
         tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}
         tensors |= {name: getattr(self, name) for name in ("history", "losses", "done")}
         for number, optimizer in enumerate(self.optimizers):
             for index, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"{number}/{index}/{name}": tensor for name, tensor in state.items()}
-        checkpoint.parent.mkdir(exist_ok=True)
-        draft = checkpoint.with_suffix(".draft")
-        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, draft)
-        draft.replace(checkpoint)
+        return {name: tensor.contiguous() for name, tensor in tensors.items()}
 
-    def _resume(self, checkpoint: Path) -> None:
-        try:
-            tensors = load_file(checkpoint)
-        except SafetensorError:  # cut short by a power failure: start again
-            return
-
+    def _resume(self, tensors: dict[str, Tensor]) -> None:
         def under(prefix: str) -> dict[str, Tensor]:
             return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 

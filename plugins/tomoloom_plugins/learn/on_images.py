@@ -4,7 +4,8 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, computed_field
+from xxhash import xxh3_64_hexdigest
 
 from tomoloom import Access, Array, Blocks, Domain, InputError, Outputs, Prior, Scene, Stage
 from tomoloom.engine.scene import grid_of
@@ -78,10 +79,12 @@ class LearnedDenoiser(Prior):
     strength: PositiveFloat = 1
 
     def files(self) -> list[Path]:
+        """Those are volumes; the weights enter a step's key through `digest`."""
         return []
 
-    def other_files(self) -> list[Path]:
-        return files_of(self.weights)
+    @computed_field
+    def digest(self) -> str:
+        return xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files_of(self.weights) if file.is_file()))
 
     def terms(self, domain: Domain) -> list[Penalty | Constraint]:
         if (network := card_of(self.weights, Scene()).network).takes != "noisy image":

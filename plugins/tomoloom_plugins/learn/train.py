@@ -10,10 +10,10 @@ from pydantic import Field
 from tomoloom import Array, InputError, Note, Outputs, Scene, Stage, Value
 from tomoloom.engine.destination import Destination
 from tomoloom.engine.facts import Plot
-from tomoloom.engine.result import STORE
 from tomoloom.engine.scene import grid_of, template
 from tomoloom.learn.card import Card, Network, Schedule, Task, require_extra
 from tomoloom.learn.placement import require_slices, sinograms, spec_of
+from tomoloom.solvers.driver import Checkpoint
 from tomoloom_plugins.learn.footprint import TORCH_BYTES, activation_bytes
 from tomoloom_plugins.learn.weights import Weights, card_of, files_of, model_of
 
@@ -84,14 +84,18 @@ class Train(Stage, Schedule):
         return int(TORCH_BYTES + held + 8 * self.batch * activation_bytes(self._card(scene), pixels, rays, kept=True))
 
     def run(
-        self, scene: Scene, seed: int, destination: Destination | None, progress: Callable[[int, int], None]
+        self,
+        scene: Scene,
+        seed: int,
+        destination: Destination | None,
+        checkpoint: Checkpoint | None,
+        progress: Callable[[int, int], None],
     ) -> Outputs:
         from tomoloom_plugins.learn.scores import validation_scores
 
         examples, card = self._examples(scene)
         held_out, notes = self._held_out(scene, len(examples), seed)
         training = self.prepared(scene, examples, card, seed)
-        checkpoint = destination and destination.out / STORE / f"{destination.writer}.blocks" / "training"
         training.run(examples, held_out, checkpoint, progress)
 
         scores = {"knots_per_activation": training.remove_knots()} if training.splines else {}

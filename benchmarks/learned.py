@@ -1,0 +1,75 @@
+"""How good the shipped networks are: `python benchmarks/learned.py [ellipses] [low_dose] [helsinki] [denoiser]`."""
+
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from scipy.io import loadmat
+
+import tomoloom
+from scans import data_folder, psnr
+from tomoloom.engine.experiment import load
+from tomoloom.testing import apply, scene_of
+from tomoloom_plugins.acquire.read import Read
+from tomoloom_plugins.learn import objects
+from tomoloom_plugins.learn.learned import Learned
+from tomoloom_plugins.reconstruct.fbp import Fbp
+from tomoloom_plugins.reconstruct.regularized import Tv
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+def mean_psnr(stage, scenes):
+    return float(np.mean([psnr(apply(stage, scene)["image"], scene) for scene in scenes]))
+
+
+def ellipse_scan(seed):
+    """Enlarged to 400 x 400 and projected by ASTRA, so that nothing of the training's simulation is in it."""
+    import astra
+    from skimage.transform import resize
+
+    random = np.random.default_rng([2020, seed])
+    truth, angles = objects.ellipses(128, random), np.arange(30) * np.pi / 30
+    rays = astra.create_proj_geom("parallel", 1.0, 183, angles)
+    projector = astra.create_projector("strip", rays, astra.create_vol_geom(400, 400, -64, 64, -64, 64))
+    handle, data = astra.create_sino(resize(truth, (400, 400), order=1)[::-1].copy(), projector)
+    astra.data2d.delete(handle)
+    astra.projector.delete(projector)
+    data += 0.025 * np.abs(data).mean() * random.standard_normal(data.shape, np.float32)
+    geometry = {"angles_rad": angles, "detector": {"columns": 183}, "grid": {"shape": [1, 128, 128]}}
+    return scene_of(data=data[:, None], geometry=tomoloom.projector(geometry).geometry, truth=truth[None])
+
+
+def ellipses():
+    tuning, scored = [ellipse_scan(seed) for seed in range(100, 112)], [ellipse_scan(seed) for seed in range(100)]
+    trials = [
+        Tv(weight=weight, corner=corner, data_term="least_squares", tolerance=1e-4)
+        for weight, corner in product((0.1, 0.14, 0.2, 0.28, 0.4, 0.56), (0, 0.03))
+    ]
+    scores = [mean_psnr(stage, tuning) for stage in trials]
+    tv = trials[int(np.argmax(scores))]
+    print(f"On 12 other phantoms, TV is best at weight {tv.weight} and corner {tv.corner}: {np.round(scores, 2)}")
+    for stage in (Fbp(filter="hann"), tv, Learned(weights="ellipses")):
+        print(f"Ellipses, {stage.name}: {mean_psnr(stage, scored):.2f} dB", flush=True)
+
+
+def helsinki():
+    scores = {}
+    for disc in ("ta", "tb", "tc", "td"):
+        path = data_folder() / f"htc2022/htc2022_{disc}_full.mat"
+        full = apply(Read(path=path), tomoloom.Scene())
+        mask = loadmat(path.with_name(f"{path.stem}_recon_fbp_seg.mat"))["reconFullFbpSeg"][::-1]
+        for start in range(0, 330, 37):
+            views = slice(2 * start, 2 * start + 61)
+            scene = scene_of(data=full["data"].values[views], geometry=full["geometry"].views(views))
+            for stage in [step.stage for step in load(CONFIGS / "helsinki_learned.yaml").steps[-2:]]:
+                scene = apply(stage, scene)
+            scores.setdefault(disc, []).append(np.corrcoef(scene["labels"].values.ravel(), mask.ravel())[0, 1])
+        print(f"Helsinki, {disc}: {np.round(scores[disc], 3)}; residual {scene['residual_percent'].value:.2f}%")
+    print(f"Helsinki, 30 degrees from 9 starts: mean Matthews correlation {np.mean(list(scores.values())):.3f}")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["ellipses", "low_dose", "helsinki", "denoiser"]:
+        globals()[name]()
