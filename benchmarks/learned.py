@@ -1,4 +1,4 @@
-"""How good the shipped networks are: `python benchmarks/learned.py [ellipses] [low_dose] [helsinki] [denoiser]`."""
+"""How good the shipped networks are: `python benchmarks/learned.py [ellipses] [helsinki] [denoiser] [tune_tv]`."""
 
 import sys
 from itertools import product
@@ -8,14 +8,14 @@ import numpy as np
 from scipy.io import loadmat
 
 import tomoloom
-from scans import data_folder, psnr
+from scans import data_folder, micro_ct, psnr, scanned
 from tomoloom.engine.experiment import load
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.acquire.read import Read
 from tomoloom_plugins.learn import objects
 from tomoloom_plugins.learn.learned import Learned
 from tomoloom_plugins.reconstruct.fbp import Fbp
-from tomoloom_plugins.reconstruct.regularized import Tv
+from tomoloom_plugins.reconstruct.regularized import Regularized, Tv
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -70,6 +70,27 @@ def helsinki():
     print(f"Helsinki, 30 degrees from 9 starts: mean Matthews correlation {np.mean(list(scores.values())):.3f}")
 
 
+def tune_tv():
+    """For configs/low_dose.yaml, on slices of the networks' training patients."""
+    scenes = []
+    for file in sorted(data_folder().glob("tcia_ct_slices/*/*/*.gz"))[30::60]:
+        scenes.append(tomoloom.Scene())
+        for step in load(CONFIGS / "low_dose.yaml", [f"phantom.path={file}"]).steps[:3]:
+            scenes[-1] = apply(step.stage, scenes[-1])
+    for weight, corner in [(0.07, 0.03), (0.1, 0.03), (0.14, 0.03), (0.2, 0.03), (0.1, 0)]:
+        print(
+            f"Low dose, weight {weight}, corner {corner}: {mean_psnr(Tv(weight=weight, corner=corner), scenes):.2f} dB"
+        )
+
+
+def denoiser():
+    """On bone, which is unlike all that the denoiser has seen. Each prior takes its best weight of three."""
+    scene = scanned(micro_ct("bone", 1, 128), views=40, photons=1e4)
+    for prior, weights in (("huber", (0.2, 0.4, 0.8)), ("learned_denoiser", (2, 4, 8))):
+        scores = [mean_psnr(Regularized(priors=[prior], weight=weight, iterations=100), [scene]) for weight in weights]
+        print(f"Bone, {prior}: {max(scores):.2f} dB, of {np.round(scores, 2)}")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["ellipses", "low_dose", "helsinki", "denoiser"]:
+    for name in sys.argv[1:] or ["ellipses", "helsinki", "denoiser", "tune_tv"]:
         globals()[name]()

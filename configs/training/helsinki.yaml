@@ -18,7 +18,7 @@ steps:
         detector: {columns: 140, pixel_mm: 0.8}
         grid: {shape: [1, 128, 128]}
   - train:
-      network: {kind: primal_dual, iterations: 6, widths: [24, 40, 64, 72]}
+      network: {kind: primal_dual, iterations: 6, widths: [24, 40, 64, 72], dual_limit: 100}
       beam_hardening: [0, 0.07]
       steps: 14500
       batch: 4

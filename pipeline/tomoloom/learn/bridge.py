@@ -27,7 +27,7 @@ class _Linear(torch.autograd.Function):
         return apply(values.detach())
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         result = _Linear.apply(gradient, *context.maps)
         return result if context.is_complex else result.real, None, None
 

@@ -33,7 +33,7 @@ KINDS = {
     "svd": Kind("data", {"activation"}, fixed_size=True),
     "descent": Kind("data", _UNROLLED),
     "ista": Kind("data", _UNROLLED | {"threshold"}),
-    "primal_dual": Kind("data", _BLOCK | _UNROLLED | {"dual_width", "start"}),
+    "primal_dual": Kind("data", _BLOCK | _UNROLLED | {"dual_width", "dual_limit", "start"}),
     "direct": Kind("data", set(), fixed_size=True),
     "unet": Kind("fbp", _BLOCK),
     "fbp": Kind("fbp", set()),
@@ -62,6 +62,8 @@ class Network(Block):
     tied: bool = False
     """All iterations share one set of weights."""
     dual_width: Width = 16
+    dual_limit: PositiveFloat = 8
+    """How far the dual step may raise or lower a ray's weight. Without a limit, its feedback can overflow."""
     threshold: NonNegativeFloat = 0.001
     """Where ISTA's shrinkage starts, as a share of the image's typical value."""
     start: "Network | None" = None

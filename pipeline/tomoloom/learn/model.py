@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 import safetensors.torch
 import torch
@@ -81,7 +81,7 @@ class Model(nn.Module):
 
     def adopt(self, other: "Model") -> list[nn.Module]:
         """Take over the parts that are of the same design, and return them."""
-        ours, theirs, pairs = self.card, other.card, []
+        ours, theirs, pairs = self.card, other.card, list[tuple[Any, Any]]()
         if theirs.network in (ours.network, ours.network.start):
             pairs.append((self.network if theirs.network == ours.network else self.network.start, other.network))
         if ours.task and theirs.task and ours.task.model_copy(update={"share": theirs.task.share}) == theirs.task:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import prod
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -141,17 +142,17 @@ class PrimalDual(nn.Module):
         super().__init__()
         self.start = spec.start and build(spec.start, image, data)
         self.count, self.layers = spec.iterations, _iterations(spec, _PrimalDualIteration)
+        self.limit = spec.dual_limit
         self.size = 0.05 if spec.start else 1  # of the corrections; after a trained start, little is left to correct
 
     def forward(self, x: Given) -> Tensor:
         f = self.start(x) if self.start else x.H.adjoint(x.H.filter(x.g))
         primal = dual = None
         for k in range(self.count):
-            layer = self.layers[k % len(self.layers)]
+            layer = cast(_PrimalDualIteration, self.layers[k % len(self.layers)])
             residual = x.H.filter(x.g - x.H(f))
             h, dual = layer.dual.continued(dual, residual, x.g)
-            # The weight can follow the photon counts. Unbounded, it would square a large residual in every iteration.
-            weight, offset = 1 + h[:, :1].clamp(-8, 8), self.size * h[:, 1:]
+            weight, offset = 1 + h[:, :1].clamp(-self.limit, self.limit), self.size * h[:, 1:]
             back = x.H.adjoint(weight * residual + offset)
             change, primal = layer.primal.continued(primal, f, back)
             f = f + layer.step * back + self.size * change

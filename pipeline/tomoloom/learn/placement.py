@@ -80,7 +80,7 @@ class Placement:
         into_frame = _rotation(turn) / [zoom, zoom, 1]
         rays = {name: getattr(scan, name) @ into_frame for name in ("source", "detector", "u")}
         rays["source"] *= zoom if scan.beam == "parallel" else 1
-        return cls(stacked(replace(scan, grid=trained.grid, **rays), 1), order, binning, turn, zoom)  # type: ignore[arg-type]
+        return cls(stacked(replace(scan, grid=trained.grid, **rays), 1), order, binning, turn, zoom)
 
     def data(self, sinograms: Array) -> Array:
         return mean_of_groups(sinograms[:, self.order], 1, self.binning)
@@ -109,17 +109,18 @@ def _matching_views(scan: Geometry, trained: Geometry, fixed_size: bool) -> tupl
     order = np.argsort(ours, kind="stable")
     turn = (start - trained_start + np.pi) % TURN - np.pi
     spare = 0 if fixed_size else 1 + len(theirs) // 100
-    gaps = np.abs(np.interp(theirs, ours[order], ours[order]) - theirs), np.abs(ours[:, None] - theirs).min(axis=0)
     if abs(views[0] - views[1]) > spare or abs(arc - trained_arc) > (spare + 0.5) * step:
         words = "{} views over {:.0f} degrees".format
         found, wanted = (words(count, np.degrees(span)) for count, span in zip(views, (arc, trained_arc), strict=True))
         raise InputError(f"the weights are for {wanted}, and the scan has {found}")
-    if (gaps[1] - gaps[0]).max() > (0.05 if fixed_size else 0.75) * step:
+    within = theirs.clip(max=ours.max())
+    nearest = ours[order][np.interp(within, ours[order], np.arange(len(ours))).round().astype(int)]
+    if np.abs(nearest - within).max() > (0.05 if fixed_size else 0.75) * step:
         raise InputError("the scan's views are not spaced as those that the weights were trained for")
     if views[0] == views[1]:
         order = order[np.argsort(np.argsort(theirs, kind="stable"))]
-    # A slight turn is left to the operator, which spares the image an interpolation.
-    return order, 0.0 if abs(turn) < (1e-6 if fixed_size else 0.6 * step) else float(turn)
+    # With views from all sides no direction is special, and the operator can take the turn without interpolating.
+    return order, float(turn) if fixed_size or trained_arc < np.pi - step / 2 else 0.0
 
 
 def _along_arc(angles: Array) -> tuple[Array, float, float]:

@@ -35,7 +35,7 @@ class Spline(nn.Module):
         """Take out knots, the least needed first, while no value moves by more than this. Returns how many stay."""
         places, kept = np.arange(_KNOTS), 0
         for values in self.values:
-            given, knots = values.numpy(force=True), list(places)
+            given, knots = values.numpy(force=True), list(range(_KNOTS))
 
             def through(knots: list[int], given: Array = given) -> Array:
                 return np.interp(places, knots, given[knots])
@@ -75,3 +75,29 @@ def fit_spline(x: Array, y: Array, weight: float) -> tuple[Array, Array]:
     nodes = np.r_[places[0], [place for place, _ in knots], places[-1]]
     offset, slope = np.linalg.lstsq(line, y - hinges @ bends)[0]
     return nodes, offset + slope * nodes + sum(bend * np.maximum(nodes - place, 0) for place, bend in knots)
+
+
+def prune_spline(x: Array, y: Array, nodes: Array) -> tuple[Array, Array]:
+    """Remove those knots of a fit that the data do not call for, by Schwarz's criterion, and refit the rest freely."""
+    from scipy.optimize import least_squares
+
+    def fitted(nodes: Array) -> tuple[Array, Array]:
+        hats = np.stack([np.interp(x, nodes, unit) for unit in np.eye(len(nodes))], axis=1)
+        values = np.linalg.lstsq(hats, y)[0]
+        return values, hats @ values - y
+
+    def score(nodes: Array) -> float:  # a knot has a place and a bend, and the search for its place counts once more
+        return len(x) * np.log(np.mean(fitted(nodes)[1] ** 2) + 1e-12 * y.var()) + 3 * len(nodes) * np.log(len(x))
+
+    def moved(nodes: Array) -> Array:
+        def with_ends(knots: Array) -> Array:
+            return np.r_[nodes[0], np.sort(knots).clip(nodes[0], nodes[-1]), nodes[-1]]
+
+        if len(nodes) == 2:
+            return nodes
+        return with_ends(least_squares(lambda knots: fitted(with_ends(knots))[1], nodes[1:-1], max_nfev=10).x)
+
+    trials = [moved(nodes)]
+    while len(nodes := trials[-1]) > 2:
+        trials.append(moved(min((np.delete(nodes, i) for i in range(1, len(nodes) - 1)), key=score)))
+    return (best := min(trials, key=score)), fitted(best)[0]

@@ -69,12 +69,14 @@ class Training:
             arrays.pop("data", None)
         if patch := self.schedule.patch:
             corners = random.integers(np.subtract(next(iter(arrays.values())).shape[1:], patch - 1), size=(size, 2))
+            for corner, index in zip(corners[1::2], chosen[1::2], strict=True) if "labels" in arrays else ():
+                corner[:] = _over_a_label(corner, arrays["labels"][index], patch, random)
             cuts = [np.s_[i, y : y + patch, x : x + patch] for i, (y, x) in zip(chosen, corners, strict=True)]
         else:
             cuts = list(chosen)
         arrays = {name: np.stack([array[cut] for cut in cuts]) for name, array in arrays.items()}
         if self.schedule.flips:
-            turns, order = random.integers(4), random.choice([1, -1])
+            turns, order = int(random.integers(4)), random.choice([1, -1])
             arrays = {name: np.rot90(array[:, ::order], turns, (1, 2)) for name, array in arrays.items()}
         return self.with_noise(Examples(**arrays), random)
 
@@ -140,6 +142,14 @@ class Training:
             indices = {int(name.partition("/")[0]) for name in under(f"{number}/")}
             state = {index: under(f"{number}/{index}/") for index in indices}
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+
+
+def _over_a_label(corner: Array, labels: Array, patch: int, random: np.random.Generator) -> Array:
+    """A patch that holds a class above 0, if there is one. Patches at random would seldom meet a small finding."""
+    if not len(marked := np.flatnonzero(labels != 0)):
+        return corner
+    inside = np.unravel_index(random.choice(marked), labels.shape)
+    return np.clip(inside - random.integers(patch, size=2), 0, np.subtract(labels.shape, patch))
 
 
 def _task_loss(logits: Tensor, labels: Tensor, kind: str) -> Tensor:

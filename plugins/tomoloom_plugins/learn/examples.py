@@ -13,6 +13,7 @@ from tomoloom.learn.placement import require_slices, stacked
 from tomoloom.operators.backend import projector_for
 from tomoloom.operators.geometry import Grid
 from tomoloom.operators.sampling import mean_of_groups
+from tomoloom_plugins.acquire.lesions import Lesions
 from tomoloom_plugins.learn.library import slices_of, volume_files
 from tomoloom_plugins.learn.source import Source
 
@@ -29,6 +30,8 @@ class MakeExamples(Stage):
     """A volume, or a folder with volumes at any depth. Each slice is stretched to fill the grid."""
     masks: Path | None = None
     """The classes of those volumes' voxels, under the same names. They become `true_labels`."""
+    lesions: Lesions | None = None
+    """Insert nodules into those volumes, with the parameters of the stage `lesions`. They become `true_labels`."""
     count: int | None = Field(None, ge=1, le=1_000_000)
     """By default, each slice of `path` once, or 1,000. Slices that come again are turned and mirrored."""
     attenuation_per_mm: PositiveFloat = 1
@@ -51,8 +54,8 @@ class MakeExamples(Stage):
     def phases(self, scene: Scene) -> list[Stage]:
         if not (self.kind or self.path):
             raise InputError("give `kind` or `path`")
-        if self.masks and (self.kind or not self.path):
-            raise InputError("`masks` are for the volumes of `path` alone")
+        if (self.masks or self.lesions) and (self.kind or (self.masks and self.lesions)):
+            raise InputError("`masks` or `lesions`, not both, go with the volumes of `path` alone")
         slices, masks = slices_of(self._files), slices_of(self._mask_files)
         for one, mask in zip(slices, masks, strict=False):
             if one.volume.frames.shape != mask.volume.frames.shape:
@@ -62,7 +65,7 @@ class MakeExamples(Stage):
         grid = geometry.grid if geometry else self._bare_grid(count)
         if self.kind and grid.shape[1] != grid.shape[2]:
             raise InputError(f"{self.kind} need a square grid")
-        source = Source(self.kind, self.attenuation_per_mm, slices, masks, grid)
+        source = Source(self.kind, self.attenuation_per_mm, slices, masks, self.lesions, grid)
         parts = (_Outline, _Truths, _Scans) if geometry else (_Outline, _Truths)
         return [part(recipe=self, source=source, scanner=geometry) for part in parts]
 
@@ -133,7 +136,7 @@ class _Truths(_Outline):
         if self.scanner:
             geometry, fineness = stacked(self.scanner, len(fine)), self.source.fineness
             voxel = tuple(np.divide(geometry.grid.voxel_mm, [1, fineness, fineness]).tolist())
-            grid = Grid((len(fine), *fine[0].shape), voxel, geometry.grid.center_mm)
+            grid = replace(geometry.grid, shape=(len(fine), len(fine[0]), len(fine[0].T)), voxel_mm=voxel)
             rays = projector_for(replace(geometry.subdivided(1, fineness), grid=grid), "cpu")(np.stack(fine))
             outputs["exact_data"] = mean_of_groups(rays, 1, fineness).swapaxes(0, 1)
         return outputs

@@ -8,13 +8,12 @@ from tomoloom import Access, Array, Blocks, Geometry, InputError, Note, Outputs,
 from tomoloom.engine.scene import template, volume_template
 from tomoloom.learn.card import Card
 from tomoloom.learn.placement import Placement, sinograms
-from tomoloom.operators.backend import Backend
 from tomoloom_plugins.learn import findings
 from tomoloom_plugins.learn.footprint import working_bytes
 from tomoloom_plugins.learn.weights import Weights, card_of, files_of, model_of
 
 _SURVEYED_SLICES = 9
-_POOR_FIT = 2  # times the worst residual in validation
+_POOR_FIT, _NO_FIT = 2, 5  # times the worst residual in validation
 
 
 class Learned(Stage):
@@ -90,7 +89,7 @@ class _Slabs(_Phase):
         rays = prod(geometry.shape) if self.card.network.takes == "data" else 0
         return 4 * block_bytes + working_bytes(self.card, prod(geometry.grid.shape), rays)
 
-    def run(self, data: Array, geometry: Geometry, scene: Scene, backend: Backend) -> Outputs:
+    def run(self, data: Array, geometry: Geometry, scene: Scene) -> Outputs:
         from tomoloom.learn.bridge import Slices
         from tomoloom.learn.inference import Examples, Running, back_projected
         from tomoloom.learn.levels import gains
@@ -98,7 +97,8 @@ class _Slabs(_Phase):
         placement, data = self.placement, self.prepared(data, geometry, scene)
         gain = gains(data, self.card)
         data = data * gain
-        running = Running(model_of(self.weights, scene), Slices(placement.geometry, backend))
+        # Always on the CPU kernels: the network has learned their very weights, and ASTRA's differ.
+        running = Running(model_of(self.weights, scene), Slices(placement.geometry))
         first = back_projected(data, placement.geometry) if self.card.network.needs_fbp else None
         images, probabilities = running(Examples(data, first))
         outputs = findings.found(
@@ -120,9 +120,12 @@ class _Summary(_Phase):
             return outputs
         residual, data = scene["residual_squares"].values.sum(axis=0)
         share, usual = float(np.sqrt(residual / (data or 1))), self.card.signal and self.card.signal.residual
-        if usual and share > _POOR_FIT * usual:
-            outputs["poor_fit"] = Note(
-                f"The network's image misses the data by {share:.1%}, against at most {usual:.1%} in its validation. "
-                "The object or the scanner is unlike what it was trained for: do not trust the image."
+        if usual and not share <= _POOR_FIT * usual:
+            cause = (
+                f"the network's image misses the data by {share:.1%}, against at most {usual:.1%} in its validation: "
+                "the object or the scanner is unlike those that it was trained for"
             )
+            if not share <= _NO_FIT * usual:
+                raise InputError(cause)
+            outputs["poor_fit"] = Note(f"Do not trust the image, since {cause}.")
         return {"residual_percent": Value(100 * share), **outputs}

@@ -55,7 +55,7 @@ def _scattered(size: int, random: Random) -> Image.Image:
         clashes = taken[(rows + shifts[:, :1]).clip(0, _ROUGH - 1), (columns + shifts[:, 1:]).clip(0, _ROUGH - 1)]
         for place in places[~clashes.any(axis=1)][:1]:
             ImageDraw.Draw(canvas).polygon(_pixels(outline + place, size), 255)
-            taken |= _filled(outline + place, _ROUGH, gap)
+            taken |= _filled(outline + place, _ROUGH, int(gap))
             left -= 1
         if not left:
             break
@@ -85,7 +85,7 @@ def _cells(size: int, random: Random) -> Image.Image:
     for ridge in diagram.ridge_vertices:
         if min(ridge) >= 0:
             width = round(size / 2 * wall * random.uniform(0.75, 1.25))
-            draw.line(warped(np.linspace(*corners[ridge], 12 if bend else 2)), 0, width)
+            draw.line(warped(np.linspace(corners[ridge[0]], corners[ridge[1]], 12 if bend else 2)), 0, width)
     for region in diagram.point_region[: len(seeds)][random.random(len(seeds)) < random.choice([0, 0, 0.3])]:
         draw.polygon(warped(corners[diagram.regions[region]]), 0)
     return canvas

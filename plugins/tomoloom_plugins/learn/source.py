@@ -8,6 +8,7 @@ import numpy as np
 from tomoloom import Array, InputError
 from tomoloom.operators.geometry import Grid
 from tomoloom.operators.sampling import mean_of_groups
+from tomoloom_plugins.acquire.lesions import Lesions, room_in_lungs
 from tomoloom_plugins.learn.library import Slice
 
 _OBJECTS = 10  # a stream of random numbers
@@ -26,6 +27,7 @@ class Source:
     attenuation: float
     slices: list[Slice]
     masks: list[Slice]
+    lesions: Lesions | None
     grid: Grid
 
     @property
@@ -34,7 +36,7 @@ class Source:
 
     @property
     def has_labels(self) -> bool:
-        return bool(self.masks)
+        return bool(self.masks or self.lesions)
 
     def groups(self) -> Array:
         numbers: dict[object, int] = {}
@@ -49,7 +51,7 @@ class Source:
 
         random, size = np.random.default_rng([seed, _OBJECTS, index]), self.grid.shape[1]
         if (turn := self._turn(index)) is not None:
-            return self._from_volumes(*divmod(turn, len(self.slices)))
+            return self._from_volumes(*divmod(turn, len(self.slices)), random)
         if self.kind == "ellipses":
             truth = self.attenuation * objects.ellipses(size, random)
             return Drawn(truth, _resized(truth, (size * self.fineness,) * 2, smooth=True))
@@ -62,7 +64,7 @@ class Source:
             return None
         return index // 2 if self.kind else index
 
-    def _from_volumes(self, repeat: int, number: int) -> Drawn:
+    def _from_volumes(self, repeat: int, number: int, random: np.random.Generator) -> Drawn:
         def placed(source: Slice, smooth: bool) -> Array:
             values = np.rot90(source.values()[:, :: -1 if repeat % 2 else 1], repeat // 2)
             return _resized(values, self.grid.shape[1:], smooth)
@@ -72,6 +74,10 @@ class Source:
             labels = placed(self.masks[number], False)
             if labels.min() < 0 or labels.max() > 255 or (labels % 1).any():
                 raise InputError(f"{self.masks[number].path} holds other values than classes from 0 to 255")
+        if self.lesions:
+            room = room_in_lungs(truth[None], self.grid.voxel_mm)
+            (truth,), (share,), *_ = self.lesions.inserted(truth[None], room, self.grid.slab(slice(1)), random)
+            labels = share > 0.5
         return Drawn(truth, truth.repeat(self.fineness, 0).repeat(self.fineness, 1), labels)  # type: ignore[arg-type]
 
 
@@ -79,4 +85,4 @@ def _resized(values: Array, shape: tuple[int, ...], smooth: bool) -> Array:
     from PIL import Image
 
     method = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
-    return np.asarray(Image.fromarray(np.float32(values)).resize((shape[1], shape[0]), method))  # type: ignore[arg-type]
+    return np.asarray(Image.fromarray(np.float32(values)).resize((shape[1], shape[0]), method))

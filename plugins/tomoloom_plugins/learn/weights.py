@@ -24,7 +24,7 @@ Weights = Annotated[str | Path, Field(union_mode="smart"), BeforeValidator(_name
 
 
 def files_of(weights: str | Path | None) -> list[Path]:
-    return [] if weights in (None, TRAINED) else [SHIPPED[weights] if isinstance(weights, str) else weights]  # type: ignore[list-item]
+    return [] if weights in (None, TRAINED) else [SHIPPED[weights] if isinstance(weights, str) else weights]
 
 
 def card_of(weights: str | Path, scene: Scene) -> Card:
