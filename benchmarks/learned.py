@@ -77,7 +77,7 @@ def tune_tv():
         scenes.append(tomoloom.Scene())
         for step in load(CONFIGS / "low_dose.yaml", [f"phantom.path={file}"]).steps[:3]:
             scenes[-1] = apply(step.stage, scenes[-1])
-    for weight, corner in [(0.07, 0.03), (0.1, 0.03), (0.14, 0.03), (0.2, 0.03), (0.1, 0)]:
+    for weight, corner in [(0.035, 0.03), (0.05, 0.03), (0.07, 0.03), (0.1, 0.03), (0.07, 0), (0.1, 0)]:
         print(
             f"Low dose, weight {weight}, corner {corner}: {mean_psnr(Tv(weight=weight, corner=corner), scenes):.2f} dB"
         )

@@ -21,6 +21,6 @@ sweep:
   phantom.path: $TOMOLOOM_DATA/lidc_slices/*/*.dcm
   method:
     - {id: FBP, fbp: {filter: hann}}
-    - {id: TV, tv: {weight: 0.3}}               # the best on training patients: benchmarks/learned.py tune_tv
+    - {id: TV, tv: {weight: 0.07}}              # the best on training patients: benchmarks/learned.py tune_tv
     - {id: FBP + U-Net, learned: {weights: low-dose-unet}}
-    - {id: Learned Primal-Dual, learned: {weights: low-dose-unet}}
+    - {id: Learned Primal-Dual, learned: {weights: low-dose}}

@@ -147,6 +147,8 @@ class Card(Params):
     geometry: GeometrySpec | None = None
     """Of one slice."""
     voxel_mm: PositiveFloat = 1
+    units: str = ""
+    """Of the image, for a network that takes one."""
     signal: Signal | None = None
     any_contrast: bool = False
     beam_hardening: list[float] = Field([], max_length=5)

@@ -14,7 +14,7 @@ from tomoloom.operators.backend import projector_for
 from tomoloom.operators.geometry import Grid
 from tomoloom.operators.sampling import mean_of_groups
 from tomoloom_plugins.acquire.lesions import Lesions
-from tomoloom_plugins.learn.library import slices_of, volume_files
+from tomoloom_plugins.learn.library import Slice, slices_of, volume_files
 from tomoloom_plugins.learn.source import Source
 
 _NOISE = 11  # a stream of random numbers
@@ -56,7 +56,7 @@ class MakeExamples(Stage):
             raise InputError("give `kind` or `path`")
         if (self.masks or self.lesions) and (self.kind or (self.masks and self.lesions)):
             raise InputError("`masks` or `lesions`, not both, go with the volumes of `path` alone")
-        slices, masks = slices_of(self._files), slices_of(self._mask_files)
+        slices, masks = self._slices
         for one, mask in zip(slices, masks, strict=False):
             if one.volume.frames.shape != mask.volume.frames.shape:
                 raise InputError(f"{mask.path} has the shape {mask.volume.frames.shape}, unlike {one.path}")
@@ -76,6 +76,10 @@ class MakeExamples(Stage):
     @cached_property
     def _mask_files(self) -> list[Path]:
         return [self.masks / file.relative_to(self.path) for file in self._files] if self.masks and self.path else []
+
+    @cached_property
+    def _slices(self) -> tuple[list[Slice], list[Slice]]:
+        return slices_of(self._files), slices_of(self._mask_files)
 
     def _geometry(self, count: int) -> Geometry | None:
         if self.geometry.model_fields_set == {"grid"}:

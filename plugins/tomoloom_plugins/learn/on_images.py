@@ -1,7 +1,9 @@
 """Networks that take an image: the segmenting U-Net as a stage, and the denoiser as a prior."""
 
+from functools import lru_cache, partial
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat, computed_field
@@ -10,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from tomoloom import Access, Array, Blocks, Domain, InputError, Outputs, Prior, Scene, Stage
 from tomoloom.engine.scene import grid_of
 from tomoloom.learn.card import Card
-from tomoloom.solvers.arrays import Tensor, beside, on_host
+from tomoloom.solvers.arrays import via_host
 from tomoloom.solvers.potentials import Power
 from tomoloom.solvers.priors import Constraint, Penalty
 from tomoloom_plugins.learn import findings
@@ -36,6 +38,8 @@ class Unet(Stage):
             raise InputError(f"the weights are of a `{card.network.kind}` network, and it needs an `image` network")
         if not 1 / _SIZE_SLACK <= voxel / card.voxel_mm <= _SIZE_SLACK:
             raise InputError(f"the weights are for voxels of {card.voxel_mm:.3g}, and the image's are {voxel:.3g}")
+        if (units := scene["image"].attrs.get("units", "")) != card.units:
+            raise InputError(f"the weights are for values in {card.units or 'no unit'}, not in {units or 'none'}")
         return [part(weights=self.weights, card=card) for part in (_Slabs, _Summary)]
 
 
@@ -82,20 +86,27 @@ class LearnedDenoiser(Prior):
         """Those are volumes; the weights enter a step's key through `digest`."""
         return []
 
-    @computed_field
+    @computed_field  # type: ignore[prop-decorator]
+    @property
     def digest(self) -> str:
         return xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files_of(self.weights) if file.is_file()))
 
     def terms(self, domain: Domain) -> list[Penalty | Constraint]:
         if (network := card_of(self.weights, Scene()).network).takes != "noisy image":
             raise InputError(f"the weights are of a `{network.kind}` network, which is no denoiser")
-        from tomoloom.learn.inference import Examples, Running
+        return [Penalty(Power(2), weight=self.strength, denoiser=partial(via_host, self._denoised, halo=0))]
 
-        running = Running(model_of(self.weights, Scene()))
+    def _denoised(self, f: Array) -> Array:
+        from tomoloom.learn.inference import Examples
 
-        def denoise(f: Tensor) -> Tensor:
-            slices = on_host(f).reshape(-1, *f.shape[-2:]) * running.scale
-            noise = np.full((len(slices), 1, 1), self.noise * running.scale)
-            return beside(f, running(Examples(image=slices, noise=noise))[0].reshape(f.shape) / running.scale)
+        running = _denoiser(self.weights, self.digest)
+        slices = f.reshape(-1, *f.shape[-2:]) * running.scale
+        noise = np.full((len(slices), 1, 1), self.noise * running.scale)
+        return running(Examples(image=slices, noise=noise))[0].reshape(f.shape) / running.scale
 
-        return [Penalty(Power(2), weight=self.strength, denoiser=denoise)]
+
+@lru_cache(2)
+def _denoiser(weights: str | Path, digest: str) -> Any:
+    from tomoloom.learn.inference import Running
+
+    return Running(model_of(weights, Scene()))

@@ -157,6 +157,8 @@ class Train(Stage, Schedule):
         if initial.network not in (self.network, self.network.start):
             design = initial.network.model_dump(exclude_defaults=True) | {"kind": initial.network.kind}
             raise InputError(f"the initial weights are of another network: {design}")
+        if initial.any_contrast != self.any_contrast:
+            raise InputError(f"the initial weights need `any_contrast: {str(initial.any_contrast).lower()}`")
 
     def _sources(self, scene: Scene) -> dict[str, str]:
         """The variable that gives each part of the examples."""
@@ -183,6 +185,7 @@ class Train(Stage, Schedule):
         return Card(
             geometry=spec_of(scene["geometry"]) if scans else None,
             voxel_mm=grid.voxel_mm[2],
+            units=scene["image"].attrs.get("units", "") if self.network.takes == "image" else "",
             **{name: getattr(self, name) for name in ("network", "task", "any_contrast", "beam_hardening", "about")},
         )
 
