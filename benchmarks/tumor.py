@@ -1,10 +1,11 @@
 """The tumor decision by the classical chain and by networks: `python benchmarks/tumor.py [FOLDER]`.
 
-The networks train as in configs/training/tumor.yaml, with three seeds on the same examples, and their weights are kept
-in FOLDER. All methods then judge the same scans, of patients from other collections.
+The networks train as in configs/training/tumor.yaml, on the same examples with three seeds (the direct one with one),
+and their weights are kept in FOLDER. All methods then judge the same scans, of other collections' patients.
 """
 
 import sys
+from itertools import product
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -26,7 +27,7 @@ def train(folder):
     examples, *steps = load(CONFIGS / "training/tumor.yaml").steps
     scenes = {examples.id: apply(examples.stage, Scene(), thickness=16)}
     for seed in SEEDS:
-        for step in steps:
+        for step in steps if seed == SEEDS[0] else steps[:-1]:
             scene = scenes[step.id] = apply(step.stage, scenes[step.parent], seed=seed)
             (folder / f"{step.id}-{seed}.safetensors").write_bytes(scene["weights"].values.tobytes())
             print(step.id, seed, {name: fact.value for name, fact in scene.facts.items() if hasattr(fact, "value")})
@@ -66,20 +67,19 @@ def compare(folder):
     print(f"{len(scanned)} scans, {sum(mask.any() for _, mask in scanned)} with a lesion")
     study = scanned[0][0].stage.summarize([case for case, _ in scanned])
     print(f"Classical chain: ROC area {in_words(study['detection'].rows[0]['scan_roc_area'])}", flush=True)
-    for method in ("sequential", "joint", "direct"):
-        for seed in SEEDS:
-            stage, scores, overlap, sizes = Learned(weights=folder / f"{method}-{seed}.safetensors"), [], 0, 0
-            for case, mask in scanned:
-                scene = apply(stage, case.scene)
-                scores.append(scene["finding_probability"].value)
-                found = scene["labels"].values > 0
-                overlap, sizes = overlap + np.sum(found & mask), sizes + found.sum() + mask.sum()
-            dice = "" if method == "direct" else f", Dice {2 * overlap / sizes:.3f}"
-            print(f"{method}, seed {seed}: ROC area {in_words(roc_area(scores, scanned))}{dice}", flush=True)
+    for seed, method in [*product(SEEDS, ("sequential", "joint")), (SEEDS[0], "direct")]:
+        stage, scores, overlap, sizes = Learned(weights=folder / f"{method}-{seed}.safetensors"), [], 0, 0
+        for case, mask in scanned:
+            scene = apply(stage, case.scene)
+            scores.append(scene["finding_probability"].value)
+            found = scene["labels"].values > 0
+            overlap, sizes = overlap + np.sum(found & mask), sizes + found.sum() + mask.sum()
+        dice = "" if method == "direct" else f", Dice {2 * overlap / sizes:.3f}"
+        print(f"{method}, seed {seed}: ROC area {in_words(roc_area(scores, scanned))}{dice}", flush=True)
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1] if sys.argv[1:] else mkdtemp())
-    if not (folder / f"direct-{SEEDS[-1]}.safetensors").exists():
+    if not (folder / f"joint-{SEEDS[-1]}.safetensors").exists():
         train(folder)
     compare(folder)

@@ -5,7 +5,7 @@ steps:
   - examples:
       path: $TOMOLOOM_DATA/tcia_ct_slices/tcga_lung
       lesions: {probability: 0.75}
-      count: 400
+      count: 300
       photons: 2000
       geometry:
         angles_deg: {stop: 180, count: 360}
@@ -14,7 +14,7 @@ steps:
   - id: reconstruction
     train: &reconstruction
       network: {kind: unet, widths: [24, 32]}
-      steps: 500
+      steps: 400
       batch: 12
       patch: 48
       flips: true
@@ -26,7 +26,7 @@ steps:
       task: {kind: segment, widths: [24, 32, 48], share: 0.1}
       initial: trained
       frozen: true
-      steps: 1000
+      steps: 800
       save_as: sequential
   - id: joint                                   # the same, but the reconstruction goes on learning with it
     from: reconstruction
@@ -36,6 +36,6 @@ steps:
     train:
       network: direct
       task: {kind: classify, widths: [24, 32, 48], fold: 4, share: 1}
-      steps: 300
+      steps: 200
       validation_percent: 4
       save_as: direct
