@@ -269,7 +269,7 @@ def test_without_the_extra_a_learned_stage_says_how_to_install_it(tmp_path):
         [sys.executable, "-c", program, "check", "learned.yaml"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 2
-    assert "tomoloom[learn]" in done.stdout + done.stderr
+    assert '".[learn]"' in done.stdout + done.stderr
     assert "failed to load" not in done.stderr
 
 

@@ -165,7 +165,7 @@ class Card(Params):
 
 def require_extra() -> None:
     if not (find_spec("torch") and find_spec("safetensors")):
-        raise InputError("it needs PyTorch: install it with pip install 'tomoloom[learn]'")
+        raise InputError('it needs PyTorch: in a clone of tomoloom, run pip install ".[learn]"')
 
 
 def read_card(path: Path) -> Card:
