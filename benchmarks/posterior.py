@@ -84,7 +84,7 @@ def score(count=48):
 def samples(number):
     """The clues and the logarithm of the error, at some voxels of each region."""
     scene, stage, random = case(number, True)[2], Bayes(), np.random.default_rng(number)
-    mode = stage.start().minimize(scene["data"].values, scene["geometry"], scene, "cpu", None, None)
+    mode = stage.start().minimize(scene["data"].values, scene, "cpu", None, None)
     crop, truth = mode.setting.field.crop, scene["truth"].values
     at = np.array([random.choice(np.flatnonzero(region), SAMPLES) for region in regions(truth)])
     clues = [1.0, *stage.posterior(mode, 0, None).clues()]

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from tomoloom.engine.findings import Findings as Findings
     from tomoloom.engine.findings import Table as Table
     from tomoloom.engine.findings import by_setting as by_setting
+    from tomoloom.engine.model import ForwardModel as ForwardModel
+    from tomoloom.engine.model import Unknowns as Unknowns
     from tomoloom.engine.reader import Reader as Reader
     from tomoloom.engine.reader import Scan as Scan
     from tomoloom.engine.reader import Volume as Volume
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "engine.facts": ["Note", "Tally", "Value"],
     "engine.findings": ["Case", "Chart", "Curve", "Findings", "Table", "by_setting"],
+    "engine.model": ["ForwardModel", "Unknowns"],
     "engine.reader": ["Reader", "Scan", "Volume"],
     "engine.registry": ["hookimpl"],
     "engine.result": ["open_result"],

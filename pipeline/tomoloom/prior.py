@@ -1,14 +1,15 @@
 """Priors as plugins: what users name under `priors:`, and how each becomes terms of a problem."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
-from tomoloom.engine.params import Params, suggestion
-from tomoloom.engine.registry import components
+from tomoloom.engine.params import Params
+from tomoloom.engine.registry import by_name
 from tomoloom.solvers.arrays import Tensor
 from tomoloom.solvers.priors import Constraint, Penalty
 
@@ -19,9 +20,15 @@ class Domain:
 
     shape: tuple[int, ...]
     spacing: tuple[float, ...]
+    """Infinite along an axis whose entries are not neighbors, such as that of the channels."""
     scale: float
     load: Callable[[Path], Tensor]
     """A volume file's values, on this image's grid and device."""
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Those along which values have neighbors."""
+        return tuple(axis for axis, count in enumerate(self.shape) if count > 1 and self.spacing[axis] < inf)
 
 
 class Prior(Params):
@@ -35,15 +42,7 @@ class Prior(Params):
 
 
 def _by_name(given: Any, info: ValidationInfo) -> Prior:
-    if isinstance(given, Prior):
-        return given
-    entry, known = given if isinstance(given, Mapping) else {str(given): None}, components(Prior)
-    if len(entry) != 1:
-        raise ValueError("a prior is a name, or a name with its parameters, as in {huber: {corner: 0.1}}")
-    ((name, parameters),) = entry.items()
-    if name not in known:
-        raise ValueError(f"there is no prior `{name}`. {suggestion(name, sorted(known))}")
-    return known[name].model_validate(parameters or {}, context=info.context)
+    return by_name(Prior, "prior", "{huber: {corner: 0.1}}", given, info.context)
 
 
 NamedPrior = Annotated[

@@ -1,12 +1,14 @@
 """The JSON schema of experiment files, for editors. It covers the plugins that are installed."""
 
 import json
+import re
 from typing import Any, get_args
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from tomoloom.engine.experiment import Outline
+from tomoloom.engine.model import ForwardModel, NamedModel
 from tomoloom.engine.registry import components
 from tomoloom.engine.stage import Stage
 from tomoloom.engine.sweep import Range
@@ -23,7 +25,8 @@ class _Generator(GenerateJsonSchema):
 
     def function_plain_schema(self, schema: Any) -> Any:
         # A reference to what pydantic did not define would stop it, so this becomes one afterward.
-        return {"$comment": "prior"} if schema["function"]["function"] is get_args(NamedPrior)[1].func else {}
+        kinds = {get_args(NamedPrior)[1].func: "prior", get_args(NamedModel)[1].func: "model"}
+        return {"$comment": kinds[function]} if (function := schema["function"]["function"]) in kinds else {}
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Any:
         return {}
@@ -33,13 +36,14 @@ class _Generator(GenerateJsonSchema):
 
 
 def experiment_schema() -> dict[str, Any]:
-    stages, priors = components(Stage), components(Prior)
-    models: list[type[BaseModel]] = [Outline, Range, *stages.values(), *priors.values()]
+    stages, priors, forward = components(Stage), components(Prior), components(ForwardModel)
+    models: list[type[BaseModel]] = [Outline, Range, *stages.values(), *priors.values(), *forward.values()]
     links, top = models_json_schema([(model, "validation") for model in models], schema_generator=_Generator)
     definitions = top["$defs"]
 
     def take(model: type[BaseModel]) -> dict[str, Any]:
-        return definitions.pop(links[model, "validation"]["$ref"].rpartition("/")[2])
+        name = links[model, "validation"]["$ref"].rpartition("/")[2]
+        return dict(definitions[name]) if model in forward.values() else definitions.pop(name)
 
     def one_of(known: dict[str, Any], labels: dict[str, Any]) -> dict[str, Any]:
         """A bare name, or a name with its parameters. None is required, since a sweep or a watch may give it."""
@@ -56,5 +60,6 @@ def experiment_schema() -> dict[str, Any]:
     outline["properties"]["steps"]["items"] = one_of(stages, _LABELS)
     choices = {"anyOf": [{"type": ["array", "string", "number", "boolean"]}, take(Range)]}
     outline["properties"]["sweep"] |= {"anyOf": [{"type": "object", "additionalProperties": choices}, {"type": "null"}]}
-    schema = {"$schema": _Generator.schema_dialect, **outline, "$defs": {"prior": one_of(priors, {}), **definitions}}
-    return json.loads(json.dumps(schema).replace('"$comment": "prior"', '"$ref": "#/$defs/prior"'))
+    named = {"prior": one_of(priors, {}), "model": one_of(forward, {})}
+    schema = {"$schema": _Generator.schema_dialect, **outline, "$defs": named | definitions}
+    return json.loads(re.sub(r'"\$comment": "(prior|model)"', r'"$ref": "#/$defs/\1"', json.dumps(schema)))

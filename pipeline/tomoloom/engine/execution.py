@@ -53,7 +53,8 @@ class Executor:
         start, scene = time.perf_counter(), parent.scene if parent else Scene()
         try:
             asked = asked_by(step, scene)
-            choice = self.workers.choose(scene["geometry"], experiment.backend) if "backend" in asked else Choice("cpu")
+            projects = "backend" in asked and "model" not in scene
+            choice = self.workers.choose(scene["geometry"], experiment.backend) if projects else Choice("cpu")
             context = {"seed": experiment.seed, "backend": choice.backend}
             context = {name: value for name, value in context.items() if name in asked}
             key = step_key(step.stage, parent.entry.name if parent else "", context, self.store / "digests")

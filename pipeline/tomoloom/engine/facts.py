@@ -1,11 +1,11 @@
 """The small results of a stage. They are kept as JSON beside its arrays."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
-from tomoloom.operators.geometry import Geometry
+from tomoloom.operators.geometry import Geometry, Grid
 
 Verdict = Literal["pass", "fail", "review"]
 Z_90 = 1.6448536  # standard errors from the middle of a 90% interval to its end
@@ -82,7 +82,21 @@ class Decision:
         return self.rulings[0].verdict
 
 
-Fact = Value | Tally | Note | Plot | Decision | Geometry
+@dataclass(frozen=True)
+class Model:
+    """A registered `ForwardModel`, which stands where CT has its geometry."""
+
+    name: str
+    version: int
+    parameters: dict[str, Any]
+    grid: Grid
+    unit: str
+    """Of the grid: mm or pixel."""
+    caption: str
+    kind: Literal["model"] = field(default="model", repr=False)
+
+
+Fact = Value | Tally | Note | Plot | Decision | Geometry | Model
 Facts = dict[str, Annotated[Fact, Field(discriminator="kind")]]
 FACTS_JSON: TypeAdapter[Facts] = TypeAdapter(Facts, config=ConfigDict(ser_json_inf_nan="constants"))
 

@@ -1,13 +1,14 @@
 """Finds stages and readers through the `tomoloom` entry points. Built-ins come the same way as any other."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 import pluggy
 
+from tomoloom.engine.params import suggestion
 from tomoloom.operators.base import InputError
 
 hookspec = pluggy.HookspecMarker("tomoloom")
@@ -60,3 +61,16 @@ def components(kind: type[T]) -> dict[str, type[T]]:
                 owners = f"{found[component.name].__module__} and {component.__module__}"
                 raise InputError(f"{owners} both register `{component.name}`: uninstall or rename one")
     return found
+
+
+def by_name(kind: Any, noun: str, example: str, given: Any, context: Any) -> Any:
+    """A component from its name, or from its name with its parameters."""
+    if isinstance(given, kind):
+        return given
+    entry, known = given if isinstance(given, Mapping) else {str(given): None}, components(kind)
+    if len(entry) != 1:
+        raise ValueError(f"a {noun} is a name, or a name with its parameters, as in {example}")
+    ((name, parameters),) = entry.items()
+    if name not in known:
+        raise ValueError(f"there is no {noun} `{name}`. {suggestion(name, sorted(known))}")
+    return known[name].model_validate(parameters or {}, context=context)

@@ -166,8 +166,9 @@ def open_result(folder: str | Path) -> xr.Dataset:
         raise InputError(f"`{lost.pop()}` is missing from {store}: run the experiment again to restore it")
 
     result = xr.Dataset(attrs={"summary": summary})
-    if "geometry" in scene:
-        result.attrs["geometry"] = FACTS_JSON.dump_python({"": scene["geometry"]}, mode="json")[""]
+    result.attrs |= FACTS_JSON.dump_python(
+        {name: scene.facts[name] for name in ("geometry", "model") if name in scene.facts}, mode="json"
+    )
     for name in sorted(scene.variables, key=lambda name: (name not in ("image", "data"), name)):
         array = scene[name]
         token = f"{folder}/{summary['variables'][name]}/{name}"

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 
-from tomoloom.engine.facts import Fact, Facts
+from tomoloom.engine.facts import Fact, Facts, Model
 from tomoloom.operators.base import Array, InputError
 from tomoloom.operators.geometry import Geometry, Grid
 
@@ -39,6 +39,8 @@ class Scene:
         return name in self.variables or name in self.facts
 
     def __getitem__(self, name: str) -> Any:
+        if name == "geometry" and "model" in self:
+            raise InputError(f"it is for CT scans, but the data are of the model `{self['model'].name}`")
         if name not in self:
             advice = f": put {_MADE_BY[name]} before it" if name in _MADE_BY else ""
             raise InputError(f"it needs `{name}`, which no earlier step gives{advice}")
@@ -48,15 +50,24 @@ class Scene:
         variables = {name: item for name, item in outputs.items() if isinstance(item, xr.DataArray)}
         facts = {name: item for name, item in outputs.items() if name not in variables}
         ages = {name: age + 1 for name, age in self.ages.items()} | dict.fromkeys(outputs, 0)
-        return replace(self, variables={**self.variables, **variables}, facts={**self.facts, **facts}, ages=ages)
+        # The data have one forward model.
+        outdated = "geometry" if isinstance(facts.get("model"), Model) else "model" if "geometry" in facts else ""
+        kept = {name: fact for name, fact in self.facts.items() if name != outdated}
+        return replace(self, variables={**self.variables, **variables}, facts={**kept, **facts}, ages=ages)
 
     def has_current(self, name: str, of: str = "image") -> bool:
         """Whether `name` is there and came with `of` or after it. A `std` says nothing about a later `image`."""
         return name in self and self.ages.get(name, 0) <= self.ages.get(of, 0)
 
+    def projections(self) -> xr.DataArray:
+        """`data`, for a stage that makes sense only in CT."""
+        if "model" in self:
+            self["geometry"]
+        return self["data"]
+
     def line_integrals(self) -> xr.DataArray:
         """`data`, for a stage that makes sense only after the logarithm and the repairs."""
-        data = self["data"]
+        data = self.projections()
         if data.attrs["quantity"] != "line_integrals":
             raise InputError(
                 f"it needs line integrals, but the data are {data.attrs['quantity']}: put normalize before it"

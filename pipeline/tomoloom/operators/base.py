@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+FOLDS = 8  # one datum in so many is held out at a time
 
 
 class InputError(ValueError):
@@ -34,7 +35,12 @@ class Operator(ABC):
 
     def spectrum(self) -> Array | None:
         """If H H' is nearly a filter along the data's last axis: its response at the frequencies of a real FFT,
-        over the mean diagonal of H' H. Solvers converge much faster with it."""
+        over the mean diagonal of H' H. It may span several last axes, but not the first. Solvers converge much
+        faster with it."""
+        return None
+
+    def folds(self) -> Array | None:
+        """For each datum, the turn from 0 to FOLDS - 1 in which it is held out. By default, whole views take turns."""
         return None
 
     def as_modeled(self, data: Array) -> Array:
@@ -70,3 +76,23 @@ class _Subset(Operator):
         full = np.zeros(self.whole.data_shape, self.dtype)
         full[self.index] = data
         return self.whole.adjoint(full)
+
+
+class Masked(Operator):
+    """Blind to the data where the mask is 0."""
+
+    def __init__(self, whole: Operator, mask: Array) -> None:
+        self.whole, self.mask, self.dtype, self.exact_adjoint = whole, mask, whole.dtype, whole.exact_adjoint
+        self.image_shape, self.data_shape = whole.image_shape, whole.data_shape
+
+    def subset(self, index: Array) -> Operator:
+        return Masked(self.whole.subset(index), self.mask[index])
+
+    def spectrum(self) -> Array | None:
+        return self.whole.spectrum()
+
+    def _forward(self, image: Array) -> Array:
+        return self.mask * self.whole(image)
+
+    def _adjoint(self, data: Array) -> Array:
+        return self.whole.adjoint(self.mask * data)

@@ -103,12 +103,15 @@ def noise_like(model: Tensor, seed: int = 0) -> Tensor:
 
 
 def filtered(values: Tensor, response: Any) -> Tensor:
-    """A circular filter along the last axis. `response` is real, one for each frequency of the real FFT."""
+    """A circular filter along the last axis, or as many as `response` has. `response` is real, one for each frequency of the real FFT."""
     if isinstance(values, DiskArray):
         return slabwise(lambda part: filtered(part, response), values)
-    length = 2 * (len(response) - 1)
+    length = 2 * (response.shape[-1] - 1)
     if isinstance(values, np.ndarray):
         from scipy import fft
     else:
         fft = library(values).fft
+    if response.ndim > 1:
+        lengths = (*response.shape[:-1], length)
+        return fft.irfftn(fft.rfftn(values, lengths) * response, lengths)[*map(slice, values.shape)]
     return fft.irfft(fft.rfft(values, n=length) * beside(values, response), n=length)[..., : values.shape[-1]]

@@ -47,7 +47,7 @@ def pdhg(problem: Problem, start: State, prox: Any = None) -> Solver:
         data = problem.data[i]
         root = (sigma * data.w / (data.w + sigma) + 1e-30) ** 0.5
         plain = (data.dual(y[i] + sigma * step[i], sigma) - y[i]) / root
-        sharp = filtered(plain, sharpen) if len(sharpen) > 1 else plain
+        sharp = filtered(plain, sharpen) if sharpen.size > 1 else plain
         step[i] = root * sharp
         return dot(plain, sharp), dot(sharp * (sigma / (data.w + sigma)), sharp)
 

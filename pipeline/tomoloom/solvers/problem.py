@@ -6,7 +6,7 @@ from functools import cached_property
 from math import prod, sqrt
 from typing import Self
 
-from tomoloom.operators.base import Array, InputError, Operator
+from tomoloom.operators.base import Array, InputError, Masked, Operator
 from tomoloom.solvers.arrays import Tensor, beside, dot, library, noise_like, norm, piecewise
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.priors import Constraint, Penalty
@@ -27,7 +27,7 @@ class Problem:
             return self.known_curvatures
         p, w, count = self.H(noise_like(self.zeros())), self.data.w, prod(self.H.image_shape)
         if not (plain := dot(p, p) / count):
-            raise InputError("no ray passes through the grid")
+            raise InputError("no ray passes through the grid, or the operator is zero")
         return sum(piecewise(lambda i: dot(w[i] * p[i], p[i]), p)) / count, plain
 
     @property
@@ -46,6 +46,12 @@ class Problem:
         g, w = (xp.take(values, beside(values, index), axis=0) for values in (self.data.g, self.data.w))
         known = self.known_curvatures and (self.known_curvatures[0], self.known_curvatures[1] * share)
         return replace(self, H=self.H.subset(index), data=replace(self.data, g=g, w=w / share), known_curvatures=known)
+
+    def masked(self, kept: Array) -> Self:
+        """As `subset`, for any data and not only whole views."""
+        mask, share = kept.astype(self.data.w.dtype), float(kept.mean())
+        data = replace(self.data, g=mask * self.data.g, w=mask * self.data.w / share)
+        return replace(self, H=Masked(self.H, mask), data=data, known_curvatures=self.curvatures)
 
     def zeros(self) -> Tensor:
         g = self.data.g

@@ -9,15 +9,14 @@ from typing import Literal
 
 import numpy as np
 
-from tomoloom.operators.base import Operator
-from tomoloom.solvers.algorithms import Algorithm
+from tomoloom.operators.base import FOLDS, Array, Operator
+from tomoloom.solvers.algorithms import Algorithm, conjugate_gradient
 from tomoloom.solvers.arrays import Tensor, dot, filtered, inverse, noise_like, total, via_host
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.driver import Checkpoint, State, solve
 from tomoloom.solvers.problem import Problem
 
 Criterion = Literal["holdout", "gcv", "discrepancy", "lcurve"]
-_HELD_OUT = 8  # one view in so many
 _ENOUGH_VALUES = 3000  # with fewer held out, other views take turns too
 _CAUTION = 1.4  # data hardly show fine noise in the image, so the best prediction comes from too small a weight
 _NEARLY = 0.1  # how much worse than the best a prediction from few views may be
@@ -98,7 +97,7 @@ def _by_holdout(
     score = cache(lambda weight: sum(error(path(weight)) for path, error in paths))
     best, w, spectrum = _lowest(score, guess), problem.data.w, problem.H.spectrum()
     trials, least = list(best.trials), min(best.scores) + 1e-30
-    from_noise = len(paths) / _HELD_OUT * noise**2 / 2 * total(w) * total(inverse(w)) / prod(w.shape)
+    from_noise = len(paths) / FOLDS * noise**2 / 2 * total(w) * total(inverse(w)) / prod(w.shape)
     fewness = 0 if spectrum is None else np.clip((spectrum.min() - 2.6) / 3.2, 0, 1)  # 1 from a view per 3 voxels
     bar = least * (1 + _NEARLY * fewness * max(1 - _CAUTION * from_noise / least, 0))
     while score(trials[-1]) < bar and len(trials) < _MOST_TRIALS:
@@ -126,24 +125,49 @@ def choose_iterations(problem: Problem, algorithm: Algorithm, start: Tensor, noi
     return Choice(1 + int(np.argmin(scores)), list(range(1, len(scores) + 1)), scores)
 
 
+def prediction_error(problem: Problem) -> float:
+    """On a held-out datum of weight 1, of least squares stopped at its best. The noise is no larger."""
+    scores = choose_iterations(problem, conjugate_gradient, problem.zeros(), 0, 100).scores
+    return (2 * min(scores) / _fold_count(problem) * FOLDS / prod(problem.H.data_shape)) ** 0.5
+
+
+def _fold_count(problem: Problem, period: int = FOLDS) -> int:
+    return min(-(-_ENOUGH_VALUES * period // prod(problem.H.data_shape)), 4)
+
+
 def _folds(problem: Problem, as_in_image: bool = False) -> Iterator[tuple[Problem, Callable[[Tensor], float]]]:
     """The problem without some views, and an image's error on those views.
 
     In CT, `as_in_image` weights the error by the ramp, which by the Fourier slice theorem gives that of the image.
     """
+    if (turns := problem.H.folds()) is not None:
+        yield from _scattered_folds(problem, turns)
+        return
     views, spectrum = np.arange(problem.H.data_shape[0]), problem.H.spectrum()
     ramp = np.linspace(0, 1, len(spectrum), dtype=np.float32) if as_in_image and spectrum is not None else None
-    period = min(_HELD_OUT, len(views))
+    period = min(FOLDS, len(views))
 
     def error(H: Operator, data: LeastSquares, f: Tensor) -> float:
         return data.value(H(f)) if ramp is None else dot(residual := H(f) - data.g, filtered(residual, ramp))
 
-    for fold in range(min(-(-_ENOUGH_VALUES * period // prod(problem.H.data_shape)), 4)):
+    for fold in range(_fold_count(problem, period)):
         held = views % period == (period // 2 + 3 * fold) % period
         test = problem.subset(views[held])
         target = via_host(test.H.as_modeled, test.data.g)
         evenly = replace(test.data, g=target, w=0 * target + total(problem.data.w) / prod(problem.H.data_shape))
         yield problem.subset(views[~held]), partial(error, test.H, evenly)
+
+
+def _scattered_folds(problem: Problem, turns: Array) -> Iterator[tuple[Problem, Callable[[Tensor], float]]]:
+    """For an operator that says which data to hold out."""
+
+    def error(held: LeastSquares, f: Tensor) -> float:
+        return held.value(problem.H(f))
+
+    for fold in range(_fold_count(problem)):
+        if (held := turns == fold).any() and not held.all():
+            w = held * problem.data.w / (FOLDS * float(held.mean()))
+            yield problem.masked(~held), partial(error, replace(problem.data, w=w))
 
 
 def _lowest(score: Callable[[float], float], guess: float) -> Choice:

@@ -36,13 +36,17 @@ def open_calibration(path: Path, kind: Calibration, projections: Frames) -> tupl
         return frames.as_images_of(projections, kind), files
 
 
-def _reader_for(path: Path) -> Reader:
+def require_present(path: Path) -> None:
     if not path.exists():
         neighbors = [item.name for item in path.parent.iterdir()] if path.parent.is_dir() else []
         hint = suggestion(path.name, neighbors)
         raise InputError(f"{path} does not exist. {hint if hint.startswith('Did') else ''}".strip())
     if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
         raise InputError("it is empty")
+
+
+def _reader_for(path: Path) -> Reader:
+    require_present(path)
     readers = [reader() for reader in components(Reader).values()]
     if suited := [reader for reader in readers if reader.accepts(path)]:
         return max(suited, key=lambda reader: reader.priority)

@@ -1,18 +1,20 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tomoloom import Access, Blocks, InputError, Note, Outputs, Scan, Scene, Stage, Tally, Value, Volume
 from tomoloom.engine.geometry_spec import GeometrySpec
+from tomoloom.engine.model import ForwardModel, NamedModel
 from tomoloom.engine.numbers import read_column
 from tomoloom.engine.reader import Calibration, Frames
 from tomoloom.engine.scene import Quantity, data_template, template, volume_template
 from tomoloom_plugins.acquire.calibration import mean_frames
-from tomoloom_plugins.acquire.opening import open_calibration, open_path, reading
+from tomoloom_plugins.acquire.opening import open_calibration, open_path, reading, require_present
+from tomoloom_plugins.modalities.blur.model import Blur
 
 PREVIEW_SLICES = 8
 
@@ -33,17 +35,41 @@ class Read(Stage):
     """A file or folder of images without beam, in place of the scan's own."""
     central_slices: int | None = Field(None, ge=1)
     """Only what is needed for this many central slices. `--preview` sets it."""
+    blur: Blur | None = None
+    """For a blurred or noisy picture, in place of `geometry`."""
+    model: NamedModel | None = None
+    """For other data that are not CT: a forward model's name, with its parameters."""
+
+    @model_validator(mode="after")
+    def _one_model(self) -> Self:
+        is_ct = self.values or self.flats or self.darks or self.geometry != GeometrySpec()
+        if sum(map(bool, (self.blur, self.model, is_ct))) > 1:
+            raise ValueError("give `blur`, or `model`, or what is for CT (`geometry`, `values`, `flats` and `darks`)")
+        return self
 
     def previewed(self) -> Stage:
         return self.model_copy(update={"central_slices": PREVIEW_SLICES})
 
     def files(self) -> list[Path]:
+        if model := self.blur or self.model:
+            return [self.path, *model.files()]
         return [*self._source.files, *self.geometry.files()]
 
     def phases(self, scene: Scene) -> list[Stage]:
+        if model := self.blur or self.model:
+            return [_Modeled(read=self), *model.preparation()]
         with reading(self.path):
             source = self._source
             return [self._copy_volume(source)] if isinstance(source, Volume) else self._copy_scan(source)
+
+    @cached_property
+    def modeled(self) -> Outputs:
+        model: ForwardModel = self.blur or self.model  # type: ignore[assignment]
+        for path in (self.path, *model.files()):
+            with reading(path):
+                require_present(path)
+        with reading(self.path):
+            return model.read(self.path)
 
     @cached_property
     def _source(self) -> Scan | Volume:
@@ -145,6 +171,19 @@ def _guess_quantity(frames: Frames) -> Quantity:
     if high - edge < 0.5 * (edge - low) and (edge > 20 or 0.8 < edge < 1.2):
         return "counts" if edge > 20 else "transmission"
     raise InputError("cannot tell what its numbers are: give `values:` as counts, transmission or line_integrals")
+
+
+class _Modeled(Stage):
+    """Such data are small, and are read whole."""
+
+    name = "read"
+    read: Any
+
+    def describe(self, scene: Scene) -> Outputs:
+        return self.read.modeled
+
+    def run(self) -> Outputs:
+        return self.read.modeled
 
 
 class _Copy(Stage):

@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from tomoloom import Geometry, Outputs, Scene
+from tomoloom import InputError, Outputs, Scene, Stage
+from tomoloom.engine.model import model_of
 from tomoloom.engine.scene import like
 from tomoloom.operators.backend import Backend
 from tomoloom.solvers import hierarchy
@@ -31,12 +32,13 @@ class Bayes(Iterative):
     prior: Literal["laplace", "student_t", "gauss_markov", "gaussian"] = "laplace"
     """`laplace` (double-exponential) and `student_t` keep edges. `gauss_markov` is `gaussian` on the gradient."""
     on: Literal["gradient", "image", "wavelet"] | None = None
-    """By default the gradient, but for `gaussian`."""
+    """By default the gradient, but for `gaussian` and for maps of sound sources."""
     variances: Literal["holdout", "variational", "jmap", "gibbs"] | None = None
     """How the variances of the noise and the prior are found. `holdout` predicts held-out views, and calibrates
-    `std`. It is the default, unless `spread` is given or the prior is `student_t`; then it is `variational`."""
+    `std`. It is the default, unless `spread` is given, the prior is `student_t` or the model is too unlike CT
+    for the calibration; then it is `variational`."""
     noise: PositiveFloat | None = None
-    """The standard deviation of a line integral through air, if it is known."""
+    """The standard deviation of a datum (in CT, of a line integral through air), if it is known."""
     spread: PositiveFloat | None = None
     """The prior's standard deviation of a coefficient, in the image's unit, if it is known."""
     weight: PositiveFloat | Literal["auto"] = "auto"
@@ -79,6 +81,18 @@ class Bayes(Iterative):
             iterations=self.iterations,
         )
 
+    def phases(self, scene: Scene) -> list[Stage]:
+        if "model" not in scene:
+            return [self]
+        model, defaults = model_of(scene), {}
+        if not model.is_like_ct(scene):
+            if self.variances == "holdout":
+                raise InputError(f"the calibration of `holdout` does not suit these data of `{model.name}`")
+            defaults["variances"] = self.variances or "variational"
+        if model.unknowns(scene).are_sparse:
+            defaults["on"] = self.on or "image"
+        return [self.model_copy(update=defaults)]
+
     def describe(self, scene: Scene) -> Outputs:
         outputs = self.start().describe(scene)
         image: Any = outputs["image"]
@@ -92,14 +106,13 @@ class Bayes(Iterative):
     def run(
         self,
         data: Tensor,
-        geometry: Geometry,
         scene: Scene,
         backend: Backend,
         seed: int,
         progress: Progress,
         checkpoint: Checkpoint,
     ) -> Outputs:
-        mode = self.start().minimize(data, geometry, scene, backend, progress, checkpoint)
+        mode = self.start().minimize(data, scene, backend, progress, checkpoint)
         posterior = self.posterior(mode, seed, progress, checkpoint)
         if self._method == "holdout":
             return {**mode.facts, **posterior.calibrated()}

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from tomoloom import Array, Geometry, InputError, Outputs, Scene, Stage, Value
+from tomoloom import Array, Geometry, Outputs, Scene, Stage, Value
 from tomoloom.engine.facts import Plot
 from tomoloom.engine.scene import volume_template
 from tomoloom.operators.backend import Backend, projector_for
@@ -17,7 +17,9 @@ from tomoloom.solvers.driver import Checkpoint, Progress, State, solve_resumably
 from tomoloom.solvers.priors import Constraint
 from tomoloom.solvers.problem import Problem
 from tomoloom.solvers.selection import Choice, choose_iterations, chosen_once
-from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative
+from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative, require_enough_to_hold_out
+from tomoloom_plugins.reconstruct.modeled import ModelSetting
+from tomoloom_plugins.reconstruct.posed import Posed
 from tomoloom_plugins.reconstruct.setting import Setting
 
 _MOST_ITERATIONS = 400
@@ -35,17 +37,19 @@ class _StoppedEarly(Iterative):
         return self.volumes + getattr(self, "subsets", 0), 9
 
     def describe(self, scene: Scene) -> Outputs:
-        if self.iterations == "auto" and scene["geometry"].shape[0] < 3:
-            raise InputError("there are too few views to hold any out: give iterations")
+        if self.iterations == "auto":
+            require_enough_to_hold_out(scene, "iterations")
         return super().describe(scene)
 
-    def run(
-        self, data: Array, geometry: Geometry, backend: Backend, progress: Progress, checkpoint: Checkpoint
-    ) -> Outputs:
-        setting = Setting(data, np.ones_like(data), geometry, backend)
-        constraint = Constraint(0.0 if is_nonnegative(data, getattr(self, "nonnegative", False)) else None)
+    def run(self, data: Array, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
+        setting = (
+            ModelSetting(scene, False)
+            if "model" in scene
+            else Setting(data, np.ones_like(data), scene["geometry"], backend)
+        )
+        constraint = Constraint(0.0 if is_nonnegative(setting, getattr(self, "nonnegative", False)) else None)
 
-        def posed(part: Setting) -> Problem:
+        def posed(part: Posed) -> Problem:
             return replace(part.problem, constraint=constraint)
 
         def trial() -> Choice:
@@ -70,7 +74,7 @@ class _StoppedEarly(Iterative):
             progress,
             checkpoint,
         )
-        return {**outputs, "image": setting.image(solution.state.f), **convergence(solution)}
+        return {**outputs, **setting.results(solution.state.f), **convergence(solution)}
 
 
 class _Bounded(_StoppedEarly):

@@ -5,24 +5,29 @@ from typing import ClassVar
 
 import numpy as np
 
-from tomoloom import Outputs, Scene, Value
+from tomoloom import InputError, Outputs, Scene, Value
 from tomoloom.engine.facts import Plot
+from tomoloom.engine.model import model_of
 from tomoloom.engine.scene import volume_template
 from tomoloom.engine.spilling import Spilling
 from tomoloom.operators import tiled
 from tomoloom.operators.disk import GROUP
-from tomoloom.solvers.arrays import Tensor
 from tomoloom.solvers.driver import Solution
 from tomoloom_plugins.reconstruct.field import Field
+from tomoloom_plugins.reconstruct.posed import Posed
 
 _SPREAD_FROM = 2**30  # views times voxels: with fewer, sending an iteration's tasks takes as long as doing them
 
 
 class Iterative(Spilling):
+    """Only CT is solved on disk or across a cluster. Another model has to fit into memory."""
+
     volumes: ClassVar[int] = 10
     """How many copies of the image the solver holds."""
 
     def describe(self, scene: Scene) -> Outputs:
+        if "model" in scene:
+            return {**model_of(scene).describe(scene), "iterations": Value()}
         scene.line_integrals()
         return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit), "iterations": Value()}
 
@@ -32,10 +37,17 @@ class Iterative(Spilling):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         volumes, scans = self.copies()
+        if "model" in scene:
+            unknowns, arrays = model_of(scene).unknowns(scene), sum(item.nbytes for item in scene.variables.values())
+            return 4 * (volumes + 12) * unknowns.parts * prod(unknowns.padded) + 3 * (
+                arrays + scans * scene["data"].nbytes
+            )
         return 4 * (volumes * _voxels(Field.around(scene["geometry"])) + scans * scene["data"].size)
 
     def fits(self, scene: Scene, memory: int) -> bool:
         """An object that is wider than the grid makes it grow, which only the data can tell."""
+        if "model" in scene:
+            return True
         geometry = scene["geometry"]
         spare, usual = memory - self.memory(scene, 0, 0), _voxels(Field.around(geometry))
         most = usual + spare / (4 * self.copies()[0])
@@ -46,26 +58,31 @@ class Iterative(Spilling):
     def least_memory(self, scene: Scene) -> int:
         from tomoloom.operators.analytic import peak_bytes
 
+        if "model" in scene:
+            return self.memory(scene, 0, 0)
         geometry = Field.around(scene["geometry"]).geometry
         slab = 4 * GROUP * self.copies()[0] * prod(geometry.grid.shape[1:])
         start = peak_bytes(geometry.slab(slice(0, GROUP))[0]) if geometry.is_circular else 0
         return max(slab, start, tiled.least_memory(geometry))
 
     def is_worth_spreading(self, scene: Scene) -> bool:
-        return scene["geometry"].shape[0] * prod(scene["geometry"].grid.shape) >= _SPREAD_FROM
+        return "model" not in scene and scene["geometry"].shape[0] * prod(scene["geometry"].grid.shape) >= _SPREAD_FROM
 
 
 def _voxels(field: Field) -> int:
     return prod(field.geometry.grid.shape)
 
 
-def is_nonnegative(data: Tensor, wish: bool | None) -> bool:
-    """Attenuation is, unless the data say otherwise by being negative well beyond their noise."""
-    if wish is not None:
-        return wish
-    views, starts = range(0, len(data), 1 + len(data) // 16), np.arange(0, data.shape[2], 16)
-    sums = np.array([np.add.reduceat(data[view], starts, axis=1) for view in views])
-    return bool(np.percentile(sums, 1) > -0.2 * np.abs(sums).max())
+def is_nonnegative(setting: Posed, wish: bool | None) -> bool:
+    return setting.is_nonnegative() if wish is None else wish
+
+
+def require_enough_to_hold_out(scene: Scene, instead: str) -> None:
+    if "model" in scene:
+        if len(np.unique(model_of(scene).folds(scene))) < 3:
+            raise InputError(f"there are too few data to hold any out: give {instead}")
+    elif scene["geometry"].shape[0] < 3:
+        raise InputError(f"there are too few views to hold any out: give {instead}")
 
 
 def convergence(solution: Solution) -> Outputs:

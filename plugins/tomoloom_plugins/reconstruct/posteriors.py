@@ -45,7 +45,7 @@ class Posterior:
         squares = slabwise(lambda part: np.einsum("k...,k...->...", part, part), draws)
         draws *= std / (smoothed(squares / self.draws, 1) ** 0.5 + 1e-30)
         draws += image
-        return {"image": image, "std": std, "draws": draws}
+        return {**self.mode.setting.results(self.mode.f), "std": std, "draws": draws}
 
     def clues(self) -> Iterator[Tensor | float]:
         mode = self.mode
@@ -82,12 +82,13 @@ class Posterior:
             held["variance"] += (deviation - force / diagonal) ** 2 / self.draws
             held["draws"][number] = output(mean + deviation)
 
-        image = output(mean)
+        image, setting = output(mean), self.mode.setting
         held = self._repeat(
             "draws", draw, self.draws, draws=empty_stack(image, self.draws), variance=gaussian.noise_variance / diagonal
         )
         found = self._deviations([[gaussian.noise_variance, state.prior_variance]])
-        return {"image": image, "std": output(held["variance"] ** 0.5), "draws": held["draws"], **found}
+        std = setting.std(mean, held["variance"] ** 0.5)
+        return {**setting.results(mean), "std": std, "draws": held["draws"], **found}
 
     def sampled(self, rounds: int) -> Outputs:
         """Gibbs chains, which start on either side of the prior's variance. Their first halves are dropped."""
@@ -125,8 +126,8 @@ class Posterior:
         r_hats, sizes = zip(*map(hierarchy.mixing, varying), strict=True)
         unmixed = Note(f"The Gibbs chains of `bayes` disagree (R-hat is {max(r_hats):.2f}): give more `rounds`.")
         return {
-            "image": output(start.f + first),
-            "std": output(std),
+            **self.mode.setting.results(mean := start.f + first),
+            "std": self.mode.setting.std(mean, std),
             "draws": draws,
             "r_hat": Value(max(r_hats)),
             "effective_samples": Value(min(sizes)),

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from tomoloom import Geometry, InputError, Outputs, Scene, Stage, Value
+from tomoloom import InputError, Outputs, Scene, Stage, Value
+from tomoloom.engine.model import model_of
 from tomoloom.engine.params import Params
 from tomoloom.engine.scene import like
 from tomoloom.engine.spilling import Spilling
@@ -95,6 +96,11 @@ class Potts(_Options, Stage):
 
     def phases(self, scene: Scene) -> list[Stage]:
         from_data = self.source == "data" or (self.source == "auto" and ("data" in scene or "image" not in scene))
+        if from_data and "model" in scene:
+            unknowns = model_of(scene).unknowns(scene)
+            if unknowns.parts > 1 or not unknowns.have_neighbors:  # the joint model has one real value in each voxel
+                has_image = self.source == "auto" and scene.has_current("image", "model")
+                return [*[Tv(weight=self.weight, iterations=self.iterations)] * (not has_image), _Segment(**dict(self))]
         return [(_Joint if from_data else _Segment)(**dict(self))]
 
 
@@ -114,15 +120,14 @@ class _Joint(_Options, Iterative):
     def run(
         self,
         data: Tensor,
-        geometry: Geometry,
         scene: Scene,
         backend: Backend,
         progress: Progress,
         checkpoint: Checkpoint,
     ) -> Outputs:
-        start = self._start().minimize(data, geometry, scene, backend, progress, checkpoint)
+        start = self._start().minimize(data, scene, backend, progress, checkpoint)
         setting = start.setting
-        model = self._model(setting.field.crop(start.f), setting.scale)
+        model = self._model(setting.crop(start.f), setting.scale)
         solver = partial(potts.reconstruct, start.problem, start.noise, model)
         labeling = potts.Labeling.of(state := self._solved(solver, start.f, progress, checkpoint))
         # Where the two estimates disagree, the data have left room for both.
@@ -130,7 +135,7 @@ class _Joint(_Options, Iterative):
         shares = (setting.image(share) / np.float32(setting.scale) for share in labeling.q)
         return {
             **start.facts,
-            "image": setting.image(state.f),
+            **setting.results(state.f),
             "std": setting.image(variance**0.5),
             **self._findings(self.describe(scene)["image"], shares, labeling.classes, setting.scale),
         }

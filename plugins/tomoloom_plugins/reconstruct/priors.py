@@ -27,10 +27,8 @@ class _Penalty(Prior):
         transform = {
             "image": transforms.Transform(),
             "gradient": transforms.Gradient.on(domain.shape, domain.spacing),
-            "wavelet": transforms.Wavelet(
-                tuple(axis for axis, count in enumerate(domain.shape) if count > 1), levels=2
-            ),
-        }[self.on]
+            "wavelet": transforms.Wavelet(domain.axes, levels=2),
+        }[self.on if domain.axes else "image"]
         reference = domain.load(self.reference) / domain.scale if self.reference else None
         return Penalty(potential, transform, self.strength * share, isotropic and self.on == "gradient", reference)
 

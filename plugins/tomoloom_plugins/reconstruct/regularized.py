@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tomoloom import Array, Geometry, InputError, Note, Outputs, Scene, Value
+from tomoloom import Array, InputError, Note, Outputs, Scene, Value
 from tomoloom.engine.facts import Plot
 from tomoloom.operators.backend import Backend
 from tomoloom.prior import Domain, NamedPrior, Prior
@@ -24,7 +24,9 @@ from tomoloom.solvers.proximal import is_plain_variation
 from tomoloom.solvers.selection import Choice, Criterion, choose_weight, chosen_once
 from tomoloom_plugins.acquire.opening import open_path
 from tomoloom_plugins.reconstruct import priors
-from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative
+from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative, require_enough_to_hold_out
+from tomoloom_plugins.reconstruct.modeled import ModelSetting
+from tomoloom_plugins.reconstruct.posed import Posed
 from tomoloom_plugins.reconstruct.setting import Setting, volume_on
 
 CORNER = 0.03
@@ -35,7 +37,7 @@ _OUTLIER_SIGMAS = 3
 class Minimum:
     """A solved problem, in the solvers' units."""
 
-    setting: Setting
+    setting: Posed
     problem: Problem
     f: Tensor
     noise: float
@@ -49,7 +51,7 @@ class _Minimize(Iterative):
     criterion: Criterion = "holdout"
     """How `auto` chooses: by predicting held-out views, generalized cross-validation, the noise, or the L-curve."""
     noise: PositiveFloat | None = None
-    """The standard deviation of a line integral through air. By default it is estimated."""
+    """The standard deviation of a datum; in CT, of a line integral through air. By default it is estimated."""
     data_term: Literal["weighted", "least_squares", "poisson", "kullback_leibler", "robust"] = "weighted"
     """`weighted` is least squares by photon counts; `poisson` is their exact likelihood; `kullback_leibler` is for
     data that are emission counts; `robust` is `weighted`, but gives way to outliers."""
@@ -71,9 +73,11 @@ class _Minimize(Iterative):
     def describe(self, scene: Scene) -> Outputs:
         outputs = super().describe(scene)
         for path in (path for prior in self.chosen_priors() for path in prior.files()):
-            volume_on(path, scene["geometry"])
-        if self.weight == "auto" and self.criterion == "holdout" and scene["geometry"].shape[0] < 3:
-            raise InputError("there are too few views to hold any out: give a weight")
+            volume_on(path, scene["model" if "model" in scene else "geometry"])
+        if self.weight == "auto" and self.criterion == "holdout":
+            require_enough_to_hold_out(scene, "a weight")
+        if self.data_term == "poisson" and "model" in scene:
+            raise InputError("`poisson` is for X-rays; for data that are counts themselves, use `kullback_leibler`")
         require_suited(self.algorithm, self._miniature())
         return {**outputs, "weight": Value()}
 
@@ -93,26 +97,30 @@ class _Minimize(Iterative):
     def run(
         self,
         data: Array,
-        geometry: Geometry,
         scene: Scene,
         backend: Backend,
         progress: Progress,
         checkpoint: Checkpoint,
     ) -> Outputs:
-        found = self.minimize(data, geometry, scene, backend, progress, checkpoint)
-        return {**found.facts, "image": found.setting.image(found.f)}
+        found = self.minimize(data, scene, backend, progress, checkpoint)
+        return {**found.facts, **found.setting.results(found.f)}
 
     def minimize(
         self,
         data: Tensor,
-        geometry: Geometry,
         scene: Scene,
         backend: Backend,
         progress: Progress,
         checkpoint: Checkpoint,
     ) -> Minimum:
-        setting = Setting(data, self._weights(data, "gain" in scene), geometry, backend)
-        nonnegative = is_nonnegative(data, self.nonnegative if self.algorithm != "cg" else False)
+        if "model" in scene:
+            return self.solved(ModelSetting(scene, self.data_term in ("weighted", "robust")), progress, checkpoint)
+        return self.solved(
+            Setting(data, self._weights(data, "gain" in scene), scene["geometry"], backend), progress, checkpoint
+        )
+
+    def solved(self, setting: Posed, progress: Progress | None = None, checkpoint: Checkpoint | None = None) -> Minimum:
+        nonnegative = is_nonnegative(setting, self.nonnegative if self.algorithm != "cg" else False)
         sigma = self.noise or setting.noise
         noise = setting.scaled_noise(sigma)
         problem = self._complete(setting.problem, setting.domain(), noise, nonnegative)

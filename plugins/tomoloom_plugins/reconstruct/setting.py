@@ -1,4 +1,4 @@
-"""A CT scan posed as a problem for the solvers, scaled so that no number in it has a unit."""
+"""A CT scan, posed for the solvers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import Array, Geometry, InputError
+from tomoloom.engine.facts import Model
 from tomoloom.engine.reader import Frames
 from tomoloom.operators.backend import Backend, gpu_present, projector_for
 from tomoloom.operators.disk import GROUP, DiskArray
@@ -18,16 +19,17 @@ from tomoloom.prior import Domain
 from tomoloom.solvers.arrays import Tensor, assembled, off_gpu, on_host
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.noise import noise_level
-from tomoloom.solvers.problem import Problem, image_scale
+from tomoloom.solvers.problem import Problem
 from tomoloom_plugins.acquire.opening import open_path, reading
 from tomoloom_plugins.reconstruct.field import Field
+from tomoloom_plugins.reconstruct.posed import Posed
 
 _SAMPLE_SLICES = 8
 _SAMPLE_COPIES = 100  # of a sample's image and data, with room for any solver's trials
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setting(Posed):
     """If the data are on disk, then so is everything else of their size, and the operator works in tiles."""
 
     data: Tensor
@@ -50,32 +52,27 @@ class Setting:
 
     @cached_property
     def scale(self) -> float:
-        """A typical value of the image."""
-        return self.whole.scale if self.whole else image_scale(self.H, self._unscaled.data.g)
+        return self.whole.scale if self.whole else super().scale
 
     @cached_property
     def weight_scale(self) -> float:
-        """The mean diagonal of H' W H."""
-        return self.whole.weight_scale if self.whole else self._unscaled.curvatures[0]
+        return self.whole.weight_scale if self.whole else super().weight_scale
 
     @cached_property
-    def problem(self) -> Problem:
-        (weighted, plain), data = self._unscaled.curvatures, self._unscaled.data
-        scaled = LeastSquares(data.g / self.scale, data.w / self.weight_scale)
-        return Problem(self.H, scaled, known_curvatures=(weighted / self.weight_scale, plain))
-
-    @cached_property
-    def _unscaled(self) -> Problem:
+    def unscaled(self) -> Problem:
         data, weights = (self.H.to_device(_rows(array, self.field.rows)) for array in (self.data, self.weights))
         return Problem(self.H, LeastSquares(data, weights))
 
     @cached_property
     def noise(self) -> float:
-        """The standard deviation of a datum of weight 1, as estimated."""
         return noise_level(self.data, self.weights)
 
-    def scaled_noise(self, noise: float) -> float:
-        return noise / self.scale / self.weight_scale**0.5
+    def is_nonnegative(self) -> bool:
+        """Attenuation is, unless the data say otherwise by being negative well beyond their noise."""
+        data = self.data
+        views, starts = range(0, len(data), 1 + len(data) // 16), np.arange(0, data.shape[2], 16)
+        sums = np.array([np.add.reduceat(data[view], starts, axis=1) for view in views])
+        return bool(np.percentile(sums, 1) > -0.2 * np.abs(sums).max())
 
     def sample(self) -> "Setting":
         """A few slices to try things on: those nearest to the middle that hold a good part of the object."""
@@ -122,8 +119,10 @@ class Setting:
         grid = self.field.geometry.grid
         return Domain(grid.shape, grid.voxel_mm, self.scale, self._load)
 
+    def crop(self, f: Tensor) -> Tensor:
+        return self.field.crop(f)
+
     def image(self, f: Tensor) -> Tensor:
-        """An iterate as a stage's output: on the grid that was asked for, and in its unit."""
         return self.field.crop(off_gpu(f)) * np.float32(self.scale)
 
     def _load(self, path: Path) -> Tensor:
@@ -150,7 +149,7 @@ def _thinly(slab: Callable[[slice], Array], slices: slice) -> Array:
     return np.concatenate([slab(slice(start, min(start + GROUP, slices.stop))) for start in starts])
 
 
-def volume_on(path: Path, geometry: Geometry) -> Frames:
+def volume_on(path: Path, geometry: Geometry | Model) -> Frames:
     """A volume file that has to match the grid. One slice may be saved as a plain picture."""
     frames, shape = open_path(path).frames, geometry.grid.shape
     if shape[0] == 1 and frames.shape == (shape[1], 1, shape[2]):

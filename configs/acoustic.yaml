@@ -1,0 +1,7 @@
+# Two loud sources within half a beam width, and a weaker one apart.
+name: acoustic
+steps:
+  - simulate_acoustic
+  - delay_and_sum
+  - regularized: {priors: [l1], algorithm: fista}
+  - accept: {rules: [{quantity: peak_level_db, max: 65}]}

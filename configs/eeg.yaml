@@ -1,0 +1,5 @@
+# One dipole in a spherical head, under 128 electrodes.
+name: eeg
+steps:
+  - simulate_eeg
+  - minimum_norm: {depth: 0.8}

@@ -1,0 +1,8 @@
+# A million counts from a body with a lung and two hot lesions.
+name: emission
+steps:
+  - simulate_emission
+  - bayes
+  - compare
+  - threshold
+  - measure: {label: 1}

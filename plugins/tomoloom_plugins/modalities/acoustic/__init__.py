@@ -1,0 +1,1 @@
+"""Maps of sound sources, from a microphone array."""

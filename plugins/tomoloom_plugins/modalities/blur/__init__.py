@@ -1,0 +1,1 @@
+"""Denoising and deblurring of pictures and volumes."""

@@ -1,0 +1,102 @@
+"""The classical ways to undo a blur."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from tomoloom import Array, Scene
+from tomoloom_plugins.modalities.blur.model import Blur, channels_of
+from tomoloom_plugins.modalities.stages import Method
+
+_REFILLS = 12
+
+
+class _Filter(Method):
+    suits = Blur
+
+    def gain(self, response: Array, roughness: Array, power: Array) -> Array:
+        """`roughness` is the squared response of the gradient, and `power` is the data's."""
+        raise NotImplementedError
+
+    def estimate(self, model: Blur, scene: Scene) -> Array:
+        """A filter takes the picture as periodic. So it gets a border, which is refilled with what it predicts."""
+        from scipy import fft
+
+        from tomoloom_plugins.modalities.blur.convolution import fast_lengths, response
+
+        data, psf = channels_of(scene), scene["psf"].values
+        axes = (1, 2, 3) if len(psf) > 1 or (psf.size == 1 and data.shape[1] > 1) else (2, 3)
+        lengths = fast_lengths([data.shape[axis] + 2 * psf.shape[axis - 1] + 8 for axis in axes])
+        blur = response(psf, lengths, tuple(size // 2 for size in psf.shape))
+        waves = np.ix_(*map(fft.fftfreq, lengths[:-1]), fft.rfftfreq(lengths[-1]))
+        roughness = reduce(np.add, (4 * np.sin(np.pi * wave) ** 2 for wave in waves)).astype(np.float32)
+        padded, inside = data, tuple(map(slice, data.shape))
+        for axis, length in zip(axes, lengths, strict=True):
+            bridge = np.linspace(padded.take(-1, axis), padded.take(0, axis), length - data.shape[axis], axis=axis)
+            padded = np.concatenate([padded, bridge], axis, dtype=np.float32)
+        power = np.mean(np.abs(fft.rfftn(padded, axes=axes)) ** 2, axis=tuple(range(axes[0])))
+        gain = self.gain(blur, roughness, power)
+
+        def filtered(by: Array) -> Array:
+            return fft.irfftn(fft.rfftn(padded, axes=axes) * by, lengths, axes)
+
+        for _ in range(_REFILLS):
+            padded = filtered(gain * blur)
+            padded[inside] = data
+        return filtered(gain)[inside]
+
+
+class InverseFilter(_Filter):
+    """Divide by the blur's transfer function, where that is not too small."""
+
+    name = "inverse_filter"
+    cutoff: float = Field(0.1, gt=0, lt=1)
+    """Frequencies that the blur weakens to less than this are dropped."""
+
+    def gain(self, response: Array, roughness: Array, power: Array) -> Array:
+        return np.divide(1, response, out=np.zeros_like(response), where=np.abs(response) >= self.cutoff)
+
+
+class Wiener(_Filter):
+    """The Wiener filter for an image whose gradient is white."""
+
+    name = "wiener"
+    weight: PositiveFloat | Literal["auto"] = "auto"
+    """The variance of the noise over that of the gradient. `auto` is by generalized cross-validation."""
+
+    def gain(self, response: Array, roughness: Array, power: Array) -> Array:
+        passed = np.abs(response) ** 2
+
+        def score(weight: float) -> float:
+            left = weight * roughness / (passed + weight * roughness)
+            return np.mean(left**2 * power) / np.mean(left) ** 2
+
+        weight = _least(score) if self.weight == "auto" else self.weight
+        return response.conj() / (passed + weight * roughness)
+
+
+def _least(score: Callable[[float], float]) -> float:
+    return min(np.geomspace(1e-5, 100, 29).tolist(), key=score)
+
+
+class RichardsonLucy(Method):
+    """Expectation maximization for a blurred picture of photon counts. Negative data count as zero."""
+
+    name = "richardson_lucy"
+    suits = Blur
+    iterations: PositiveInt = 30
+    """More are sharper and noisier. `mlem` is the same method, and chooses their number."""
+
+    def estimate(self, model: Blur, scene: Scene) -> Array:
+        H, g = model.operator(scene), np.maximum(channels_of(scene), 0)
+        seen, floor = H.adjoint(np.ones_like(g)), 1e-6 * float(g.max()) + 1e-30
+        share = np.divide(1, seen, out=np.zeros_like(seen), where=seen > 1e-4)
+        f = np.full(H.image_shape, g.mean(), np.float32)
+        for _ in range(self.iterations):
+            ratio = np.maximum(H(f), floor)
+            f *= H.adjoint(np.divide(g, ratio, out=ratio))
+            f *= share
+        return model.unknowns(scene).crop(f)

@@ -1,0 +1,1 @@
+"""Currents in the brain, from EEG or MEG."""

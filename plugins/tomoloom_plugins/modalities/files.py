@@ -1,0 +1,34 @@
+"""Small files that are read whole."""
+
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from tomoloom import Array, InputError
+from tomoloom.engine.numbers import read_table
+from tomoloom_plugins.acquire.opening import reading
+
+MOST_VALUES = 2**30
+
+
+def require_small(shape: tuple[int, ...]) -> None:
+    if not 0 < prod(shape) <= MOST_VALUES:
+        raise InputError(f"it has the shape {shape}; the limits are 1 and {MOST_VALUES:,} values")
+
+
+def finite(values: Array, complex_too: bool = False) -> Array:
+    if values.dtype.kind not in "biuf" + "c" * complex_too:
+        raise InputError(f"it holds values of type {values.dtype}, not {'' if complex_too else 'real '}numbers")
+    if not np.isfinite(values).all():
+        raise InputError("it holds NaN or infinity")
+    return values
+
+
+def read_array(path: Path, complex_too: bool = False) -> Array:
+    """A .npy file, or a table as text."""
+    with reading(path):
+        if path.suffix.lower() != ".npy":
+            return finite(read_table(path))
+        require_small((values := np.load(path, "r")).shape)
+        return finite(np.array(values), complex_too)

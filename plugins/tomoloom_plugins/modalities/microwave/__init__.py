@@ -1,0 +1,1 @@
+"""Microwave imaging in two dimensions. Time goes as exp(-i w t), so losses are positive."""

@@ -1,0 +1,69 @@
+"""What the modalities' simulators and direct methods share."""
+
+from math import prod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tomoloom import Array, ForwardModel, InputError, Outputs, Scene, Stage
+from tomoloom.engine.model import model_of
+
+
+class Simulation(Stage):
+    def describe(self, scene: Scene) -> dict[str, Any]:
+        """`model`, its arrays and `truth`, with their values; and a template of `data`."""
+        raise NotImplementedError
+
+    def measure(self, scene: Scene, random: np.random.Generator) -> Array:
+        raise NotImplementedError
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return 16 * block_bytes
+
+    def run(self, scene: Scene, seed: int) -> Outputs:
+        outputs = self.describe(scene)
+        data = self.measure(scene.updated(outputs), np.random.default_rng(seed))
+        return {**outputs, "data": outputs["data"].copy(data=data.astype(outputs["data"].dtype))}
+
+
+class Method(Stage):
+    """A way to invert one kind of model."""
+
+    suits: ClassVar[type[ForwardModel]]
+
+    def estimate(self, model: Any, scene: Scene) -> Array:
+        """The unknowns, without their margins."""
+        raise NotImplementedError
+
+    def describe(self, scene: Scene) -> Outputs:
+        if "model" not in scene or not isinstance(model := model_of(scene), self.suits):
+            raise InputError(f"it needs data of the model `{self.suits.name}`: read or simulate such data before it")
+        return model.describe(scene)
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        unknowns = model_of(scene).unknowns(scene)
+        return 48 * unknowns.parts * prod(unknowns.padded) + 4 * sum(item.nbytes for item in scene.variables.values())
+
+    def run(self, scene: Scene) -> Outputs:
+        model = model_of(scene)
+        return model.results(self.estimate(model, scene), scene)
+
+
+def noisy(clean: Array, percent: float, random: np.random.Generator) -> Array:
+    """With white noise, as a share of the root mean square."""
+    noise: Array = random.standard_normal(clean.shape)
+    if clean.dtype.kind == "c":
+        noise = (noise + 1j * random.standard_normal(clean.shape)) / np.sqrt(2)
+    return clean + percent / 100 * np.sqrt(np.mean(np.abs(clean) ** 2)) * noise
+
+
+def discs(y: Array, x: Array, circles: list[tuple[float, float, float, Any]]) -> Array:
+    """A picture on these axes. Each circle is x, y, radius and what it adds; pixels on its edge get their share."""
+    pitch = x[1] - x[0]
+    return sum(
+        (
+            value * np.clip(0.5 + (radius - np.hypot(x - a, y[:, None] - b)) / pitch, 0, 1)
+            for a, b, radius, value in circles
+        ),
+        np.zeros((len(y), len(x))),
+    )
