@@ -3,5 +3,5 @@ name: acoustic
 steps:
   - simulate_acoustic
   - delay_and_sum
-  - regularized: {priors: [l1], algorithm: fista}
+  - damas
   - accept: {rules: [{quantity: peak_level_db, max: 65}]}

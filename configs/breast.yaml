@@ -4,6 +4,6 @@ steps:
   - simulate_microwave: {tumor_mm: 16}
   - distorted_born
   - compare
-  - threshold: {levels: 26}
-  - measure: {label: 1}
+  - threshold: {levels: [12, 28]}
+  - measure: {label: 2}
   - accept: {rules: [{quantity: largest_diameter_mm, max: 5}]}

@@ -4,5 +4,5 @@ steps:
   - simulate_emission
   - bayes
   - compare
-  - threshold
-  - measure: {label: 1}
+  - threshold: {classes: 3}
+  - measure: {label: 2}

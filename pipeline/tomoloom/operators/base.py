@@ -1,6 +1,7 @@
 """What every forward model offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ class Operator(ABC):
 
     def adjoint(self, data: ArrayLike) -> Array:
         return self._adjoint(self._checked(data, self.data_shape, "data"))
+
+    def normal(self, w: Any) -> Callable[[Array], Array]:
+        """H' W H. An operator with far more data than unknowns may know a shorter way."""
+        return lambda image: self.adjoint(w * self(image))
 
     def subset(self, index: Array) -> "Operator":
         """The operator for some of the data's first axis: in CT, some views."""

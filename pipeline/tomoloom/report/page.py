@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from jinja2 import Environment, PackageLoader, Template
 
 from tomoloom.engine.facts import Decision, Plot, Ruling
@@ -28,22 +29,39 @@ def render(summary: dict[str, Any], outcomes: list[Outcome]) -> str:
     labels = scene.variables.get("labels")
     if image is None or labels is None or labels.shape != image.shape:
         labels = None
-    pictures, window = orthogonal_slices(image, labels, worst) if image is not None else ([], None)
+    place = "the largest defect" if worst else "the middle"
+    if image is not None and not worst and image.attrs.get("cut_at") == "peak":
+        peak = np.unravel_index(image.values.argmax(), image.shape)
+        place, worst = "the peak", {dim: image[dim].values[index] for dim, index in zip("zyx", peak, strict=True)}
 
     has_std = "image" in scene and scene.has_current("std") and scene["std"].shape == scene["image"].shape
+    plots = [fact for fact in facts if isinstance(fact, Plot)]
+    if image is not None and image.shape[:2] == (1, 1):
+        lines = {"The estimate": image} | ({"Its standard deviation": scene["std"]} if has_std else {})
+        plots = [*(_profile(title, line) for title, line in lines.items()), *plots]
+        image, has_std = None, False
+    if image is not None and "zero_db" in image.attrs:
+        image = _in_decibels(image)
+    pictures, window = orthogonal_slices(image, labels, worst) if image is not None else ([], None)
     doubts, doubt_window = orthogonal_slices(scene["std"], None, worst, heat=True) if has_std else ([], None)
+    titled = [
+        item for name, item in scene.variables.items() if "title" in item.attrs and scene.has_current(name, "model")
+    ]
 
     return _template().render(
         summary=summary,
         decision=next((fact for fact in reversed(facts) if isinstance(fact, Decision)), None),
-        plots=[fact for fact in facts if isinstance(fact, Plot)],
+        plots=plots,
         image=image,
         pictures=pictures,
         window=window,
         doubts=doubts,
         doubt_window=doubt_window,
         heat=HEAT_COLORS,
-        through_defect=bool(worst),
+        place=place,
+        others=[(item, *orthogonal_slices(item, None, worst)) for item in titled if item.sizes["y"] > 1],
+        doubt_units=scene["std"].attrs.get("units", "") if has_std else "",
+        model=scene.facts.get("model"),
         colors=CLASS_COLORS[: labels.attrs.get("classes", 2) - 1] if labels is not None else [],
         defect_columns=list(defects),
         defects=list(zip(*(column[:_WORST_DEFECTS] for column in defects.values()), strict=True)),
@@ -51,6 +69,28 @@ def render(summary: dict[str, Any], outcomes: list[Outcome]) -> str:
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         python=platform.python_version(),
     )
+
+
+def _profile(title: str, line: xr.DataArray) -> Plot:
+    """Of an image with one axis. Where it is long, each point is the largest of several."""
+    values = np.nan_to_num(line.values.ravel())
+    kept = [
+        int(run[np.abs(values[run]).argmax()]) for run in np.array_split(np.arange(len(values)), min(len(values), 2000))
+    ]
+    return Plot(
+        title,
+        line.x.attrs["units"],
+        line.attrs["units"] or "value",
+        line.x.values[kept].tolist(),
+        values[kept].tolist(),
+    )
+
+
+def _in_decibels(power: xr.DataArray) -> xr.DataArray:
+    """The highest 20."""
+    ratio = power.values / power.attrs["zero_db"]
+    levels = 10 * np.log10(np.maximum(ratio, max(ratio.max() / 100, 1e-30)))
+    return power.copy(data=levels).assign_attrs(units="dB")
 
 
 @cache

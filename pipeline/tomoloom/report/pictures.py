@@ -41,22 +41,32 @@ def orthogonal_slices(
         map(float, np.percentile(sample[np.isfinite(sample)], [0.5, 99.9])) if np.isfinite(sample).any() else (0, 1)
     )
     low = 0 if heat else low
+    if "cut_at" in image.attrs:  # a few voxels hold it all
+        high = max(float(cut.max()) for cut in cuts)
 
     def draw(number: int) -> Picture:
         dim, cut = dims[number], cuts[number]
         gray = np.nan_to_num(np.clip((cut.values - low) / ((high - low) or 1), 0, 1)) * 255
-        if heat:
+        if "channel" in cut.dims:
+            gray, cut = np.moveaxis(gray, 0, -1) if len(gray) == 3 else gray.mean(axis=0), cut[0]
+        elif heat:
             stops = np.linspace(0, 255, len(HEAT_COLORS))
             gray = np.stack([np.interp(gray, stops, channel) for channel in np.transpose(HEAT_COLORS)], axis=-1)
         height, width = (cut.sizes[axis] * cut[axis].attrs["spacing"] for axis in cut.dims)
         unit, bar = image.z.attrs["units"], _round_length(width / 4)
-        outlines = None if labels is None else _embed(_outlines(labels.isel({dim: at[dim]}).values))
-        caption = f"{dim} = {float(cut[dim]):.4g} {unit}; {cut.dims[1]} rightward, {cut.dims[0]} upward"
+        rows, way = (slice(None), "downward") if runs_down(cut) else (slice(None, None, -1), "upward")
+        outlines = None if labels is None else _embed(_outlines(labels.isel({dim: at[dim]}).values)[rows])
+        caption = f"{dim} = {float(cut[dim]):.4g} {unit}; {cut.dims[1]} rightward, {cut.dims[0]} {way}"
         return Picture(
-            caption, _embed(gray.astype(np.uint8)), outlines, width / height, 100 * bar / width, f"{bar:g} {unit}"
+            caption, _embed(gray.astype(np.uint8)[rows]), outlines, width / height, 100 * bar / width, f"{bar:g} {unit}"
         )
 
     return in_parallel(draw, range(len(dims))), (low, high)
+
+
+def runs_down(cut: xr.DataArray) -> bool:
+    """A photograph's first row is its top."""
+    return cut[cut.dims[0]].attrs.get("positive") == "down"
 
 
 def _outlines(labels: Array) -> Array:
@@ -75,7 +85,9 @@ def _round_length(about: float) -> float:
 
 
 def _embed(pixels: Array) -> str:
-    picture, file = Image.fromarray(pixels[::-1]), BytesIO()
+    picture, file = Image.fromarray(pixels), BytesIO()
+    if (zoom := _MOST_PIXELS // max(picture.size)) > 8:  # or the browser would blur so coarse a grid
+        picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
     picture.thumbnail((_MOST_PIXELS, _MOST_PIXELS), Image.Resampling.BOX)
     picture.save(file, "PNG", compress_level=1)
     return f"data:image/png;base64,{b64encode(file.getvalue()).decode()}"

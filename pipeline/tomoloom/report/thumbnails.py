@@ -10,12 +10,14 @@ from PIL import Image
 
 from tomoloom.engine.result import open_result
 from tomoloom.operators.base import Array
+from tomoloom.report.pictures import runs_down
 
 _SIDE = 320
 
 
 def central_slice(volume: xr.DataArray) -> Array:
-    picture = Image.fromarray(volume.isel(z=volume.sizes["z"] // 2).values[::-1].astype(np.float32))
+    cut = volume.isel(z=volume.sizes["z"] // 2)
+    picture = Image.fromarray(cut.values[:: 1 if runs_down(cut) else -1].astype(np.float32))
     picture.thumbnail((_SIDE, _SIDE), Image.Resampling.BOX, reducing_gap=None)
     return np.nan_to_num(np.asarray(picture), posinf=0, neginf=0)
 

@@ -103,7 +103,10 @@ def noise_like(model: Tensor, seed: int = 0) -> Tensor:
 
 
 def filtered(values: Tensor, response: Any) -> Tensor:
-    """A circular filter along the last axis, or as many as `response` has. `response` is real, one for each frequency of the real FFT."""
+    """A circular filter along the last axis, or as many as `response` has.
+
+    `response` is real, one for each frequency of the real FFT.
+    """
     if isinstance(values, DiskArray):
         return slabwise(lambda part: filtered(part, response), values)
     length = 2 * (response.shape[-1] - 1)

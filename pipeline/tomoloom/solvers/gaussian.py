@@ -26,7 +26,7 @@ class Gaussian:
     tolerance: float = 1e-4
 
     def Q(self, f: Tensor) -> Tensor:
-        H, K = self.problem.H, self.K
+        K = self.K
         prior = slabwise(
             lambda f, stiffness: K.backward(K.forward(f) * stiffness),
             f,
@@ -35,7 +35,7 @@ class Gaussian:
             wrap=K.is_periodic,
             copies=4 + 3 * K.count(),
         )
-        prior += H.adjoint(self.problem.data.w * H(f))
+        prior += self.problem.H.normal(self.problem.data.w)(f)
         return prior
 
     def mean(self, start: Tensor, force: Tensor = 0.0) -> Tensor:

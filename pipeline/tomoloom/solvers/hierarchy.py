@@ -31,6 +31,8 @@ class Hierarchy:
     prior_variance: float
     knows_noise: bool = False
     knows_prior: bool = False
+    least_noise_variance: float = 0.0
+    """With far fewer data than unknowns, any data can be fitted, and the estimate would fall without end."""
 
     def squares(self, f: Tensor) -> Tensor:
         """t^2."""
@@ -54,7 +56,7 @@ class Hierarchy:
         return chance.each(self.expected_scales(squares), lambda random, mean: random.gamma(shape, mean / shape))
 
     def updated(self, f: Tensor, scales: Tensor, noise_variance: float, prior_variance: float) -> "Hierarchy":
-        v_e = self.posterior.noise_variance if self.knows_noise else noise_variance
+        v_e = self.posterior.noise_variance if self.knows_noise else max(noise_variance, self.least_noise_variance)
         v_f = self.prior_variance if self.knows_prior else prior_variance
         return self.at([f, v_e / v_f * scales, v_e, v_f])
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
-from math import log, prod
+from math import log, prod, sqrt
 from typing import Literal
 
 import numpy as np
@@ -125,10 +125,15 @@ def choose_iterations(problem: Problem, algorithm: Algorithm, start: Tensor, noi
     return Choice(1 + int(np.argmin(scores)), list(range(1, len(scores) + 1)), scores)
 
 
-def prediction_error(problem: Problem) -> float:
-    """On a held-out datum of weight 1, of least squares stopped at its best. The noise is no larger."""
-    scores = choose_iterations(problem, conjugate_gradient, problem.zeros(), 0, 100).scores
-    return (2 * min(scores) / _fold_count(problem) * FOLDS / prod(problem.H.data_shape)) ** 0.5
+def prediction_error(problem: Problem, algorithm: Algorithm | None = None) -> float:
+    """On a held-out datum of weight 1; the noise is no larger. By default, of least squares stopped at its best."""
+    if not (folds := list(_folds(problem))):
+        return sqrt(2 * problem.data.value(0 * problem.data.g) / prod(problem.H.data_shape))
+    if algorithm:
+        score = sum(error(_Path(training, algorithm, problem.zeros())(1)) for training, error in folds)
+    else:
+        score = min(choose_iterations(problem, conjugate_gradient, problem.zeros(), 0, 30).scores)
+    return sqrt(2 * score / len(folds) * FOLDS / prod(problem.H.data_shape))
 
 
 def _fold_count(problem: Problem, period: int = FOLDS) -> int:

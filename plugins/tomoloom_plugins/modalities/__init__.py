@@ -1,7 +1,8 @@
 """Inverse problems other than CT: their forward models, simulators and classical methods."""
 
 from tomoloom import hookimpl
-from tomoloom_plugins.modalities.acoustic.model import Acoustic, DelayAndSum
+from tomoloom_plugins.modalities.acoustic.maps import Damas, DelayAndSum
+from tomoloom_plugins.modalities.acoustic.model import Acoustic
 from tomoloom_plugins.modalities.acoustic.simulation import SimulateAcoustic
 from tomoloom_plugins.modalities.blur.filters import InverseFilter, RichardsonLucy, Wiener
 from tomoloom_plugins.modalities.blur.model import Blur
@@ -20,7 +21,7 @@ from tomoloom_plugins.modalities.mri import Mri, SimulateMri, ZeroFilling
 def tomoloom_components() -> list[type]:
     return [
         *(Blur, SimulateBlur, InverseFilter, Wiener, RichardsonLucy),
-        *(Acoustic, SimulateAcoustic, DelayAndSum),
+        *(Acoustic, SimulateAcoustic, DelayAndSum, Damas),
         *(Microwave, SimulateMicrowave, Backpropagation, DistortedBorn),
         *(Eeg, SimulateEeg, MinimumNorm),
         *(Mri, SimulateMri, ZeroFilling),

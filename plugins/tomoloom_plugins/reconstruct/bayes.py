@@ -19,6 +19,7 @@ from tomoloom.solvers.hierarchy import Hierarchy
 from tomoloom.solvers.smoothing import smoothed
 from tomoloom_plugins.reconstruct import priors
 from tomoloom_plugins.reconstruct.iterative import Iterative
+from tomoloom_plugins.reconstruct.modeled import ModelSetting
 from tomoloom_plugins.reconstruct.posteriors import Posterior
 from tomoloom_plugins.reconstruct.regularized import CORNER, Minimum, Regularized
 
@@ -128,6 +129,8 @@ class Bayes(Iterative):
         (penalty,), v_e = mode.problem.penalties, max(mode.noise, 1e-4) ** 2
         gaussian = Gaussian(mode.problem, penalty.transform, penalty.weight, v_e, self.iterations)
         start = Hierarchy(gaussian, mode.f, self._law, v_e / penalty.weight, bool(self.noise), bool(self.spread))
+        if isinstance(mode.setting, ModelSetting):
+            start = replace(start, least_noise_variance=v_e / 4)
         if self._law != "gaussian":
             lengths = (smoothed(start.squares(mode.f), 0.7) + CORNER**2) ** 0.5
             gaussian = replace(gaussian, stiffness=penalty.weight / lengths)

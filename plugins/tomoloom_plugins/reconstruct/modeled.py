@@ -1,5 +1,6 @@
 """Any forward model, posed for the solvers. They see only real numbers: a complex one is two channels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
@@ -54,6 +55,12 @@ class RealOperator(Operator):
     def folds(self) -> Array | None:
         return self._folds
 
+    def normal(self, w: Array) -> Callable[[Array], Array]:
+        if np.ptp(w):
+            return super().normal(w)
+        inner, shape = self.inner.normal(w.flat[0]), self.inner.image_shape
+        return lambda f: self.split(inner(self.joined(f).reshape(shape)))
+
     def _forward(self, image: Array) -> Array:
         data = self.as_real(self.inner(self.joined(image).reshape(self.inner.image_shape)))
         return data.copy() if np.may_share_memory(data, image) else data  # solvers overwrite what they are given
@@ -92,6 +99,9 @@ class ModelSetting(Posed):
         if (known := self.model.noise(self.scene)) is None:
             return prediction_error(self.problem) / self.scaled_noise(1)
         return known if self.is_weighted else known * float(np.mean(1 / self.model.weights(self.scene))) ** 0.5
+
+    def knows_noise(self) -> bool:
+        return self.model.noise(self.scene) is not None
 
     def is_nonnegative(self) -> bool:
         return self.model.is_nonnegative(self.scene)

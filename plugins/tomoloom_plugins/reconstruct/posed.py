@@ -40,6 +40,10 @@ class Posed(ABC):
     def image(self, f: Tensor) -> Tensor:
         """An iterate as a stage's `image`: on the grid that was asked for, and in its unit."""
 
+    def knows_noise(self) -> bool:
+        """If not, `noise` is only a bound, which a better estimate of the image lowers."""
+        return True
+
     def results(self, f: Tensor) -> Outputs:
         return {"image": self.image(f)}
 

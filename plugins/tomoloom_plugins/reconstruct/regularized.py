@@ -21,7 +21,7 @@ from tomoloom.solvers.noise import noise_growth
 from tomoloom.solvers.priors import Constraint, Penalty
 from tomoloom.solvers.problem import Problem
 from tomoloom.solvers.proximal import is_plain_variation
-from tomoloom.solvers.selection import Choice, Criterion, choose_weight, chosen_once
+from tomoloom.solvers.selection import Choice, Criterion, choose_weight, chosen_once, prediction_error
 from tomoloom_plugins.acquire.opening import open_path
 from tomoloom_plugins.reconstruct import priors
 from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative, require_enough_to_hold_out
@@ -147,6 +147,9 @@ class _Minimize(Iterative):
             )
 
         problem = problem.weighted(weight)
+        if not self.noise and not setting.knows_noise():
+            noise = min(noise, prediction_error(problem, algorithm))
+            outputs["noise"] = Value(noise / setting.scaled_noise(1))
         solution = solve_resumably(
             partial(algorithm, problem),
             lambda: State(setting.first_estimate(problem)),

@@ -10,13 +10,13 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from tomoloom import Array, ForwardModel, InputError, Operator, Outputs, Scene, Unknowns, Value
+from tomoloom import Array, ForwardModel, InputError, Outputs, Scene, Unknowns, Value
 from tomoloom.engine.model import random_folds
 from tomoloom.engine.params import Params
 from tomoloom.operators.geometry import Grid
 from tomoloom_plugins.modalities.acoustic.recordings import cross_spectra, open_recording, read_points
+from tomoloom_plugins.modalities.acoustic.spectra import CrossSpectra
 from tomoloom_plugins.modalities.files import require_small
-from tomoloom_plugins.modalities.stages import Method
 
 HEARING_PA2 = 4e-10
 
@@ -94,7 +94,7 @@ class Acoustic(Listening, ForwardModel):
             "microphones_mm": xr.DataArray(places, dims=("microphone", "xyz")),
         }
 
-    def operator(self, scene: Scene) -> "CrossSpectra":
+    def operator(self, scene: Scene) -> CrossSpectra:
         points = cells(scene["model"].grid)
         paths = np.linalg.norm(scene["microphones_mm"].values[:, None] - points, axis=-1)
         to_origin, numbers = np.linalg.norm(points, axis=-1), scene["data"].hz.values / self.sound_speed_m_s / 1000
@@ -105,7 +105,7 @@ class Acoustic(Listening, ForwardModel):
         return Unknowns(scene["model"].grid.shape, are_sparse=True)
 
     def volume(self, scene: Scene, **attrs: Any) -> Any:
-        return super().volume(scene, zero_db=HEARING_PA2, **attrs)
+        return super().volume(scene, zero_db=HEARING_PA2, cut_at="peak", **attrs)
 
     def results(self, f: Array, scene: Scene) -> Outputs:
         x, y, _ = cells(scene["model"].grid)[f.argmax()].tolist()
@@ -126,42 +126,3 @@ class Acoustic(Listening, ForwardModel):
 def cells(grid: Grid) -> Array:
     """As rows of x, y and z."""
     return np.stack(np.meshgrid(*grid.axes, indexing="ij")[::-1], axis=-1).reshape(-1, 3)
-
-
-class CrossSpectra(Operator):
-    """A source's power is spread evenly over the band's lines."""
-
-    dtype = np.complex64
-
-    def __init__(self, gains: Array) -> None:
-        lines, microphones, count = gains.shape
-        self.gains, self._conjugates, self._pairs = gains, gains.conj(), np.triu_indices(microphones, 1)
-        self.image_shape, self.data_shape = (count,), (lines, len(self._pairs[0]))
-
-    def _forward(self, image: Array) -> Array:
-        loud = np.flatnonzero(image) if 4 * np.count_nonzero(image) < image.size else slice(None)
-        spectra = (self.gains[..., loud] * image[loud]) @ self._conjugates[..., loud].swapaxes(1, 2)
-        return spectra[:, *self._pairs] / len(self.gains)
-
-    def _adjoint(self, data: Array) -> Array:
-        return self.steered(data).mean(axis=0)
-
-    def steered(self, data: Array) -> Array:
-        """The sum over the pairs, with each cell's delays undone: (line, cell)."""
-        upper = np.zeros((*self.gains.shape[:2], self.gains.shape[1]), self.dtype)
-        upper[:, *self._pairs] = data
-        return np.einsum("lmc,lmc->lc", self._conjugates, upper @ self.gains)
-
-
-class DelayAndSum(Method):
-    """The classical beamformer, scaled so that a lone source shows its true level."""
-
-    name = "delay_and_sum"
-    suits = Acoustic
-
-    def estimate(self, model: Acoustic, scene: Scene) -> Array:
-        H = model.operator(scene)
-        powers = np.abs(H.gains[0]) ** 2
-        of_one_source = (powers.sum(axis=0) ** 2 - (powers**2).sum(axis=0)) / 2
-        levels = np.maximum(H.steered(scene["data"].values).real, 0).sum(axis=0) / of_one_source
-        return levels.reshape(1, *scene["model"].grid.shape)

@@ -71,7 +71,7 @@ class DistortedBorn(_Method):
         for done, count in enumerate(counts, 1):
             linear, H = linearized(count)
             setting = ModelSetting(scene.updated(linear), operator=H)
-            found = Tv(weight=self.weight, iterations=150).solved(setting)
+            found = Tv(weight=self.weight, noise=0.05, iterations=150).solved(setting)
             contrast = setting.estimate(found.f)[0]
             progress(done, len(counts))
         linear, _ = linearized(len(fields))
