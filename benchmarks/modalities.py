@@ -53,11 +53,11 @@ def deblurring():
             ]
         )
         print(pair, np.round(scores[-1], 2), flush=True)
-    print("skimage's wiener, the same with a border, wiener, richardson_lucy, tv:", np.mean(scores, axis=0).round(2))
+    print("theirs, theirs with a border, wiener, richardson_lucy, tv:", np.mean(scores, axis=0).round(2))
 
 
 def coverage():
-    """How many true values lie within the 90% interval of `bayes`; in all, and where the slope is over a tenth of the steepest."""
+    """How many true values lie within the 90% interval of `bayes`: in all, and on edges."""
     with TemporaryDirectory() as folder:
         scenes = {f"photograph {number + 1}": blurred(number, number, folder) for number in (0, 1, 4)}
     scenes |= {name: after(None, f"simulate_{name}") for name in ("blur", "emission", "mri", "matrix")}
@@ -92,9 +92,8 @@ def acoulars_airfoil(cell_mm):
 def acoustic():
     ours, theirs = our_airfoil(50), acoulars_airfoil(50)
     loud = theirs > theirs.max() / 100
-    print(
-        f"peak cells {ours.argmax()} and {theirs.argmax()}; levels {10 * np.log10([ours.max() / 4e-10, theirs.max() / 4e-10])}"
-    )
+    levels = 10 * np.log10([ours.max() / 4e-10, theirs.max() / 4e-10])
+    print(f"peak cells {ours.argmax()} and {theirs.argmax()}; levels {levels}")
     print(
         f"within the top 20 dB they differ by at most {np.abs(10 * np.log10(ours[loud] / theirs[loud])).max():.2f} dB"
     )
@@ -109,7 +108,7 @@ def acoustic():
 
 
 def fresnel():
-    """The rod is what lies above halfway from 1.45 to 3; the foam's center is that of the largest disc in the object."""
+    """The rod is what lies above halfway from 1.45 to 3; the foam is the largest disc in the object."""
     from scipy import ndimage
 
     for name, rod_x in (("Ext", -55.5), ("Int", -5)):

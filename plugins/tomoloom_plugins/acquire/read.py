@@ -1,22 +1,27 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from tomoloom import Access, Blocks, InputError, Note, Outputs, Scan, Scene, Stage, Tally, Value, Volume
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.model import ForwardModel, NamedModel
 from tomoloom.engine.numbers import read_column
 from tomoloom.engine.reader import Calibration, Frames
+from tomoloom.engine.registry import by_name
 from tomoloom.engine.scene import Quantity, data_template, template, volume_template
 from tomoloom_plugins.acquire.calibration import mean_frames
 from tomoloom_plugins.acquire.opening import open_calibration, open_path, reading, require_present
-from tomoloom_plugins.modalities.blur.model import Blur
 
 PREVIEW_SLICES = 8
+_Blur = Annotated[
+    ForwardModel,
+    PlainValidator(lambda given, info: by_name(ForwardModel, "model", "", {"blur": given}, info.context)),
+    PlainSerializer(lambda model: model.model_dump(mode="json")),
+]
 
 
 class Read(Stage):
@@ -35,8 +40,8 @@ class Read(Stage):
     """A file or folder of images without beam, in place of the scan's own."""
     central_slices: int | None = Field(None, ge=1)
     """Only what is needed for this many central slices. `--preview` sets it."""
-    blur: Blur | None = None
-    """For a blurred or noisy picture, in place of `geometry`."""
+    blur: _Blur | None = None
+    """For a blurred or noisy picture, in place of `geometry`: the parameters of the model `blur`."""
     model: NamedModel | None = None
     """For other data that are not CT: a forward model's name, with its parameters."""
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from tomoloom import Array, ForwardModel, InputError, Operator, Outputs, Scene, Stage, Unknowns
@@ -142,10 +143,7 @@ def _zero_filled(scene: Scene) -> Array:
 
 
 class _Sensitivities(Stage):
-    """Smooth coil images over their root sum of squares. They hold the image's slow phase too.
-
-    Where the middle of k-space has gaps, a SENSE image from the last sensitivities fills them.
-    """
+    """Smooth coil images over their root sum of squares. They hold the image's slow phase too."""
 
     name = "read"
 
@@ -157,22 +155,33 @@ class _Sensitivities(Stage):
         return 16 * block_bytes
 
     def run(self, scene: Scene) -> Outputs:
-        kspace, sampled, g = _zero_filled(scene), scene["sampled"].values, scene["data"].values
+        kspace, sampled = _zero_filled(scene), scene["sampled"].values
+        kspace /= np.abs(kspace).max()
+        half = 8 if len(sampled) > 1 else 12
+        middle = tuple(slice(max(size // 2 - half, 0), size // 2 + half) for size in sampled.shape)
+        kspace[:, *middle] = _completed(kspace[:, *middle], sampled[middle])
         cycles = np.sqrt(sum(axis**2 for axis in np.ix_(*(np.arange(size) - size // 2 for size in sampled.shape))))
-        window, scale = np.exp(-0.5 * (cycles / 8) ** 2).astype(np.float32), np.abs(g).max()
-        for _ in range(6):
-            maps = fourier(kspace * window / scale, inverse=True)
-            maps /= np.linalg.norm(maps, axis=0) + 1e-30
-            if sampled[window > 0.3].all():
-                break
-            H = Encoding(maps, sampled)
-            f = scale * solve_linear(partial(_damped, H), H.adjoint(g / scale), 15)
-            kspace = np.where(sampled, kspace, fourier(maps * f))
-        return {"sensitivities": maps}
+        maps = fourier(kspace * np.exp(-0.5 * (1.5 * cycles / half) ** 2).astype(np.float32), inverse=True)
+        return {"sensitivities": maps / (np.linalg.norm(maps, axis=0) + 1e-30)}
 
 
-def _damped(H: Operator, f: Array) -> Array:
-    return H.adjoint(H(f)) + 0.003 * f
+def _completed(kspace: Array, sampled: Array) -> Array:
+    """With the gaps filled so that its small patches have a low rank, as those of smooth coils do."""
+    if sampled.all():
+        return kspace
+    patch = (len(kspace), *(min(size, 3 if len(sampled) > 1 else 5) for size in sampled.shape))
+    places = sliding_window_view(np.arange(kspace.size).reshape(kspace.shape), patch).reshape(-1, np.prod(patch))
+    values, gaps = kspace.ravel().astype(complex), ~np.broadcast_to(sampled, kspace.shape).ravel()
+
+    def pull(precision: Array, values: Array) -> Array:
+        forces = (values[places] @ precision).ravel()
+        return gaps * (np.bincount(places.ravel(), forces.real) + 1j * np.bincount(places.ravel(), forces.imag))
+
+    for floor in np.geomspace(0.1, 1e-5, 10):
+        powers, modes = np.linalg.eigh(values[places].conj().T @ values[places])
+        pulled = partial(pull, modes / (powers + floor * powers[-1]) @ modes.conj().T)
+        values -= solve_linear(pulled, pulled(values), 8)
+    return values.reshape(kspace.shape)
 
 
 class ZeroFilling(Method):

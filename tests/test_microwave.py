@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from scipy import special
+
+import tomoloom
+from modeled import after, error
+from tomoloom import InputError
+from tomoloom.operators.geometry import Grid
+from tomoloom_plugins.modalities.microwave.scattering import Scattering, Waves, wavenumber
+from tomoloom_plugins.modalities.stages import discs
+
+SOURCES, RECEIVERS = np.array([200 + 0j]), 150 * np.exp(1j * np.linspace(0.1, 6.2, 40))[None]
+
+
+def series(k, permittivity, radius):
+    """The field that a cylinder scatters from a line source."""
+    n, inner = np.arange(-30, 31)[:, None], k * permittivity**0.5
+    inside, slope = special.jv(n, inner * radius), inner / k * special.jvp(n, inner * radius)
+    share = -(special.jvp(n, k * radius) * inside - special.jv(n, k * radius) * slope)
+    share /= special.h1vp(n, k * radius) * inside - special.hankel1(n, k * radius) * slope
+    waves = (
+        special.hankel1(n, k * abs(SOURCES))
+        * special.hankel1(n, k * abs(RECEIVERS))
+        * np.exp(1j * n * np.angle(RECEIVERS))
+    )
+    return 0.25j * np.sum(share * waves, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("ghz", "medium", "permittivity", "radius"),
+    [(4, 1, 3, 15.5), (8, 1, 1.45, 40), (4, 1, 3, 40), (2, 10 + 1j, 4 + 0.8j, 10)],
+)
+def test_a_cylinder_scatters_as_its_series_says(ghz, medium, permittivity, radius):
+    grid, k = Grid((1, 56, 56), (2.1 * radius / 56,) * 3), wavenumber(ghz, complex(medium))
+    contrast = discs(*grid.axes[1:], [(0, 0, radius, permittivity - 1)])
+    found = error(
+        Scattering([Waves(k, grid)], SOURCES, RECEIVERS, contrast).scattered[0, 0], series(k, permittivity, radius)
+    )
+    print(found)
+    assert found < 0.02
+
+
+def test_the_operator_is_the_derivative_of_the_fields():
+    grid = Grid((1, 24, 24), (3.0,) * 3)
+    contrast, change = (discs(*grid.axes[1:], [circle]) for circle in [(0, 0, 25, 1.5), (10, 5, 12, 0.05 + 0.05j)])
+    less, H, more = (
+        Scattering([Waves(wavenumber(3, 1 + 0j), grid)], SOURCES, RECEIVERS, contrast + side * change)
+        for side in (-1, 0, 1)
+    )
+    assert error(H(2 * change), more.scattered - less.scattered) < 0.02
+
+
+def test_the_measured_rod_and_foam_are_found(data):
+    scene = after(None, "read", path=data / "fresnel_2005/FoamDielExtTM.exp", model={"microwave": {"cells": 40}})
+    image = after(scene, "distorted_born", weight=3, rounds=2)["image"][0]
+    at, values = image.x.values + 1j * image.y.values[:, None], image.values
+    assert abs(at[values > 2.2].mean() + 55.5) < 5
+    assert values[abs(at + 55.5) < 12].mean() == pytest.approx(3, rel=0.15)
+    assert values[abs(at) < 35].mean() == pytest.approx(1.45, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("cut", "words"), [(slice(0, -5), "rows are missing"), (slice(0, 10 + 241 * 9 * 7), "rows are missing")]
+)
+def test_a_file_that_is_cut_short_is_refused(cut, words, data, tmp_path):
+    lines = (data / "fresnel_2005/FoamDielExtTM.exp").read_text().splitlines()
+    (tmp_path / "cut.exp").write_text("\n".join(lines[cut]))
+    with pytest.raises(InputError, match=words):
+        after(None, "read", path=tmp_path / "cut.exp", model="microwave")
+
+
+@pytest.mark.parametrize(("tumor_mm", "verdict"), [(16, "fail"), (0, "pass")])
+def test_the_breast_ends_in_a_decision(tumor_mm, verdict, tmp_path):
+    quick = ["cells=28", "antennas=12", "frequencies_ghz=[1, 2]", f"tumor_mm={tumor_mm}"]
+    settings = [
+        *(f"simulate_microwave.{item}" for item in quick),
+        "distorted_born.weight=0.1",
+        "distorted_born.rounds=3",
+    ]
+    summary = tomoloom.run("configs/breast.yaml", tmp_path, settings=settings).attrs["summary"]
+    assert summary["verdict"] == verdict
+    assert summary["values"]["largest_diameter_mm"]["value"] == pytest.approx(tumor_mm, abs=4)
+    assert summary["values"]["misfit_percent"]["value"] < 5
+
+
+def test_backpropagation_shows_a_weak_scatterer():
+    scene = after(None, "simulate_microwave", object="rod", cells=20, frequencies_ghz=[1, 1.5])
+    assert (
+        np.corrcoef(after(scene, "backpropagation")["image"].values.ravel(), scene["truth"].values.ravel())[0, 1] > 0.7
+    )
