@@ -32,7 +32,7 @@ def series(k, permittivity, radius):
 )
 def test_a_cylinder_scatters_as_its_series_says(ghz, medium, permittivity, radius):
     grid, k = Grid((1, 56, 56), (2.1 * radius / 56,) * 3), wavenumber(ghz, complex(medium))
-    contrast = discs(*grid.axes[1:], [(0, 0, radius, permittivity - 1)])
+    contrast = discs(grid.axes, [(0, 0, radius, permittivity - 1)])
     found = error(
         Scattering([Waves(k, grid)], SOURCES, RECEIVERS, contrast).scattered[0, 0], series(k, permittivity, radius)
     )
@@ -42,7 +42,7 @@ def test_a_cylinder_scatters_as_its_series_says(ghz, medium, permittivity, radiu
 
 def test_the_operator_is_the_derivative_of_the_fields():
     grid = Grid((1, 24, 24), (3.0,) * 3)
-    contrast, change = (discs(*grid.axes[1:], [circle]) for circle in [(0, 0, 25, 1.5), (10, 5, 12, 0.05 + 0.05j)])
+    contrast, change = (discs(grid.axes, [circle]) for circle in [(0, 0, 25, 1.5), (10, 5, 12, 0.05 + 0.05j)])
     less, H, more = (
         Scattering([Waves(wavenumber(3, 1 + 0j), grid)], SOURCES, RECEIVERS, contrast + side * change)
         for side in (-1, 0, 1)

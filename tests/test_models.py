@@ -28,7 +28,7 @@ SMALL = {
     "meg": ("simulate_eeg", {"voxel_mm": 30, "sensors": 48, "dipoles": [{"at_mm": (30, -30, 60)}], "kind": "meg"}),
     "mri": ("simulate_mri", {"size": 32, "acceleration": 3}),
     "emission": ("simulate_emission", {"size": 32}),
-    "matrix": ("simulate_matrix", {"unknowns": 64, "data": 48}),
+    "matrix": ("simulate_matrix", {"unknowns": 64, "data": 96}),
 }
 SPARSE = {"acoustic", "eeg", "meg"}
 

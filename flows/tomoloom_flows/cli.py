@@ -142,17 +142,18 @@ def prune(
 @app.command()
 def stages(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
     """List the stages, or one stage's parameters."""
-    from tomoloom import InputError, Stage
+    from tomoloom import ForwardModel, InputError, Stage
     from tomoloom.engine.params import suggestion
     from tomoloom.engine.registry import components
     from tomoloom.prior import Prior
     from tomoloom_flows.display import show_stage, show_stages
 
-    stages, priors = components(Stage), components(Prior)
-    known = {**priors, **{f"prior.{name}": prior for name, prior in priors.items()}, **stages}
+    stages, priors, models = components(Stage), components(Prior), components(ForwardModel)
+    known = {**models, **priors, **{f"prior.{name}": prior for name, prior in priors.items()}, **stages}
     if name is None:
         show_stages("Stages", stages)
         show_stages("\nPriors for `regularized`; `tomoloom stages prior.NAME` explains one", priors)
+        show_stages("\nModels other than CT, for `read`", models)
     elif name in known:
         show_stage(known[name])
     else:

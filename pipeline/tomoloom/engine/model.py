@@ -41,7 +41,8 @@ class Unknowns:
         return tuple(size + sum(ends) for size, ends in zip(self.shape, self.margins, strict=True))
 
     def crop(self, f: Array) -> Array:
-        return f[..., *(slice(low, low + size) for size, (low, _) in zip(self.shape, self.margins, strict=True))]
+        z, y, x = (slice(low, low + size) for size, (low, _) in zip(self.shape, self.margins, strict=True))
+        return f[..., z, y, x]
 
 
 class ForwardModel(Params):

@@ -18,7 +18,7 @@ from tomoloom.solvers.problem import Problem
 
 Criterion = Literal["holdout", "gcv", "discrepancy", "lcurve"]
 _ENOUGH_VALUES = 3000  # with fewer held out, other views take turns too
-_CAUTION = 1.4  # data hardly show fine noise in the image, so the best prediction comes from too small a weight
+_CAUTION = 1.4  # views hardly show fine noise in the image, so the best prediction comes from too small a weight
 _NEARLY = 0.1  # how much worse than the best a prediction from few views may be
 _OVERFIT = 0.8  # of the misfit that the noise alone would leave
 _FACTOR, _MOST_TRIALS, _RANGE = 2.0, 14, (1e-5, 1e3)
@@ -105,7 +105,8 @@ def _by_holdout(
     scores = [score(weight) for weight in trials]
     rising = slice(int(np.argmin(scores)), None)
     nearly = np.exp(np.interp(bar, np.maximum.accumulate(scores[rising]), np.log(trials[rising])))
-    return Choice(_CAUTION * max(best.value, float(nearly) if bar > least else 0), trials, scores)
+    caution = _CAUTION if problem.H.folds() is None else 1
+    return Choice(caution * max(best.value, float(nearly) if bar > least else 0), trials, scores)
 
 
 def choose_iterations(problem: Problem, algorithm: Algorithm, start: Tensor, noise: float, most: int) -> Choice:

@@ -114,9 +114,9 @@ class SimulateEmission(Simulation):
     def describe(self, scene: Scene) -> dict[str, Any]:
         spec = {"angles_deg": {"stop": 180, "count": self.size}, "detector": {"pixel_mm": 256 / self.size}}
         scanner = GeometrySpec.model_validate({"beam": "parallel", **spec}).build((self.size, 1, self.size))
-        axes, model = scanner.grid.axes[1:], Emission()
-        outputs = model.holding(scanner, np.zeros(scanner.shape), discs(*axes, _ATTENUATION)[None])
-        truth = self.counts / _expected(scanner).sum() * discs(*axes, _ACTIVITY)
+        axes, model = scanner.grid.axes, Emission()
+        outputs = model.holding(scanner, np.zeros(scanner.shape), discs(axes, _ATTENUATION)[None])
+        truth = self.counts / _expected(scanner).sum() * discs(axes, _ACTIVITY)
         return {**outputs, "truth": model.results(truth[None, None], scene.updated(outputs))["image"]}
 
     def measure(self, scene: Scene, random: np.random.Generator) -> Array:
@@ -129,7 +129,7 @@ def _expected(scanner: Geometry) -> Array:
     angles = scanner.angles[:, None, None, None]
     offsets = scanner.grid.axes[2][:, None] + scanner.grid.voxel_mm[2] * np.array([-3, -1, 1, 3]) / 8
 
-    def integrals(circles: list[Any]) -> Array:
+    def integrals(circles: list[Any]) -> Any:
         return sum(
             2 * value * np.sqrt(np.maximum(radius**2 - (offsets - x * np.cos(angles) - y * np.sin(angles)) ** 2, 0))
             for x, y, radius, value in circles

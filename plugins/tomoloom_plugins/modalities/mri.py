@@ -88,7 +88,7 @@ class Mri(ForwardModel):
         power = np.sum(np.abs(coils) ** 2, axis=0)
         if power[tuple(slice(size // 4, size - size // 4) for size in power.shape)].sum() < power.sum() / 2:
             raise InputError("most of its energy is far from the middle: center it, as numpy.fft.fftshift does")
-        outputs = self.holding(coils[:, sampled := coils.any(axis=0)], sampled)
+        outputs = self.holding(coils[:, sampled := np.asarray(coils.any(axis=0))], sampled)
         if self.sensitivities:
             if (maps := read_array(self.sensitivities, complex_too=True)).shape != kspace.shape:
                 raise InputError(f"the sensitivities have the shape {maps.shape}, but the k-space has {kspace.shape}")
@@ -96,7 +96,7 @@ class Mri(ForwardModel):
         return outputs
 
     def holding(self, samples: Array, sampled: Array) -> dict[str, Any]:
-        grid = Grid(sampled.shape, tuple(np.broadcast_to(self.pixel_mm or 1.0, 3).tolist()))  # type: ignore[arg-type]
+        grid = Grid(sampled.shape, tuple(np.broadcast_to(self.pixel_mm or 1.0, 3).tolist()))
         caption = f"{len(samples)} coils; {sampled.mean():.1%} of k-space is sampled."
         return {
             "data": xr.DataArray(samples.astype(np.complex64), dims=("coil", "sample")),
@@ -213,12 +213,12 @@ class SimulateMri(Simulation):
         sampled = order <= np.quantile(order, 1 / self.acceleration)
         outputs = model.holding(np.zeros((self.coils, sampled.sum())), sampled)
         axis = np.linspace(-1, 1, self.size, endpoint=False)
-        truth = discs(axis, axis, _HEAD)[None].astype(np.float32)
+        truth = discs([axis, axis], _HEAD)[None].astype(np.float32)
         return {**outputs, "truth": model.volume(scene.updated(outputs)).copy(data=truth)}
 
     def measure(self, scene: Scene, random: np.random.Generator) -> Array:
         axis, kept = np.linspace(-1, 1, 2 * self.size, endpoint=False), slice(self.size // 2, 3 * self.size // 2)
         loops = 1.7 * np.exp(2j * np.pi * np.arange(self.coils) / self.coils)
         maps = 1 / (axis + 1j * axis[:, None] - loops[:, None, None, None])  # the field of a long wire
-        kspace = fourier(maps / np.linalg.norm(maps, axis=0) * discs(axis, axis, _HEAD))[..., kept, kept] / 2
+        kspace = fourier(maps / np.linalg.norm(maps, axis=0) * discs([axis, axis], _HEAD))[..., kept, kept] / 2
         return noisy(kspace[:, scene["sampled"].values], self.noise_percent, random)

@@ -1,5 +1,6 @@
 """What the modalities' simulators and direct methods share."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any, ClassVar
 
@@ -57,13 +58,11 @@ def noisy(clean: Array, percent: float, random: np.random.Generator) -> Array:
     return clean + percent / 100 * np.sqrt(np.mean(np.abs(clean) ** 2)) * noise
 
 
-def discs(y: Array, x: Array, circles: list[tuple[float, float, float, Any]]) -> Array:
-    """A picture on these axes. Each circle is x, y, radius and what it adds; pixels on its edge get their share."""
+def discs(axes: Sequence[Array], circles: Sequence[tuple[float, float, float, Any]]) -> Array:
+    """A picture on the last two of these axes. Each circle is x, y, radius and what it adds; pixels on its edge get their share."""
+    y, x = axes[-2:]
     pitch = x[1] - x[0]
     return sum(
-        (
-            value * np.clip(0.5 + (radius - np.hypot(x - a, y[:, None] - b)) / pitch, 0, 1)
-            for a, b, radius, value in circles
-        ),
+        (value * np.clip(0.5 + (r - np.hypot(x - a, y[:, None] - b)) / pitch, 0, 1) for a, b, r, value in circles),
         np.zeros((len(y), len(x))),
     )

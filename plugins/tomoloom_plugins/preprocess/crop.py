@@ -31,7 +31,7 @@ class _Shrink(Stage):
     def describe(self, scene: Scene) -> Outputs:
         geometry = _with_default_grid(self.geometry_after(scene["geometry"]))
         image = template({"row": geometry.rows, "column": geometry.columns})
-        raw = ("flat", "dark") if scene["data"].attrs["quantity"] == "counts" else ()
+        raw = ("flat", "dark") if scene.projections().attrs["quantity"] == "counts" else ()
         return {"geometry": geometry, **{name: image for name in raw if name in scene}}
 
     def run(self, scene: Scene) -> Outputs:

@@ -24,7 +24,7 @@ class Normalize(Stage):
     """Follow the beam's brightness from view to view, where air at the detector's edges shows it."""
 
     def phases(self, scene: Scene) -> list[Stage]:
-        if scene["data"].attrs["quantity"] == "line_integrals":
+        if scene.projections().attrs["quantity"] == "line_integrals":
             return [_RepairOnly()]
         return [self, _Views()]
 

@@ -85,7 +85,7 @@ class Bayes(Iterative):
     def phases(self, scene: Scene) -> list[Stage]:
         if "model" not in scene:
             return [self]
-        model, defaults = model_of(scene), {}
+        model, defaults = model_of(scene), dict[str, str]()
         if not model.is_like_ct(scene):
             if self.variances == "holdout":
                 raise InputError(f"the calibration of `holdout` does not suit these data of `{model.name}`")

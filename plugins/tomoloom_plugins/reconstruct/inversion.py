@@ -53,7 +53,7 @@ class _StoppedEarly(Iterative):
             return replace(part.problem, constraint=constraint)
 
         def trial() -> Choice:
-            small, noise = posed(setting.sample()), setting.scaled_noise(setting.noise)
+            small, noise = posed(setting.sample()), setting.scaled_noise(setting.noise) if setting.knows_noise() else 0
             return choose_iterations(small, self.solver(), small.zeros() + self.start, noise, _MOST_ITERATIONS)
 
         outputs: Outputs = {}

@@ -48,12 +48,12 @@ class Convolution(Operator):
 
 
 def fast_lengths(sizes: list[int]) -> list[int]:
-    return [2 * fft.next_fast_len(-(-size // 2), real=True) for size in sizes]
+    return [2 * fft.next_fast_len((length + 1) // 2, real=True) for length in sizes]
 
 
 def response(psf: Array, lengths: list[int], origin: tuple[int, ...]) -> Array:
     """The transfer function over the last two or three axes, with this sample of the PSF at zero."""
     count = len(lengths)
     kernel = psf.reshape(psf.shape[-count:])
-    padded = np.pad(kernel, [(0, length - size) for length, size in zip(lengths, kernel.shape, strict=True)])
+    padded = np.pad(kernel, [(0, int(more)) for more in np.subtract(lengths, kernel.shape)])
     return fft.rfftn(np.roll(padded, np.negative(origin[-count:]), tuple(range(count))))

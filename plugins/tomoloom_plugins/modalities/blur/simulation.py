@@ -50,4 +50,4 @@ class SimulateBlur(Simulation):
             return (sharp := read_picture(self.path)), self.blur.kernel(sharp.shape[1] > 1)
         psf = self.blur.kernel(False)
         y, x = ((np.arange(self.size + n - 1) - (self.size + n - 2) / 2) * 2 / self.size for n in psf.shape[1:])
-        return (0.2 + discs(y, x, _PLATE))[None, None].astype(np.float32), psf
+        return (0.2 + discs([y, x], _PLATE))[None, None].astype(np.float32), psf

@@ -49,7 +49,7 @@ class Eeg(ForwardModel):
             return self.holding(*read_fif(path, self.lead_field, self.noise_covariance))
         if self.lead_field:
             lead_field = np.atleast_3d(read_array(self.lead_field)).swapaxes(1, 2)
-            places = self.sources and _places(self.sources)
+            places = _places(self.sources) if self.sources else None
         else:
             lead_field, places = self.in_sphere(_places(self.sensors))
         if lead_field.ndim != 3 or lead_field.shape[1] > 3:

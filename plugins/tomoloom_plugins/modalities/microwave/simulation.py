@@ -55,7 +55,7 @@ class SimulateMicrowave(Simulation):
 
     def _contrast(self, grid: Grid) -> Array:
         if self.object == "rod":
-            return discs(*grid.axes[1:], [(0, 0, 40, 0.45), (-8, 5, 15, 1.55)]).astype(np.complex64)
+            return discs(grid.axes, [(0, 0, 40, 0.45), (-8, 5, 15, 1.55)]).astype(np.complex64)
         tumor = [(20, 15, self.tumor_mm / 2, _TUMOR - _FAT)] if self.tumor_mm else []
         tissues = [(0, 0, 48, _FAT - _MEDIUM), (-15, -8, 17, _GLAND - _FAT), (12, -24, 9, _GLAND - _FAT), *tumor]
-        return (discs(*grid.axes[1:], tissues) / _MEDIUM).astype(np.complex64)
+        return (discs(grid.axes, tissues) / _MEDIUM).astype(np.complex64)
