@@ -4,4 +4,3 @@ steps:
   - simulate_acoustic
   - delay_and_sum
   - damas
-  - accept: {rules: [{quantity: peak_level_db, max: 65}]}

@@ -61,8 +61,7 @@ def noisy(clean: Array, percent: float, random: np.random.Generator) -> Array:
 def discs(axes: Sequence[Array], circles: Sequence[tuple[float, float, float, Any]]) -> Array:
     """A picture on the last two of these axes. Each circle is x, y, radius and what it adds; pixels on its edge get their share."""
     y, x = axes[-2:]
-    pitch = x[1] - x[0]
-    return sum(
-        (value * np.clip(0.5 + (r - np.hypot(x - a, y[:, None] - b)) / pitch, 0, 1) for a, b, r, value in circles),
-        np.zeros((len(y), len(x))),
-    )
+    picture = np.zeros((len(y), len(x)))
+    for a, b, radius, value in circles:
+        picture = picture + value * np.clip(0.5 + (radius - np.hypot(x - a, y[:, None] - b)) / (x[1] - x[0]), 0, 1)
+    return picture
