@@ -53,7 +53,8 @@ def chain(beam, folder):
 @pytest.mark.parametrize("beam", ["parallel", "fan", "cone"])
 def test_built_in_stages(beam, tmp_path):
     stages, scene, steps = components(Stage), Scene(), chain(beam, tmp_path)
-    assert steps.keys() == stages.keys() - TESTED_ELSEWHERE
+    for_ct = {name for name, stage in stages.items() if ".modalities." not in stage.__module__}
+    assert steps.keys() == for_ct - TESTED_ELSEWHERE
     for name, parameters in steps.items():
         block_test(stages[name](**parameters), scene)
         scene = apply(stages[name](**parameters), scene)

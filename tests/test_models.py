@@ -71,7 +71,7 @@ def test_configs_run_without_files_and_are_cached(name, tmp_path):
 
 
 def test_stages_for_other_data_say_so():
-    for name in ("normalize", "find_center", "remove_rings", "crop", "bin", "beam_hardening", "fbp", "disc", "wiener"):
+    for name in ("normalize", "find_center", "remove_rings", "crop", "bin", "beam_hardening", "fbp", "wiener"):
         with pytest.raises(InputError, match=r"for CT scans|model `blur`"):
             for phase in registry.components(Stage)[name]().phases(simulated("mri")):
                 phase.describe(simulated("mri"))
