@@ -52,10 +52,15 @@ def installed() -> tuple[Any, ...]:
     return tuple(plugins)
 
 
+@cache
+def _offers(plugins: tuple[Any, ...]) -> list[list[type]]:
+    return hooks(plugins).tomoloom_components()
+
+
 def components(kind: type[T]) -> dict[str, type[T]]:
     """The registered subclasses of `kind`, by name."""
     found: dict[str, type[T]] = {}
-    for offered in hooks(installed()).tomoloom_components():
+    for offered in _offers(installed()):
         for component in (component for component in offered if issubclass(component, kind)):
             if found.setdefault(component.name, component) is not component:
                 owners = f"{found[component.name].__module__} and {component.__module__}"

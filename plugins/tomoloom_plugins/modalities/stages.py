@@ -59,7 +59,7 @@ def noisy(clean: Array, percent: float, random: np.random.Generator) -> Array:
 
 
 def discs(axes: Sequence[Array], circles: Sequence[tuple[float, float, float, Any]]) -> Array:
-    """A picture on the last two of these axes. Each circle is x, y, radius and what it adds; pixels on its edge get their share."""
+    """On the last two axes. Each circle is x, y, radius and what it adds; pixels on its edge get their share."""
     y, x = axes[-2:]
     picture = np.zeros((len(y), len(x)))
     for a, b, radius, value in circles:

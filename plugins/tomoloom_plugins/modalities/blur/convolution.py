@@ -1,6 +1,7 @@
 """Convolution with real borders: the image is larger than the data, by all that the blur draws in from outside."""
 
 import numpy as np
+from ducc0 import fft as ducc
 from scipy import fft
 
 from tomoloom import Array, Operator
@@ -21,6 +22,8 @@ class Convolution(Operator):
         self._workers = thread_count() if np.prod(self.image_shape) >= _THREADED_FROM else 1
         self._response = response(psf, self._lengths, reach[1:])
         self._conjugate = self._response.conj()
+        self._padded = np.zeros((*data_shape[: self._axes[0]], *self._lengths), np.float32)
+        self._waves = np.zeros((*data_shape[: self._axes[0]], *self._response.shape), np.complex64)
 
     def spectrum(self) -> Array | None:
         power = np.abs(self._response) ** 2 / np.sum(self.psf**2)
@@ -33,18 +36,21 @@ class Convolution(Operator):
         return self._filtered(data, self._conjugate, self.image_shape)
 
     def _filtered(self, values: Array, gain: Array, shape: tuple[int, ...]) -> Array:
-        """Axis by axis, so that no line is transformed that is all padding, or that is not wanted."""
+        """In buffers of its own: fresh memory would cost nearly as much as the transforms."""
         if self.psf.size == 1:
             return values.copy()
-        *others, (_, width) = zip(self._axes, self._lengths, strict=True)
-        waves = fft.rfft(values, width, workers=self._workers)
-        for axis, length in others:
-            waves = fft.fft(waves, length, axis, overwrite_x=True, workers=self._workers)
+        padded, waves, others, threads = self._padded, self._waves, self._axes[:-1], self._workers
+        padded[*map(slice, values.shape)] = values
+        for axis in self._axes:
+            padded[(slice(None),) * axis + (slice(values.shape[axis], None),)] = 0
+        ducc.r2c(padded, axes=(3,), out=waves, nthreads=threads)
+        ducc.c2c(waves, axes=others, out=waves, nthreads=threads)
         waves *= gain
-        for axis, _ in others:
-            waves = fft.ifft(waves, axis=axis, overwrite_x=True, workers=self._workers)
-            waves = waves[(slice(None),) * axis + (slice(shape[axis]),)]
-        return fft.irfft(waves, width, workers=self._workers)[..., : shape[3]]
+        ducc.c2c(waves, axes=others, forward=False, inorm=2, out=waves, nthreads=threads)
+        wanted = waves[:, : shape[1], : shape[2]]
+        return ducc.c2r(wanted, axes=(3,), lastsize=padded.shape[3], forward=False, inorm=2, nthreads=threads)[
+            ..., : shape[3]
+        ]
 
 
 def fast_lengths(sizes: list[int]) -> list[int]:
