@@ -7,7 +7,7 @@ from scipy import fft
 from tomoloom import Array, Operator
 from tomoloom.operators.threads import thread_count
 
-_THREADED_FROM = 2**17  # values
+_THREADED_FROM = 2**15  # values
 
 
 class Convolution(Operator):
