@@ -53,7 +53,7 @@ def installed() -> tuple[Any, ...]:
 
 
 @cache
-def _offers(plugins: tuple[Any, ...]) -> list[list[type]]:
+def _offers(plugins: tuple[Any, ...]) -> Any:
     return hooks(plugins).tomoloom_components()
 
 
