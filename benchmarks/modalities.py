@@ -147,8 +147,8 @@ def rows():
         with TemporaryDirectory() as folder:
             scene = blurred(picture, 0, folder)
         data, psf = np.maximum(scene["data"].values[0], 0) / 255, scene["psf"].values[0]
-        ours = best_seconds(lambda: after(scene, "richardson_lucy"), 5)  # noqa: B023
-        theirs = best_seconds(lambda: richardson_lucy(data, psf, 30), 5)  # noqa: B023
+        ours = best_seconds(lambda: after(scene, "richardson_lucy"), 8)  # noqa: B023
+        theirs = best_seconds(lambda: richardson_lucy(data, psf, 30), 8)  # noqa: B023
         yield f"Richardson-Lucy, {side}² float32, 30 iterations", ours, "scikit-image", theirs
     for cell_mm in (50, 10):
         ours, theirs = (best_seconds(lambda: run(cell_mm)) for run in (our_airfoil, acoulars_airfoil))  # noqa: B023

@@ -86,7 +86,7 @@ class ForwardModel(Params):
 
     def results(self, f: Array, scene: Scene) -> Outputs:
         """`image`, and whatever else an estimate tells."""
-        return {"image": self.volume(scene).copy(data=self.image(f, scene).astype(np.float32, copy=False))}
+        return {"image": self.volume(scene).copy(deep=False, data=self.image(f, scene).astype(np.float32, copy=False))}
 
     def describe(self, scene: Scene) -> Outputs:
         unknowns = self.unknowns(scene)

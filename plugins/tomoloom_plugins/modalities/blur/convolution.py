@@ -1,5 +1,7 @@
 """Convolution with real borders: the image is larger than the data, by all that the blur draws in from outside."""
 
+from math import prod
+
 import numpy as np
 from ducc0 import fft as ducc
 from scipy import fft
@@ -7,7 +9,7 @@ from scipy import fft
 from tomoloom import Array, Operator
 from tomoloom.operators.threads import thread_count
 
-_THREADED_FROM = 2**15  # values
+_THREADED_FROM = 2**17  # values
 
 
 class Convolution(Operator):
@@ -19,38 +21,40 @@ class Convolution(Operator):
         self.image_shape = tuple(size + more for size, more in zip(data_shape, reach, strict=True))
         self._axes = (1, 2, 3) if reach[1] else (2, 3)
         self._lengths = fast_lengths([self.image_shape[axis] for axis in self._axes])
-        self._workers = thread_count() if np.prod(self.image_shape) >= _THREADED_FROM else 1
+        self._workers = thread_count() if prod(self.image_shape) >= _THREADED_FROM else 1
         self._response = response(psf, self._lengths, reach[1:])
-        self._conjugate = self._response.conj()
-        self._padded = np.zeros((*data_shape[: self._axes[0]], *self._lengths), np.float32)
+        self._gains = [gain / prod(self._lengths) for gain in (self._response, self._response.conj())]
+        self._padded_shape = (*data_shape[: self._axes[0]], *self._lengths)
         self._waves = np.zeros((*data_shape[: self._axes[0]], *self._response.shape), np.complex64)
 
     def spectrum(self) -> Array | None:
         power = np.abs(self._response) ** 2 / np.sum(self.psf**2)
         return None if self.psf.size == 1 else power + 1e-3
 
-    def _forward(self, image: Array) -> Array:
-        return self._filtered(image, self._response, self.data_shape)
+    def padded(self, values: Array) -> Array:
+        """An image or data, with zeros up to the size of the transforms."""
+        out = np.zeros(self._padded_shape, np.float32)
+        out[*map(slice, values.shape)] = values
+        return out
 
-    def _adjoint(self, data: Array) -> Array:
-        return self._filtered(data, self._conjugate, self.image_shape)
-
-    def _filtered(self, values: Array, gain: Array, shape: tuple[int, ...]) -> Array:
-        """In buffers of its own: fresh memory would cost nearly as much as the transforms."""
-        if self.psf.size == 1:
-            return values.copy()
-        padded, waves, others, threads = self._padded, self._waves, self._axes[:-1], self._workers
-        padded[*map(slice, values.shape)] = values
-        for axis in self._axes:
-            padded[(slice(None),) * axis + (slice(values.shape[axis], None),)] = 0
+    def circular(self, padded: Array, out: Array, is_adjoint: bool = False) -> Array:
+        """Either direction on padded arrays. `out` may be the input, and only its unpadded part is meaningful."""
+        waves, others, threads = self._waves, self._axes[:-1], self._workers
         ducc.r2c(padded, axes=(3,), out=waves, nthreads=threads)
         ducc.c2c(waves, axes=others, out=waves, nthreads=threads)
-        waves *= gain
-        ducc.c2c(waves, axes=others, forward=False, inorm=2, out=waves, nthreads=threads)
-        wanted = waves[:, : shape[1], : shape[2]]
-        return ducc.c2r(wanted, axes=(3,), lastsize=padded.shape[3], forward=False, inorm=2, nthreads=threads)[
-            ..., : shape[3]
-        ]
+        waves *= self._gains[is_adjoint]
+        ducc.c2c(waves, axes=others, forward=False, out=waves, nthreads=threads)
+        return ducc.c2r(waves, axes=(3,), lastsize=out.shape[3], forward=False, out=out, nthreads=threads)
+
+    def _forward(self, image: Array) -> Array:
+        if self.psf.size == 1:
+            return image.copy()
+        return self.circular(padded := self.padded(image), padded)[*map(slice, self.data_shape)]
+
+    def _adjoint(self, data: Array) -> Array:
+        if self.psf.size == 1:
+            return data.copy()
+        return self.circular(padded := self.padded(data), padded, is_adjoint=True)[*map(slice, self.image_shape)]
 
 
 def fast_lengths(sizes: list[int]) -> list[int]:

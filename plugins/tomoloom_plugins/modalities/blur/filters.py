@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -91,12 +91,13 @@ class RichardsonLucy(Method):
     """More are sharper and noisier. `mlem` is the same method, and chooses their number."""
 
     def estimate(self, model: Blur, scene: Scene) -> Array:
-        H, g = model.operator(scene), np.maximum(channels_of(scene), 0)
-        seen, floor = H.adjoint(np.ones_like(g)), 1e-6 * float(g.max()) + 1e-30
+        H: Any = model.operator(scene)
+        data = channels_of(scene)
+        g, seen = H.padded(np.maximum(data, 0)), H.padded(H.adjoint(np.ones_like(data)))
         share = np.divide(1, seen, out=np.zeros_like(seen), where=seen > 1e-4)
-        f = np.full(H.image_shape, g.mean(), np.float32)
+        f, work, floor = np.full_like(g, g.mean()), np.empty_like(g), np.full_like(g, 1e-6 * g.max() + 1e-30)
         for _ in range(self.iterations):
-            ratio = np.maximum(H(f), floor)
-            f *= H.adjoint(np.divide(g, ratio, out=ratio))
+            np.maximum(H.circular(f, work), floor, out=work)
+            f *= H.circular(np.divide(g, work, out=work), work, is_adjoint=True)
             f *= share
         return model.unknowns(scene).crop(f)

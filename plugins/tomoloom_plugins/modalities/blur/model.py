@@ -76,7 +76,8 @@ class Blur(ForwardModel):
 
     def volume(self, scene: Scene, **attrs: Any) -> Any:
         volume = volume_template(scene["model"].grid, scene["model"].unit, units="", **attrs)
-        return volume.assign_coords(y=volume.y.assign_attrs(positive="down"))
+        volume.y.attrs["positive"] = "down"
+        return volume
 
     def unknowns(self, scene: Scene) -> Unknowns:
         margins = tuple(((size - 1) // 2, size // 2) for size in scene["psf"].shape)
