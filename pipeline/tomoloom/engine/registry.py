@@ -1,13 +1,14 @@
 """Finds stages and readers through the `tomoloom` entry points. Built-ins come the same way as any other."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 import pluggy
 
+from tomoloom.engine.params import suggestion
 from tomoloom.operators.base import InputError
 
 hookspec = pluggy.HookspecMarker("tomoloom")
@@ -51,12 +52,30 @@ def installed() -> tuple[Any, ...]:
     return tuple(plugins)
 
 
+@cache
+def _offers(plugins: tuple[Any, ...]) -> Any:
+    return hooks(plugins).tomoloom_components()
+
+
 def components(kind: type[T]) -> dict[str, type[T]]:
     """The registered subclasses of `kind`, by name."""
     found: dict[str, type[T]] = {}
-    for offered in hooks(installed()).tomoloom_components():
+    for offered in _offers(installed()):
         for component in (component for component in offered if issubclass(component, kind)):
             if found.setdefault(component.name, component) is not component:
                 owners = f"{found[component.name].__module__} and {component.__module__}"
                 raise InputError(f"{owners} both register `{component.name}`: uninstall or rename one")
     return found
+
+
+def by_name(kind: Any, noun: str, example: str, given: Any, context: Any) -> Any:
+    """A component from its name, or from its name with its parameters."""
+    if isinstance(given, kind):
+        return given
+    entry, known = given if isinstance(given, Mapping) else {str(given): None}, components(kind)
+    if len(entry) != 1:
+        raise ValueError(f"a {noun} is a name, or a name with its parameters, as in {example}")
+    ((name, parameters),) = entry.items()
+    if name not in known:
+        raise ValueError(f"there is no {noun} `{name}`. {suggestion(name, sorted(known))}")
+    return known[name].model_validate(parameters or {}, context=context)
