@@ -11,6 +11,7 @@ import tomoloom
 from peers import best_seconds
 from projectors import geometry, pair_seconds
 from scans import micro_ct, psnr, scanned
+from tomoloom.engine.blocks import Job
 from tomoloom.operators.threads import thread_count
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.acquire import objects, shapes
@@ -52,9 +53,9 @@ def iteration_cost(beam, views):
     )
     scene, ticks = scene_of(data=data, geometry=operator.geometry), []
     stage = Tv(weight=0.1, iterations=8, tolerance=0)
-    stage.run(data, operator.geometry, scene, "cpu", lambda *_: ticks.append(time.perf_counter()))
+    Job(stage, scene, progress=lambda *_: ticks.append(time.perf_counter())).whole()
     tracemalloc.start()
-    stage.run(data, operator.geometry, scene, "cpu", lambda *_: None)
+    Job(stage, scene).whole()
     peak = data.nbytes + tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     volumes = (peak - 4 * data.nbytes) / (4 * 256**3)

@@ -8,7 +8,19 @@ from tomoloom.engine.registry import components
 from tomoloom.testing import apply, block_test, scene_of
 
 # These work in one piece, and write files or need inputs of their own.
-TESTED_ELSEWHERE = {"export", "mesh", "contours", "classify", "study", "lesions", "disc"}
+TESTED_ELSEWHERE = {
+    "export",
+    "mesh",
+    "contours",
+    "classify",
+    "study",
+    "lesions",
+    "disc",
+    "examples",
+    "train",
+    "learned",
+    "unet",
+}
 
 
 def chain(beam, folder):

@@ -12,7 +12,7 @@ from tomoloom_plugins.acquire.opening import reading
 def read_fif(evoked_path: Path, forward_path: Path, covariance_path: Path | None) -> tuple[Array, Array, Array, Array]:
     """The recording and the lead field, both whitened; the sources' places in mm; and the times in seconds."""
     if not find_spec("mne"):
-        raise InputError("reading .fif files needs MNE: pip install 'tomoloom[eeg]'")
+        raise InputError("reading .fif files needs MNE: pip install mne")
     import mne
 
     with mne.use_log_level("error"):
