@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
 
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.params import Params, explain
@@ -68,6 +68,8 @@ class Network(Block):
     """Where ISTA's shrinkage starts, as a share of the image's typical value."""
     start: "Network | None" = None
     """A network whose result the iterations begin with."""
+
+    model_config = ConfigDict(json_schema_extra={"type": ["object", "string"]})
 
     @model_validator(mode="before")
     @classmethod
