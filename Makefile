@@ -11,6 +11,7 @@ demo: $(VENV)/has-tomoloom
 
 # The tests run side by side, so the libraries' own thread pools would only spin.
 test: export OMP_NUM_THREADS = 1
+test: export OMP_WAIT_POLICY = PASSIVE
 test: export OPENBLAS_NUM_THREADS = 1
 test: $(VENV)/has-dev
 	$(BIN)/ruff check .
