@@ -4,6 +4,7 @@ import numpy as np
 
 from tomoloom import Array
 from tomoloom.operators.jit import inlined, kernel
+from tomoloom_plugins.segment.union_find import root_of
 
 # What the labels make of a voxel.
 HOST, DEFECT, OTHER = range(3)
@@ -200,21 +201,13 @@ def components(starts: Array, stops: Array, offsets: Array) -> Array:
         this = that = 0
         while this < len(starts) and that < len(starts):
             if starts[this] + offset < stops[that] and starts[that] < stops[this] + offset:
-                a, b = _root(parent, this), _root(parent, that)
+                a, b = root_of(parent, this), root_of(parent, that)
                 parent[max(a, b)] = min(a, b)
             this, that = (this + 1, that) if stops[this] + offset < stops[that] else (this, that + 1)
     count = 0
     for run in range(len(parent)):  # a parent comes before its children
         parent[run], count = (count, count + 1) if parent[run] == run else (parent[parent[run]], count)
     return parent
-
-
-@inlined
-def _root(parent: Array, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
 
 
 @kernel

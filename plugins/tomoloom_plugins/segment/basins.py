@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 
 from tomoloom import Array
-from tomoloom.operators.jit import inlined, kernel
+from tomoloom.operators.jit import kernel
+from tomoloom_plugins.segment.union_find import root_of
 
 
 def walls(mask: Array, radius: int, neck: float) -> Array:
@@ -55,11 +56,11 @@ def _flood(depth: Array, around: Array, steps: Array, deepest: int, neck: float)
             neighbor = index + around[other]
             if neighbor and parent[neighbor] >= 0 and (uphill < 0 or depth[neighbor] > depth[uphill]):
                 uphill = neighbor
-        mine = parent[index] = index if uphill < 0 else _root(parent, uphill)
+        mine = parent[index] = index if uphill < 0 else root_of(parent, uphill)
         for other in range(len(around)):
             neighbor = index + around[other]
             if parent[neighbor] >= 0 and parent[neighbor] != mine and neighbor:
-                theirs = _root(parent, neighbor)
+                theirs = root_of(parent, neighbor)
                 low, high = (mine, theirs) if not theirs or (mine and depth[mine] < depth[theirs]) else (theirs, mine)
                 peak = np.sqrt(depth[low])
                 if low != high and (not high or here > min(neck * peak, peak - 0.9)):
@@ -69,13 +70,5 @@ def _flood(depth: Array, around: Array, steps: Array, deepest: int, neck: float)
         for step in steps:
             for neighbor in (index - step, index + step):
                 is_deeper = depth[neighbor] > depth[index] or (depth[neighbor] == depth[index] and neighbor > index)
-                is_wall[index] |= is_deeper and _root(parent, neighbor) != _root(parent, index)
+                is_wall[index] |= is_deeper and root_of(parent, neighbor) != root_of(parent, index)
     return is_wall
-
-
-@inlined
-def _root(parent: Array, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
