@@ -13,6 +13,7 @@ import beads
 import oversized
 import tomoloom
 from tomoloom.engine.experiment import load
+from tomoloom.engine.registry import components
 
 START = "name: trial\nsteps:\n  - phantom: {size: 32, count: 0, inclusions: 0}\n  - scan\n"
 
@@ -89,6 +90,7 @@ def test_the_schema_takes_what_runs_and_finds_slips(cli, request):
         return list(Draft202012Validator(schema).iter_errors(YAML(typ="safe").load(text)))
 
     assert len(texts) > 8
+    assert schema["properties"]["seed"]["description"] == "Decides all that is random."
     assert [fault for text in texts for fault in faults(text)] == []
     assert not faults("steps: [{regularized: {priors: [tv, {huber: null}], id: a}}, {fbp: null, from: a}]")
     slips = ["fpb", "{fbp: {filter: han}}", "{fbp: {filtre: hann}}", "{regularized: {priors: [vt]}}", "{fbp: hann}"]
@@ -157,7 +159,18 @@ def test_stages_lists_and_explains(cli):
     assert "Filtered back-projection" in cli("stages")[1]
     assert "shepp-logan" in cli("stages", "fbp")[1]
     assert "geometry.detector.pixel_mm" in cli("stages", "read")[1]
+    assert "corner" in cli("stages", "huber")[1]
     assert cli("stages", "fpb")[0] == 2
+
+
+def test_the_reference_has_every_component_and_its_links_lead_to_headings(cli):
+    page = cli("stages", "--markdown")[1]
+    headings = re.findall("^#+ (.*)", page, re.M)
+    assert len(headings) == len(set(headings))
+    assert {*components(tomoloom.Stage), "prior.tv", "model.blur", "reader.tiff", "accept.rules"} <= set(headings)
+    assert set(re.findall(r"\(#(.*?)\)", page)) <= {heading.replace(".", "") for heading in headings}
+    assert page.count("| `source_to_axis_mm` | number > 0 |  | For a fan or cone beam.") == 1
+    assert "| `seed` | integer ≥ 0 | `0` | Decides all that is random. |" in page
 
 
 @pytest.mark.parametrize("config", sorted(Path("configs").glob("*.yaml")), ids=lambda path: path.stem)

@@ -1,12 +1,13 @@
 """The `tomoloom` command. Each command imports what it needs, so that --help answers at once."""
 
-import gc
 import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from tomoloom_flows.startup import load_library
 
 if TYPE_CHECKING:
     from tomoloom.engine.experiment import Recipe
@@ -69,6 +70,7 @@ def reconstruct(
     preview: Preview = False,
 ) -> None:
     """Read a scan, normalize it, find its center unless that is given, and reconstruct it."""
+    load_library()
     from tomoloom_flows.shortcuts import reconstruction
 
     _execute(reconstruction(scan, method, geometry, settings or []), out, memory, None, False, preview)
@@ -99,6 +101,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run experiments on their schedules and on arriving scans, until stopped."""
+    load_library()
     from tomoloom_flows.unattended import supervisor
     from tomoloom_flows.unattended.orders import Orders
 
@@ -109,6 +112,7 @@ def serve(
 @app.command()
 def schema() -> None:
     """Print the JSON schema of experiment files, for an editor."""
+    load_library()
     import json
 
     from tomoloom.schema import experiment_schema
@@ -140,35 +144,28 @@ def prune(
 
 
 @app.command()
-def stages(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+def stages(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the whole reference as a page.")] = False,
+) -> None:
     """List the stages, or one stage's parameters."""
-    from tomoloom import ForwardModel, InputError, Stage
-    from tomoloom.engine.params import suggestion
-    from tomoloom.engine.registry import components
-    from tomoloom.prior import Prior
-    from tomoloom_flows.display import show_stage, show_stages
+    load_library()
+    from tomoloom import reference
+    from tomoloom_flows import catalog
 
-    stages, priors, models = components(Stage), components(Prior), components(ForwardModel)
-    known = {**models, **priors, **{f"prior.{name}": prior for name, prior in priors.items()}, **stages}
-    if name is None:
-        show_stages("Stages", stages)
-        show_stages("\nPriors for `regularized`; `tomoloom stages prior.NAME` explains one", priors)
-        show_stages("\nModels other than CT, for `read`", models)
-    elif name in known:
-        show_stage(known[name])
+    if markdown:
+        print(reference.markdown())
+    elif name:
+        catalog.show_one(name)
     else:
-        raise InputError(f"there is no stage `{name}`. {suggestion(name, sorted(known))}")
+        catalog.show_all()
 
 
 def _recipe(file: Path, settings: list[str] | None) -> "Recipe":
-    gc.disable()  # the libraries make many objects as they are imported, and no garbage
-    try:
-        from tomoloom.engine.experiment import Recipe
+    load_library()
+    from tomoloom.engine.experiment import Recipe
 
-        return Recipe(file, settings or ())
-    finally:
-        gc.freeze()
-        gc.enable()
+    return Recipe(file, settings or ())
 
 
 def _execute(

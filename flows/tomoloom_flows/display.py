@@ -1,17 +1,12 @@
-"""What the command line prints. Markup is off, so users' text stays text."""
+"""What the command prints about runs, plans and the cache."""
 
-import inspect
-import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
-from pydantic import BaseModel
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
-from rich.table import Table
 
 from tomoloom import hookimpl
 from tomoloom.engine.budget import size_text
@@ -25,8 +20,8 @@ from tomoloom.engine.table import case_rows, columns_of
 from tomoloom.report.means import means_table, varied
 from tomoloom.report.page import number
 from tomoloom.runner import TABLE, Run, SweepRun
+from tomoloom_flows.terminal import console, plain_table
 
-console = Console(markup=False, highlight=False, emoji=False)
 _MOST_LINES = 24
 _COLORS = {"pass": "green", "fail": "red", "review": "yellow"}
 
@@ -70,7 +65,7 @@ def progress_bars(quiet: bool = False) -> Iterator[Any]:
 
 
 def show_summary(summary: dict[str, Any], out: Path) -> None:
-    values = _table()
+    values = plain_table()
     for name, item in summary["values"].items():
         interval = f"({number(item['low'])} to {number(item['high'])})" if item.get("low") != item.get("high") else ""
         values.add_row(name, number(item["value"]), interval)
@@ -97,7 +92,7 @@ def _show_cases(summary: dict[str, Any]) -> None:
     rows = means.rows if means else case_rows(summary)
     names = [*summary["sweep"], "verdict", *varied(summary)[:4]]
     columns = columns_of([{name: row.get(name) for name in names} for row in rows[:_MOST_LINES]])
-    table = _table(*columns)
+    table = plain_table(*columns)
     for line in zip(*columns.values(), strict=True):
         table.add_row(
             *(number(cell.value) if isinstance(cell, Value) else text_of("" if cell is None else cell) for cell in line)
@@ -112,7 +107,7 @@ def show_plan(run: Run) -> None:
     for item, copies in zip(run.forecasts, run.copies(), strict=True):
         groups.setdefault((item.step.id.partition("@")[0], item.step.stage.name), []).append((item, copies))
     is_sweep = isinstance(run, SweepRun)
-    table = _table("step", *["runs"] * is_sweep, "gives", "disk", "memory")
+    table = plain_table("step", *["runs"] * is_sweep, "gives", "disk", "memory")
     for (id, stage), group in groups.items():
         size = sum(copies * item.stored_bytes for item, copies in group)
         item = max((item for item, _ in group), key=lambda item: item.memory_bytes)
@@ -131,7 +126,7 @@ def show_plan(run: Run) -> None:
 
 
 def show_holdings(found: list[Holdings], root: Path, pruned: bool) -> None:
-    table = _table("result", "kept", "removed" if pruned else "spare", "")
+    table = plain_table("result", "kept", "removed" if pruned else "spare", "")
     for item in found:
         name = printable(str(item.folder.relative_to(root)))
         table.add_row(name, size_text(item.needed_bytes), size_text(item.spare_bytes), item.remark)
@@ -140,48 +135,3 @@ def show_holdings(found: list[Holdings], root: Path, pruned: bool) -> None:
         f"{needed} kept; {spare} removed." if pruned else f"{needed} kept; `tomoloom cache prune` would remove {spare}."
     )
     console.print(*[table, total] if found else [f"{root} holds no results."], sep="\n")
-
-
-def show_stages(title: str, stages: Mapping[str, type[BaseModel]]) -> None:
-    table = _table()
-    for name, stage in sorted(stages.items()):
-        table.add_row(name, (stage.__doc__ or "").strip().partition("\n")[0])
-    console.print(title, table, sep="\n")
-
-
-def show_stage(stage: type[BaseModel]) -> None:
-    table = _table("parameter", "default", "meaning")
-    for row in parameter_rows(stage):
-        table.add_row(*row)
-    console.print(inspect.cleandoc(stage.__doc__ or ""), "", table if table.rows else "It has no parameters.", sep="\n")
-
-
-def parameter_rows(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str, str]]:
-    for name, field in model.model_fields.items():
-        default = field.get_default(call_default_factory=True)
-        choices = [
-            choice
-            for form in (field.annotation, *get_args(field.annotation))
-            if get_origin(form) is Literal
-            for choice in get_args(form)
-        ]
-        meaning = " ".join(
-            (field.description or "").split()
-            + ([f"One of {', '.join(map(str, choices))}."] if len(choices) > 1 else [])
-        )
-        if isinstance(default, BaseModel):
-            yield prefix + name, "", meaning
-            yield from parameter_rows(type(default), f"{prefix}{name}.")
-        else:
-            shown = (
-                "required"
-                if field.is_required()
-                else ""
-                if default is None
-                else json.dumps(default, default=lambda prior: prior.name).strip('"')
-            )
-            yield prefix + name, shown, meaning
-
-
-def _table(*headers: str) -> Table:
-    return Table(*headers, box=None, show_header=bool(headers), pad_edge=False)

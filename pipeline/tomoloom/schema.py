@@ -13,6 +13,7 @@ from tomoloom.engine.registry import components
 from tomoloom.engine.stage import Stage
 from tomoloom.engine.sweep import Range
 from tomoloom.prior import NamedPrior, Prior
+from tomoloom.reference import descriptions
 
 _LABELS = {
     "id": {"type": ["string", "number"], "description": "The step's name; by default, its stage's."},
@@ -27,6 +28,13 @@ class _Generator(GenerateJsonSchema):
         # A reference to what pydantic did not define would stop it, so this becomes one afterward.
         kinds = {get_args(NamedPrior)[1].func: "prior", get_args(NamedModel)[1].func: "model"}
         return {"$comment": kinds[function]} if (function := schema["function"]["function"]) in kinds else {}
+
+    def model_schema(self, schema: Any) -> Any:
+        found = super().model_schema(schema)
+        for name, field in found.get("properties", {}).items():
+            if text := descriptions(schema["cls"]).get(name):
+                field["description"] = text
+        return found
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Any:
         return {}

@@ -46,6 +46,7 @@ class Cluster(Params):
     memory: str | None = None
     """Of each job, such as 64GB. Local workers share --memory instead."""
     queue: Word | None = None
+    """In SLURM, the partition."""
     account: Word | None = None
     """What the jobs are charged to."""
     walltime: str = Field("04:00:00", pattern=r"^\d+:[0-5]\d:[0-5]\d$")

@@ -15,12 +15,20 @@ from tomoloom.operators.geometry import Beam, Geometry, Grid
 
 MOST_VIEWS, MOST_PIXELS = 200_000, 32_768
 Size = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
+_UNKNOWN = """the angles are unknown. Say what the images are, under `read` or in the file for --geometry:
+  projections from an X-ray tube:  geometry: {beam: cone, angles_deg: {stop: 360}, detector: {pixel_mm: ...},
+                                              source_to_axis_mm: ..., source_to_detector_mm: ...}
+  projections in a parallel beam:  geometry: {angles_deg: {stop: 180}, detector: {pixel_mm: ...}}
+  reconstructed slices:            values: image"""
 
 
 class AngleRange(Params):
+    """Evenly spaced angles."""
+
     start: float = 0
+    """That of the first view."""
     stop: float
-    """Excluded."""
+    """Excluded: a full turn is 360, with no view there."""
     count: int | None = Field(None, ge=1, le=MOST_VIEWS)
     """By default, the number of views in the data."""
 
@@ -29,38 +37,45 @@ def _as_lists(given: Any) -> Any:
     return given.tolist() if isinstance(given, np.ndarray) else given
 
 
-Angles = Annotated[
-    AngleRange | list[float] | Path | None,
-    BeforeValidator(_as_lists),
-]
+Angles = Annotated[AngleRange | list[float] | Path | None, BeforeValidator(_as_lists)]
 
 
 class DetectorSpec(Params):
     rows: Size | None = None
+    """By default, the data's."""
     columns: Size | None = None
+    """By default, the data's."""
     pixel_mm: PositiveFloat | tuple[PositiveFloat, PositiveFloat] | None = None
-    """One pitch, or [row pitch, column pitch]."""
+    """The pitch on the detector itself, not at the axis. One number, or [row pitch, column pitch]."""
 
 
 class GridSpec(Params):
     shape: tuple[Size, Size, Size] | None = None
+    """Along z, y and x. By default, rows x columns x columns."""
     voxel_mm: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    """By default, the detector's pitch over the magnification. For a volume that is read, its voxel size."""
     center_mm: tuple[float, float, float] = (0, 0, 0)
+    """Along z, y and x, from the axis at the middle row."""
 
 
 class GeometrySpec(Params):
     """Anything may be left out that a file or the data's shape supplies."""
 
     beam: Beam | None = None
+    """Parallel, unless the file says otherwise."""
     angles_deg: Angles = None
+    """A range, a list, or a file with one for each view."""
     angles_rad: Angles = None
+    """In place of `angles_deg`."""
     detector: DetectorSpec = Field(default_factory=DetectorSpec)
     center: float | None = None
     """The column that the axis projects to."""
     center_row: float | None = None
     """For a cone beam, the row that is level with the source."""
     source_to_axis_mm: PositiveFloat | None = None
+    """For a fan or cone beam. Scanners call it SOD or FOD."""
     source_to_detector_mm: PositiveFloat | None = None
+    """For a fan or cone beam. Scanners call it SDD or FDD."""
     helix_pitch_mm: float = 0
     """How far the source and the detector rise in a turn. The helix is centered on z = 0."""
     laminography_deg: float = Field(0, gt=-90, lt=90)
@@ -68,6 +83,7 @@ class GeometrySpec(Params):
     vectors: Annotated[list[list[float]] | Path | None, BeforeValidator(_as_lists)] = None
     """In place of angles and distances: ASTRA's 12 numbers in mm for each view, as a list or a .npy file."""
     grid: GridSpec = Field(default_factory=GridSpec)
+    """The voxels of the image."""
 
     @model_validator(mode="after")
     def _one_unit(self) -> Self:
@@ -96,7 +112,11 @@ class GeometrySpec(Params):
         geometry = replace(
             geometry, grid=grid, grid_known=grid != default or bool(self.grid.shape) or not geometry.is_circular
         )
-        geometry.require_clear_source()
+        try:
+            geometry.require_clear_source()
+        except InputError as fault:  # most often a length in microns or meters
+            width = grid.shape[2] * grid.voxel_mm[2]
+            raise InputError(f"{fault}. It is {width:,.4g} mm wide: are all lengths in mm?") from None
         return geometry
 
     def _from_circle(self, data_shape: tuple[int, ...] | None, usual_views: int | None) -> Geometry:
@@ -177,7 +197,9 @@ class GeometrySpec(Params):
         name = "angles_deg" if self.angles_rad is None else "angles_rad"
         given = getattr(self, name)
         if given is None:
-            raise InputError("the angles are unknown: give geometry.angles_deg, as in {start: 0, stop: 180}")
+            raise InputError(
+                _UNKNOWN if self.beam is None else "the angles are unknown: give geometry.angles_deg, as in {stop: 360}"
+            )
         if isinstance(given, AngleRange):
             if not (count := given.count or views):
                 raise InputError(f"{name} needs a count")

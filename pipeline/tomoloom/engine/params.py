@@ -29,9 +29,7 @@ class KeyFault(ValueError):
 class Params(BaseModel):
     """Frozen and strict about names. Paths expand `~` and `$VARIABLES`, and start at the experiment's folder."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

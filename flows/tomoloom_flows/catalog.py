@@ -1,0 +1,36 @@
+"""What `tomoloom stages` prints."""
+
+from collections.abc import Iterator
+
+from tomoloom import InputError
+from tomoloom.engine.params import suggestion
+from tomoloom.reference import catalog, parameters, summary
+from tomoloom_flows.terminal import console, plain_table
+
+
+def show_all() -> None:
+    for plugin, components in catalog().items():
+        table = plain_table()
+        for name, component in components.items():
+            table.add_row(f"  {name}", summary(component).partition("\n")[0])
+        console.print(plugin, style="bold")
+        console.print(table, "", sep="\n")
+    console.print("`tomoloom stages NAME` explains one. Priors are for `regularized`; readers and models for `read`.")
+
+
+def show_one(name: str) -> None:
+    named = {name: component for components in catalog().values() for name, component in components.items()}
+    known = {name.rpartition(".")[2]: component for name, component in named.items()} | named
+    if name not in known:
+        raise InputError(f"there is no stage `{name}`. {suggestion(name, sorted(known))}")
+    table = plain_table("parameter", "default", "meaning")
+    for row in _rows(known[name]):
+        table.add_row(*row)
+    console.print(summary(known[name]), "", table if table.rows else "It has no parameters.", sep="\n")
+
+
+def _rows(component: type, prefix: str = "") -> Iterator[tuple[str, str, str]]:
+    for item in parameters(component):
+        yield prefix + item.name, item.default, f"{item.description} ({item.type.replace('`', '')})".strip()
+        for group in item.groups:
+            yield from _rows(group, f"{prefix}{item.name}.")

@@ -1,0 +1,31 @@
+"""Loads the library and its plugins as quickly as it can be done. Every command that needs them starts here."""
+
+import gc
+import sys
+
+
+def load_library() -> None:
+    gc.disable()  # the libraries make many objects as they are imported, and no garbage
+    try:
+        _load_xarray()
+        from tomoloom.engine.registry import installed
+
+        installed()
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _load_xarray() -> None:
+    """For its first array, xarray imports dask.array and with it much of SciPy, which takes as long as xarray itself.
+
+    It wants only to tell masked Dask arrays from others, and does not ask again if the import fails.
+    """
+    import xarray
+
+    if "dask.array" not in sys.modules:
+        sys.modules["dask.array"] = None  # type: ignore[assignment]
+        try:
+            xarray.Variable((), 0)
+        finally:
+            del sys.modules["dask.array"]
