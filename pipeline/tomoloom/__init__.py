@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tomoloom.engine.reader import Scan as Scan
     from tomoloom.engine.reader import Volume as Volume
     from tomoloom.engine.registry import hookimpl as hookimpl
+    from tomoloom.engine.registry import register as register
     from tomoloom.engine.result import open_result as open_result
     from tomoloom.engine.scene import Outputs as Outputs
     from tomoloom.engine.scene import Scene as Scene
@@ -44,7 +45,7 @@ _HOMES = {
     "engine.findings": ["Case", "Chart", "Curve", "Findings", "Table", "by_setting"],
     "engine.model": ["ForwardModel", "Unknowns"],
     "engine.reader": ["Reader", "Scan", "Volume"],
-    "engine.registry": ["hookimpl"],
+    "engine.registry": ["hookimpl", "register"],
     "engine.result": ["open_result"],
     "engine.scene": ["Outputs", "Scene"],
     "engine.stage": ["Access", "Blocks", "Reduce", "Stage", "Whole"],

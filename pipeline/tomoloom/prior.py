@@ -10,8 +10,13 @@ from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from tomoloom.engine.params import Params
 from tomoloom.engine.registry import by_name
-from tomoloom.solvers.arrays import Tensor
+from tomoloom.operators.base import InputError
+from tomoloom.solvers.arrays import Tensor, via_host
+from tomoloom.solvers.potentials import Huber, Potential, Power
 from tomoloom.solvers.priors import Constraint, Penalty
+from tomoloom.solvers.transforms import Gradient, Transform, Wavelet
+
+__all__ = ["Constraint", "Domain", "Huber", "Penalty", "Potential", "Power", "Prior", "Transform", "via_host"]
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,36 @@ class Domain:
         """Those along which values have neighbors."""
         return tuple(axis for axis, count in enumerate(self.shape) if count > 1 and self.spacing[axis] < inf)
 
+    @property
+    def gradient(self) -> Transform:
+        return Gradient.on(self.shape, self.spacing) if self.axes else Transform()
+
+    @property
+    def wavelet(self) -> Transform:
+        """Two levels of Haar details. Like the gradient, it is the identity where values have no neighbors."""
+        return Wavelet(self.axes, levels=2) if self.axes else Transform()
+
 
 class Prior(Params):
+    """What is believed about the image. Its fields are its parameters."""
+
     name: ClassVar[str]
 
     def terms(self, domain: Domain) -> list[Penalty | Constraint]:
-        raise NotImplementedError
+        raise InputError("it needs a method `terms(self, domain)`")
+
+    def checked_terms(self, domain: Domain) -> list[Penalty | Constraint]:
+        """A slip in a plugin's terms would otherwise give a plausible image that is not the one meant."""
+        try:
+            terms = self.terms(domain)
+            if not isinstance(terms, list | tuple) or not all(isinstance(term, Penalty | Constraint) for term in terms):
+                raise InputError(f"`terms` has to return a list of Penalty and Constraint, not {terms!r:.80}")
+            for term in terms:
+                if isinstance(term, Penalty):
+                    term.check(domain.shape)
+        except InputError as fault:
+            raise InputError(f"the prior `{getattr(self, 'name', type(self).__name__)}`: {fault}") from None
+        return terms
 
     def files(self) -> list[Path]:
         return [value for _, value in self if isinstance(value, Path)]

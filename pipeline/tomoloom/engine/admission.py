@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from tomoloom.engine import registry
 from tomoloom.engine.allocator import reuse_freed_memory
-from tomoloom.engine.keys import code_digest
+from tomoloom.engine.fingerprint import code_digest
 from tomoloom.operators.base import InputError
 from tomoloom.operators.threads import limit_threads, thread_count
 

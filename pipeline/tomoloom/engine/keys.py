@@ -2,12 +2,16 @@
 
 import json
 import sys
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
+from tomoloom.engine.fingerprint import fingerprint
+from tomoloom.engine.params import Params
+from tomoloom.engine.reader import Reader
+from tomoloom.engine.registry import components
 from tomoloom.engine.stage import Stage
 from tomoloom.operators.base import InputError
 from tomoloom.operators.threads import in_parallel, spans
@@ -17,18 +21,9 @@ _PIECE_BYTES, _READ_BYTES = 2**26, 2**18
 
 def step_key(stage: Stage, parent: str, context: dict[str, Any], remembered: Path) -> str:
     """`remembered` holds the digests of files that have not changed since they were last read."""
-    package = type(stage).__module__.partition(".")[0]
-    return digest(
-        [
-            stage.name,
-            code_digest(package),
-            code_digest("tomoloom"),
-            parameters(stage),
-            parent,
-            context,
-            contents(stage.files(), remembered),
-        ]
-    )
+    files = stage.files()
+    code = fingerprint([Stage, *_classes(stage), *(components(Reader).values() if files else ())])
+    return digest([stage.name, code, parameters(stage), parent, context, contents(files, remembered)])
 
 
 def parameters(stage: Stage) -> dict[str, Any]:
@@ -40,11 +35,13 @@ def digest(content: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(content, sort_keys=True).encode())[:20]
 
 
-@cache
-def code_digest(package: str) -> str:
-    module = sys.modules[package]
-    files = [file for folder in getattr(module, "__path__", ()) for file in sorted(Path(folder).rglob("*.py"))]
-    return digest([xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files or [Path(str(module.__file__))]])
+def _classes(value: Any) -> Iterator[type]:
+    """Of a stage, and of the priors and models among its parameters."""
+    if isinstance(value, Params):
+        yield type(value)
+        value = [item for _, item in value]
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
+        yield from _classes(item)
 
 
 def contents(paths: list[Path], remembered: Path) -> str:

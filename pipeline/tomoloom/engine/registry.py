@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
+from inspect import get_annotations
 from typing import Any, TypeVar
 
 import pluggy
@@ -14,6 +15,7 @@ from tomoloom.operators.base import InputError
 hookspec = pluggy.HookspecMarker("tomoloom")
 hookimpl = pluggy.HookimplMarker("tomoloom")
 T = TypeVar("T")
+_registered: dict[tuple[type, str], type] = {}
 
 
 class Hooks:
@@ -54,13 +56,27 @@ def installed() -> tuple[Any, ...]:
 
 @cache
 def _offers(plugins: tuple[Any, ...]) -> Any:
-    return hooks(plugins).tomoloom_components()
+    """The hook and not its answer, which changes when a plugin is reloaded."""
+    return hooks(plugins).tomoloom_components
+
+
+def register(component: type[T]) -> type[T]:
+    """Add a stage, prior, model or reader to this process, as in a notebook. Doing so again replaces it."""
+    kinds = [base for base in getattr(component, "__mro__", ()) if "name" in get_annotations(base)]
+    if not kinds:
+        raise InputError(f"register takes a subclass of Stage, Prior, ForwardModel or Reader, not {component!r}")
+    if not isinstance(name := getattr(component, "name", None), str):
+        raise InputError(f'{component.__name__} needs a line such as `name = "mine"`, with no annotation')
+    if (kinds[-1], name) not in _registered and (other := components(kinds[-1]).get(name)):
+        raise InputError(f"{other.__module__} has a `{name}` already: give {component.__name__} another name")
+    _registered[kinds[-1], name] = component
+    return component
 
 
 def components(kind: type[T]) -> dict[str, type[T]]:
     """The registered subclasses of `kind`, by name."""
     found: dict[str, type[T]] = {}
-    for offered in _offers(installed()):
+    for offered in [*_offers(installed())(), _registered.values()]:
         for component in (component for component in offered if issubclass(component, kind)):
             if found.setdefault(component.name, component) is not component:
                 owners = f"{found[component.name].__module__} and {component.__module__}"
@@ -77,5 +93,6 @@ def by_name(kind: Any, noun: str, example: str, given: Any, context: Any) -> Any
         raise ValueError(f"a {noun} is a name, or a name with its parameters, as in {example}")
     ((name, parameters),) = entry.items()
     if name not in known:
-        raise ValueError(f"there is no {noun} `{name}`. {suggestion(name, sorted(known))}")
+        own = "One of your own needs `@tomoloom.register`, or an entry point."
+        raise ValueError(f"there is no {noun} `{name}`. {suggestion(name, sorted(known))} {own}")
     return known[name].model_validate(parameters or {}, context=context)

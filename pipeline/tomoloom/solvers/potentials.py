@@ -3,18 +3,35 @@
 from dataclasses import dataclass
 from math import inf
 
+import numpy as np
+
+from tomoloom.operators.base import InputError
 from tomoloom.solvers.arrays import Tensor, at_least, library
 
 
 class Potential:
-    curvature: float = 1.0
-    """A bound on the second derivative; infinite at a corner."""
+    """One that grows no faster than t^2, so that its `slope_over_t` never rises."""
 
     def value(self, t: Tensor) -> Tensor:
-        raise NotImplementedError
+        raise InputError(f"{type(self).__name__} needs a method `value(self, t)`")
 
     def slope_over_t(self, t: Tensor) -> Tensor:
-        raise NotImplementedError
+        """The derivative of `value`, divided by t. It has to be finite at t = 0 too."""
+        raise InputError(f"{type(self).__name__} needs a method `slope_over_t(self, t)`")
+
+    @property
+    def curvature(self) -> float:
+        """A bound on the second derivative; infinite at a corner."""
+        return float(np.max(self.slope_over_t(np.array([0, 1e-6]))))
+
+    def check(self) -> None:
+        t, name = np.geomspace(1e-3, 3, 12), type(self).__name__
+        slope = (self.value(1.001 * t) - self.value(0.999 * t)) / (0.002 * t)
+        if not np.allclose(t * self.slope_over_t(t), slope, rtol=0.01, atol=1e-3 * np.abs(slope).max()):
+            raise InputError(f"`slope_over_t` of {name} is not the derivative of its `value`, divided by t")
+        with np.errstate(all="ignore"):
+            if not np.isfinite(self.slope_over_t(np.zeros(1, np.float32))).all():
+                raise InputError(f"`slope_over_t` of {name} is not finite at 0: divide by t + 1e-9, not by t")
 
     def shrink(self, t: Tensor, step: float) -> Tensor:
         """The s that minimizes (s - t)^2 / 2 + step value(s); by default, found by reweighting."""
@@ -31,7 +48,7 @@ class Power(Potential):
     p: float
 
     @property
-    def curvature(self) -> float:  # type: ignore[override]
+    def curvature(self) -> float:
         return 1.0 if self.p == 2 else inf
 
     def value(self, t: Tensor) -> Tensor:
@@ -51,10 +68,6 @@ class EdgePreserving(Potential):
     """Like t^2 / (2 corner) for small t, and like t for large."""
 
     corner: float
-
-    @property
-    def curvature(self) -> float:  # type: ignore[override]
-        return 1 / self.corner
 
 
 class Huber(EdgePreserving):

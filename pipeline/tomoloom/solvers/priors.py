@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from tomoloom.operators.base import InputError
 from tomoloom.solvers.arrays import Tensor, at_least, library, total
 from tomoloom.solvers.potentials import Potential, Power
 from tomoloom.solvers.transforms import Transform
@@ -31,7 +32,21 @@ class Penalty:
         return self.weight * self.potential.curvature * self.transform.norm_squared
 
     def at(self, f: Tensor) -> Self:
-        return replace(self, reference=self.denoiser(f), denoiser=None) if self.denoiser else self
+        if not self.denoiser:
+            return self
+        if (shape := getattr(denoised := self.denoiser(f), "shape", None)) != f.shape:
+            raise InputError(f"a denoiser was given an image of shape {f.shape}, and returned one of shape {shape}")
+        denoised = denoised if denoised.dtype == f.dtype else library(f).astype(denoised, f.dtype)
+        return replace(self, reference=denoised, denoiser=None)
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        """On a small image of this shape."""
+        if not isinstance(self.potential, Potential) or not isinstance(self.transform, Transform):
+            raise InputError("a penalty takes a potential and a transform, as in Penalty(Power(1), domain.gradient)")
+        if not self.weight > 0:
+            raise InputError(f"a penalty's weight has to be positive, not {self.weight}")
+        self.potential.check()
+        self.transform.check(shape)
 
     def coefficients(self, f: Tensor) -> Tensor:
         return self.transform(f if self.reference is None else f - self.reference)

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import numpy as np
+
+from tomoloom.operators.base import InputError
 from tomoloom.solvers.arrays import Tensor, library, slabwise
 
 
@@ -30,6 +33,20 @@ class Transform:
     def count(self) -> int:
         """How many parts it gives."""
         return 1
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        """That `backward` is the adjoint, and that `norm_squared` is not too small, on an image of this shape."""
+        random, name = np.random.default_rng(0), type(self).__name__
+        parts = self(f := random.standard_normal(shape))
+        if parts.shape != (self.count(), *shape):
+            raise InputError(f"`forward` of {name} has to stack `count()` images, but gave the shape {parts.shape}")
+        other = random.standard_normal(parts.shape)
+        if abs(np.vdot(parts, other) - np.vdot(f, self.adjoint(other))) > 1e-3 * np.linalg.norm(parts):
+            raise InputError(f"`backward` of {name} is not the adjoint of its `forward`")
+        for _ in range(8):
+            f = self.adjoint(self(f / (np.linalg.norm(f) or 1)))
+        if (found := np.linalg.norm(f)) > 1.01 * self.norm_squared:
+            raise InputError(f"`norm_squared` of {name} is {self.norm_squared:g}, but has to be over {found:.3g}")
 
     def _by_slabs(self, function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
         return slabwise(function, values, halo=self.reach, wrap=self.is_periodic, copies=4 + 3 * self.count())

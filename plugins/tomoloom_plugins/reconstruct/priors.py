@@ -2,14 +2,13 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveFloat
 
-from tomoloom.prior import Domain, Prior
-from tomoloom.solvers import potentials, transforms
-from tomoloom.solvers.arrays import library, via_host
-from tomoloom.solvers.priors import Constraint, Penalty
+from tomoloom.prior import Constraint, Domain, Penalty, Prior, Transform, via_host
+from tomoloom.solvers import potentials
+from tomoloom.solvers.arrays import library
 
 Terms = list[Penalty | Constraint]
 
@@ -18,17 +17,14 @@ class _Penalty(Prior):
     strength: PositiveFloat = 1
     """Its share of the weight, beside other priors."""
     on: Literal["image", "gradient", "wavelet"] = "image"
+    """The values themselves, their differences from their neighbors, or their Haar details."""
     reference: Path | None = None
     """A volume on the same grid. The prior then holds for the difference from it."""
 
     def _penalty(
         self, potential: potentials.Potential, domain: Domain, share: float = 1, isotropic: bool = False
     ) -> Penalty:
-        transform = {
-            "image": transforms.Transform(),
-            "gradient": transforms.Gradient.on(domain.shape, domain.spacing),
-            "wavelet": transforms.Wavelet(domain.axes, levels=2),
-        }[self.on if domain.axes else "image"]
+        transform = {"image": Transform(), "gradient": domain.gradient, "wavelet": domain.wavelet}[self.on]
         reference = domain.load(self.reference) / domain.scale if self.reference else None
         return Penalty(potential, transform, self.strength * share, isotropic and self.on == "gradient", reference)
 
@@ -38,6 +34,7 @@ class Lp(_Penalty):
 
     name = "lp"
     p: float = Field(1.5, ge=1, le=2)
+    """From 1, which is `l1`, to 2, which is `l2`."""
 
     def terms(self, domain: Domain) -> Terms:
         return [self._penalty(potentials.Power(self.p), domain)]
@@ -95,24 +92,27 @@ class Huber(_Penalty):
     """Like l2 below `corner`, and like tv above: edges stay, and slopes do not become stairs."""
 
     name = "huber"
+    potential: ClassVar[type[potentials.EdgePreserving]] = potentials.Huber
     on: Literal["image", "gradient", "wavelet"] = "gradient"
     corner: PositiveFloat = 0.05
+    """As a share of the image's typical value."""
 
     def terms(self, domain: Domain) -> Terms:
-        kind = {"huber": potentials.Huber, "hyperbolic": potentials.Hyperbolic, "fair": potentials.Fair}[self.name]
-        return [self._penalty(kind(self.corner), domain, isotropic=True)]
+        return [self._penalty(self.potential(self.corner), domain, isotropic=True)]
 
 
 class Hyperbolic(Huber):
     """sqrt(t^2 + corner^2): Huber's shape with a smooth corner."""
 
     name = "hyperbolic"
+    potential = potentials.Hyperbolic
 
 
 class Fair(Huber):
     """t - corner log(1 + t / corner): Huber's shape with a very wide corner."""
 
     name = "fair"
+    potential = potentials.Fair
 
 
 class Bounds(Prior):
@@ -144,23 +144,18 @@ class Denoiser(Prior):
     name = "denoiser"
     kind: Literal["median", "gaussian"] = "median"
     radius: int = Field(1, ge=1, le=5)
+    """In voxels: the median's reach, or the Gaussian's standard deviation."""
     strength: PositiveFloat = 1
+    """Its share of the weight, beside other priors."""
 
     def terms(self, domain: Domain) -> Terms:
         from scipy import ndimage
 
-        median, gaussian = (
-            partial(ndimage.median_filter, size=2 * self.radius + 1),
-            partial(ndimage.gaussian_filter, sigma=self.radius),
-        )
-        denoise = median if self.kind == "median" else gaussian
-        return [
-            Penalty(
-                potentials.Power(2),
-                weight=self.strength,
-                denoiser=partial(via_host, denoise, halo=4 * self.radius if self.kind == "gaussian" else self.radius),
-            )
-        ]
+        if self.kind == "median":
+            denoise = partial(via_host, partial(ndimage.median_filter, size=2 * self.radius + 1), halo=self.radius)
+        else:
+            denoise = partial(via_host, partial(ndimage.gaussian_filter, sigma=self.radius), halo=4 * self.radius)
+        return [Penalty(potentials.Power(2), weight=self.strength, denoiser=denoise)]
 
 
 PRIORS = [L1, L2, Lp, WaveletSparsity, ElasticNet, TotalVariation, Huber, Hyperbolic, Fair, Bounds, Support, Denoiser]

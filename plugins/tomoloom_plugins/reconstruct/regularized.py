@@ -31,6 +31,7 @@ from tomoloom_plugins.reconstruct.setting import Setting, volume_on
 
 CORNER = 0.03
 _OUTLIER_SIGMAS = 3
+_MINIATURE = Domain((8, 8, 8), (1, 1, 1), 1, lambda _: np.ones((8, 8, 8), np.float32))
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class _Minimize(Iterative):
             require_enough_to_hold_out(scene, "a weight")
         if self.data_term == "poisson" and "model" in scene:
             raise InputError("`poisson` is for X-rays; for data that are counts themselves, use `kullback_leibler`")
+        for prior in self.chosen_priors():
+            prior.checked_terms(_MINIATURE)
         require_suited(self.algorithm, self._miniature())
         return {**outputs, "weight": Value()}
 
@@ -90,9 +93,9 @@ class _Minimize(Iterative):
 
     def _miniature(self) -> Problem:
         """The problem's terms, with no operator and next to no data."""
-        trial = np.ones((2, 2, 2), np.float32)
+        trial = _MINIATURE.load(Path())
         posed = Problem(None, data_terms.LeastSquares(trial, trial))  # type: ignore[arg-type]
-        return self._complete(posed, Domain(trial.shape, (1, 1, 1), 1, lambda _: trial), 1, bool(self.nonnegative))
+        return self._complete(posed, _MINIATURE, 1, bool(self.nonnegative))
 
     def run(
         self,
