@@ -15,7 +15,7 @@ from tomoloom.operators.base import InputError
 hookspec = pluggy.HookspecMarker("tomoloom")
 hookimpl = pluggy.HookimplMarker("tomoloom")
 T = TypeVar("T")
-_registered: dict[tuple[type, str], type] = {}
+_registered: dict[tuple[type, str], Any] = {}
 
 
 class Hooks:
