@@ -16,6 +16,7 @@ from tomoloom_plugins.decide import kernels
 from tomoloom_plugins.decide.contrast import SLAB, Contrast
 from tomoloom_plugins.decide.kernels import BAND, CORE, FAINT, FOREIGN, MATERIAL, SHELL, VOID, WIDE
 from tomoloom_plugins.decide.pores import Pieces
+from tomoloom_plugins.segment.runs import paint
 
 _SHELL_STEPS, _RIM_STEPS = 2, 2
 _BEYOND = kernels.BRIGHT_SPOT  # a zone that no flood enters
@@ -39,7 +40,7 @@ def summed(
     owner = np.zeros(zone.shape, np.uint16 if pieces < 2**16 else np.int32)
     zones, owners, steps = zone.ravel(), owner.ravel(), np.array([ny * nx, nx])
     starts = ((runs["z"].astype(np.int64) - first_slice + 1) * ny + runs["y"] + 1) * nx + runs["start"] + 1
-    kernels.paint(owners, starts, runs["stop"].astype(np.int64) - runs["start"], runs["piece"].copy())
+    paint(owners, starts, starts + runs["stop"] - runs["start"], runs["piece"].copy())
     # Steps through faces and through edges take turns, so that a flood is nearly round.
     moves = [
         np.array(

@@ -25,7 +25,7 @@ class Compare(Stage):
         return Reduce("z", halo=_WINDOW // 2)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 10 * block_bytes
+        return 2 * block_bytes
 
     def describe(self, scene: Scene) -> Outputs:
         image, truth = grid_of(scene["image"]), grid_of(scene["truth"])
@@ -36,30 +36,28 @@ class Compare(Stage):
     def run(
         self, image: Array, truth: Array, truth_levels: Array, block: slice, scene: Scene, labels: Array | None = None
     ) -> dict[str, Any]:
-        before = min(block.start, _WINDOW // 2)
+        from tomoloom_plugins.decide.similarity import similarity_sum
+        from tomoloom_plugins.segment.kernels import tally
+
+        before, window = min(block.start, _WINDOW // 2), _window(scene)
         own = slice(before, before + block.stop - block.start)
-        window = [_WINDOW if size >= _WINDOW else 1 for size in scene["truth"].shape]
-        similarity = _similarity(image.astype(float), truth.astype(float), window, np.ptp(truth_levels))[own]
-        # SSIM leaves out the border, where its window does not fit.
-        z, y, x = (
-            slice(width // 2, size - width // 2) for width, size in zip(window, scene["truth"].shape, strict=True)
-        )
-        similarity = similarity[max(z.start - block.start, 0) : max(z.stop - block.start, 0), y, x]
+        seen = own if window[0] == 1 else slice(None)
+        a, b = (np.ascontiguousarray(volume[seen], np.float32) for volume in (image, truth))
         sums: dict[str, Any] = {
-            "error": np.sum((image[own] - truth[own]) ** 2, dtype=float),
-            "similarity": similarity.sum(),
-            "windows": similarity.size,
+            "error": sum(np.square(p - q).sum().item() for p, q in zip(image[own], truth[own], strict=True)),
+            "similarity": similarity_sum(a, b, window, truth_levels[0], np.ptp(truth_levels)),
         }
         if labels is not None:
-            pairs = 256 * classify(truth[own], truth_levels[1:-1]).astype(np.uint16) + labels[own].astype(np.uint16)
-            sums["confusion"] = np.bincount(pairs.ravel(), minlength=256**2).reshape(256, 256)
+            pairs = np.uint16(256) * classify(truth[own], truth_levels[1:-1])
+            pairs += labels[own].astype(np.uint8, copy=False)
+            sums["confusion"] = tally(pairs.ravel(), 0, 256**2).reshape(256, 256)
         return sums
 
     def combine(self, parts: list[dict[str, Any]], truth_levels: Array, scene: Scene) -> Outputs:
         total: dict[str, Any] = {name: sum(part[name] for part in parts) for name in parts[0]}
         with np.errstate(divide="ignore"):
             scores = {"psnr_db": 10 * np.log10(np.ptp(truth_levels) ** 2 * scene["truth"].size / total["error"])}
-        scores["ssim"] = total["similarity"] / total["windows"]
+        scores["ssim"] = total["similarity"] / prod(np.subtract(scene["truth"].shape, _window(scene)) + 1)
         if "confusion" in total:
             confusion = total["confusion"] / total["confusion"].sum()
             true, found = confusion.sum(axis=1), confusion.sum(axis=0)
@@ -69,16 +67,8 @@ class Compare(Stage):
         return {name: Value(float(score)) for name, score in scores.items()}
 
 
-def _similarity(a: Array, b: Array, window: list[int], span: float) -> Array:
-    """Wang et al. 2004, with a uniform window and sample variances."""
-    from scipy.ndimage import uniform_filter
-
-    mean_a, mean_b = uniform_filter(a, window), uniform_filter(b, window)
-    product, squares, unbias = (mean_a * mean_b, mean_a**2 + mean_b**2, prod(window) / max(prod(window) - 1, 1))
-    covariance = unbias * (uniform_filter(a * b, window) - product)
-    variances = unbias * (uniform_filter(a * a + b * b, window) - squares)
-    c1, c2 = (0.01 * span) ** 2, (0.03 * span) ** 2
-    return (2 * product + c1) * (2 * covariance + c2) / ((squares + c1) * (variances + c2))
+def _window(scene: Scene) -> tuple[int, ...]:
+    return tuple(_WINDOW if size >= _WINDOW else 1 for size in scene["truth"].shape)
 
 
 class _SurveyTruth(Stage):

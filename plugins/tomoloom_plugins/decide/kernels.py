@@ -4,7 +4,6 @@ import numpy as np
 
 from tomoloom import Array
 from tomoloom.operators.jit import inlined, kernel
-from tomoloom_plugins.segment.union_find import root_of
 
 # What the labels make of a voxel.
 HOST, DEFECT, OTHER = range(3)
@@ -109,13 +108,6 @@ def _prominence(smooth: Array, marks: Array, z: int, y: int, x: int, sign: int, 
 
 
 @kernel
-def paint(flat: Array, starts: Array, lengths: Array, values: Array) -> None:
-    for run in range(len(starts)):
-        for index in range(starts[run], starts[run] + lengths[run]):
-            flat[index] = values[run]
-
-
-@kernel
 def bordering(zone: Array, steps: Array, lowest: int, highest: int, neighbor: int) -> Array:
     """The voxels of a range of zones that have a face on the zone `neighbor`."""
     found, (plane, row) = np.zeros(len(zone), np.bool_), steps
@@ -191,23 +183,6 @@ def separations(points: Array, ends: Array, pairs: Array) -> Array:
                 dz, dy, dx = points[i, 0] - points[j, 0], points[i, 1] - points[j, 1], points[i, 2] - points[j, 2]
                 result[pair] = min(result[pair], dz * dz + dy * dy + dx * dx)
     return np.sqrt(result)
-
-
-@kernel
-def components(starts: Array, stops: Array, offsets: Array) -> Array:
-    """Numbers from 0 the groups of sorted runs that overlap when one is moved by one of the offsets."""
-    parent = np.arange(len(starts))
-    for offset in offsets:
-        this = that = 0
-        while this < len(starts) and that < len(starts):
-            if starts[this] + offset < stops[that] and starts[that] < stops[this] + offset:
-                a, b = root_of(parent, this), root_of(parent, that)
-                parent[max(a, b)] = min(a, b)
-            this, that = (this + 1, that) if stops[this] + offset < stops[that] else (this, that + 1)
-    count = 0
-    for run in range(len(parent)):  # a parent comes before its children
-        parent[run], count = (count, count + 1) if parent[run] == run else (parent[parent[run]], count)
-    return parent
 
 
 @kernel

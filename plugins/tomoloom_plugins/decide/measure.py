@@ -11,6 +11,7 @@ from tomoloom.engine.scene import grid_of, template
 from tomoloom.operators.coverage import TURN, view_shares
 from tomoloom_plugins.decide.contrast import CELLS, SLAB, Contrast, Mark, Phase, Survey, dimensions_of
 from tomoloom_plugins.decide.restore import restoration
+from tomoloom_plugins.segment.labels import require_label, unit_of
 
 if TYPE_CHECKING:
     from tomoloom_plugins.decide.pores import Pieces, Pores
@@ -76,12 +77,11 @@ class _Gather(Phase):
         return 9 * labels[: thickness + 24].size + 4 * labels[:SLAB].size
 
     def describe(self, scene: Scene) -> Outputs:
-        labels, unit = scene["labels"], _unit(scene)
+        labels, unit = scene["labels"], unit_of(scene["labels"])
         for name in ("ignore_below_mm", "window_mm"):
             if getattr(self.measure, name) and unit != "mm":
                 raise InputError(f"{name} needs a pixel size: give geometry.detector.pixel_mm")
-        if self.label >= labels.attrs.get("classes", 256):
-            raise InputError(f"there is no label {self.label}: the classes are 0 to {labels.attrs['classes'] - 1}")
+        require_label(labels, self.label)
         if np.prod(labels.shape / self._cell(scene)) > _MOST_CELLS:
             raise InputError("window_mm is too small for this volume: it takes over a million windows")
         names = [prefix + name for prefix in _prefixes(scene) for name in _PER_REGION]
@@ -175,7 +175,7 @@ class _Gather(Phase):
                 f"The material's level varies by {contrast.shading:.0%} across the part, which widens the intervals."
                 " If the part is of one material, put beam_hardening before the reconstruction."
             )
-        return self._named(outputs, _unit(scene))
+        return self._named(outputs, unit_of(scene["labels"]))
 
     def _named(self, outputs: dict[str, Any], unit: str) -> Outputs:
         share = "fraction" if self.label else "porosity"
@@ -193,10 +193,6 @@ class _Gather(Phase):
         grid = grid_of(scene["labels"])
         window = self.measure.window_mm or np.multiply(grid.shape, grid.voxel_mm)[1:].max() / 4
         return np.maximum(np.rint(window / CELLS / np.array(grid.voxel_mm)), 1).astype(int)
-
-
-def _unit(scene: Scene) -> str:
-    return "mm" if scene["labels"].z.attrs["units"] == "mm" else "px"
 
 
 def _prefixes(scene: Scene) -> list[str]:

@@ -14,6 +14,7 @@ from tomoloom import Array
 from tomoloom.operators.geometry import Grid
 from tomoloom_plugins.decide import kernels
 from tomoloom_plugins.decide.contrast import dimensions_of
+from tomoloom_plugins.segment.runs import components
 
 _FLAGS = [("wide", "?"), ("outside", "?"), ("exposed", "?"), ("region", "u1")]
 RUN = np.dtype([("z", "i2"), ("y", "i2"), ("start", "u2"), ("stop", "u2"), ("piece", "i4"), *_FLAGS])
@@ -109,7 +110,7 @@ def _connected(runs: Array, shape: tuple[int, int, int]) -> Array:
     """Numbers the pieces and completes the flags. The wide runs come last."""
     narrow, wide = np.split(runs, [np.count_nonzero(~runs["wide"])])
     for some in (narrow, wide):
-        piece = kernels.components(*_keys(some, shape), np.array([1, shape[1] + 1]) * (shape[2] + 1))
+        piece = components(*_keys(some, shape), np.array([1, shape[1] + 1]) * (shape[2] + 1))
         some["piece"] = piece + 1 + (narrow["piece"].max(initial=0) if some is wide else 0)
         some["outside"] = np.bincount(piece, some["outside"])[piece] > 0
     narrow["exposed"] = narrow["outside"]

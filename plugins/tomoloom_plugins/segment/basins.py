@@ -6,33 +6,16 @@ import numpy as np
 
 from tomoloom import Array
 from tomoloom.operators.jit import kernel
-from tomoloom_plugins.segment.union_find import root_of
+from tomoloom_plugins.segment.distances import squared_depths
+from tomoloom_plugins.segment.runs import root_of
 
 
 def walls(mask: Array, radius: int, neck: float) -> Array:
     """The voxels to take from the mask, so that no two basins share a face."""
-    depth = mask * np.uint16(radius**2)
-    for axis in range(3):
-        depth = _nearest_along(depth.reshape(int(np.prod(mask.shape[:axis])), mask.shape[axis], -1), radius)
-    depth = np.pad(depth.reshape(mask.shape), 1)
+    depth = np.pad(squared_depths(mask, radius**2), 1)
     steps = np.array(depth.strides) // depth.itemsize
     around = np.array([steps @ move for move in product((-1, 0, 1), repeat=3) if any(move)])
     return _flood(depth.ravel(), around, steps, radius**2, neck).reshape(depth.shape)[1:-1, 1:-1, 1:-1]
-
-
-@kernel
-def _nearest_along(squares: Array, radius: int) -> Array:
-    """One pass of the squared distance, along the middle axis."""
-    result, (count, length, inner) = squares.copy(), squares.shape
-    for outer in range(count):
-        lines, nearest = squares[outer].ravel(), result[outer].ravel()
-        for step in range(1, min(radius, length)):
-            cost, later, ahead = np.uint16(step * step), lines[step * inner :], nearest[step * inner :]
-            for index in range(len(later)):
-                nearest[index] = min(nearest[index], np.uint16(later[index] + cost))
-            for index in range(len(later)):
-                ahead[index] = min(ahead[index], np.uint16(lines[index] + cost))
-    return result
 
 
 @kernel

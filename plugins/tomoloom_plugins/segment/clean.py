@@ -1,12 +1,11 @@
 from collections.abc import Callable
 from functools import partial
-from itertools import product
 
 import numpy as np
 from pydantic import Field
 
 from tomoloom import Access, Array, Blocks, Outputs, Scene, Stage
-from tomoloom.engine.scene import like
+from tomoloom_plugins.segment.labels import edited
 
 Slices = Callable[[int, int], Array]
 """Gives a volume's slices from a start to a stop, or those of them that exist."""
@@ -27,59 +26,62 @@ class Clean(Stage):
         return Blocks("z")
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        halo = 2 * (self.opening_voxels + self.closing_voxels) + 2 * min(self.smallest_voxels, _first_halo(self) * 2)
+        halo = 2 * (self.opening_voxels + self.closing_voxels) + 2 * min(self.smallest_voxels, 2 * self._first_halo)
         return 9 * scene["labels"][: thickness + 2 * halo].size
 
     def describe(self, scene: Scene) -> Outputs:
-        return {"labels": like(scene["labels"], np.uint8, **{**scene["labels"].attrs, "edited": 1})}
+        return {"labels": edited(scene["labels"])}
 
     def run(self, block: slice, scene: Scene) -> Outputs:
-        labels = scene["labels"]
-        steps: Slices = lambda start, stop: labels[start:stop].values.astype(np.uint8)  # noqa: E731
-        for radius, picks in (
-            (self.opening_voxels, (np.minimum, np.maximum)),
-            (self.closing_voxels, (np.maximum, np.minimum)),
-        ):
-            for pick in picks if radius else ():
-                steps = partial(_in_ball, steps, radius, pick)
+        labels = scene["labels"].variable
+        steps: Slices = lambda start, stop: labels[start:stop].values.astype(np.uint8, copy=False)  # noqa: E731
+        for radius, sides in ((self.opening_voxels, (1, -1)), (self.closing_voxels, (-1, 1))):
+            for side in sides if radius else ():
+                steps = partial(_shrunk, steps, side, radius)
         for side in (1, -1) if self.smallest_voxels > 1 else ():
             steps = partial(self._absorbed, steps, side, len(labels))
         return {"labels": steps(block.start, block.stop)}
 
+    @property
+    def _first_halo(self) -> int:
+        return min(self.smallest_voxels, 2 + round(2 * self.smallest_voxels ** (1 / 3)))
+
     def _absorbed(self, source: Slices, side: int, length: int, start: int, stop: int) -> Array:
         """Without the small stretches that are above (side 1) or below (-1) all around them."""
-        from scipy.ndimage import label
+        from tomoloom_plugins.segment.runs import components, paint, runs_in
 
-        halo = _first_halo(self)
+        halo = self._first_halo
         while True:
-            first = max(start - halo, 0)
-            seen, own = source(first, stop + halo), slice(start - first, stop - first)
-            result, cut_faces = seen[own].copy(), [0] * (first > 0) + [-1] * (stop + halo < length)
-            for level in range(1, int(seen.max()) + 1):
-                numbers, count = label(seen >= level if side > 0 else seen < level)
-                sizes = sum(np.bincount(plane.ravel(), minlength=count + 1) for plane in numbers)
-                is_small = (sizes < self.smallest_voxels) & (np.arange(count + 1) > 0)
-                doomed = is_small[numbers[own]]
+            first, last = max(start - halo, 0), min(stop + halo, length) - 1
+            seen = np.pad(_turned(source(first, last + 1), side), ((0, 0), (1, 0), (0, 1)))
+            plane, row = seen[0].size, seen.shape[2]
+            for level in range(int(seen.max()), int(seen[:, 1:, :-1].min()), -1):
+                starts, stops = runs_in(seen >= level)
+                stretch = components(starts, stops, np.array([row, plane]))
+                small = np.flatnonzero((np.bincount(stretch, stops - starts) < self.smallest_voxels)[stretch])
+                z, stretch = first + starts[small] // plane, stretch[small]
                 # One that runs out of the halo may be larger than it looks.
-                if np.isin(numbers[own][doomed], numbers[cut_faces][is_small[numbers[cut_faces]]]).any():
+                is_cut = ((z == first) & (first > 0)) | ((z == last) & (last < length - 1))
+                if np.isin(stretch[(z >= start) & (z < stop)], stretch[is_cut]).any():
                     break
-                result[doomed] -= np.uint8(side % 256)
+                paint(seen.ravel(), starts[small], stops[small], np.full(len(small), level - 1, np.uint8))
             else:
-                return result
+                return _turned(seen[start - first : stop - first, 1:, :-1], side)
             halo *= 2
 
 
-def _first_halo(stage: Clean) -> int:
-    return min(stage.smallest_voxels, 2 + round(2 * stage.smallest_voxels ** (1 / 3)))
+def _shrunk(source: Slices, side: int, radius: int, start: int, stop: int) -> Array:
+    """The least (side 1) or the greatest (-1) label within the radius."""
+    from tomoloom_plugins.segment.distances import squared_depths
 
-
-def _in_ball(source: Slices, radius: int, pick: np.ufunc, start: int, stop: int) -> Array:
-    """The least or the greatest label within the radius."""
     first = max(start - radius, 0)
-    seen = source(first, stop + radius)
-    result = seen[start - first : stop - first].copy()
-    padded, (nz, ny, nx) = np.pad(seen, radius, "edge")[start - first :], result.shape
-    for z, y, x in product(range(2 * radius + 1), repeat=3):
-        if (z - radius) ** 2 + (y - radius) ** 2 + (x - radius) ** 2 <= radius**2:
-            pick(result, padded[z : z + nz, y : y + ny, x : x + nx], out=result)
-    return result
+    seen, own = _turned(source(first, stop + radius), side), slice(start - first, stop - first)
+    result = np.full_like(seen[own], lowest := int(seen.min()))
+    for level in range(lowest, int(seen.max())):
+        result += (squared_depths(seen > level, radius**2 + 1)[own] > radius**2).view(np.uint8)
+    return _turned(result, side)
+
+
+def _turned(labels: Array, side: int) -> Array:
+    """For side -1, in the reverse order, so that holes are specks."""
+    return labels if side > 0 else ~labels

@@ -11,11 +11,11 @@ Histogram = tuple[Array, Array]
 
 def histogram(image: Array) -> Histogram:
     """Values and their counts. The bins are float32's leading bits, so no range need be known beforehand."""
-    counts = np.zeros(2 ** (32 - _DROPPED_BITS), np.int64)
+    from tomoloom_plugins.segment.kernels import tally
+
     bits = np.ascontiguousarray(image, np.float32).reshape(-1).view(np.uint32)
-    for start in range(0, len(bits), 2**22):
-        counts += np.bincount(bits[start : start + 2**22] >> _DROPPED_BITS, minlength=len(counts))
-    used = np.flatnonzero(counts)
+    counts = tally(bits, _DROPPED_BITS, 2 ** (32 - _DROPPED_BITS))
+    used = np.flatnonzero(counts > 0)
     values = ((used.astype(np.uint32) << _DROPPED_BITS) + np.uint32(2 ** (_DROPPED_BITS - 1))).view(np.float32)
     finite = np.isfinite(values)
     return values[finite].astype(float), counts[used][finite]
@@ -51,7 +51,7 @@ def otsu(parts: list[Histogram], classes: int) -> tuple[Array, float]:
 
 
 def classify(image: Array, thresholds: Array) -> Array:
-    labels = np.zeros(image.shape, np.uint8)
-    for threshold in thresholds:
+    labels = (image > np.float32(thresholds[0])).view(np.uint8)
+    for threshold in thresholds[1:]:
         labels += image > np.float32(threshold)
     return labels

@@ -24,12 +24,22 @@ class Region(Params):
     center_mm: tuple[float, float] | tuple[float, float, float] = (0, 0)
     """x and y, for a cylinder or a ring; or x, y and z, for a ball or a shell."""
 
-    def holds(self, z: Array, y: Array, x: Array) -> Array:
-        inside = np.ones((1, 1, 1), bool)
-        radius = np.sqrt(sum((axis - at) ** 2 for axis, at in zip((x, y, z), self.center_mm, strict=False)))
-        for values, ends in ((z, self.z_mm), (y, self.y_mm), (x, self.x_mm), (radius, self.radius_mm)):
-            inside = inside & (min(ends) <= values) & (values <= max(ends)) if ends else inside
-        return inside
+    def within(self, axes: list[Array]) -> tuple[tuple[slice, ...], Array | bool]:
+        """The box that the ranges cut from a grid with these z, y and x, and its voxels that are at the radius."""
+        ranges = [sorted(ends or (-np.inf, np.inf)) for ends in (self.z_mm, self.y_mm, self.x_mm)]
+        box = [_between(axis, *ends) for axis, ends in zip(axes, ranges, strict=True)]
+        if not self.radius_mm:
+            return tuple(box), True
+        (near, far), (x0, y0, *z0) = np.clip(sorted(self.radius_mm), 0, None), self.center_mm
+        for dim, center in zip((2, 1, 0), self.center_mm, strict=False):
+            box[dim] = _between(axes[dim], max(ranges[dim][0], center - far), min(ranges[dim][1], center + far))
+        z, y, x = np.ix_(*(axis[part] for axis, part in zip(axes, box, strict=True)))
+        across, along = (y - y0) ** 2 + (x - x0) ** 2, (z - z0) ** 2 if z0 else 0
+        return tuple(box), (near**2 - along <= across) & (across <= far**2 - along)
+
+
+def _between(axis: Array, low: float, high: float) -> slice:
+    return slice(np.searchsorted(axis, low), np.searchsorted(axis, high, "right"))
 
 
 class Regions(Stage):
@@ -56,21 +66,22 @@ class Regions(Stage):
         volume = _volume(scene)
         if volume.z.attrs["units"] != "mm":
             raise InputError("regions need a pixel size: give geometry.detector.pixel_mm")
-        z, y, x = np.ix_(*(volume[dim].values for dim in "zyx"))
+        z, y, x = (volume[dim].values for dim in "zyx")
         for name, region in self.named.items():
             # A slice at a time, from the likeliest, since a ball needs each voxel's distance.
             middle = np.mean(region.z_mm or region.center_mm[2:] or 0)
-            if not any(region.holds(at, y, x).any() for at in z[np.argsort(np.abs(z.ravel() - middle))]):
+            cuts = (region.within([at, y, x]) for at in z[np.argsort(np.abs(z - middle)), None])
+            if not any(all(part.start < part.stop for part in box) and np.any(voxels) for box, voxels in cuts):
                 spans = ", ".join(f"{dim} {float(volume[dim][0]):.4g} to {float(volume[dim][-1]):.4g}" for dim in "xyz")
                 raise InputError(f"the region `{name}` holds no voxel: the volume spans {spans} mm")
         return {"regions": like(volume, np.uint8, names=list(self.named))}
 
     def run(self, block: slice, scene: Scene) -> Outputs:
-        volume = _volume(scene)[block]
-        (z, y, x), numbers = np.ix_(*(volume[dim].values for dim in "zyx")), np.zeros(volume.shape, np.uint8)
+        z, y, x = (_volume(scene)[dim].values for dim in "zyx")
+        numbers = np.zeros((len(z[block]), len(y), len(x)), np.uint8)
         for number, region in enumerate(self.named.values(), 1):
-            for index, at in enumerate(z):
-                np.copyto(numbers[index : index + 1], number, where=region.holds(at, y, x))
+            box, voxels = region.within([z[block], y, x])
+            np.copyto(numbers[box], number, where=voxels)
         return {"regions": numbers}
 
 

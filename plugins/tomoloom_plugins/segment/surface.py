@@ -1,8 +1,9 @@
 """The boundary of the labels, as triangles or as outlines in each slice."""
 
 from collections.abc import Iterator
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -11,9 +12,14 @@ from tomoloom import Array, InputError, Outputs, Scene, Stage, Value
 from tomoloom.engine.destination import Destination
 from tomoloom.engine.scene import grid_of
 from tomoloom.operators.threads import spans
+from tomoloom_plugins.segment.labels import require_label, unit_of
+
+if TYPE_CHECKING:
+    from tomoloom_plugins.segment.cubes import Plane
 
 _SLAB = 16
-_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_CUBES = 2**16  # at a time
+_FACET = np.dtype([("numbers", "V48"), ("attribute", "<u2")])
 
 
 class _Boundary(Stage):
@@ -32,35 +38,38 @@ class _Boundary(Stage):
     def targets(self, out: Path) -> list[Path]:
         return [self.path or out / self.default_name]
 
-    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 20 * scene["labels"][: _SLAB + 3].size
-
     def check(self, scene: Scene) -> None:
-        classes, suffix = scene["labels"].attrs.get("classes", 256), Path(self.default_name).suffix
-        if self.label >= classes:
-            raise InputError(f"there is no label {self.label}: the classes are 0 to {classes - 1}")
-        if self.path and self.path.suffix.lower() != suffix:
+        require_label(scene["labels"], self.label)
+        if self.path and self.path.suffix.lower() != (suffix := Path(self.default_name).suffix):
             raise InputError(f"the path `{self.path.name}` must end in {suffix}")
 
-    def field(self, scene: Scene, slices: slice) -> Array:
-        """Positive inside, with a margin of outside in y and x. The labels give its sign, and its size places the
-        boundary between voxels: by the image where `threshold` cut it, and otherwise by the labels nearby."""
-        from scipy.ndimage import uniform_filter
-
-        first = max(slices.start - 1, 0)
-        inside = scene["labels"][first : slices.stop + 1].values >= self.label
-        own = slice(slices.start - first, slices.stop - first)
+    def threshold(self, scene: Scene) -> float | None:
+        """That which cut the image into these labels, if one did."""
         name = "threshold" if scene["labels"].attrs.get("classes") == 2 else f"threshold_{self.label}"
-        if "image" in scene and scene.has_current(name) and scene.has_current(name, of="labels"):
-            size = np.nan_to_num(scene["image"][slices].values - np.float32(scene[name].value), posinf=0, neginf=0)
-            least = np.float32(1e-3 * abs(scene[name].value) or 1e-6)
-        else:
-            size, least = uniform_filter(inside.astype(np.float32), 3, mode="nearest")[own] - 0.5, np.float32(0.1)
-        size = np.maximum(np.abs(size), least, dtype=np.float32)
-        field = np.pad(np.where(inside[own], size, -size), ((0, 0), (1, 1), (1, 1)), "edge")
-        for margin in (np.s_[:, [0, -1]], np.s_[:, :, [0, -1]]):
-            field[margin] = -np.abs(field[margin])
-        return field
+        is_current = "image" in scene and scene.has_current(name) and scene.has_current(name, of="labels")
+        return float(scene[name].value) if is_current else None
+
+    def crossing(self, scene: Scene) -> tuple[float, float]:
+        """The level of the planes' values, and the least by which one is taken to differ from it."""
+        level = self.threshold(scene)
+        return (27 / 2, 27 / 10) if level is None else (level, 1e-3 * abs(level) or 1e-6)
+
+    def planes(self, scene: Scene) -> Iterator["Plane"]:
+        """Their values are the image's after `threshold`, and otherwise how many of the 27 voxels around are inside."""
+        labels, has_image = scene["labels"].variable, self.threshold(scene) is not None
+        for slab in spans(len(labels), _SLAB):
+            first = slab.start if has_image else max(slab.start - 1, 0)
+            inside = (labels[first : slab.stop + (not has_image)].values >= self.label).view(np.uint8)
+            own = slice(slab.start - first, slab.stop - first)
+            values = np.asarray(scene["image"].variable[slab], np.float32) if has_image else _around(inside)[own]
+            yield from zip(np.pad(inside[own], ((0, 0), (1, 1), (1, 1))), np.ascontiguousarray(values), strict=True)
+
+
+def _around(inside: Array) -> Array:
+    sums = np.pad(inside, 1, "edge")
+    sums = sums[:-2] + sums[1:-1] + sums[2:]
+    sums = sums[:, :-2] + sums[:, 1:-1] + sums[:, 2:]
+    return sums[:, :, :-2] + sums[:, :, 1:-1] + sums[:, :, 2:]
 
 
 class Mesh(_Boundary):
@@ -69,41 +78,43 @@ class Mesh(_Boundary):
     name = "mesh"
     default_name = "surface.stl"
 
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return 12 * scene["labels"][: _SLAB + 2].size + 600 * min(_CUBES, scene["labels"][0].size)
+
     def describe(self, scene: Scene) -> Outputs:
         self.check(scene)
-        return dict.fromkeys(_mesh_names(scene), Value())
+        return {"triangle_count": Value(), f"surface_area_{unit_of(scene['labels'])}2": Value()}
 
     def run(self, scene: Scene, destination: Destination) -> Outputs:
-        count, area, (target,) = 0, 0.0, self.targets(destination.out)
+        count, area, unit, (target,) = 0, 0.0, unit_of(scene["labels"]), self.targets(destination.out)
         with destination.writing(target) as draft, draft.open("wb") as file:
-            file.write(f"tomoloom surface, in {scene['labels'].z.attrs['units']}".encode().ljust(84))
-            for corners in self._triangles(scene):
-                normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-                facets, doubled = np.zeros(len(corners), _FACET), np.linalg.norm(normals, axis=1, keepdims=True)
-                facets["corners"], facets["normal"] = corners, normals / np.maximum(doubled, 1e-30)
-                facets.tofile(file)
-                count, area = count + len(facets), area + float(doubled.sum(dtype=float)) / 2
+            file.write(f"tomoloom surface, in {unit}".encode().ljust(84))
+            for triangles, their_area in self._triangles(scene):
+                records = np.zeros(len(triangles), _FACET)
+                records["numbers"] = triangles.reshape(-1, 12).astype("<f4", copy=False).view("V48")[:, 0]
+                file.write(records.data)
+                count, area = count + len(records), area + their_area
             file.seek(80)
             file.write(count.to_bytes(4, "little"))
-        return dict(zip(_mesh_names(scene), (Value(count), Value(area)), strict=True))
+        return {"triangle_count": Value(count), f"surface_area_{unit}2": Value(area)}
 
-    def _triangles(self, scene: Scene) -> Iterator[Array]:
-        """Their corners' x, y and z, counterclockwise from outside."""
-        from skimage.measure import marching_cubes
+    def _triangles(self, scene: Scene) -> Iterator[tuple[Array, float]]:
+        from tomoloom_plugins.segment.cubes import facets
 
-        grid = grid_of(scene["labels"])
-        for slab in spans(grid.shape[0], _SLAB):
-            field = self.field(scene, slice(slab.start, slab.stop + 1))
-            below, above = slab.start == 0, slab.stop == grid.shape[0]
-            field = np.concatenate([*[-np.abs(field[:1])] * below, field, *[-np.abs(field[-1:])] * above])
-            if field.max() > 0:
-                points, faces, *_ = marching_cubes(field, 0)
-                points = (points + np.array([slab.start - below, -1, -1])) * grid.voxel_mm
-                yield (points[:, ::-1] + grid.corners[0]).astype(np.float32)[faces]
+        grid, crossing = grid_of(scene["labels"]), self.crossing(scene)
+        voxel, (_, ny, nx) = np.array(grid.voxel_mm[::-1], float), grid.shape
+        origin, bands = grid.corners[0] - voxel, spans(ny + 1, 1 + _CUBES // nx)
+        for z, layer in enumerate(pairwise(_capped(self.planes(scene)))):
+            yield from (facets(*layer, z, rows.start, rows.stop, *crossing, origin, voxel) for rows in bands)
 
 
-def _mesh_names(scene: Scene) -> list[str]:
-    return ["triangle_count", "surface_area_" + ("mm2" if scene["labels"].z.attrs["units"] == "mm" else "px2")]
+def _capped(planes: Iterator["Plane"]) -> Iterator["Plane"]:
+    """With a plane of outside at each end."""
+    for number, (inside, values) in enumerate(planes):
+        if not number:
+            yield np.zeros_like(inside), values
+        yield inside, values
+    yield np.zeros_like(inside), values
 
 
 class Contours(_Boundary):
@@ -114,23 +125,26 @@ class Contours(_Boundary):
     every: int = Field(1, ge=1)
     """Take only each of this many slices."""
 
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return 12 * scene["labels"][: _SLAB + 2].size + 100 * scene["labels"][0].size + 200 * _CUBES
+
     def describe(self, scene: Scene) -> Outputs:
         self.check(scene)
         return {"contour_count": Value()}
 
     def run(self, scene: Scene, destination: Destination) -> Outputs:
-        from skimage.measure import find_contours
+        from tomoloom_plugins.segment.cubes import outlines
+        from tomoloom_plugins.segment.digits import csv_lines
 
-        grid, count, (target,) = grid_of(scene["labels"]), 0, self.targets(destination.out)
-        unit = "mm" if scene["labels"].z.attrs["units"] == "mm" else "px"
-        with destination.writing(target) as draft, draft.open("w", encoding="utf-8") as file:
-            file.write(f"contour,z_{unit},y_{unit},x_{unit}\n")
-            for slab in spans(grid.shape[0], _SLAB):
-                for index, field in list(enumerate(self.field(scene, slab), slab.start))[
-                    -slab.start % self.every :: self.every
-                ]:
-                    for points in find_contours(field, 0):
-                        count, z = count + 1, grid.axes[0][index]
-                        places = (points - 1) * grid.voxel_mm[1:] + grid.corners[0, 1::-1]
-                        file.write(f"{count},{z:.7g},%.7g,%.7g\n" * len(places) % tuple(places.ravel().tolist()))
+        grid, unit, crossing = grid_of(scene["labels"]), unit_of(scene["labels"]), self.crossing(scene)
+        decimals = np.r_[0, np.ceil(4 - np.log10(grid.voxel_mm)).clip(0)].astype(int)  # 0.0001 voxels
+        count, steps, (target,) = 0, np.array([1, 0, *grid.voxel_mm[1:]]), self.targets(destination.out)
+        y, x = grid.corners[0, 1::-1] - steps[2:]
+        with destination.writing(target) as draft, draft.open("wb") as file:
+            file.write(f"contour,z_{unit},y_{unit},x_{unit}\n".encode())
+            for z, plane in islice(zip(grid.axes[0], self.planes(scene), strict=True), 0, None, self.every):
+                points = outlines(plane, *crossing)
+                for part in spans(len(points), _CUBES):
+                    file.write(csv_lines(points[part, [0, 0, 1, 2]] * steps + [count + 1, z, y, x], decimals).data)
+                count += int(points[-1, 0]) + 1 if len(points) else 0
         return {"contour_count": Value(count)}

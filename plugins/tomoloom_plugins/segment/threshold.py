@@ -33,6 +33,9 @@ class Threshold(Stage):
     def access(self) -> Access:
         return Blocks("z")
 
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return block_bytes
+
     def describe(self, scene: Scene) -> Outputs:
         names = self._names()
         return {"labels": like(scene["image"], np.uint8, classes=len(names) + 1), **dict.fromkeys(names, Value())}

@@ -1,8 +1,8 @@
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Blocks, InputError, Outputs, Scene, Stage
-from tomoloom.engine.scene import like
+from tomoloom import Access, Blocks, Outputs, Scene, Stage
+from tomoloom_plugins.segment.labels import edited, require_label
 
 _TILE = 48  # slices; blocks of any size flood the same tiles
 
@@ -25,10 +25,8 @@ class Watershed(Stage):
         return 12 * scene["labels"][: _TILE + 4 * self.largest_radius_voxels].size + block_bytes // 2
 
     def describe(self, scene: Scene) -> Outputs:
-        labels = scene["labels"]
-        if self.label >= labels.attrs.get("classes", 256):
-            raise InputError(f"there is no label {self.label}: the classes are 0 to {labels.attrs['classes'] - 1}")
-        return {"labels": like(labels, np.uint8, **{**labels.attrs, "edited": 1})}
+        require_label(scene["labels"], self.label)
+        return {"labels": edited(scene["labels"])}
 
     def run(self, block: slice, scene: Scene) -> Outputs:
         from tomoloom_plugins.segment.basins import walls
