@@ -12,13 +12,12 @@ from tomoloom import hookimpl
 from tomoloom.engine.budget import size_text
 from tomoloom.engine.cache import Holdings
 from tomoloom.engine.facts import Value
-from tomoloom.engine.findings import text_of
+from tomoloom.engine.findings import number, text_of
 from tomoloom.engine.plan import Forecast, disk_bytes
 from tomoloom.engine.result import REPORT
 from tomoloom.engine.sweep import printable
 from tomoloom.engine.table import case_rows, columns_of
 from tomoloom.report.means import means_table, varied
-from tomoloom.report.page import number
 from tomoloom.runner import TABLE, Run, SweepRun
 from tomoloom_flows.terminal import console, plain_table
 

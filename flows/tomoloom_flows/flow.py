@@ -10,9 +10,10 @@ from filelock import FileLock
 
 from tomoloom import InputError
 from tomoloom.engine.budget import parse_memory
+from tomoloom.engine.findings import number
 from tomoloom.engine.result import REPORT
-from tomoloom.report.page import number
-from tomoloom.report.thumbnails import data_url, picture_of
+from tomoloom.report.pictures import data_url
+from tomoloom.report.thumbnails import picture_of
 from tomoloom.runner import Run
 
 FLOW = "tomoloom"

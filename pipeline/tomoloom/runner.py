@@ -164,7 +164,7 @@ class Run:
         executor = Executor(store, workers, self.memory, registry.hooks(observers))
         outcomes = executor.run(self.experiment, self.out, call)
         summary = summarize(self.experiment, self.out, outcomes)
-        write_atomically(self.out / REPORT, render(summary, outcomes))
+        write_atomically(self.out / REPORT, render(summary, outcomes, self.memory))
         write_atomically(self.out / SUMMARY, json.dumps(summary, indent=1))
         return summary
 
@@ -259,7 +259,7 @@ class SweepRun(Run):
         summary |= {"name": f"{summary['name']}: {case.name}", "coordinates": case.coordinates}
         out.mkdir(parents=True, exist_ok=True)
         if len(self.sweep.cases) <= MOST_REPORTS:
-            write_atomically(out / REPORT, render(summary, outcomes))
+            write_atomically(out / REPORT, render(summary, outcomes, executor.memory))
         write_atomically(out / SUMMARY, json.dumps(summary, indent=1))
         return Trial(case, outcomes, summary)
 

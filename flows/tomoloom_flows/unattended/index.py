@@ -8,7 +8,7 @@ from typing import Any
 from tomoloom.engine.result import generator
 from tomoloom.engine.store import write_atomically
 from tomoloom.engine.sweep import printable
-from tomoloom.report.comparison import templates
+from tomoloom.report.templates import templates
 from tomoloom_flows.unattended.ledger import Record
 from tomoloom_flows.unattended.orders import INDEX
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import isfinite
 from typing import Any
 
 from tomoloom.engine.facts import Note, Value
@@ -49,6 +50,8 @@ class Chart:
     y_label: str
     curves: Sequence[Curve]
     log_x: bool = False
+    marks: Sequence[float] = ()
+    """Where along x to draw upright lines."""
 
 
 Findings = dict[str, Table | Chart | Value | Note]
@@ -78,3 +81,9 @@ def caption(coordinates: Mapping[str, Label]) -> str:
 
 def text_of(label: Any) -> str:
     return f"{label:.12g}" if isinstance(label, float) else str(label)
+
+
+def number(value: float | None) -> str:
+    if value is None or not isfinite(value):
+        return "not finite"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}" if abs(value) >= 100 else f"{value:.4g}"

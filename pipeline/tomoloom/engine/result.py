@@ -25,7 +25,7 @@ from tomoloom.operators.base import InputError
 
 STORE, SUMMARY, REPORT, CASES = "store", "summary.json", "report.html", "cases"
 _PREVIEW = "This is a preview of a few central slices. Its values and its verdict do not hold for the whole part."
-MARK = "tomoloom.json"
+MARK, _PREVIOUS = "tomoloom.json", "previous-"
 _SIGNATURES = {".json": b'"generator": "tomoloom', ".html": b'name="generator" content="tomoloom'}
 
 
@@ -66,7 +66,7 @@ def claim(out: Path) -> Iterator[Path]:
     with lock:
         for name in (SUMMARY, REPORT):  # an old verdict must not pass for that of a run which did not finish
             if (out / name).exists():
-                (out / name).replace(store / f"previous-{name}")
+                (out / name).replace(store / f"{_PREVIOUS}{name}")
         for path in filter(_is_of_a_case, of_cases):
             path.unlink()
             with suppress(OSError):  # it holds exports
@@ -144,19 +144,26 @@ def values_in(facts: Mapping[str, Any]) -> dict[str, dict[str, float | None]]:
     }
 
 
-def open_result(folder: str | Path) -> xr.Dataset:
-    """The latest value of each variable of a finished run, as a lazy dataset. A sweep's axes come first."""
-    folder = Path(folder).expanduser().absolute()
-    if not (folder / SUMMARY).exists():
-        unfinished = (folder / STORE / MARK).exists()
+def read_summary(folder: Path, previous: bool = False) -> dict[str, Any]:
+    earlier = folder / STORE / f"{_PREVIOUS}{SUMMARY}"
+    if not (path := earlier if previous else folder / SUMMARY).exists():
+        if previous or not (folder / STORE / MARK).exists():
+            raise InputError(f"{folder} holds no {'earlier' if previous else 'tomoloom'} result")
+        advice = "; `open_result(folder, previous=True)` opens the one before it" * earlier.exists()
+        raise InputError(f"the run in {folder} has not finished{advice}")
+    try:
+        summary = json.loads(path.read_bytes())
+        is_newer = summary["format"] > FORMAT
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged, or was not written by tomoloom") from None
+    if is_newer:
         raise InputError(
-            f"the run in {folder} has not finished" if unfinished else f"{folder} holds no tomoloom result"
+            f"{folder} has format {summary['format']}, which needs a newer tomoloom: this one reads {FORMAT}"
         )
-    summary = json.loads((folder / SUMMARY).read_bytes())
-    if summary["format"] > FORMAT:
-        raise InputError(f"{folder} has format {summary['format']}, which needs a newer tomoloom")
-    if "sweep" in summary:
-        return sweep_dataset(folder, summary)
+    return summary
+
+
+def stored_scene(folder: Path, summary: dict[str, Any]) -> Scene:
     store = Path(normpath(folder / summary.get("store", STORE)))
     entries = [Entry(store, step["entry"]) for step in summary["steps"]]
     scene = Scene()
@@ -164,7 +171,19 @@ def open_result(folder: str | Path) -> xr.Dataset:
         scene = scene.updated({**entry.variables(), **entry.facts()})
     if lost := summary["variables"].keys() - scene.variables.keys():
         raise InputError(f"`{lost.pop()}` is missing from {store}: run the experiment again to restore it")
+    return scene
 
+
+def open_result(folder: str | Path, *, previous: bool = False) -> xr.Dataset:
+    """The latest value of each variable of a finished run, as a lazy dataset. A sweep's axes come first.
+
+    With `previous`, of the run that finished before the latest one began.
+    """
+    folder = Path(folder).expanduser().absolute()
+    summary = read_summary(folder, previous)
+    if "sweep" in summary:
+        return sweep_dataset(folder, summary)
+    scene = stored_scene(folder, summary)
     result = xr.Dataset(attrs={"summary": summary})
     result.attrs |= FACTS_JSON.dump_python(
         {name: scene.facts[name] for name in ("geometry", "model") if name in scene.facts}, mode="json"

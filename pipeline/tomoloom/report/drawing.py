@@ -1,5 +1,6 @@
 """Lays out a chart's curves and ticks, for a template to write as SVG."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,12 @@ _COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#3
 _MOST_DOTS, _MOST_CATEGORIES = 30, 12
 
 
-def layout(chart: Chart) -> dict[str, Any] | None:
-    """Positions are in a box of WIDTH by HEIGHT, with y downward. None if there is nothing to draw."""
+def layout(chart: Chart, most: int = 200) -> dict[str, Any] | None:
+    """Positions are in a box of WIDTH by HEIGHT, with y downward. None if there is nothing to draw.
+
+    It has at most `most` curves, of five times as many points.
+    """
+    chart = replace(chart, curves=chart.curves[:most], marks=chart.marks[:most])
     is_text = any(isinstance(x, str) for curve in chart.curves for x in curve.x)
     names = list(dict.fromkeys(x for curve in chart.curves for x in curve.x)) if is_text else []
     curves = []
@@ -25,6 +30,7 @@ def layout(chart: Chart) -> dict[str, Any] | None:
         with np.errstate(divide="ignore", invalid="ignore"):
             points = np.array([np.log10(x) if chart.log_x else x, curve.y, *ends], float)
         points = points[:, np.isfinite(points[:2]).all(axis=0)]
+        points = points[:, extremes(points[1], 5 * most)]
         curves.append(np.where(np.isfinite(points), points, points[1]))
     if not any(points.size for points in curves):
         return None
@@ -48,6 +54,7 @@ def layout(chart: Chart) -> dict[str, Any] | None:
         "height": HEIGHT,
         "x_ticks": [(right(at), text if len(text) <= 24 else f"{text[:11]}…{text[-12:]}") for at, text in x_ticks],
         "y_ticks": [(down(at), text) for at, text in _ticks(up)],
+        "marks": right(np.log10(chart.marks) if chart.log_x else np.array(chart.marks, float)),
         "slanted": max((len(text) for _, text in x_ticks), default=0) * len(x_ticks) > 48,
         "curves": [
             {
@@ -60,6 +67,14 @@ def layout(chart: Chart) -> dict[str, Any] | None:
             for number, (curve, (x, y, low, high)) in enumerate(zip(chart.curves, curves, strict=True))
         ],
     }
+
+
+def extremes(values: Array, most: int) -> Array:
+    """The indices of at most so many values, such that a curve through them keeps its peaks."""
+    if len(values) <= most:
+        return np.arange(len(values))
+    runs = np.array_split(np.arange(len(values)), most // 2)
+    return np.unique([run[pick(values[run])] for run in runs for pick in (np.argmin, np.argmax)])
 
 
 def _limits(values: Array) -> Array:

@@ -1,82 +1,90 @@
-"""Slices of a volume as pictures that a page can embed."""
+"""Slices as still pictures, for a page whose scripts are off."""
 
 from base64 import b64encode
-from dataclasses import dataclass
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from PIL import Image
 
 from tomoloom.operators.base import Array
-from tomoloom.operators.threads import in_parallel
+from tomoloom.report.boxes import Box, voxel_of
 
 _MOST_PIXELS = 720
 CLASS_COLORS = [(255, 82, 82), (64, 196, 255), (255, 202, 40), (105, 240, 174), (224, 64, 251), (255, 145, 0)]
-HEAT_COLORS = [(0, 0, 0), (80, 18, 123), (190, 55, 100), (250, 140, 50), (255, 250, 180)]
+RAMPS = {
+    "gray": [(0, 0, 0), (255, 255, 255)],
+    "heat": [(0, 0, 0), (80, 18, 123), (190, 55, 100), (250, 140, 50), (255, 250, 180)],
+    "signed": [(150, 215, 255), (30, 105, 200), (0, 0, 0), (205, 70, 30), (255, 205, 140)],
+}
 
 
-@dataclass(frozen=True)
-class Picture:
-    caption: str
-    image: str
-    overlay: str | None
-    aspect: float
-    bar_percent: float
-    bar_label: str
+def window_of(arrays: list[Array], top: float = 99.9) -> tuple[float, float]:
+    """The values at the two ends of a ramp. They always differ."""
+    sample = np.concatenate([array.ravel()[:: array.size // 50_000 * 2 + 1 if top < 100 else 1] for array in arrays])
+    sample = sample[np.isfinite(sample)].astype(float)
+    low, high = np.percentile(sample, [0.5, top]).tolist() if sample.size else (0.0, 1.0)
+    if high - low > 1e-6 * abs(high) + 1e-30:
+        return low, high
+    return window_of(arrays, 100) if top < 100 else (low - (abs(low) or 1), high + (abs(high) or 1))
 
 
-def orthogonal_slices(
-    image: xr.DataArray, labels: xr.DataArray | None, through: dict[str, float], heat: bool = False
-) -> tuple[list[Picture], tuple[float, float]]:
-    """Cuts through a point (by default the middle), and the values at the two ends of the gray or heat scale."""
-    at = {
-        dim: int(np.abs(image[dim].values - through[dim]).argmin()) if dim in through else image.sizes[dim] // 2
-        for dim in "zyx"
+def shaded(values: Array, window: tuple[float, float]) -> Array:
+    """From 0 to 255."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.fmin(np.fmax((values - window[0]) * (255 / (window[1] - window[0])), 0), 255).astype(np.uint8)
+
+
+def upright(cut: Array, volume: xr.DataArray, dim: str = "y") -> Array:
+    """With `dim` along the rows as it is shown. A photograph's first row is its top."""
+    return cut if runs_down(volume, dim) else cut[..., ::-1, :]
+
+
+def runs_down(volume: xr.DataArray, dim: str) -> bool:
+    return volume[dim].attrs.get("positive") == "down"
+
+
+def still(
+    volume: xr.DataArray, axis: int, box: Box, shades: Array, ramp: str, labels: Array | None, most_bytes: int
+) -> dict[str, Any]:
+    """`shades` has one or three channels, and `labels` its two extremes, before the axes of the box."""
+    dim, (up, right), unit = "zyx"[axis], "zyx".replace("zyx"[axis], ""), volume.z.attrs["units"]
+    height, width = np.delete(voxel_of(volume) * volume.shape[-3:], axis).tolist()
+    channels = upright(shades.squeeze(1 + axis), volume, up)
+    if len(channels) == 3:
+        picture = Image.fromarray(np.dstack(channels))
+    else:
+        stops = np.linspace(0, 255, len(RAMPS[ramp]))
+        palette = np.transpose([np.interp(range(256), stops, part) for part in np.transpose(RAMPS[ramp])])
+        picture = Image.fromarray(channels[0])
+        picture.putpalette(palette.round().astype(np.uint8).tobytes())
+    zoom = np.maximum(1, _MOST_PIXELS * np.array([width, height]) / max(width, height) // picture.size).astype(int)
+    picture = picture.convert("RGB").resize(tuple(zoom * picture.size), Image.Resampling.NEAREST)
+    if labels is not None:
+        outlines = _outlines(upright(labels.squeeze(1 + axis), volume, up).repeat(zoom[0], 2).repeat(zoom[1], 1))
+        picture.paste(outlines, mask=outlines)
+    way, bar = "downward" if runs_down(volume, up) else "upward", _round_length(width / 4)
+    return {
+        "url": _jpeg_url(picture, most_bytes),
+        "caption": f"{dim} = {float(volume[dim][box.start[axis]]):.4g} {unit}; {right} rightward, {up} {way}",
+        "aspect": width / height,
+        "bar_percent": 100 * bar / width,
+        "bar_label": f"{bar:g} {unit}",
     }
-    dims = "zyx" if image.sizes["z"] > 2 else "z"
-    cuts = in_parallel(lambda dim: image.isel({dim: at[dim]}).compute(), dims)
-    sample = np.concatenate([cut.values.ravel()[:: 1 + cut.size // 100_000] for cut in cuts])
-    low, high = (
-        map(float, np.percentile(sample[np.isfinite(sample)], [0.5, 99.9])) if np.isfinite(sample).any() else (0, 1)
-    )
-    low = 0 if heat else low
-    if "cut_at" in image.attrs:  # a few voxels hold it all
-        high = max(float(cut.max()) for cut in cuts)
-
-    def draw(number: int) -> Picture:
-        dim, cut = dims[number], cuts[number]
-        gray = np.nan_to_num(np.clip((cut.values - low) / ((high - low) or 1), 0, 1)) * 255
-        if "channel" in cut.dims:
-            gray, cut = np.moveaxis(gray, 0, -1) if len(gray) == 3 else gray.mean(axis=0), cut[0]
-        elif heat:
-            stops = np.linspace(0, 255, len(HEAT_COLORS))
-            gray = np.stack([np.interp(gray, stops, channel) for channel in np.transpose(HEAT_COLORS)], axis=-1)
-        height, width = (cut.sizes[axis] * cut[axis].attrs["spacing"] for axis in cut.dims)
-        unit, bar = image.z.attrs["units"], _round_length(width / 4)
-        rows, way = (slice(None), "downward") if runs_down(cut) else (slice(None, None, -1), "upward")
-        outlines = None if labels is None else _embed(_outlines(labels.isel({dim: at[dim]}).values)[rows])
-        caption = f"{dim} = {float(cut[dim]):.4g} {unit}; {cut.dims[1]} rightward, {cut.dims[0]} {way}"
-        return Picture(
-            caption, _embed(gray.astype(np.uint8)[rows]), outlines, width / height, 100 * bar / width, f"{bar:g} {unit}"
-        )
-
-    return in_parallel(draw, range(len(dims))), (low, high)
 
 
-def runs_down(cut: xr.DataArray) -> bool:
-    """A photograph's first row is its top."""
-    return cut[cut.dims[0]].attrs.get("positive") == "down"
+def data_url(content: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{b64encode(content).decode()}"
 
 
-def _outlines(labels: Array) -> Array:
+def _outlines(extremes: Array) -> Image.Image:
     """Each boundary, in the color of the lower class, so that it lies inside a pore."""
-    zoom = max(1, _MOST_PIXELS // max(labels.shape))
-    labels = labels.repeat(zoom, 0).repeat(zoom, 1)
-    around = np.pad(labels, 2, mode="edge")
-    highest = np.maximum.reduce([around[:-4, 2:-2], around[4:, 2:-2], around[2:-2, :-4], around[2:-2, 4:]])
-    colors = np.array([(*color, 255) for color in CLASS_COLORS], np.uint8)
-    return colors[labels % len(colors)] * (highest > labels)[:, :, None]
+    low, around = extremes[0], np.pad(extremes[0], 2, mode="edge")
+    highest = np.maximum.reduce([extremes[1], around[:-4, 2:-2], around[4:, 2:-2], around[2:-2, :-4], around[2:-2, 4:]])
+    outlines = Image.fromarray((1 + low % len(CLASS_COLORS)) * (highest > low))
+    outlines.putpalette([0, 0, 0, 0, *(part for color in CLASS_COLORS for part in (*color, 255))], "RGBA")
+    return outlines.convert("RGBA")
 
 
 def _round_length(about: float) -> float:
@@ -84,10 +92,8 @@ def _round_length(about: float) -> float:
     return float(max(step * decade for step in (1, 2, 5) if step * decade <= about * 1.001))
 
 
-def _embed(pixels: Array) -> str:
-    picture, file = Image.fromarray(pixels), BytesIO()
-    if (zoom := _MOST_PIXELS // max(picture.size)) > 8:  # or the browser would blur so coarse a grid
-        picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
-    picture.thumbnail((_MOST_PIXELS, _MOST_PIXELS), Image.Resampling.BOX)
-    picture.save(file, "PNG", compress_level=1)
-    return f"data:image/png;base64,{b64encode(file.getvalue()).decode()}"
+def _jpeg_url(picture: Image.Image, most_bytes: int) -> str:
+    picture.save(file := BytesIO(), "JPEG", quality=85, subsampling=0)
+    if len(url := data_url(file.getvalue(), "jpeg")) <= most_bytes:
+        return url
+    return _jpeg_url(picture.reduce(2), most_bytes)
