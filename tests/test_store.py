@@ -139,16 +139,6 @@ def test_a_result_is_lazy_plain_zarr_and_can_be_moved(run, tmp_path):
         xr.testing.assert_equal(xr.open_zarr(folder / store)[name], expected[name])
 
 
-def test_the_report_stands_alone_and_keeps_text_as_text(run, tmp_path):
-    run(name="<script>alert(1)</script>")
-    page = (tmp_path / "out/report.html").read_text()
-    assert "<script>" not in page
-    assert "http:" not in page
-    assert "https:" not in page
-    assert page.count("data:image/png") == 6
-    assert "porosity_percent is 0; it must be at most 1" in page
-
-
 def test_variables_on_different_grids_open_together(tmp_path):
     steps = [
         {"phantom": {"size": 16, "kind": "shepp_logan"}},

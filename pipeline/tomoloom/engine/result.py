@@ -19,11 +19,11 @@ from tomoloom.engine.experiment import Experiment, Step
 from tomoloom.engine.facts import FACTS_JSON, Decision, Facts, Note, Value
 from tomoloom.engine.keys import parameters
 from tomoloom.engine.scene import Scene
-from tomoloom.engine.store import FORMAT, Entry
+from tomoloom.engine.store import FORMAT, Entry, write_atomically
 from tomoloom.engine.table import sweep_dataset
 from tomoloom.operators.base import InputError
 
-STORE, SUMMARY, REPORT, CASES = "store", "summary.json", "report.html", "cases"
+STORE, SUMMARY, REPORT, CASES, TABLE = "store", "summary.json", "report.html", "cases", "table.csv"
 _PREVIEW = "This is a preview of a few central slices. Its values and its verdict do not hold for the whole part."
 MARK, _PREVIOUS = "tomoloom.json", "previous-"
 _SIGNATURES = {".json": b'"generator": "tomoloom', ".html": b'name="generator" content="tomoloom'}
@@ -72,6 +72,14 @@ def claim(out: Path) -> Iterator[Path]:
             with suppress(OSError):  # it holds exports
                 path.parent.rmdir()
         yield store
+
+
+def publish(out: Path, summary: dict[str, Any], report: str | None) -> None:
+    """The summary comes last: it is what says that a run has finished."""
+    out.mkdir(parents=True, exist_ok=True)
+    if report:
+        write_atomically(out / REPORT, report)
+    write_atomically(out / SUMMARY, json.dumps(summary, indent=1))
 
 
 def _is_of_a_case(path: Path) -> bool:

@@ -49,11 +49,12 @@ def still(
     volume: xr.DataArray, axis: int, box: Box, shades: Array, ramp: str, labels: Array | None, most_bytes: int
 ) -> dict[str, Any]:
     """`shades` has one or three channels, and `labels` its two extremes, before the axes of the box."""
-    dim, (up, right), unit = "zyx"[axis], "zyx".replace("zyx"[axis], ""), volume.z.attrs["units"]
+    dim, plane, unit = "zyx"[axis], ("yx", "zx", "zy")[axis], volume.z.attrs["units"]
+    up, right = list(plane)
     height, width = np.delete(voxel_of(volume) * volume.shape[-3:], axis).tolist()
     channels = upright(shades.squeeze(1 + axis), volume, up)
     if len(channels) == 3:
-        picture = Image.fromarray(np.dstack(channels))
+        picture = Image.fromarray(np.moveaxis(channels, 0, -1))
     else:
         stops = np.linspace(0, 255, len(RAMPS[ramp]))
         palette = np.transpose([np.interp(range(256), stops, part) for part in np.transpose(RAMPS[ramp])])

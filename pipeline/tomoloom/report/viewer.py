@@ -53,8 +53,9 @@ class Viewer:
         self.image, self.voxel = volumes["image"], voxel_of(volumes["image"])
         whole, planes = Box.whole(self.image.shape), planes_through(self.image, point, bins)
         overview = whole.within(bins if whole.size <= bins else 0.6 * bins, self.voxel)
+        listed = defects[:MOST_LISTED]
         # At 2 bytes a voxel, the patches fit in the page even if nothing compresses.
-        room = 0.44 * bins / len(volumes) / max(len(listed := defects[:MOST_LISTED]), 1)
+        room = 0.44 * bins / len(volumes) / (len(listed) or 1)
         boxes = [overview, *planes, *(self._patch(whole, place, min(room, _WIDEST_PATCH)) for place in listed)]
         found = {name: gather(volume, boxes, _rules(name)) for name, volume in volumes.items()}
         pieces = [Piece(box, {name: found[name][number] for name in found}) for number, box in enumerate(boxes)]

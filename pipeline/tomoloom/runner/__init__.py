@@ -1,0 +1,58 @@
+"""Runs an experiment from its file to its report."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from tomoloom.engine.document import Document
+from tomoloom.engine.experiment import Recipe, Source
+from tomoloom.engine.geometry_spec import GeometrySpec
+from tomoloom.engine.result import TABLE, open_result
+from tomoloom.operators.backend import Preference, choose, projector_for
+from tomoloom.operators.base import Operator
+from tomoloom.runner.single import Run
+from tomoloom.runner.sweep import SweepRun
+
+__all__ = ["TABLE", "Run", "SweepRun", "prepare", "projector", "run"]
+
+
+def run(
+    experiment: Source,
+    out: str | Path | None = None,
+    *,
+    settings: Iterable[str] = (),
+    memory: str | int | None = None,
+    scheduler: str | None = None,
+    preview: bool = False,
+) -> xr.Dataset:
+    """Run an experiment file or mapping, and return the latest value of each variable, lazily.
+
+    `out` defaults to results/NAME. The other options are as on the command line.
+    """
+    prepared = prepare(Recipe(experiment, settings), out, memory, scheduler, preview)
+    prepared.execute()
+    return open_result(prepared.out)
+
+
+def projector(geometry: Mapping[str, Any], backend: Preference = "auto") -> Operator:
+    """The CT operator for the mapping that `read` takes under `geometry`."""
+    built = Document(geometry).validated(GeometrySpec, dict(geometry)).build()
+    choice = choose(built, backend)
+    if choice.reason:
+        warnings.warn(choice.reason, stacklevel=2)
+    return projector_for(built, choice.backend)
+
+
+def prepare(
+    recipe: Recipe,
+    out: str | Path | None = None,
+    memory: str | int | None = None,
+    scheduler: str | None = None,
+    preview: bool = False,
+) -> Run:
+    if recipe.awaited:
+        raise recipe.document.fault(("watch",), "it waits for scans: use `tomoloom serve`, or --set read.path=SCAN")
+    return (SweepRun if recipe.outline.sweep else Run)(recipe, out, memory, scheduler, preview)
