@@ -7,6 +7,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 import tomoloom
 from tomoloom import Scene, Stage, Value
@@ -17,6 +18,7 @@ from tomoloom.testing import apply, block_test, scene_of
 from tomoloom_plugins.acquire import shapes
 from tomoloom_plugins.decide.accept import Accept
 from tomoloom_plugins.decide.measure import Measure
+from tomoloom_plugins.decide.spacing import distances
 
 PORES = [((-8, -7, 3), 4.3), ((6, 7, -4), 2.6), ((7, -8, 6), 1.4), ((-7, 8, -7), 0.9)]
 VOLUMES = [4 / 3 * np.pi * radius**3 for _, radius in PORES]
@@ -192,3 +194,29 @@ def test_the_summary_and_the_report_show_the_rules(tmp_path):
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert [(rule["verdict"], round(rule["probability"])) for rule in summary["rules"]] == [("fail", 0), ("pass", 1)]
     assert (tmp_path / "report.html").read_text().count('class="gauge') == 2
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999), st.integers(1, 40), st.sampled_from([9, 300, 30_000]))
+def test_distances_are_those_of_all_pairs(seed, count, side):
+    random, voxel = np.random.default_rng(seed), np.array([2.5, 0.5, 0.5])
+    places = random.permutation(np.unique(random.integers(side, size=(900, 3), dtype=np.int16), axis=0))
+    points, surface = np.array_split(places, 2)
+    owners = np.sort(np.r_[:count, random.integers(count, size=len(points) - count)])
+    between = np.where(owners[:, None] == owners, np.inf, cdist(points * voxel, points * voxel))
+    for found, pairs in (
+        (distances(points, owners, points, owners, voxel), between),
+        (distances(points, owners, surface, None, voxel), cdist(points * voxel, surface * voxel)),
+    ):
+        assert found == pytest.approx([pairs[owners == owner].min() - 0.5 for owner in range(count)], rel=1e-5)
+
+
+@pytest.mark.parametrize(("size", "photons"), [(32, 300), (64, 100), (64, 60)])
+def test_a_scan_that_cannot_show_its_pores_goes_to_review(size, photons):
+    phantom, scan = {"size": size, "voxel_mm": 24 / size}, {"angles_deg": {"stop": 180, "count": 32}}
+    scene = through(Scene(), 9, phantom=phantom, scan={"geometry": scan, "photons": photons}, normalize={}, fbp={})
+    rules = [{"quantity": "porosity_percent", "max": 0.8 * scene["true_porosity_percent"].value}]
+    scene = through(scene, threshold={}, measure={}, accept={"rules": rules})
+    assert holds(scene["porosity_percent"], scene["true_porosity_percent"].value)
+    assert scene["decision"].verdict == "review"
+    assert ("too_noisy" in scene) == (size == 64)

@@ -61,11 +61,7 @@ def summed(
     gray = np.concatenate(rims[1:])
     front = np.flatnonzero(kernels.bordering(zones, steps, FOREIGN, WIDE, MATERIAL))
     edge = front[owners[front] > 0]
-    faces = [
-        np.bincount(owners[edge], 1.0 * (zones[edge - step] == MATERIAL) + (zones[edge + step] == MATERIAL), pieces)
-        for step in (*steps, 1)
-    ]
-    spots = np.bincount(owners[edge], zones[edge] == FAINT, pieces)
+    faces_and_spots = kernels.count_faces(edge, zones, owners, steps, pieces)
     for plane in zone:
         np.maximum(plane, (plane >= FAINT) * np.uint8(CORE), out=plane)
     inner = front[zones[front] == CORE]
@@ -85,8 +81,9 @@ def summed(
                 values = images[number][start : slab.stop].values if images else marks[part] < FAINT
                 values = np.ascontiguousarray(values, np.float32)
                 kernels.add_moments(values, zone[1:][part], owner[1:][part], contrast.defect, contrast.scale, sums)
-    table = np.column_stack([*faces, spots, haze, moments[0, :, :, 0], moments[0, :, 2, 2], *moments[..., 1]])
+    table = np.column_stack([faces_and_spots, haze, moments[0, :, :, 0], moments[0, :, 2, 2], *moments[..., 1]])
 
-    points = np.array(np.unravel_index(edge, zone.shape)) + np.array([[first_slice - 1], [-1], [-1]])
-    on_lattice = (points % stride == 0).sum(axis=0) >= 2
-    return Pieces(runs, table, np.r_[points, [owners[edge]]].T[on_lattice].astype(np.int32))
+    line = edge // nx
+    points = [line // ny + first_slice - 1, line - line // ny * ny - 1, edge - line * nx - 1]
+    kept = np.flatnonzero(sum((axis // stride * stride == axis).view(np.uint8) for axis in points) >= 2)
+    return Pieces(runs, table, np.stack([*(axis[kept] for axis in points), owners[edge[kept]]], 1, dtype=np.int32))

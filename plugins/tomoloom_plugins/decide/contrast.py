@@ -2,7 +2,6 @@
 
 from dataclasses import astuple, dataclass, fields
 from math import ceil, log, pi, sqrt
-from typing import Any
 
 import numpy as np
 
@@ -47,9 +46,24 @@ class Contrast:
         """How far from an edge the sums reach, in voxels."""
         return min(max(ceil(3 * self.blur), 2), _WIDEST_APERTURE)
 
+    @property
+    def is_noisy(self) -> bool:
+        """Then the labels hold specks of noise."""
+        return self.noise > 0.08
+
+    @property
+    def fog(self) -> float:
+        """The share of the part that may be taken for pores or hide them, once the noise rivals the contrast."""
+        return min(0.3 * max(self.smooth_noise - 0.09, 0), 1)
+
     def detection_limit(self, dimensions: int) -> float:
         """The volume, in voxels, of a pore that makes a sure spot."""
         return self.sure * (2 * pi * (0.5 + self.blur**2)) ** (dimensions / 2)
+
+    def limit_under_skin(self, dimensions: int) -> float:
+        """That of one which the labels hold. Near the surface no spot stands out, and a thin wall hides its blur."""
+        labeled = 0.5 * (2 * pi * (0.5 * self.is_noisy + max(self.blur, 0.7) ** 2)) ** (dimensions / 2)
+        return max(labeled * self.is_gray, self.detection_limit(dimensions))
 
 
 def dimensions_of(shape: tuple[int, ...]) -> int:
@@ -89,9 +103,15 @@ class Survey(Phase):
         starts = range(0, len(labels), SLAB * ceil(len(labels) / SLAB / _SLABS)) if self.source else range(0)
         stride = ceil(sqrt(len(starts) * labels[: SLAB // 2].size / _SAMPLES))
         slabs = [slice(start, start + SLAB) for start in starts if block.start <= start < block.stop]
-        return [
-            _sample(scene[self.source or ""][z].values, self.roles(labels[z].values), z.start, stride) for z in slabs
-        ]
+        return [self._sample(scene, z, stride) for z in slabs]
+
+    def _sample(self, scene: Scene, slab: slice, stride: int) -> Array:
+        from tomoloom_plugins.decide.kernels import sampled
+
+        image = np.ascontiguousarray(scene[self.source or ""].variable[slab], np.float32)
+        roles, margin = self.roles(scene["labels"].variable[slab].values), max(len(image) - SLAB // 2, 0) // 2
+        rows = sampled(image, np.ascontiguousarray(roles), slab.start, margin, stride, _DEEP)
+        return rows[:, np.isfinite(rows).all(axis=0)]
 
     def combine(self, parts: list[list[Array]], scene: Scene) -> Outputs:
         samples = [sample for part in parts for sample in part]
@@ -101,34 +121,6 @@ class Survey(Phase):
             air = None if self.label else -1000.0 if units == "HU" else 0.0 if "geometry" in scene else None
             contrast = _contrast(np.concatenate(samples, axis=1), air, scene["labels"].size)
         return {"contrast": np.array(astuple(contrast), float)}
-
-
-def _sample(image: Array, roles: Array, first: int, stride: int) -> Array:
-    """Rows: role, depth under an edge, a coarse cell, value, smoothed value, and both less those a little way off."""
-    from tomoloom_plugins.decide.kernels import smoothed
-
-    image = np.ascontiguousarray(image, np.float32)
-    smooth, (nz, ny, nx), margin = smoothed(image, 0.0, 1.0), image.shape, max(len(image) - SLAB // 2, 0) // 2
-    z, y, x = np.mgrid[margin : nz - margin, :ny:stride, :nx:stride].reshape(3, -1)
-    # Each slice has a lattice of its own, lest all meet an upright wall at the same depth.
-    at = [z, np.minimum(y + z % stride, ny - 1), np.minimum(x + (3 * z + y // stride) % stride, nx - 1)]
-    flat, steps = np.ravel_multi_index(at, image.shape), (ny * nx, nx, 1)
-
-    def beside(volume: Array, axis: int, step: int) -> Array:
-        return volume.take(flat + (np.clip(at[axis] + step, 0, image.shape[axis] - 1) - at[axis]) * steps[axis])
-
-    role, depth = roles.take(flat), np.full(len(flat), _DEEP)
-    for axis, sign in ((axis, sign) for axis in range(3) for sign in (-1, 1) if image.shape[axis] > 1):
-        differs = [beside(roles, axis, sign * step) != role for step in range(1, _DEEP + 1)]
-        for step in range(1, _DEEP):  # a speck of noise is no edge
-            depth[differs[step - 1] & differs[step] & (depth > step)] = step
-    cell = (first * ny + at[1] // (side := max(8, 4 * stride))) * nx + at[2] // side
-    values = [volume.take(flat) for volume in (image, smooth)]
-    nearby: Any = [
-        sum(beside(volume, axis, step) for axis in (1, 2) for step in (-3, 3)) / 4 for volume in (image, smooth)
-    ]
-    rows = np.array([role, depth, cell, *values, *np.subtract(values, nearby)], float)
-    return rows[:, np.isfinite(rows).all(axis=0)]
 
 
 def _contrast(samples: Array, air: float | None, voxels: int) -> Contrast:
@@ -181,16 +173,16 @@ def _contrast(samples: Array, air: float | None, voxels: int) -> Contrast:
         blur,
         _shading(cell[clear], (smooth[clear] - level) * scale, smooth_noise),
         ceiling if is_rare else np.inf,
-        min(max(sure, _LEAST_SPOT), 0.5),
+        max(sure, _LEAST_SPOT),
         True,
     )
 
 
 def _shading(cell: Array, gray: Array, noise: float) -> float:
     """The spread of the cells' medians, less what noise explains."""
-    order = np.lexsort([gray, cell])
-    _, firsts, counts = np.unique(cell[order], return_index=True, return_counts=True)
-    medians = gray[order][firsts + counts // 2][counts >= 12]
+    _, cell, counts = np.unique(cell, return_inverse=True, return_counts=True)
+    ordered = np.sort(8 * cell + gray.clip(-3, 3))  # by cell, and then by value
+    medians = (ordered[np.cumsum(counts) - counts + counts // 2] - 8 * np.arange(len(counts)))[counts >= 12]
     return sqrt(max(_spread(medians) ** 2 - noise**2, 0)) if len(medians) >= 8 else 0
 
 
@@ -227,16 +219,16 @@ class Mark(Phase):
         image = scene[self.source or ""][seen].values if contrast.is_gray else roles != kernels.DEFECT
         smooth = kernels.smoothed(np.ascontiguousarray(image, np.float32), contrast.defect, contrast.scale)
         del image
-        noise, is_noisy = contrast.smooth_noise, searches and contrast.noise > 0.08
-        gate, floor = (min(1 - contrast.sure, 0.6), min(4 * noise, 0.3)) if is_noisy else (np.inf, -np.inf)
+        noise, sure, is_noisy = contrast.smooth_noise, min(contrast.sure, 0.5), searches and contrast.is_noisy
+        gate, floor = (min(1 - sure, 0.6), min(4 * noise, 0.3)) if is_noisy else (np.inf, -np.inf)
         if searches and self.source == "restored" and labels.attrs.get("classes") == 2:
             floor = max(floor, 0.5 - 2 * noise)  # the labels may lack what the prior erased
         marks = kernels.mark(smooth, roles, gate, floor, min(0.2 + 2 * noise, 0.5), contrast.ceiling)
         if searches:
             flat = dimensions_of(labels.shape) == 2
             slices = np.arange(max(block.start, 1 - flat), min(block.stop, len(labels) - 1 + flat)) - seen.start
-            hint = min(max(4 * noise, 0.7 * _LEAST_SPOT), contrast.sure)
-            kernels.mark_spots(smooth, marks, _probes(reach, flat), slices, hint, contrast.sure)
+            hint = min(max(4 * noise, 0.7 * _LEAST_SPOT), sure)
+            kernels.mark_spots(smooth, marks, _probes(reach, flat), slices, hint, sure)
         return {"marks": marks[own]}
 
 

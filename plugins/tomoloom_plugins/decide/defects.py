@@ -9,10 +9,10 @@ import numpy as np
 from tomoloom import Array
 from tomoloom.engine.facts import Z_90
 from tomoloom.operators.geometry import Grid
-from tomoloom_plugins.decide import spacing
 from tomoloom_plugins.decide.apertures import COUNTS, FACES, HAZE, SPOTS, SQUARES, SUMS
 from tomoloom_plugins.decide.contrast import Contrast, dimensions_of
 from tomoloom_plugins.decide.pores import Pores
+from tomoloom_plugins.decide.spacing import distances
 
 # Standard errors that no number of pores averages out, set on simulated parts.
 _OF_CONTRAST = 0.018  # of the volume
@@ -144,8 +144,8 @@ def defects(pores: Pores, volume: Volumes, false_spots: int, limit: float, least
     shift = np.where(np.abs(shift) < 1e-9, 0, shift)
     largest = np.where(shift == 0, table["extent"][rows], np.maximum(table["extent"][rows] + shift, diameter))
     is_counted, voxel = (diameter >= least) & ~is_open[rows], np.array(grid.voxel_mm)
-    gap = spacing.gaps(points * voxel, owners, is_counted, voxel)
-    depth = spacing.depths(points * voxel, owners, pores.surface * voxel, voxel)
+    gap = distances(points, owners, points[is_counted[owners]], owners[is_counted[owners]], voxel)
+    depth = distances(points, owners, pores.surface, None, voxel)
     columns = {
         "equivalent_diameter": diameter,
         "largest_diameter": largest,

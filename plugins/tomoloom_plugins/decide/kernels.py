@@ -35,6 +35,60 @@ def smoothed(image: Array, offset: float, scale: float) -> Array:
 
 
 @kernel
+def sampled(image: Array, roles: Array, first: int, margin: int, stride: int, deep: int) -> Array:
+    """Rows: role, depth under an edge, a coarse cell, value, smoothed value, and both less those a little way off."""
+    (nz, ny, nx), side, count = image.shape, max(8, 4 * stride), 0
+    rows = np.empty((7, (nz - 2 * margin) * len(range(0, ny, stride)) * len(range(0, nx, stride))))
+    for z in range(margin, nz - margin):
+        for j in range(0, ny, stride):
+            for i in range(0, nx, stride):
+                # Each slice has a lattice of its own, lest all meet an upright wall at the same depth.
+                y, x = min(j + z % stride, ny - 1), min(i + (3 * z + j // stride) % stride, nx - 1)
+                value, smooth = _plain_and_smooth(image, z, y, x)
+                ripple, smooth_ripple = value, smooth
+                for dy, dx in ((-3, 0), (3, 0), (0, -3), (0, 3)):
+                    nearby = _plain_and_smooth(image, z, _within(y + dy, ny), _within(x + dx, nx))
+                    ripple, smooth_ripple = ripple - nearby[0] / 4, smooth_ripple - nearby[1] / 4
+                depth, cell = _depth(roles, z, y, x, deep), (first * ny + y // side) * nx + x // side
+                rows[0, count], rows[1, count], rows[2, count] = roles[z, y, x], depth, cell
+                rows[3, count], rows[4, count], rows[5, count], rows[6, count] = value, smooth, ripple, smooth_ripple
+                count += 1
+    return rows
+
+
+@inlined
+def _plain_and_smooth(image: Array, z: int, y: int, x: int) -> tuple[float, float]:
+    (nz, ny, nx), total = image.shape, 0.0
+    left, middle, right = _within(x - 1, nx), _within(x, nx), _within(x + 1, nx)
+    for dz in range(-1, 2):
+        for dy in range(-1, 2):
+            k, j = _within(z + dz, nz), _within(y + dy, ny)
+            total += (2 - abs(dz)) * (2 - abs(dy)) * (image[k, j, left] + 2 * image[k, j, middle] + image[k, j, right])
+    return np.float64(image[z, y, x]), total / 64
+
+
+@inlined
+def _depth(roles: Array, z: int, y: int, x: int, deep: int) -> int:
+    """The fewest steps along an axis to two voxels of another role, since a speck of noise is no edge."""
+    (nz, ny, nx), own, before = roles.shape, roles[z, y, x], 0
+    for step in range(1, deep + 1):
+        differs = 0
+        for move in (-step, step):
+            along_z, along_y = roles[_within(z + move, nz), y, x], roles[z, _within(y + move, ny), x]
+            differs = differs << 3 | (along_z != own) << 2 | (along_y != own) << 1
+            differs |= roles[z, y, _within(x + move, nx)] != own
+        if differs & before:
+            return step - 1
+        before = differs
+    return deep
+
+
+@inlined
+def _within(index: int, size: int) -> int:
+    return min(max(np.int64(index), 0), size - 1)
+
+
+@kernel
 def mark(smooth: Array, roles: Array, gate: float, floor: float, wide: float, ceiling: float) -> Array:
     """A defect's voxel has to be under the gate, and any voxel under the floor is one."""
     marks = np.empty(smooth.size, np.uint8)
@@ -50,31 +104,33 @@ def mark(smooth: Array, roles: Array, gate: float, floor: float, wide: float, ce
 @kernel
 def mark_spots(smooth: Array, marks: Array, probes: Array, slices: Array, hint: float, sure: float) -> None:
     """Finds the dark spots in the material. Noise makes as many bright ones, so those are marked to be counted."""
-    _, ny, nx = smooth.shape
+    nz, ny, nx = smooth.shape
     reach, around, least = probes.max(), np.empty(len(probes), np.float32), np.float32(hint / 2)
     signs = np.zeros(max(nx - 2 * reach, 0), np.int8)
     for z in slices:
         for y in range(reach, ny - reach):
-            # A first test without branches: an extreme along x and y, with a rise on some side of each.
+            # A first test without branches: an extreme along each axis, with a rise on some side of x and of y.
             row, left, right = smooth[z, y, reach:], smooth[z, y], smooth[z, y, 2 * reach :]
             before, after = smooth[z, y - reach, reach:], smooth[z, y + reach, reach:]
             west, east = smooth[z, y, reach - 1 :], smooth[z, y, reach + 1 :]
-            south, north, kinds = smooth[z, y - 1, reach:], smooth[z, y + 1, reach:], marks[z, y]
+            south, north, kinds = smooth[z, y - 1, reach:], smooth[z, y + 1, reach:], marks[z, y, reach:]
+            below, above = smooth[max(z - 1, 0), y, reach:], smooth[min(z + 1, nz - 1), y, reach:]
             for i in range(len(signs)):
-                low, high = row[i] - least, row[i] + least
+                value, low, high = row[i], row[i] - least, row[i] + least
                 dark = ((left[i] > high) | (right[i] > high)) & ((before[i] > high) | (after[i] > high))
-                dark &= (west[i] >= row[i]) & (east[i] >= row[i]) & (south[i] >= row[i]) & (north[i] >= row[i])
+                dark &= (west[i] >= value) & (east[i] >= value) & (south[i] >= value) & (north[i] >= value)
+                dark &= (below[i] >= value) & (above[i] >= value)
                 pale = ((left[i] < low) | (right[i] < low)) & ((before[i] < low) | (after[i] < low))
-                pale &= (west[i] <= row[i]) & (east[i] <= row[i]) & (south[i] <= row[i]) & (north[i] <= row[i])
-                signs[i] = np.int8(dark) - np.int8(pale)
-            for x in range(reach, nx - reach):
-                sign = signs[x - reach]
-                if sign and kinds[x] == MATERIAL:
-                    depth = _prominence(smooth, marks, z, y, x, sign, probes, around)
+                pale &= (west[i] <= value) & (east[i] <= value) & (south[i] <= value) & (north[i] <= value)
+                pale &= (below[i] <= value) & (above[i] <= value)
+                signs[i] = (np.int8(dark) - np.int8(pale)) * (kinds[i] == MATERIAL)
+            for i, sign in enumerate(signs):
+                if sign:
+                    depth = _prominence(smooth, marks, z, y, reach + i, sign, probes, around)
                     if depth > sure:  # far past that, a bright spot is no noise but an inclusion
-                        kinds[x] = FAINT if sign > 0 else BRIGHT_SPOT if depth < 1.5 * sure else MATERIAL
+                        kinds[i] = FAINT if sign > 0 else BRIGHT_SPOT if depth < 1.5 * sure else MATERIAL
                     elif depth > hint:
-                        kinds[x] = DIM_SPOT if sign > 0 else PALE_SPOT
+                        kinds[i] = DIM_SPOT if sign > 0 else PALE_SPOT
 
 
 @inlined
@@ -122,19 +178,41 @@ def bordering(zone: Array, steps: Array, lowest: int, highest: int, neighbor: in
 
 
 @kernel
+def count_faces(edge: Array, zone: Array, owner: Array, steps: Array, owners: int) -> Array:
+    """Each owner's faces on the material across z, y and x, and its faint voxels."""
+    counts = np.zeros((owners, 4))
+    for index in edge:
+        for axis, step in enumerate((steps[0], steps[1], 1)):
+            counts[owner[index], axis] += int(zone[index - step] == MATERIAL) + int(zone[index + step] == MATERIAL)
+        counts[owner[index], 3] += zone[index] == FAINT
+    return counts
+
+
 def spread(front: Array, offsets: Array, zone: Array, old: int, new: int, owner: Array) -> Array:
     """One step of a flood: the neighbors in zone `old` become `new`. They inherit their owner, if there are owners."""
-    reached, count = np.empty(2 * len(front) + len(offsets), np.int64), 0
-    for index in front:
-        if count + len(offsets) > len(reached):
-            reached = np.concatenate((reached, reached))
-        for offset in offsets:
-            if zone[index + offset] == old:
-                zone[index + offset], reached[count] = new, index + offset
-                count += 1
-                if len(owner):
-                    owner[index + offset] = owner[index]
-    return reached[:count]
+    parts, done = [front[:0]], 0
+    while done < len(front):
+        reached = np.empty(2 * (len(front) - done) + len(offsets), np.int64)
+        done, count = _spread_while_room(front, done, offsets, zone, old, new, owner, reached)
+        parts.append(reached[:count])
+    return np.concatenate(parts) if len(parts) > 2 else parts[-1]
+
+
+@kernel
+def _spread_while_room(
+    front: Array, done: int, offsets: Array, zone: Array, old: int, new: int, owner: Array, reached: Array
+) -> tuple[int, int]:
+    count = 0
+    while done < len(front) and count + len(offsets) <= len(reached):
+        index, before, done = front[done], count, done + 1
+        for offset in offsets:  # without a branch, which could not be predicted
+            reached[np.uint64(count)] = index + offset
+            count += zone[np.uint64(index + offset)] == old
+        for found in range(before, count):
+            zone[np.uint64(reached[found])] = new
+            if len(owner):
+                owner[np.uint64(reached[found])] = owner[index]
+    return done, count
 
 
 @kernel
@@ -170,19 +248,6 @@ def widths(points: Array, ends: Array, directions: Array, margins: Array) -> Arr
         for d in range(len(margins)):
             result[group] = max(result[group], high[d] - low[d] + margins[d])
     return result
-
-
-@kernel
-def separations(points: Array, ends: Array, pairs: Array) -> Array:
-    """The least distance between the two groups of points of each pair."""
-    result = np.full(len(pairs), 1e30)
-    for pair in range(len(pairs)):
-        a, b = pairs[pair]
-        for i in range(ends[a], ends[a + 1]):
-            for j in range(ends[b], ends[b + 1]):
-                dz, dy, dx = points[i, 0] - points[j, 0], points[i, 1] - points[j, 1], points[i, 2] - points[j, 2]
-                result[pair] = min(result[pair], dz * dz + dy * dy + dx * dx)
-    return np.sqrt(result)
 
 
 @kernel

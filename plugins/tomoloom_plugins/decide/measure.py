@@ -9,11 +9,13 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from tomoloom import Access, Array, Geometry, InputError, Note, Outputs, Reduce, Scene, Stage, Value
 from tomoloom.engine.scene import grid_of, template
 from tomoloom.operators.coverage import TURN, view_shares
+from tomoloom.operators.geometry import Grid
 from tomoloom_plugins.decide.contrast import CELLS, SLAB, Contrast, Mark, Phase, Survey, dimensions_of
 from tomoloom_plugins.decide.restore import restoration
 from tomoloom_plugins.segment.labels import require_label, unit_of
 
 if TYPE_CHECKING:
+    from tomoloom_plugins.decide.defects import Defects
     from tomoloom_plugins.decide.pores import Pieces, Pores
 
 _LENGTHS = [f"{name}_{{}}" for name in ("equivalent_diameter", "largest_diameter", "z", "y", "x", "depth", "gap")]
@@ -106,7 +108,7 @@ class _Gather(Phase):
         cell = self._cell(scene)
         cells = block.start // cell[0], kernels.count_in_cells(material, block.start % cell[0], cell)
         del material
-        spots = np.bincount(own[own - np.uint8(1) < kernels.BRIGHT_SPOT], minlength=kernels.FOREIGN)
+        spots = np.array([np.count_nonzero(own == mark) for mark in range(kernels.FOREIGN)])
         images = self._images(scene) if contrast.is_gray else []
         pieces = apertures.summed(marks, first, runs, images, contrast, ceil(np.cbrt(np.prod(grid.shape)) / 200))
         return _Block(pores.in_block(pieces, block, grid), spots, in_regions, cells)
@@ -128,16 +130,8 @@ class _Gather(Phase):
         limit = contrast.detection_limit(dimensions_of(grid.shape))
         table = defects(found, volume, spots[kernels.BRIGHT_SPOT], limit, self.measure.ignore_below_mm, grid)
         blind = 2 / 3 * found.outside[apertures.FACES].sum() * (1 + 2.5 * contrast.blur) / max(material.sum(), 1)
-        census = Census(
-            table,
-            grid,
-            self.measure.ignore_below_mm,
-            limit,
-            spots[kernels.DIM_SPOT],
-            spots[kernels.PALE_SPOT],
-            bool(contrast.is_gray),
-            blind,
-        )
+        least = self.measure.ignore_below_mm
+        census = Census(table, grid, least, contrast, spots[kernels.DIM_SPOT], spots[kernels.PALE_SPOT], blind)
 
         # The outside's edge is measured like a pore's, and what that changes is shared among the regions.
         outside = volumes(found.outside[None], contrast, grid.shape[0], restored)
@@ -155,27 +149,25 @@ class _Gather(Phase):
             )
             outputs |= {prefix + name: {**values, "local_porosity_percent": worst}[name] for name in _PER_REGION}
 
-        listed = table.columns["equivalent_diameter"] >= self.measure.ignore_below_mm
-        voxel = np.prod(grid.voxel_mm)
-        columns = {
-            "volume_{}3": table.volume.value * voxel,
-            "volume_margin_{}3": table.volume.margin * voxel,
-            **{name: table.columns[name.removesuffix("_{}")] for name in _LENGTHS},
-            "sphericity": table.columns["sphericity"],
-            **{name: table.columns[name].astype(np.uint8) for name in ("open", "faint", "region")},
-        }
-        is_open = table.columns["open"][listed]
-        outputs["open_count"] = Value(
-            int(is_open.sum()), int(is_open.sum() * (not contrast.is_gray)), int(is_open.sum())
-        )
+        outputs |= _listed(table, least, grid)
+        count = int(outputs["defect_open"].sum())
+        outputs["open_count"] = Value(count, 0 if contrast.is_gray else count, count)
         outputs["detection_limit_{}"] = Value(float(equivalent_diameter(limit, grid)))
-        outputs |= {f"defect_{name}": xr.DataArray(column[listed], dims="defect") for name, column in columns.items()}
+        return self._named(outputs | self._notes(contrast), unit_of(scene["labels"]))
+
+    def _notes(self, contrast: Contrast) -> dict[str, Note]:
+        notes = {}
         if contrast.shading > 0.01 and not self.label:
-            outputs["shading"] = Note(
+            notes["shading"] = Note(
                 f"The material's level varies by {contrast.shading:.0%} across the part, which widens the intervals."
                 " If the part is of one material, put beam_hardening before the reconstruction."
             )
-        return self._named(outputs, unit_of(scene["labels"]))
+        if contrast.fog:
+            notes["too_noisy"] = Note(
+                f"The noise is {contrast.noise:.0%} of the contrast, so small defects cannot be told from it, which"
+                " widens the intervals. Scan with more photons or views, or put bin before the reconstruction."
+            )
+        return notes
 
     def _named(self, outputs: dict[str, Any], unit: str) -> Outputs:
         share = "fraction" if self.label else "porosity"
@@ -193,6 +185,17 @@ class _Gather(Phase):
         grid = grid_of(scene["labels"])
         window = self.measure.window_mm or np.multiply(grid.shape, grid.voxel_mm)[1:].max() / 4
         return np.maximum(np.rint(window / CELLS / np.array(grid.voxel_mm)), 1).astype(int)
+
+
+def _listed(table: "Defects", least: float, grid: Grid) -> dict[str, xr.DataArray]:
+    listed, voxel = table.columns["equivalent_diameter"] >= least, np.prod(grid.voxel_mm)
+    columns = {
+        "volume_{}3": table.volume.value * voxel,
+        "volume_margin_{}3": table.volume.margin * voxel,
+        **{name: table.columns[name.removesuffix("_{}")] for name in [*_LENGTHS, "sphericity"]},
+        **{name: table.columns[name].astype(np.uint8) for name in ("open", "faint", "region")},
+    }
+    return {f"defect_{name}": xr.DataArray(column[listed], dims="defect") for name, column in columns.items()}
 
 
 def _prefixes(scene: Scene) -> list[str]:

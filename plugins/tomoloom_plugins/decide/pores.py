@@ -14,7 +14,7 @@ from tomoloom import Array
 from tomoloom.operators.geometry import Grid
 from tomoloom_plugins.decide import kernels
 from tomoloom_plugins.decide.contrast import dimensions_of
-from tomoloom_plugins.segment.runs import components
+from tomoloom_plugins.segment.runs import components, runs_in
 
 _FLAGS = [("wide", "?"), ("outside", "?"), ("exposed", "?"), ("region", "u1")]
 RUN = np.dtype([("z", "i2"), ("y", "i2"), ("start", "u2"), ("stop", "u2"), ("piece", "i4"), *_FLAGS])
@@ -47,15 +47,13 @@ def runs_of(marks: Array, first_slice: int, shape: tuple[int, int, int]) -> Arra
     """Each with its piece."""
     nz, ny, nx = shape
     both = []
-    for wide, mask in enumerate([marks >= kernels.FAINT, marks == kernels.WIDE]):
-        line, x = np.divmod(np.flatnonzero(np.diff(mask, prepend=False, append=False)), nx + 1)
-        runs = np.zeros(len(x) // 2, RUN)
-        runs["z"], runs["y"], runs["start"], runs["stop"] = (
-            first_slice + line[::2] // ny,
-            line[::2] % ny,
-            x[::2],
-            x[1::2],
-        )
+    for wide, least in enumerate([kernels.FAINT, kernels.WIDE]):
+        padded = np.zeros((len(marks) * ny + 1, nx + 1), bool)
+        padded[1:, :-1] = marks.reshape(-1, nx) >= least
+        starts, stops = runs_in(padded)
+        runs, line = np.zeros(len(starts), RUN), starts // (nx + 1)
+        runs["z"], runs["y"] = np.divmod(first_slice * ny + line - 1, ny)
+        runs["start"], runs["stop"] = starts - line * (nx + 1), stops - line * (nx + 1)
         runs["outside"] = (runs["start"] == 0) | (runs["stop"] == nx) | (runs["y"] == 0) | (runs["y"] == ny - 1)
         if dimensions_of(shape) == 3:
             runs["outside"] |= (runs["z"] == 0) | (runs["z"] == nz - 1)
@@ -92,12 +90,11 @@ def joined(blocks: list[tuple[Pores, Pieces]], grid: Grid) -> Pores:
     ]
     pieces = Pieces(whole, np.concatenate([block.sums for block in unfinished]), np.concatenate(surfaces))
     parts = [*finished, _finish(pieces, whole, pore, grid)]
-    surface = np.concatenate([part.surface for part in parts])
     return Pores(
         {name: np.concatenate([part.table[name] for part in parts]) for name in parts[0].table},
         np.concatenate([part.points for part in parts]),
         np.sum([part.outside for part in parts], axis=0),
-        surface[np.lexsort(surface.T)],
+        np.concatenate([part.surface for part in parts]),
     )
 
 
@@ -173,7 +170,9 @@ def _shapes(runs: Array, ends: Array, grid: Grid) -> tuple[Table, Array]:
         "region": runs["region"][firsts + counts // 2],
         "points": np.add.reduceat(per_run, firsts),
     }
-    return table, np.rint(starts[run] + along[run] * share[:, None]).astype(np.int16)
+    points = starts.astype(np.int16)[run]
+    points[:, 2] = np.rint(points[:, 2] + (length - 1)[run] * share)
+    return table, points
 
 
 def _directions(count: int = 149) -> Array:

@@ -1,63 +1,127 @@
-"""How far defects are from each other and from the surface. Each is a run of points, numbered by `owners`."""
+"""How far defects are from each other and from the surface.
+
+The search is in an octree with tight boxes. scipy's KDTree bounds a node by its splitting planes, so that a search
+from deep inside a round part visits most of the surface, and it cannot pass over a defect's own points.
+"""
+
+from functools import partial
 
 import numpy as np
 
 from tomoloom import Array
-from tomoloom.operators.threads import thread_count
-from tomoloom_plugins.decide.kernels import separations
+from tomoloom.operators.jit import inlined, kernel
+from tomoloom.operators.threads import in_parallel, shares
 
-_NEIGHBORS = 8
-_COARSE, _NEAR = 61, 16  # one in so many points of the surface, for depths over so many voxels
-_THINNING, _STARTS = 23, 5  # searches begin at one in so many points
-
-
-def gaps(points: Array, owners: Array, is_counted: Array, voxel: Array) -> Array:
-    """From edge to edge, to the nearest other defect that counts. Infinite if there is none."""
-    from scipy.spatial import KDTree
-
-    result, ends = np.full(len(is_counted), np.inf), np.searchsorted(owners, np.arange(len(is_counted) + 1))
-    rank = np.arange(len(owners)) - ends[owners]
-    pairs = []
-    # The candidates are the neighbors of one point of each defect, and those of a few points of large ones.
-    for chosen in (rank == np.diff(ends)[owners] // 2, rank % _THINNING == 0):
-        targets = np.flatnonzero(chosen & is_counted[owners])
-        if not len(targets):
-            return result
-        found = KDTree(points[targets]).query(points[chosen], range(1, min(_NEIGHBORS, len(targets)) + 1))[1]
-        these, those = owners[chosen, None], owners[targets[found]]
-        pairs.append((np.minimum(these, those) * len(result) + np.maximum(these, those))[these != those])
-    a, b = np.divmod(np.unique(np.concatenate(pairs)), len(result))
-    distance = _between_edges(separations(points, ends, np.c_[a, b]), voxel)
-    for these, those in ((a, b), (b, a)):
-        np.minimum.at(result, these[is_counted[those]], distance[is_counted[those]])
-    return result
+_LEAF, _GROUP = 32, 16  # points in a leaf, and points that search together
+_MIXED, _NOBODY = -2, -1
+# Spreads a number's bits to every third place.
+_SPREAD = sum((np.arange(2**15) >> bit & 1) << 3 * bit for bit in range(15))
 
 
-def depths(points: Array, owners: Array, surface: Array, voxel: Array) -> Array:
-    """From the edge to the surface. Infinite if the volume shows none."""
-    from scipy.spatial import KDTree
+def distances(points: Array, owners: Array, targets: Array, their_owners: Array | None, voxel: Array) -> Array:
+    """From edge to edge, from each owner's points to the nearest target that is not its own; infinite if there is none.
 
-    result = np.full(owners.max(initial=-1) + 1, np.inf)
-    if len(surface) and len(points):
-        tree, firsts = KDTree(surface, 32, balanced_tree=False), np.searchsorted(owners, np.arange(len(result)))
-        starts = np.flatnonzero((np.arange(len(owners)) - firsts[owners]) % _STARTS == 0)
-        # A search from deep inside a round part visits much of the tree, so it begins in a coarse one.
-        coarse = KDTree(surface[::_COARSE])
-        far, reached = coarse.query(points[starts], eps=0.1, workers=thread_count())
-        near, touched = tree.query(points[starts], distance_upper_bound=_NEAR * voxel.max(), workers=thread_count())
-        # From the nearest place on the surface back to the defect's nearest point, and out again.
-        place = surface[np.where(near < far, touched, _COARSE * reached)[_least(np.minimum(near, far), owners[starts])]]
-        nearest = _least(np.linalg.norm(points - place[owners], axis=1), owners)
-        result = _between_edges(tree.query(points[nearest], eps=0.005, workers=thread_count())[0], voxel)
-    return result
-
-
-def _least(values: Array, owners: Array) -> Array:
-    """The index of each owner's least value."""
-    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-    least = np.flatnonzero(values == np.minimum.reduceat(values, firsts)[owners])
-    return least[np.diff(owners[least], prepend=-1) > 0]
+    Points and targets are voxel indices, and `owners` rises from 0. No target may come more than a few times.
+    """
+    ends = np.searchsorted(owners, np.arange(owners.max(initial=-1) + 2))
+    if not (len(points) and len(targets)):
+        return np.full(len(ends) - 1, np.inf)
+    keys = sum(_SPREAD[indices] << axis for axis, indices in enumerate(targets.T))
+    order, size = np.argsort(keys), voxel.astype(np.float32)
+    others = np.full(len(order), _NOBODY) if their_owners is None else their_owners[order]
+    places, targets = points * size, targets[order] * size
+    nodes, boxes = np.empty((2 * len(keys), 4), np.int32), np.empty((2 * len(keys), 6), np.float32)
+    _plant(keys[order], targets, others, nodes, boxes)
+    squares = np.empty(len(ends) - 1)
+    search = partial(_search, places, ends, targets, others, nodes, boxes, squares)
+    in_parallel(lambda some: search(some.start, some.stop), shares(len(squares), 2000))
+    return np.maximum(np.sqrt(squares) - voxel[1:].mean(), 0)
 
 
-def _between_edges(between_centers: Array, voxel: Array) -> Array:
-    return np.maximum(between_centers - voxel[1:].mean(), 0)
+@kernel
+def _plant(keys: Array, targets: Array, owners: Array, nodes: Array, boxes: Array) -> None:
+    """A node has a start, a stop, its first child or 0, and the owner of all its points; and a box, low and high."""
+    nodes[0, 0], nodes[0, 1], count, node = 0, len(keys), 1, 0
+    while node < count:
+        start, stop, nodes[node, 2] = nodes[node, 0], nodes[node, 1], 0
+        if stop - start > _LEAF:  # it splits where the highest bit that differs does
+            middle, first, last = start + 1, keys[start], keys[stop - 1]
+            while middle < stop - 1 and keys[middle] ^ first < keys[middle] ^ last:
+                middle += 1
+            nodes[count, 0], nodes[count, 1], nodes[count + 1, 0], nodes[count + 1, 1] = start, middle, middle, stop
+            nodes[node, 2], count = count, count + 2
+        node += 1
+    for node in range(count - 1, -1, -1):
+        start, stop, child = nodes[node, 0], nodes[node, 1], nodes[node, 2]
+        for axis in range(3):
+            boxes[node, axis] = boxes[node, axis + 3] = targets[start, axis]
+        nodes[node, 3] = owners[start]
+        for part in range(child, child + 2) if child else range(np.int64(start), np.int64(stop)):
+            for axis in range(3):
+                low, high = (
+                    (boxes[part, axis], boxes[part, axis + 3]) if child else (targets[part, axis], targets[part, axis])
+                )
+                boxes[node, axis], boxes[node, axis + 3] = min(boxes[node, axis], low), max(boxes[node, axis + 3], high)
+            if (nodes[part, 3] if child else owners[part]) != owners[start]:
+                nodes[node, 3] = _MIXED
+
+
+@kernel
+def _search(
+    points: Array,
+    ends: Array,
+    targets: Array,
+    owners: Array,
+    nodes: Array,
+    boxes: Array,
+    squares: Array,
+    first: int,
+    end: int,
+) -> None:
+    """Sets the squared distances of some owners."""
+    waiting, box = np.empty(64, np.int64), np.empty(6, np.float32)
+    group, found = np.empty((3, _GROUP), np.float32), np.empty(_GROUP, np.float32)
+    for owner in range(first, end):
+        best = np.float32(np.inf)
+        for start in range(ends[owner], ends[owner + 1], _GROUP):
+            for axis in range(3):
+                box[axis] = box[axis + 3] = points[start, axis]
+                for i in range(_GROUP):
+                    place = points[min(start + i, ends[owner + 1] - 1), axis]
+                    group[axis, i], found[i] = place, best
+                    box[axis], box[axis + 3] = min(box[axis], place), max(box[axis + 3], place)
+            waiting[0], count = 0, 1
+            while count:
+                count -= 1
+                node = waiting[count]
+                child = nodes[node, 2]
+                if nodes[node, 3] == owner or _apart(box, boxes, node) >= best:
+                    continue
+                if child:
+                    swap = _apart(box, boxes, child) < _apart(box, boxes, child + 1)  # the nearer comes first
+                    waiting[count], waiting[count + 1] = child + swap, child + 1 - swap
+                    count += 2
+                    continue
+                for target in range(nodes[node, 0], nodes[node, 1]):
+                    if owners[target] != owner:
+                        _approach(found, group, targets[target, 0], targets[target, 1], targets[target, 2])
+                for i in range(_GROUP):
+                    best = min(best, found[i])
+        squares[owner] = best
+
+
+@inlined
+def _approach(squares: Array, group: Array, z: float, y: float, x: float) -> None:
+    for i in range(_GROUP):
+        dz, dy, dx = group[0, i] - z, group[1, i] - y, group[2, i] - x
+        square = dz * dz + dy * dy + dx * dx
+        squares[i] = square if square < squares[i] else squares[i]
+
+
+@inlined
+def _apart(box: Array, boxes: Array, node: int) -> float:
+    square = np.float32(0)
+    for axis in range(3):
+        gap = max(boxes[node, axis] - box[axis + 3], box[axis] - boxes[node, axis + 3], np.float32(0))
+        square += gap * gap
+    return square
