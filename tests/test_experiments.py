@@ -49,6 +49,13 @@ START = "name: trial\nsteps:\n  - phantom: {size: 32, count: 0, inclusions: 0}\n
         ("  - read: {path: $NOT_SET_ANYWHERE/scan.h5}", 5, ["$NOT_SET_ANYWHERE", "not set"]),
         ("  - read: {path: trail.yaml}", 5, ["does not exist", "`trial.yaml`"]),
         ("  - !!python/object/apply:os.getcwd []", 5, ["no stage"]),
+        ("  - scan: {geometry: {beam: cone, source_to_axis_mm: 0.1}}", 5, ["are all lengths in mm?"]),
+        ("  - scan: {geometry: {detector: {pixel_um: 200}}}", 5, ["Convert it to millimeters", "`pixel_mm`"]),
+        ("  - scan: {geometry: {pixel_mm: 0.2}}", 5, ["belongs under `detector`"]),
+        ("  - scan: {geometry: cone}", 5, ["takes names with values"]),
+        ("  - scan: {geometry: {source_to_axis_mm: 100 mm}}", 5, ["write the bare number"]),
+        ("  - accept: {rules: [{quantity: porosity_percent, max: 1%}]}", 5, ["write the bare number"]),
+        ("  - huber", 5, ["It is a prior", "{priors: [huber]}"]),
         ("sead: 3", 5, ["Did you mean `seed`?"]),
         ("name: again", 5, ["duplicate key"]),
     ],
@@ -62,12 +69,31 @@ def test_faults_give_the_line_the_cause_and_a_suggestion(rest, line, words, cli,
     assert not (tmp_path / "results").exists()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_windows_saves_and_people_type_them(encoding, tmp_path):
-    text = START.replace("- scan", "- scan: {photons: 1e4, flats: 1e1}  # 50 µm")
+    text = START.replace("- scan", "- scan: {photons: 1e4, flats: 1e1, geometry: }  # 50 µm")
     (tmp_path / "trial.yaml").write_text(text, encoding=encoding, newline="\r\n")
     scan = load(tmp_path / "trial.yaml").steps[1].stage
     assert (scan.photons, scan.flats) == (10_000, 10)
+
+
+def test_a_name_in_another_code_page_is_not_guessed(cli, tmp_path):
+    (tmp_path / "trial.yaml").write_text(START + "  - read: {path: Gehäuse}", "cp1252")
+    status, printed = cli("run", "trial.yaml")
+    assert (status, "line 5" in printed, "not UTF-8" in printed) == (2, True, True)
+
+
+@pytest.mark.parametrize("beam", ["parallel", "cone"])
+@pytest.mark.parametrize("before", [[], [{"bin": {"factor": [2, 1]}}]], ids=["", "binned"])
+def test_a_preview_lies_in_the_middle_of_the_cropped_rows(beam, before, tmp_path):
+    geometry = beads.scanner(beam)
+    np.save(tmp_path / "scan.npy", beads.project(geometry))
+    rows = [10, 18] if before else [20, 36]
+    steps = [{"read": {"path": tmp_path / "scan.npy", "geometry": geometry}}, *before, {"crop": {"rows": rows}}, "fbp"]
+    whole, preview = (tomoloom.run({"steps": steps}, tmp_path, preview=preview).image for preview in (False, True))
+    assert preview.sizes["z"] < whole.sizes["z"]
+    assert float(whole.z.mean()) > 4 * preview.z.spacing / (1 + len(before))
+    assert float(preview.z.mean()) == pytest.approx(float(whole.z.mean()), abs=whole.z.spacing)
 
 
 @pytest.mark.parametrize("name", oversized.CASES)
@@ -150,6 +176,7 @@ def test_check_prints_the_plan_and_computes_nothing(cli, tmp_path):
     assert status == 0
     assert "image 1024 x 1024 x 1024" in printed
     assert "4.29 GB" in printed
+    assert "Parallel beam, 1126 views that span 180 degrees. The field is 204.8 mm wide" in printed
     assert [path.name for path in tmp_path.iterdir()] == ["trial.yaml"]
     status, printed = cli("check", "trial.yaml", "--memory", "450MB")
     assert (status, "raise --memory" in printed) == (2, True)

@@ -62,9 +62,9 @@ def part(pores=0):
     return volume
 
 
-def experiment(folder, name, steps=VOLUMES, pattern="*.npy", **more):
+def experiment(folder, name, steps=VOLUMES, pattern="*.npy", images=None, **more):
     (folder / "in").mkdir(exist_ok=True)
-    watch = {"folder": "in", "pattern": pattern, "settle_s": SETTLE_S}
+    watch = {"folder": "in", "pattern": pattern, "settle_s": SETTLE_S, "images": images}
     (folder / f"{name}.yaml").write_text(json.dumps({"steps": steps, "watch": watch, **more}))
     return folder / f"{name}.yaml"
 
@@ -166,14 +166,33 @@ def test_a_scan_is_judged_once_and_again_only_if_its_bytes_change(start, server,
     assert verdicts == {"broken": "pass", "Good": "fail", "good-2": "pass", "Good-3": "pass"}
 
 
-def test_a_copy_that_stalls_leaves_no_verdict_on_half_a_scan(start, tmp_path):
-    running, volume = start(experiment(tmp_path, "stalled", pattern="*")), part(3)
+@pytest.mark.parametrize(("images", "first"), [(16, "error"), ("any", "pass")])
+def test_a_copy_that_stalls_is_judged_once_it_is_whole(images, first, start, tmp_path):
+    running, volume = start(experiment(tmp_path, "stalled", pattern="*", images=images)), part(3)
     write_tiffs(tmp_path / "in/a", "{}.tif", volume[:5])
-    drain(running)
+    assert drain(running) == {"a": first}
     write_tiffs(tmp_path / "in/a", "{}.tif", volume[5:], first=5)
     wait_for(lambda: running.round())
     assert drain(running) == {"a": "fail"}
     assert [tomoloom.open_result(folder).image.shape for folder in running.out.glob("stalled/*")] == [volume.shape]
+
+
+@pytest.mark.parametrize(
+    ("read", "is_refused"),
+    [
+        ({"values": "image"}, True),
+        ({"geometry": {"angles_deg": {"stop": 180}}}, True),
+        ({"geometry": {"angles_deg": {"stop": 180, "count": 16}}}, False),
+        ({"geometry": {"angles_deg": list(range(0, 176, 11))}}, False),
+    ],
+)
+def test_a_stack_gets_no_verdict_unless_something_counts_its_images(read, is_refused, cli, tmp_path):
+    steps = [{"read": {"values": "line_integrals", **read}}, *["fbp"] * ("geometry" in read), *VOLUMES[1:]]
+    file = experiment(tmp_path, "line", steps, "*")
+    write_tiffs(tmp_path / "in/a", "{}.tif", part())
+    assert ("has 16 images, but nothing says that those are all" in cli("check", file)[1]) == is_refused
+    assert cli("check", file, "--set", "watch.images=16")[0] == 0
+    assert "has 16 images, but `watch.images` is 20" in cli("check", file, "--set", "watch.images=20")[1]
 
 
 def test_passing_faults_are_retried_and_a_scan_that_changes_while_read_gets_no_verdict(start, tmp_path, monkeypatch):
@@ -255,16 +274,38 @@ def test_a_schedule_fires_and_its_runs_share_what_is_unchanged(start, server, tm
     assert np.array_equal(result.image, part())
 
 
-def test_a_scan_survives_the_death_of_its_process_and_of_the_whole_service(server, tmp_path):
+@pytest.fixture
+def gated(server, tmp_path):
+    """The environment of a service that has the stage `gate`."""
     (info := tmp_path / "site/gate-1.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Name: gate\nVersion: 1")
     (info / "entry_points.txt").write_text("[tomoloom]\ngate = gate")
     (tmp_path / "site/gate.py").write_text(GATE)
-    file, reached = experiment(tmp_path, "killed", [VOLUMES[0], "gate"]), tmp_path / "reached"
     path = os.pathsep.join(filter(None, [str(info.parent), os.environ.get("PYTHONPATH")]))
+    return {"PREFECT_API_URL": server.api, "PYTHONPATH": path, "PREFECT_HOME": str(tmp_path)}
+
+
+def test_a_scan_that_hangs_is_given_up_and_the_next_is_judged(gated, server, tmp_path):
+    file = experiment(tmp_path, "hung", [VOLUMES[0], "gate"])
+    np.save(tmp_path / "in/a.npy", part())
+    np.save(tmp_path / "in/b.npy", part())
+    (tmp_path / "closed").touch()
+    with Serving(tmp_path, file, "--timeout", 0.15, **gated) as serving:
+        wait_for((tmp_path / "reached").exists)
+        (child,) = serving.process.children()
+        psutil.wait_procs([child], 60)
+        (tmp_path / "closed").unlink()
+        wait_for(lambda: statuses(serving.out) == {"a.npy": "error", "b.npy": "done"})
+    assert "no progress for 0.15 minutes" in (serving.out / "index.csv").read_text("utf-8")
+    assert "gate.py" in (serving.out / ".tomoloom/last-hang.log").read_text()
+    assert sorted(run["state_type"] for run in flow_runs(server.api, "hung")) == ["COMPLETED", "CRASHED"]
+
+
+def test_a_scan_survives_the_death_of_its_process_and_of_the_whole_service(gated, server, tmp_path):
+    file, reached = experiment(tmp_path, "killed", [VOLUMES[0], "gate"]), tmp_path / "reached"
     np.save(tmp_path / "in/a.npy", part())
     (tmp_path / "closed").touch()
-    with Serving(tmp_path, file, PREFECT_API_URL=server.api, PYTHONPATH=path, PREFECT_HOME=str(tmp_path)) as serving:
+    with Serving(tmp_path, file, **gated) as serving:
         wait_for(reached.exists)
         (child,) = serving.process.children()
         child.kill()
@@ -274,7 +315,7 @@ def test_a_scan_survives_the_death_of_its_process_and_of_the_whole_service(serve
         assert "the process that ran it died: Killed" in serving.log.read_text()
         serving.stop(kill=True)
     (tmp_path / "closed").unlink()
-    with Serving(tmp_path, file, PREFECT_API_URL=server.api, PYTHONPATH=path, PREFECT_HOME=str(tmp_path)) as serving:
+    with Serving(tmp_path, file, **gated) as serving:
         wait_for(lambda: statuses(serving.out) == {"a.npy": "done"})
         assert serving.stop() == 0
     assert [(run["state_type"], run["run_count"]) for run in flow_runs(server.api, "killed")] == [("COMPLETED", 3)]

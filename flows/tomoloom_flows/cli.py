@@ -39,7 +39,7 @@ Preview = Annotated[bool, typer.Option("--preview", help="Run on a few central s
 
 @app.command()
 def demo(out: Out = None, prefect: Prefect = False) -> None:
-    """Simulate a cast part, then reconstruct, segment and judge it."""
+    """Simulate a cast part, reconstruct it and judge it."""
     run(Path(__file__).with_name("demo.yaml"), out, prefect=prefect)
 
 
@@ -69,7 +69,10 @@ def reconstruct(
     memory: Memory = None,
     preview: Preview = False,
 ) -> None:
-    """Read a scan, normalize it, find its center unless that is given, and reconstruct it."""
+    """Reconstruct a scan, with no experiment file.
+
+    It is read and normalized, and its center is found unless that is given.
+    """
     load_library()
     from tomoloom_flows.shortcuts import reconstruction
 
@@ -99,14 +102,17 @@ def serve(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="Of the Prefect server. Default: 4200, or else a free one.")
     ] = None,
+    timeout: Annotated[
+        float, typer.Option(min=0.01, max=1e6, metavar="MINUTES", help="Give up a scan that makes no progress so long.")
+    ] = 60,
 ) -> None:
-    """Run experiments on their schedules and on arriving scans, until stopped."""
+    """Run experiments on arriving scans or on a schedule."""
     load_library()
     from tomoloom_flows.unattended import supervisor
     from tomoloom_flows.unattended.orders import Orders
 
     paths = [file.expanduser().absolute() for file in files]
-    raise typer.Exit(supervisor.serve(Orders(paths, out.expanduser().absolute(), memory, scheduler), port))
+    raise typer.Exit(supervisor.serve(Orders(paths, out.expanduser().absolute(), memory, scheduler, timeout), port))
 
 
 @app.command()
@@ -172,11 +178,12 @@ def _execute(
     recipe: "Recipe", out: Path | None, memory: str | None, scheduler: str | None, prefect: bool, preview: bool
 ) -> None:
     from tomoloom.runner import prepare
-    from tomoloom_flows.display import progress_bars, show_summary
+    from tomoloom_flows.display import progress_bars, show_geometry, show_summary
     from tomoloom_flows.flow import memory_beside_prefect, run_as_flow
 
     as_flow = prefect or os.environ.get("PREFECT_API_URL")
     prepared = prepare(recipe, out, memory_beside_prefect(memory) if as_flow else memory, scheduler, preview)
+    show_geometry(prepared)
     with progress_bars(quiet=bool(recipe.outline.sweep)) as bars:
         summary = run_as_flow(prepared, [bars]) if as_flow else prepared.execute([bars])
     show_summary(summary, prepared.out)

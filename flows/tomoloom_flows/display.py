@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from tomoloom import hookimpl
+from tomoloom import Geometry, hookimpl
 from tomoloom.engine.budget import size_text
 from tomoloom.engine.cache import Holdings
 from tomoloom.engine.facts import Value
@@ -56,6 +57,7 @@ def progress_bars(quiet: bool = False) -> Iterator[Any]:
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bars, logger = _Bars(progress), logging.getLogger("tomoloom")
         logger.setLevel(logging.WARNING if quiet else logging.INFO)
+        logging.getLogger("tomoloom.operators.jit").setLevel(logging.INFO)  # that it compiles is always said
         logger.addHandler(bars)
         try:
             yield bars
@@ -121,7 +123,21 @@ def show_plan(run: Run) -> None:
     cases = f" It has {len(run.sweep.cases):,} cases, run {run.at_once} at a time." if isinstance(run, SweepRun) else ""
     disk, each = disk_bytes(run.forecasts, run.copies()), " for each worker" * bool(run.cluster)
     needs = f"It needs about {size_text(disk)} of disk and {size_text(run.peak_bytes)} of memory{each}."
-    console.print(table, f"{run.experiment.name} is valid.{cases} {needs}", sep="\n")
+    console.print(table)
+    show_geometry(run)
+    console.print(f"{run.experiment.name} is valid.{cases} {needs}", soft_wrap=True)
+
+
+def show_geometry(run: Run) -> None:
+    """How the scan was understood, since a wrong beam or unit need not give any error."""
+    geometries = [item.outputs["geometry"] for item in run.forecasts if "geometry" in item.outputs]
+    if geometries and not isinstance(run, SweepRun):
+        geometry: Geometry = geometries[-1]
+        turn, grid = np.degrees(np.ptp(np.unwrap(geometry.angles))), geometry.grid
+        size = f"{grid.shape[2] * grid.voxel_mm[2]:.4g} mm wide, in voxels of {grid.voxel_mm[2]:.4g} mm"
+        field = f"The field is {size}" if geometry.unit == "mm" else "No pixel size is known"
+        beam = f"{geometry.beam.capitalize()} beam, {geometry.shape[0]} views that span {turn:.0f} degrees"
+        console.print(f"{beam}. {field}.", soft_wrap=True)
 
 
 def show_holdings(found: list[Holdings], root: Path, pruned: bool) -> None:

@@ -15,6 +15,7 @@ from tomoloom.engine.result import REPORT
 from tomoloom.report.pictures import data_url
 from tomoloom.report.thumbnails import picture_of
 from tomoloom.runner import Run
+from tomoloom_flows.startup import importing
 
 FLOW = "tomoloom"
 _CLIENT_BYTES = 100_000_000
@@ -30,6 +31,7 @@ PRIVATE = {
 _DEFAULTS = {
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",  # we use none, and it takes a second
     "PREFECT_LOGGING_LEVEL": "CRITICAL",  # we report failures ourselves, and the server keeps each task's state
 }
 
@@ -47,7 +49,8 @@ def configure() -> None:
 
 def run_as_flow(run: Run, observers: Iterable[Any] = ()) -> dict[str, Any]:
     configure()
-    from prefect import flow
+    with importing():
+        from prefect import flow
 
     summaries = []
 

@@ -2,18 +2,27 @@
 
 import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
-def load_library() -> None:
-    gc.disable()  # the libraries make many objects as they are imported, and no garbage
+@contextmanager
+def importing() -> Iterator[None]:
+    """Libraries make many objects as they are imported, and no garbage: looking for it takes a quarter of the time."""
+    gc.disable()
     try:
-        _load_xarray()
-        from tomoloom.engine.registry import installed
-
-        installed()
+        yield
     finally:
         gc.freeze()
         gc.enable()
+
+
+@importing()
+def load_library() -> None:
+    _load_xarray()
+    from tomoloom.engine.registry import installed
+
+    installed()
 
 
 def _load_xarray() -> None:

@@ -39,7 +39,7 @@ class Parameter:
     default: str
     """As YAML; `required` if there is none, and empty if the description tells."""
     description: str
-    groups: list[type[BaseModel]]
+    groups: list[Any]
     """The models that a mapping in its type stands for."""
 
 

@@ -39,6 +39,8 @@ class Attempt:
     run: Run
     signature: Callable[[], str]
     is_cancelled: Callable[[], bool]
+    alive: Callable[[], None]
+    """To be called at each sign of progress."""
     _asked: float = 0
 
     def __call__(self) -> None:
@@ -56,6 +58,7 @@ class Attempt:
 
     @hookimpl
     def tomoloom_progress(self) -> None:
+        self.alive()
         if time.monotonic() - self._asked > _ASK_EVERY_S:
             self._asked = time.monotonic()
             if self.is_cancelled():
@@ -63,6 +66,7 @@ class Attempt:
 
     def _step(self, kind: str, name: str, work: Callable[[], Any]) -> Any:
         outcome = as_task(kind, name, work)
+        self.alive()
         self._require_unchanged()
         return outcome
 

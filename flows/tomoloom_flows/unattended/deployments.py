@@ -11,14 +11,14 @@ from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.exceptions import Abort, ObjectNotFound
 from prefect.flow_engine import run_flow
-from prefect.states import Cancelled, Completed, Pending
+from prefect.states import Cancelled, Completed, Crashed, Pending
 from tzlocal import get_localzone_name
 
 from tomoloom.engine.experiment import Recipe
 from tomoloom.engine.sweep import printable
 from tomoloom.engine.triggers import Schedule
 from tomoloom_flows.flow import FLOW
-from tomoloom_flows.unattended.index import title
+from tomoloom_flows.unattended.backlog import Backlog
 from tomoloom_flows.unattended.ledger import Record
 
 _SCAN = {"type": "string", "title": "scan", "description": "A name in the watched folder, to take it again."}
@@ -41,13 +41,33 @@ class Deployments:
             for name, recipe in recipes.items()
         }
 
-    def due(self) -> list[tuple[str, Any]]:
-        """The flow runs that a schedule or a person asks for. Of a schedule's missed runs, only the last is made up."""
+    def answer(self, backlog: Backlog) -> None:
+        """Queue what a schedule or a person asks for, or say why not."""
+        for name, run in self._due():
+            known = {record.flow_run: record for record in backlog.records(experiment=name)}
+            latest = {printable(scan): record for scan, record in backlog.ledger.latest(name).items()}
+            scan = str(run.parameters.get("scan") or "")
+            record = known.get(str(run.id)) or latest.get(scan)
+            if record and record.replaced:
+                self.cancel(run.id, "The scan has changed since.")
+            elif scan and not record:
+                self.cancel(run.id, "No scan of this name has arrived.")
+            elif not record and name in backlog.arrivals:
+                for record in (held := backlog.records("held", experiment=name)):
+                    backlog.queue(record)
+                self._set(run.id, Completed(message=f"{len(held)} scans were waiting."))
+            elif not record and run.auto_scheduled and backlog.records("waiting", experiment=name):
+                self.cancel(run.id, "An earlier run is still waiting.")
+            else:
+                moment = run.expected_start_time.astimezone().strftime("%Y-%m-%d_%H%M%S")
+                backlog.queue(record or backlog.ledger.new(name, None, moment), str(run.id))
+                self._set(run.id, Pending())
+
+    def _due(self) -> list[tuple[str, Any]]:
+        """Of a schedule's missed runs, only the last is made up."""
         runs = self.client.get_scheduled_flow_runs_for_deployments(list(self.ids.values()), datetime.now(UTC))
-        names, last = (
-            {id: name for name, id in self.ids.items()},
-            {run.deployment_id: run for run in runs if run.auto_scheduled},
-        )
+        names = {id: name for name, id in self.ids.items()}
+        last = {run.deployment_id: run for run in runs if run.auto_scheduled}
         due = []
         for run in runs:
             if run.auto_scheduled and run is not last[run.deployment_id]:
@@ -60,11 +80,12 @@ class Deployments:
         """The record's flow run, ready to start, whatever an interrupted attempt left it as."""
         with suppress(ObjectNotFound):
             if record.flow_run:
-                return self.accept(self.client.read_flow_run(UUID(record.flow_run)).id)
+                self._set(self.client.read_flow_run(UUID(record.flow_run)).id, Pending())
+                return record.flow_run
         parameters = {"scan": printable(record.scan)} if record.scan else {}
         created = self.client.create_flow_run_from_deployment(
             self.ids[record.experiment],
-            name=printable(title(record)),
+            name=printable(record.title),
             parameters=parameters,
             state=Pending(),
             idempotency_key=record.ticket,
@@ -94,15 +115,15 @@ class Deployments:
             return state.is_cancelling() or state.is_cancelled()
         return False
 
-    def accept(self, flow_run: Any) -> str:
-        self.client.set_flow_run_state(flow_run, Pending(), force=True)
-        return str(flow_run)
-
-    def complete(self, flow_run: Any, message: str) -> None:
-        self.client.set_flow_run_state(flow_run, Completed(message=message), force=True)
-
     def cancel(self, flow_run: Any, message: str) -> None:
-        self.client.set_flow_run_state(flow_run, Cancelled(message=message), force=True)
+        self._set(flow_run, Cancelled(message=message))
+
+    def crash(self, flow_run: Any, message: str) -> None:
+        with suppress(ObjectNotFound):
+            self._set(flow_run, Crashed(message=message))
+
+    def _set(self, flow_run: Any, state: Any) -> None:
+        self.client.set_flow_run_state(flow_run, state, force=True)
 
 
 def _schedule(schedule: Schedule) -> DeploymentScheduleCreate:

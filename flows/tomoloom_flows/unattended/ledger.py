@@ -53,6 +53,20 @@ class Record:
     replaced: bool = False
     format: int = _FORMAT
 
+    @property
+    def title(self) -> str:
+        return self.scan or self.folder.partition("/")[2]
+
+    @property
+    def status(self) -> str:
+        """A scan that could not be judged is an `error`, so that nobody takes it for a part that failed."""
+        words = {"done": self.verdict or "done", "failed": "error"}
+        return "replaced" if self.replaced else words.get(self.state, self.state)
+
+    def fail(self, reason: str) -> None:
+        """For good: a new start does not try it again."""
+        self.state, self.reason, self.faults = "failed", reason, 0
+
     def queue(self, old_summary: int, flow_run: str | None = None) -> None:
         self.state, self.due, self.ticket, self.flow_run = "waiting", time.time(), uuid4().hex, flow_run
         self.old_summary, self.faults, self.verdict, self.reason = old_summary, 0, None, None

@@ -5,13 +5,15 @@ from contextlib import suppress
 
 from filelock import FileLock
 
+from tomoloom_flows.startup import importing
 from tomoloom_flows.unattended.children import stop_with_parent
 
 if __name__ == "__main__":
     stop_with_parent()
     with suppress(KeyboardInterrupt), FileLock(sys.argv[2]):
-        import uvicorn
-        from prefect.server.api.server import create_app
+        with importing():
+            import uvicorn
+            from prefect.server.api.server import create_app
 
-        app = create_app(final=True)
+            app = create_app(final=True)
         uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning", timeout_graceful_shutdown=3)

@@ -3,35 +3,27 @@
 One process runs them all, because a new one for each would spend longer on its imports than on a small scan.
 """
 
+import re
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock
 from pydantic import TypeAdapter
 
 from tomoloom import InputError
-from tomoloom.engine.keys import digest
-from tomoloom.engine.sweep import printable
-from tomoloom.runner import Run, prepare
-from tomoloom_flows.flow import memory_beside_prefect, require_server
-from tomoloom_flows.unattended.arrivals import Arrivals
-from tomoloom_flows.unattended.attempt import (
-    Attempt,
-    Cancelled,
-    Changed,
-    inherit_store,
-    input_of,
-    is_passing,
-    summary_time,
-)
+from tomoloom_flows.flow import require_server
+from tomoloom_flows.startup import importing, load_library
+from tomoloom_flows.unattended.attempt import Attempt, Cancelled, Changed, inherit_store, is_passing
+from tomoloom_flows.unattended.backlog import Backlog
 from tomoloom_flows.unattended.children import stop_with_parent
-from tomoloom_flows.unattended.index import status, title, write_index
-from tomoloom_flows.unattended.ledger import Ledger, Record
+from tomoloom_flows.unattended.index import write_index
+from tomoloom_flows.unattended.ledger import Record
 from tomoloom_flows.unattended.orders import INDEX, SETTING_UP, Orders
+from tomoloom_flows.unattended.watchdog import last_hang, watched
 
 RETRY_AFTER_S = (5, 60, 600)
 _POLL_S, _BUSY_POLL_S = 1, 20
@@ -42,35 +34,21 @@ class Service:
         """`crash` says how the process before this one ended, if it was not asked to."""
         from tomoloom_flows.unattended.deployments import Deployments
 
-        self.orders, self.out, self.recipes, self.ledger = orders, orders.out, orders.recipes(), Ledger(orders.out)
-        self.versions = {name: digest(repr(recipe.document.content)) for name, recipe in self.recipes.items()}
-        ours = [orders.state, self.out / INDEX, *(self.out / name for name in self.recipes)]
-        watches = {name: recipe.outline.watch for name, recipe in self.recipes.items()}
-        self.arrivals = {name: Arrivals(watch, ours) for name, watch in watches.items() if watch}
-        self.prefect = Deployments(client, self.recipes)
+        self.orders, self.out, self.backlog = orders, orders.out, Backlog(orders)
+        self.prefect = Deployments(client, self.backlog.recipes)
         self.ui: str | None = str(client.api_url).rstrip("/").removesuffix("/api")
         self._shown: Any = None
         self._asked = time.monotonic()
         self._troubles: dict[str, str] = {}
-        for record in self._records("running", "failed"):
-            if record.state == "running" and crash:
-                _postpone(record, f"the process that ran it died: {crash}")
-                self._save(record)
-            elif record.state == "running":  # behind the others, in case it is what stopped the machine
-                record.state, record.due = "waiting", time.time() + 1
-                self._save(record)
-            elif record.scan and (record.recipe != self.versions[record.experiment] or (record.faults and not crash)):
-                self._queue(record)
+        self._resume(crash)
 
     def run(self) -> None:
-        for name, recipe in self.recipes.items():
+        for name, recipe in self.backlog.recipes.items():
             watch, schedule = recipe.outline.watch, recipe.outline.schedule
             where = f" on {watch.folder / watch.pattern}" if watch else ""
-            when = (
-                f"by the schedule {schedule.cron or f'of {schedule.interval_s:g} s'}" if schedule else "as they arrive"
-            )
-            say(f"{name} runs{where} {when}")
-        self._show()
+            when = schedule and f"by the schedule {schedule.cron or f'of {schedule.interval_s:g} s'}"
+            say(f"{name} runs{where} {when or 'as they arrive'}")
+        self._despite_trouble("the index", self._show)
         say(f"Index: {self.out / INDEX}   Prefect: {self.ui}")
         try:
             while True:
@@ -79,24 +57,40 @@ class Service:
                     time.sleep(min(60, max(_POLL_S, 4 * (time.monotonic() - start))))
         finally:
             self.ui = None
-            self._show()
+            self._despite_trouble("the index", self._show)
 
     def round(self) -> bool:
         """Look for work, and do one piece of it. Gives whether there was any."""
-        for name in self.arrivals:
-            self._despite_trouble(name, self._notice, name)
+        for name in self.backlog.arrivals:
+            self._despite_trouble(name, self.backlog.notice, name)
         # Asking makes the server write, and a flow run that is created just then meets a locked database.
-        if not self._next() or time.monotonic() - self._asked > _BUSY_POLL_S:
-            self._despite_trouble("Prefect", self._answer_requests)
+        if not self.backlog.next() or time.monotonic() - self._asked > _BUSY_POLL_S:
+            self._asked = time.monotonic()
+            self._despite_trouble("Prefect", self.prefect.answer, self.backlog)
         self._despite_trouble("the index", self._show)
-        record = self._next()
+        record = self.backlog.next()
         return record is not None and self._despite_trouble("the queue", self._take, record)
 
-    def _next(self) -> Record | None:
-        due = [record for record in self._records("waiting", "running") if record.due <= time.time()]
-        return min(due, key=lambda record: record.due, default=None)
+    def _resume(self, crash: str) -> None:
+        """Settle what the process before this one was running. A start by hand gives failures another chance."""
+        hang = last_hang(self.orders.state)
+        for record in self.backlog.records("running", "failed"):
+            if record.state == "failed":
+                is_mended = record.recipe != self.backlog.versions[record.experiment]
+                if record.scan and (is_mended or (record.faults and not crash)):
+                    self.backlog.queue(record)
+                continue
+            if hang:  # another try would hold the others up as long again
+                record.state, record.faults = "failed", 1
+                record.reason = f"it made no progress for {self._patience(record):g} minutes (--timeout); see {hang}"
+                self.prefect.crash(record.flow_run, record.reason)
+            elif crash:
+                _postpone(record, f"the process that ran it died: {crash}")
+            else:  # behind the others, in case it is what stopped the machine
+                record.state, record.due = "waiting", time.time() + 1
+            self._save(record)
 
-    def _despite_trouble(self, subject: str, action: Any, *arguments: Any) -> bool:
+    def _despite_trouble(self, subject: str, action: Callable[..., None], *arguments: Any) -> bool:
         """A share, the disk or the server may be away for a while. That is said once, and is no scan's fault."""
         try:
             action(*arguments)
@@ -108,132 +102,53 @@ class Service:
         self._troubles.pop(subject, None)
         return True
 
-    def _notice(self, name: str) -> None:
-        latest = self.ledger.latest(name)
-        for scan, signature in (
-            self.arrivals[name].look({scan: item.signature for scan, item in latest.items()}).items()
-        ):
-            record = latest.get(scan)
-            change = self._change(record) if record and record.state == "done" else None
-            if record and change == "none":
-                record.signature = signature
-                self.ledger.save(record)
-                continue
-            if record and change == "replaced":  # it may be another part, so the earlier verdict stays
-                record.replaced = True
-                self.ledger.save(record)
-            if not record or record.replaced:
-                path = self._path(name, scan)
-                record = self.ledger.new(name, scan, scan if path.is_dir() else scan.removesuffix(path.suffix))
-            record.signature = signature
-            self._queue(record, held=self.recipes[name].outline.schedule is not None)
-
-    def _change(self, record: Record) -> Literal["none", "grown", "replaced"]:
-        """What has become of a scan since it was judged. It may only have been touched, or copied over itself."""
-        try:
-            content, files, first_file = input_of(self._prepare(record))
-        except Exception:  # its run will say what is wrong with it
-            return "replaced"
-        if record.replaced:
-            return "replaced"
-        grown = files > record.files and first_file == record.first_file
-        return "none" if content == record.content else "grown" if grown else "replaced"
-
-    def _answer_requests(self) -> None:
-        self._asked = time.monotonic()
-        for name, run in self.prefect.due():
-            known = {record.flow_run: record for record in self._records() if record.experiment == name}
-            latest = {printable(scan): record for scan, record in self.ledger.latest(name).items()}
-            scan = str(run.parameters.get("scan") or "")
-            if record := known.get(str(run.id)) or latest.get(scan):
-                if record.replaced:
-                    self.prefect.cancel(run.id, "The scan has changed since.")
-                    continue
-                self._queue(record, str(run.id))
-            elif scan:
-                self.prefect.cancel(run.id, "No scan of this name has arrived.")
-                continue
-            elif name in self.arrivals:
-                for record in (held := [record for record in latest.values() if record.state == "held"]):
-                    self._queue(record)
-                self.prefect.complete(run.id, f"{len(held)} scans were waiting.")
-                continue
-            elif run.auto_scheduled and any(record.experiment == name for record in self._records("waiting")):
-                self.prefect.cancel(run.id, "An earlier run is still waiting.")
-                continue
-            else:
-                moment = run.expected_start_time.astimezone().strftime("%Y-%m-%d_%H%M%S")
-                self._queue(self.ledger.new(name, None, moment), str(run.id))
-            self.prefect.accept(run.id)
-
     def _take(self, record: Record) -> None:
         flow_run = record.flow_run = self.prefect.open(record)
-        record.state, record.recipe = "running", self.versions[record.experiment]
+        record.state, record.recipe = "running", self.backlog.versions[record.experiment]
         self._save(record)
-        self._show()
-
-        def signature() -> str:
-            return self.arrivals[record.experiment].signature(record.scan) if record.scan else ""
-
-        def work() -> None:
-            if signature() != record.signature:
-                raise Changed
-            earlier = [
-                item for item in self._records("done") if (item.experiment, item.scan) == (record.experiment, None)
-            ]
-            if earlier and not record.scan:
-                inherit_store(self.out / earlier[-1].folder, self.out / record.folder)
-            Attempt(record, self._prepare(record), signature, lambda: self.prefect.is_cancelled(flow_run))()
-
+        self._despite_trouble("the index", self._show)
         try:
-            self.prefect.run(flow_run, work)
+            self.prefect.run(flow_run, lambda: self._attempt(record, flow_run))
             record.state = "done"
         except Cancelled:
-            record.state, record.reason, record.faults = "failed", "it was cancelled", 0
+            record.fail("it was cancelled")
             self.prefect.cancel(flow_run, "Cancelled.")
         except Exception as failure:
-            if isinstance(failure, Changed) or signature() != record.signature:
-                record.state, record.signature, record.faults = "failed", "", 0
-                record.reason = "it changed or went away after it was taken; it is taken again once it rests"
+            if isinstance(failure, Changed) or self.backlog.signature(record) != record.signature:
+                record.fail("it changed or went away after it was taken; it is taken again once it rests")
+                record.signature = ""
             elif is_passing(failure):
                 _postpone(record, _words(failure))
             else:
-                record.state, record.reason, record.faults = "failed", _words(failure), 0
+                record.fail(_words(failure))
         self._save(record)
 
-    def _prepare(self, record: Record) -> Run:
-        recipe = self.recipes[record.experiment]
-        if record.scan:
-            recipe = recipe.reading(self._path(record.experiment, record.scan), printable(record.scan))
-        return prepare(
-            recipe, self.out / record.folder, memory_beside_prefect(self.orders.memory), self.orders.scheduler
-        )
+    def _attempt(self, record: Record, flow_run: str) -> None:
+        def signature() -> str:
+            return self.backlog.signature(record)
 
-    def _path(self, name: str, scan: str) -> Path:
-        return self.arrivals[name].watch.folder / scan
+        with watched(self.orders.state, self._patience(record)) as alive:
+            if signature() != record.signature:
+                raise Changed
+            earlier = [item for item in self.backlog.records("done", experiment=record.experiment) if not item.scan]
+            if earlier and not record.scan:
+                inherit_store(self.out / earlier[-1].folder, self.out / record.folder)
+            run = self.backlog.prepare(record)
+            Attempt(record, run, signature, lambda: self.prefect.is_cancelled(flow_run), alive)()
 
-    def _queue(self, record: Record, flow_run: str | None = None, held: bool = False) -> None:
-        record.queue(summary_time(self.out / record.folder), flow_run)
-        record.state = "held" if held else "waiting"
-        self.ledger.save(record)
-
-    def _records(self, *states: str) -> list[Record]:
-        """Of the experiments that are served now."""
-        return [
-            record
-            for record in self.ledger.records.values()
-            if record.experiment in (self.arrivals if record.scan else self.recipes)
-            and (record.state in states or not states)
-        ]
+    def _patience(self, record: Record) -> float:
+        """In minutes. Jobs may first have to wait in a queue."""
+        cluster = self.backlog.recipes[record.experiment].outline.cluster
+        return self.orders.timeout + (cluster.wait_minutes if cluster and cluster.kind != "local" else 0)
 
     def _save(self, record: Record) -> None:
-        self.ledger.save(record)
+        self.backlog.ledger.save(record)
         reason = f": {record.reason}" if record.reason and record.state != "running" else ""
-        say(f"{record.experiment}  {title(record)}  {status(record)}{reason}")
+        say(f"{record.experiment}  {record.title}  {record.status}{reason}")
 
     def _show(self) -> None:
-        arriving = {name: arrivals.arriving for name, arrivals in self.arrivals.items()}
-        records = list(self.ledger.records.values())
+        arriving = {name: arrivals.arriving for name, arrivals in self.backlog.arrivals.items()}
+        records = list(self.backlog.ledger.records.values())
         if (shown := (arriving, self.ui, [(item.state, item.due, item.replaced) for item in records])) != self._shown:
             write_index(self.out, records, arriving, self.ui)
             self._shown = shown
@@ -256,7 +171,8 @@ def say(text: str) -> None:
 
 
 def _words(failure: Exception) -> str:
-    return str(failure) if isinstance(failure, InputError | OSError) else f"{type(failure).__name__}: {failure}"
+    text = re.sub(r"\n +", " ", str(failure))
+    return text if isinstance(failure, InputError | OSError) else f"{type(failure).__name__}: {text}"
 
 
 def main(orders_json: str, patient: str, crash: str) -> None:
@@ -264,7 +180,9 @@ def main(orders_json: str, patient: str, crash: str) -> None:
     stop_with_parent()
     orders = TypeAdapter(Orders).validate_json(orders_json)
     with FileLock(orders.state / "service.lock"):
-        from prefect import get_client
+        load_library()
+        with importing():
+            from prefect import get_client
 
         with get_client(sync_client=True) as client:
             while patient and client.api_healthcheck():

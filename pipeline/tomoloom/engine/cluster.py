@@ -26,6 +26,7 @@ _PLAIN_PATH = r"[\w./@+-]+"
 _NANNY_BYTES = 100_000_000  # the processes that restart a worker
 _NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 _WORKER_OPTIONS = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+_WALLTIME = "04:00:00"
 _ROLES = ("client", "scheduler", "worker")
 _FOR_JOBS = ("memory", "queue", "account", "walltime", "interface", "wait_minutes")
 
@@ -49,8 +50,8 @@ class Cluster(Params):
     """In SLURM, the partition."""
     account: Word | None = None
     """What the jobs are charged to."""
-    walltime: str = Field("04:00:00", pattern=r"^\d+:[0-5]\d:[0-5]\d$")
-    """Hours, minutes and seconds."""
+    walltime: str | None = Field(None, pattern=r"^\d+:[0-5]\d:[0-5]\d$")
+    """Hours, minutes and seconds. By default that of the site's settings, or else 04:00:00."""
     interface: Word | None = None
     """The network between the nodes, such as ib0."""
     wait_minutes: PositiveFloat = 120
@@ -156,7 +157,11 @@ class Cluster(Params):
             folders[name] = str(folder)
         options = {
             **folders,
-            **{name: getattr(self, name) for name in ("cores", "queue", "walltime", "interface")},
+            **{name: getattr(self, name) for name in ("cores", "queue", "interface")},
+            # Of the settings' files alone: dask-jobqueue's own default is half an hour.
+            "walltime": self.walltime
+            or config.get(f"jobqueue.{self.kind}.walltime", None, config.collect())
+            or _WALLTIME,
             "project" if self.kind == "sge" else "account": self.account,
             "job_name": "tomoloom",
             "processes": 1,

@@ -1,5 +1,6 @@
 """A YAML file as plain values, with the line that each came from."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -40,7 +41,7 @@ class Document:
         try:
             if text.count(b",") + text.count(b"- ") > MOST_VALUES:  # parsing them would take seconds
                 raise too_many
-            if (tree := yaml.compose(text)) is not None:
+            if (tree := yaml.compose(_decoded(text))) is not None:
                 if _weight(tree, {}) > MOST_VALUES:
                     raise too_many
                 document.content = document._plain(yaml.constructor.construct_document(tree), ())
@@ -87,11 +88,18 @@ class Document:
                     raise self.fault((*place, key), f"a stray `,{key}`: write numbers with a decimal point")  # type: ignore[arg-type]
                 values[key] = self._plain(item, (*place, key))
             return values if isinstance(node, dict) else list(values.values())
+        if isinstance(node, str) and "\N{REPLACEMENT CHARACTER}" in node:
+            raise self.fault(place, f"`{node}` is not UTF-8 text: save the file with that encoding")
         if isinstance(node, bool | ScalarBoolean):
             return bool(node)
         return next(
             (kind(node) for kind in (int, float) if isinstance(node, kind)), node if node is None else str(node)
         )
+
+
+def _decoded(text: bytes) -> str:
+    """A byte of some other code page does no harm in a comment, as in "# 50 µm"."""
+    return text.decode("utf-16" if text.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig", "replace")
 
 
 def _weight(node: Any, known: dict[int, int]) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic.fields import FieldInfo
 
 Place = tuple[str | int, ...]
 
@@ -34,10 +35,13 @@ class Params(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_names(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+        if not isinstance(given, dict):
+            return given
+        for key in given:
             if key not in cls.model_fields:
-                raise KeyFault(key, f"`{key}` is not a parameter here. {suggestion(key, cls.model_fields)}")
-        return given
+                raise KeyFault(key, f"`{key}` is not a parameter here. {_advice(cls, str(key))}")
+        # A heading with nothing under it, such as `geometry:`, gives nothing.
+        return {key: item for key, item in given.items() if item is not None or not _group(cls.model_fields[key])}
 
     @field_validator("*", mode="wrap")
     @classmethod
@@ -48,6 +52,20 @@ class Params(BaseModel):
         if isinstance(value, Path) and info.context and not isinstance(given, Found):
             return resolve(value, Path() if isinstance(given, Typed) else info.context["folder"])
         return value
+
+
+def _group(field: FieldInfo) -> dict[str, FieldInfo]:
+    """The parameters under this one, if it is always a mapping."""
+    return getattr(field.annotation, "model_fields", {}) if field.default_factory else {}
+
+
+def _advice(model: type[BaseModel], key: str) -> str:
+    for name, field in model.model_fields.items():
+        if key in _group(field):
+            return f"It belongs under `{name}`."
+    if (in_mm := re.sub(r"_(nm|[uµ]m|microns?|cm|m|in|inch)$", "_mm", key)) in model.model_fields:
+        return f"Convert it to millimeters, and give it as `{in_mm}`."
+    return suggestion(key, model.model_fields)
 
 
 def resolve(path: Path, folder: Path) -> Path:
@@ -88,5 +106,9 @@ def explain(failure: ValidationError) -> tuple[Place, str]:
         return place, f"`{name}` cannot be {given!r}. {suggestion(given, choices)}"
     if isinstance(given, str) and re.fullmatch(r"-?\d+,\d+(e-?\d+)?", given):
         return place, f"`{name}` is {given!r}: write numbers with a decimal point and no thousands separator"
+    if error["type"].endswith("_parsing") and re.fullmatch(r"[-<>=≤≥ ]*[\d.]+ ?[^\W\d]*[%°]?", str(given)):
+        return place, f"`{name}` is {given!r}: write the bare number, in the unit that the name gives"
+    if error["type"] == "model_type":
+        return place, f"`{name}` takes names with values, as in {{name: value}}, not {str(given)[:60]!r}"
     text = str(cause) if cause else f"{error['msg'][0].lower()}{error['msg'][1:]}, not {str(given)[:60]!r}"
     return place, f"`{name}`: {text}" if name else text

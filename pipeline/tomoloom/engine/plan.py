@@ -63,6 +63,21 @@ def forecast(experiment: Experiment, memory: int) -> list[Forecast]:
     return forecasts
 
 
+def cropped_heights(experiment: Experiment) -> dict[str, float]:
+    """For each step whose scan loses rows to `crop`, the z in the middle of those that are left."""
+    if not any(step.stage.name == "crop" for step in experiment.steps):
+        return {}
+    scans: dict[str | None, tuple[str, int]] = {}  # after each step: where its scan came in, and how many rows it has
+    heights = {}
+    for item in forecast(experiment, 2**62):
+        step, geometry = item.step, item.outputs.get("geometry")
+        source, rows = scans.get(step.parent, ("", 0))
+        if geometry and step.stage.name == "crop" and geometry.rows < rows:
+            heights[source] = geometry.height_at_axis((geometry.rows - 1) / 2)
+        scans[step.id] = (source or step.id, geometry.rows) if geometry else (source, rows)
+    return heights
+
+
 def disk_bytes(forecasts: list[Forecast], copies: list[int]) -> int:
     """`copies` says how often each step is computed."""
     kept = sum(count * item.stored_bytes for item, count in zip(forecasts, copies, strict=True))

@@ -1,10 +1,11 @@
-"""Finds stages and readers through the `tomoloom` entry points. Built-ins come the same way as any other."""
+"""Finds stages and other components through the `tomoloom` entry points. Built-ins come the same way as any other."""
 
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from inspect import get_annotations
+from itertools import chain
 from typing import Any, TypeVar
 
 import pluggy
@@ -21,7 +22,7 @@ _registered: dict[tuple[type, str], Any] = {}
 class Hooks:
     @hookspec
     def tomoloom_components(self) -> list[type]:  # type: ignore[empty-body]
-        """The Stage and Reader classes that a plugin adds."""
+        """The stages, readers, priors and forward models that a plugin adds."""
 
     @hookspec
     def tomoloom_progress(self, step: str, done: int, total: int) -> None:
@@ -73,14 +74,18 @@ def register(component: type[T]) -> type[T]:
     return component
 
 
+def offered() -> list[Any]:
+    """The components of all kinds."""
+    return [*chain.from_iterable(_offers(installed())()), *_registered.values()]
+
+
 def components(kind: type[T]) -> dict[str, type[T]]:
     """The registered subclasses of `kind`, by name."""
     found: dict[str, type[T]] = {}
-    for offered in [*_offers(installed())(), _registered.values()]:
-        for component in (component for component in offered if issubclass(component, kind)):
-            if found.setdefault(component.name, component) is not component:
-                owners = f"{found[component.name].__module__} and {component.__module__}"
-                raise InputError(f"{owners} both register `{component.name}`: uninstall or rename one")
+    for component in (component for component in offered() if issubclass(component, kind)):
+        if found.setdefault(component.name, component) is not component:
+            owners = f"{found[component.name].__module__} and {component.__module__}"
+            raise InputError(f"{owners} both register `{component.name}`: uninstall or rename one")
     return found
 
 

@@ -94,3 +94,7 @@ class Stage(Params):
     def previewed(self) -> "Stage":
         """A stage that brings data in returns one that brings only a few central slices."""
         return self
+
+    def centered_on(self, z_mm: float) -> "Stage":
+        """One that brings data in returns one whose preview lies about this height."""
+        return self

@@ -15,7 +15,9 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from tomoloom.engine.experiment import MOST_CASES, Change, Experiment, Recipe, Step, folder_name, key_of, stages_in
+from tomoloom.engine.changes import Change, key_of
+from tomoloom.engine.drafts import stages_in
+from tomoloom.engine.experiment import MOST_CASES, Experiment, Recipe, Step, folder_name
 from tomoloom.engine.findings import Coordinates, Label, caption, text_of
 from tomoloom.engine.keys import digest, parameters
 from tomoloom.engine.params import Found, Params, Place, Typed

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 from pathlib import Path, PurePath
-from typing import Self
+from typing import Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from tomoloom.engine.params import Params, suggestion
 
@@ -13,6 +13,8 @@ _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * *
 
 
 class Schedule(Params):
+    """With `watch`, the scans that have arrived wait for it."""
+
     cron: str | None = None
     """Minute, hour, day, month and weekday, as in "0 2 * * *"."""
     interval_s: float | None = Field(None, ge=1, le=1e9)
@@ -54,12 +56,17 @@ class Schedule(Params):
 
 
 class Watch(Params):
+    """Each scan that arrives becomes the path of `read`, and gets a result folder of its own."""
+
     folder: Path
     """Where scans arrive."""
     pattern: str = "*"
     """The files or folders in it that are scans, such as "*.h5" or "*/*.xtekct"."""
     settle_s: float = Field(10, gt=0)
     """A scan has arrived when none of its files has changed for this long."""
+    images: PositiveInt | Literal["any"] | None = None
+    """How many projections or slices a whole scan has. A folder of images gets no verdict unless this or its angles
+    tell, since a copy may stall. `any` trusts `settle_s` alone."""
 
     @field_validator("pattern")
     @classmethod

@@ -40,6 +40,8 @@ class Read(Stage):
     """A file or folder of images without beam, in place of the scan's own."""
     central_slices: int | None = Field(None, ge=1)
     """Only what is needed for this many central slices. `--preview` sets it."""
+    central_z_mm: float | None = None
+    """The height that those slices lie about, in a scan. `--preview` sets it to the middle of `crop.rows`."""
     blur: _Blur | None = None
     """For a blurred or noisy picture, in place of `geometry`: the parameters of the model `blur`."""
     model: NamedModel | None = None
@@ -54,6 +56,9 @@ class Read(Stage):
 
     def previewed(self) -> Stage:
         return self.model_copy(update={"central_slices": PREVIEW_SLICES})
+
+    def centered_on(self, z_mm: float) -> Stage:
+        return self.model_copy(update={"central_z_mm": z_mm})
 
     def files(self) -> list[Path]:
         if model := self.blur or self.model:
@@ -102,9 +107,10 @@ class Read(Stage):
         stacks = {name: stack.flipped(scan.top_row_first, scan.seen_from_detector) for name, stack in stacks.items()}
         return _with_angles_listed(replace(scan, files=files, geometry=self.geometry.over(scan.geometry), **stacks))
 
-    def _central(self, depth: int) -> slice:
+    def _central(self, depth: int, offset: float = 0) -> slice:
         count = min(self.central_slices or depth, depth)
-        return slice((depth - count) // 2, (depth - count) // 2 + count)
+        start = min(max(int((depth - count) / 2 + offset + 0.25), 0), depth - count)
+        return slice(start, start + count)
 
     def _copy_volume(self, volume: Volume) -> Stage:
         grid, slices = volume.grid(self.geometry.grid.voxel_mm), self._central(len(volume.frames))
@@ -120,7 +126,9 @@ class Read(Stage):
         if scan.refine:  # before the cut, because shifted views need more rows
             geometry = scan.refine(geometry)
         if self.central_slices:
-            geometry, rows = geometry.slab(self._central(geometry.grid.shape[0]))
+            grid, z_mm = geometry.grid, self.central_z_mm
+            offset = 0 if z_mm is None else (z_mm - grid.center_mm[0]) / grid.voxel_mm[0]
+            geometry, rows = geometry.slab(self._central(grid.shape[0], offset))
         quantity, facts = self._quantity(scan)
         # Counts stay whole numbers, which halves the copy.
         dtype = (

@@ -114,6 +114,9 @@ def _with_default_grid(geometry: Geometry) -> Geometry:
     if geometry.grid_known:
         return geometry
     height, width = geometry.pixel_at_axis_mm
-    middle = geometry.height_at_axis((geometry.rows - 1) / 2)
-    grid = Grid((geometry.rows, geometry.columns, geometry.columns), (height, width, width), (middle, 0, 0))
+    slices, middle = geometry.rows, geometry.height_at_axis((geometry.rows - 1) / 2)
+    if geometry.whole_cone_slope:  # a preview's slab, which has more rows than it has whole slices
+        slices = max(1, round(geometry.grid.shape[0] * geometry.grid.voxel_mm[0] / height))
+        middle = geometry.grid.center_mm[0]
+    grid = Grid((slices, geometry.columns, geometry.columns), (height, width, width), (middle, 0, 0))
     return full_field(replace(geometry, grid=grid))

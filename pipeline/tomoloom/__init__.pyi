@@ -1,0 +1,34 @@
+from .engine.facts import Note as Note
+from .engine.facts import Tally as Tally
+from .engine.facts import Value as Value
+from .engine.findings import Case as Case
+from .engine.findings import Chart as Chart
+from .engine.findings import Curve as Curve
+from .engine.findings import Findings as Findings
+from .engine.findings import Table as Table
+from .engine.findings import by_setting as by_setting
+from .engine.model import ForwardModel as ForwardModel
+from .engine.model import Unknowns as Unknowns
+from .engine.reader import Reader as Reader
+from .engine.reader import Scan as Scan
+from .engine.reader import Volume as Volume
+from .engine.registry import hookimpl as hookimpl
+from .engine.registry import register as register
+from .engine.result import open_result as open_result
+from .engine.scene import Outputs as Outputs
+from .engine.scene import Scene as Scene
+from .engine.stage import Access as Access
+from .engine.stage import Blocks as Blocks
+from .engine.stage import Reduce as Reduce
+from .engine.stage import Stage as Stage
+from .engine.stage import Whole as Whole
+from .operators.base import Array as Array
+from .operators.base import InputError as InputError
+from .operators.base import Operator as Operator
+from .operators.geometry import Geometry as Geometry
+from .prior import Domain as Domain
+from .prior import Prior as Prior
+from .runner import projector as projector
+from .runner import run as run
+
+__version__: str
