@@ -121,11 +121,11 @@ def test_each_case_equals_a_single_run_and_shared_steps_run_once(tmp_path):
 
 
 def test_whole_stages_are_swapped_chained_and_left_out(tmp_path):
-    steps = [*STEPS[:3], "remove_rings", {"fbp": {"id": "method", "filter": "hann"}}, "export"]
+    steps = [*STEPS[:3], "remove_rings", {"fbp": {"id": "solver", "filter": "hann"}}, "export"]
     choices = ["fbp", {"cgls": {"iterations": 3}}, [{"bin": {"id": "twice"}}, {"fbp": {"filter": "ramp"}}]]
-    sweep = {"remove_rings": [None, "remove_rings"], "method": choices}
+    sweep = {"remove_rings": [None, "remove_rings"], "solver": choices}
     result = tomoloom.run({"steps": steps, "sweep": sweep}, tmp_path)
-    assert result["method"].values.tolist() == ["fbp", "cgls (iterations 3)", "twice"]
+    assert result["solver"].values.tolist() == ["fbp", "cgls (iterations 3)", "twice"]
     assert ("image" in result, "data" in result) == (True, False)  # binning changes the detector
     cases = [tomoloom.open_result(tmp_path / "cases" / name) for name in result.case.sel(remove_rings="none").values]
     ran = [case.attrs["summary"]["steps"][3:-1] for case in cases]
@@ -133,6 +133,13 @@ def test_whole_stages_are_swapped_chained_and_left_out(tmp_path):
     assert ran[0][0]["parameters"]["filter"] == "hann"
     assert cases[2].data.sizes["column"] == cases[0].data.sizes["column"] // 2
     assert len(list(tmp_path.glob("cases/*/image.ome.zarr"))) == 6
+    read = {"path": tmp_path / "cases" / result.case.values[0, 1]}
+    assert np.array_equal(tomoloom.run({"steps": [{"read": read}]}, tmp_path / "again").image, cases[1].image)
+
+
+def test_an_axis_that_sel_would_pass_over_is_warned_of(toys, tmp_path):
+    with pytest.warns(UserWarning, match="selects nothing"):
+        tomoloom.run({"steps": [{"square": {"id": "method"}}], "sweep": {"method": ["square"]}}, tmp_path)
 
 
 def test_files_come_from_patterns_and_keep_their_names(tmp_path, cli):
@@ -222,6 +229,7 @@ def test_check_counts_the_runs_and_set_narrows_an_axis(cli, tmp_path):
         ("fbp.filter: []", 3, "no choices"),
         ("fbp.cutoff: [1, 1.0]", 3, "twice"),
         ("phantom.path: nowhere/*.nii", 3, "no file matches"),
+        ("phantom.path: $NO_SUCH_SCANS/*.nii", 3, "$NO_SUCH_SCANS, which is not set"),
         ("export.path: [a.tif]\n  seed: [1, 2]", 1, "each case has its own"),
         ("seed: {count: 1000}\n  scan.photons: {start: 1, count: 1000}", 2, "more than 10,000 cases"),
         ("seed: {count: 1000000000000}", 2, "more than 10,000 cases"),

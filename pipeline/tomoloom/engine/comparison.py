@@ -29,14 +29,17 @@ class Trial:
     def variables(self) -> dict[str, xr.DataArray]:
         return {name: outcome.scene[name] for outcome in self.outcomes for name in outcome.variables}
 
+    @property
+    def seconds(self) -> dict[str, float]:
+        return {outcome.step.id: outcome.computed_seconds for outcome in self.outcomes}
+
 
 def findings_of(trials: list[Trial]) -> Findings:
     """Each step's stage summarizes the cases that it took part in."""
     groups: dict[tuple[str, str], list[Case]] = {}
     for trial in trials:
-        seconds = {outcome.step.id: outcome.computed_seconds for outcome in trial.outcomes}
         for outcome in trial.outcomes:
-            case = Case(trial.variant.coordinates, outcome.scene, outcome.step.stage, seconds)
+            case = Case(trial.variant.coordinates, outcome.scene, outcome.step.stage, trial.seconds)
             groups.setdefault((outcome.step.id, case.stage.name), []).append(case)
     findings: Findings = {}
     for (id, stage), cases in groups.items():
@@ -45,9 +48,8 @@ def findings_of(trials: list[Trial]) -> Findings:
         except InputError as cause:
             found = {"unsummarized": Note(f"Step `{id}` could not summarize the cases: {cause}.")}
         for name, finding in found.items():
-            findings[next(free for free in (name, f"{id}.{name}", f"{id}.{stage}.{name}") if free not in findings)] = (
-                finding
-            )
+            free = next(key for key in (name, f"{id}.{name}", f"{id}.{stage}.{name}") if key not in findings)
+            findings[free] = finding
     return findings
 
 
@@ -95,7 +97,6 @@ def _case(trial: Trial) -> dict[str, Any]:
     latest = {name: trial.summary["values"][name] for step in reversed(steps) for name in step["values"]}
     # Where branches give the same value, each has a column.
     each = {f"{step['id']}.{name}": item for step in steps for name, item in step["values"].items() if givers[name] > 1}
-    seconds = {outcome.step.id: outcome.computed_seconds for outcome in trial.outcomes}
     return {
         "name": trial.variant.name,
         "folder": f"{CASES}/{trial.variant.name}",
@@ -103,8 +104,8 @@ def _case(trial: Trial) -> dict[str, Any]:
         "verdict": trial.summary.get("verdict"),
         "error": trial.error,
         "values": latest | each,
-        "seconds": _rounded(sum(seconds.values())) if seconds else None,
-        "step_seconds": {id: _rounded(took) for id, took in seconds.items()},
+        "seconds": _rounded(sum(trial.seconds.values())) if steps else None,
+        "step_seconds": {id: _rounded(took) for id, took in trial.seconds.items()},
         "variables": {
             name: f"{STORE}/{outcome.entry.group.name}"
             for outcome in trial.outcomes

@@ -20,7 +20,7 @@ from tomoloom.engine.drafts import stages_in
 from tomoloom.engine.experiment import MOST_CASES, Experiment, Recipe, Step, folder_name
 from tomoloom.engine.findings import Coordinates, Label, caption, text_of
 from tomoloom.engine.keys import digest, parameters
-from tomoloom.engine.params import Found, Params, Place, Typed
+from tomoloom.engine.params import Found, Params, Place, Typed, resolve
 
 
 class Range(Params):
@@ -123,7 +123,11 @@ def _matches(recipe: Recipe, value: Any, place: Place) -> list[tuple[Label, Chan
         return []
     found = list(islice(glob.iglob(pattern, root_dir=folder, recursive=True), MOST_CASES + 1))  # noqa: PTH207
     if not found:
-        raise recipe.document.fault(place, f"no file matches {folder / pattern}")
+        try:
+            cause = f"no file matches {resolve(Path(value), folder)}"
+        except ValueError as unset:
+            cause = str(unset)
+        raise recipe.document.fault(place, cause)
     recipe.require_few(len(found))
     shared = os.path.commonpath([Path(name).parent for name in found]) if Path(pattern).is_absolute() else ""
     return [

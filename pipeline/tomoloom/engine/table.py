@@ -1,6 +1,7 @@
 """A sweep's cases as a table: in CSV, and as a dataset with an axis for each thing that was varied."""
 
 import csv
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
@@ -71,6 +72,11 @@ def _inert(cell: Any) -> Any:
 def sweep_dataset(folder: Path, summary: dict[str, Any]) -> xr.Dataset:
     """The table, and lazily each volume or scan that lies on the same grid in all cases."""
     axes, cases = summary["sweep"], summary["cases"]
+    for axis in axes.keys() & {"method", "tolerance", "drop"}:
+        advice = f'write .sel({{"{axis}": ...}}), or give the step another id'
+        warnings.warn(
+            f".sel({axis}=...) selects nothing, since xarray has an option of that name: {advice}", stacklevel=3
+        )
     shape = tuple(map(len, axes.values()))
     result = xr.Dataset(coords=axes, attrs={"summary": summary})
     for name, cells in columns_of([flat(row) for row in case_rows(summary)]).items():

@@ -1,6 +1,5 @@
 """The volume in a Zarr store: a plain array, an xarray dataset, or the finest level of an OME-Zarr image."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +8,20 @@ import xarray as xr
 
 from tomoloom.engine.numbers import millimeters
 from tomoloom.engine.reader import Volume, oriented
-from tomoloom.engine.result import STORE, SUMMARY
+from tomoloom.engine.result import SUMMARY, is_ours, read_summary
 from tomoloom.operators.base import InputError
 
 
 def is_zarr(path: Path) -> bool:
-    """A result folder counts, for its image."""
-    return _is_result(path) or any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+    """A result folder or a case of a sweep counts, for its image."""
+    return is_ours(path / SUMMARY) or any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
 
 
 def open_zarr_volume(path: Path) -> Volume:
     import zarr
 
-    if _is_result(path):
-        if not (store := json.loads((path / SUMMARY).read_bytes())["variables"].get("image")):
+    if is_ours(path / SUMMARY):
+        if not (store := read_summary(path)["variables"].get("image")):
             raise InputError("it is the result of a run that made no image")
         path = path / store
     node: Any = zarr.open(path, mode="r")
@@ -37,10 +36,6 @@ def open_zarr_volume(path: Path) -> Volume:
     name = "image" if "image" in volumes else volumes[0]
     has_dims = node[name].metadata.to_dict().get("dimension_names") or "_ARRAY_DIMENSIONS" in node[name].attrs
     return _labeled(path, name) if has_dims else _volume(path, name, ())
-
-
-def _is_result(path: Path) -> bool:
-    return (path / SUMMARY).is_file() and (path / STORE).is_dir()
 
 
 def _axes(names: Any, count: int) -> tuple[int, ...]:

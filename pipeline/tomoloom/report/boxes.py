@@ -61,6 +61,12 @@ class Box:
         return bool((self.step <= other.step).all() and (self.step < other.step).any())
 
 
+def planes_through(volume: xr.DataArray, point: Array, bins: int) -> list[Box]:
+    """Across z and, unless it is a flat picture, across y and x."""
+    whole, voxel = Box.whole(volume.shape[-3:]), voxel_of(volume)
+    return [whole.cut(axis, point[axis]).within(bins, voxel) for axis in range(3 if whole.stop[0] > 2 else 1)]
+
+
 def voxel_of(volume: xr.DataArray) -> Array:
     return np.array([volume[dim].attrs["spacing"] for dim in "zyx"], float)
 
@@ -68,7 +74,7 @@ def voxel_of(volume: xr.DataArray) -> Array:
 def gather(volume: xr.DataArray, boxes: list[Box], rules: Sequence[np.ufunc] = MEAN) -> list[Array]:
     """For each box, an array (rule, z, y, x). Complex values count by their magnitude."""
     kind, extents, lock = np.float32 if np.add in rules else np.uint8, chunks_for(volume), threading.Lock()
-    found = [np.stack([_empty(rule, box.shape, kind) for rule in rules]) for box in boxes]
+    found = [_unfilled(rules, box.shape, kind) for box in boxes]
     starts, stops = np.array([box.start for box in boxes]), np.array([box.stop for box in boxes])
     corners = list(product(*(range(0, size, extent) for size, extent in zip(volume.shape, extents, strict=True))))
 
@@ -105,15 +111,18 @@ def _binned(values: Array, axis: int, phase: int, step: int, rule: np.ufunc) -> 
     if step == 1:
         return values
     length, before = values.shape[axis], (slice(None),) * axis
-    out = _empty(rule, (*values.shape[:axis], -(-(phase + length) // step), *values.shape[axis + 1 :]), values.dtype)
+    shape = (*values.shape[:axis], -(-(phase + length) // step), *values.shape[axis + 1 :])
+    (out,) = _unfilled([rule], shape, values.dtype)
     for offset in range(min(step, length)):
         part, first = values[*before, offset::step], (phase + offset) // step
         rule(known := out[*before, first : first + part.shape[axis]], part, out=known)
     return out
 
 
-def _empty(rule: np.ufunc, shape: Any, kind: Any) -> Array:
-    return np.full(shape, 255 if rule is np.minimum else 0, kind)
+def _unfilled(rules: Sequence[np.ufunc], shape: Any, kind: Any) -> Array:
+    bins = np.zeros((len(rules), *shape), kind)
+    bins[[rule is np.minimum for rule in rules]] = 255
+    return bins
 
 
 def _region(start: Array, stop: Array) -> tuple[slice, ...]:

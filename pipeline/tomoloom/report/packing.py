@@ -24,21 +24,18 @@ class Scale:
     @classmethod
     def of(cls, arrays: list[Array], window: tuple[float, float]) -> Self:
         width = window[1] - window[0]
-        low = max(
-            np.fmin.reduce([window[0], *(np.fmin.reduce(array, None) for array in arrays)]),
-            window[0] - _MOST_WINDOWS * width,
-        )
-        high = min(
-            np.fmax.reduce([window[1], *(np.fmax.reduce(array, None) for array in arrays)]),
-            window[1] + _MOST_WINDOWS * width,
-        )
-        step = float(max(width / LEVELS, (high - low) / 65000))
+        ends = np.array([*window, *(end.reduce(array, None) for array in arrays for end in (np.fmin, np.fmax))], float)
+        ends = ends.clip(window[0] - _MOST_WINDOWS * width, window[1] + _MOST_WINDOWS * width)
+        low, high = float(np.nanmin(ends)), float(np.nanmax(ends))
+        step = max(width / LEVELS, (high - low) / 65000)
         return cls(step * (round(low / step) - 4), step)  # so that 0 stays 0
 
     @np.errstate(over="ignore", invalid="ignore")
     def codes(self, values: Array) -> Array:
-        levels = (values - np.float32(self.zero)) / np.float32(self.step)
-        return np.fmax(np.clip(np.rint(levels, out=levels), 1, 65535, out=levels), 0, out=levels).astype(np.uint16)
+        levels = values - np.float32(self.zero)
+        levels /= np.float32(self.step)
+        np.rint(levels, out=levels).clip(1, 65535, out=levels)
+        return np.fmax(levels, 0, out=levels).astype(np.uint16)
 
 
 def class_codes(extremes: Array) -> Array:

@@ -12,13 +12,13 @@ from tomoloom.engine.result import Outcome
 from tomoloom.engine.scene import Scene
 from tomoloom.engine.store import write_atomically
 from tomoloom.operators.base import Array
-from tomoloom.report.boxes import gather
+from tomoloom.report.boxes import gather, planes_through
 from tomoloom.report.defects import Defects
 from tomoloom.report.drawing import extremes
 from tomoloom.report.pictures import RAMPS, shaded, still, window_of
-from tomoloom.report.viewer import Viewer, planes_through, ramp_of
+from tomoloom.report.viewer import Viewer, ramp_of
 
-MOST_BINS, _FEWEST_BINS, _MEMORY_PER_BIN = 4_500_000, 300_000, 50
+MOST_BINS, _FEWEST_BINS, _MEMORY_PER_BIN = 4_500_000, 300_000, 80
 _PICTURE_BYTES, _VOXEL_AND_PICTURE_BYTES = 2_000_000, 9_000_000
 _MOST_OTHERS = 4
 
@@ -110,7 +110,7 @@ def _of_layer(viewer: Viewer, name: str, title: str, most_bytes: int) -> dict[st
 
 def _of_other(volume: xr.DataArray, point: Array | None, bins: int, most_bytes: int) -> dict[str, Any]:
     """Three channels are a color picture; of any other number, the first is shown."""
-    boxes = planes_through(volume, np.array(volume.shape[-3:]) // 2 if point is None else point, bins)
+    boxes = planes_through(volume, np.array(volume.shape[-3:]) // 2 if point is None else point, bins // 8)
     channels = [volume] if volume.ndim == 3 else list(volume) if len(volume) == 3 else [volume[0]]
     cuts = [np.concatenate(parts) for parts in zip(*(gather(channel, boxes) for channel in channels), strict=True)]
     window = window_of(cuts)

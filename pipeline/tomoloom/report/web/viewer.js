@@ -12,7 +12,7 @@ const volume = JSON.parse($("#volume").textContent);
 const { shape, voxel, pieces, scales, colors, defects, unit } = volume;
 const AXES = [0, 1, 2];
 const NO_NUMBER = [96, 0, 96];
-const LONGEST_SIDE = Math.max(...AXES.map((axis) => shape[axis] * voxel[axis]));
+const LONGEST_SIDE = Math.max(...AXES.slice(shape[0] > 2 ? 0 : 1).map((axis) => shape[axis] * voxel[axis]));
 const MOST_ZOOM = Math.max(LONGEST_SIDE / (12 * Math.min(voxel[1], voxel[2])), 1);
 const state = {};
 
@@ -36,8 +36,6 @@ const binOf = (piece, axis, index) => Math.floor((index - piece.start[axis]) / p
 const stridesOf = (piece) => [piece.shape[1] * piece.shape[2], piece.shape[2], 1];
 const binSize = (piece) => piece.step[0] * piece.step[1] * piece.step[2];
 
-/** The pieces that the slice at `index` across `axis` is painted from, the finest last. */
-const piecesIn = (axis, index) => pieces.filter((piece) => (piece.plane ?? axis) === axis && spans(piece, axis, index));
 const finestAt = (place, among) => among.findLast((piece) => AXES.every((axis) => spans(piece, axis, place[axis])));
 
 /** A function from a bin's offset in the piece to its value. */
@@ -60,10 +58,10 @@ function painter(piece) {
   });
   const palettes = [shades, ...colors.map((color) => shades.map((shade) => mix(shade, color, 0.3)))];
   const [plain, ...tinted] = palettes.map((palette) => Int32Array.from(palette, pixel));
-  const [read, { level, window }] = [reader(piece, state.shown), windowing()];
+  const [read, { level, width }] = [reader(piece, state.shown), windowing()];
   const regions = isOn("regions") && piece.layers.regions;
   return (at) => {
-    const shade = Math.round(clamp((read(at) - level) / window + 0.5, 0, 1) * 255);
+    const shade = Math.round(clamp((read(at) - level) / width + 0.5, 0, 1) * 255);
     const region = regions && highest(regions[at]);
     return (region ? tinted[region % colors.length] : plain)[Number.isNaN(shade) ? 256 : shade];
   };
@@ -86,11 +84,18 @@ class Pane {
     new ResizeObserver(refresh).observe(this.canvas);
   }
 
+  /** Those that its slice is painted from, the finest last. */
+  get pieces() {
+    const { axis } = this;
+    return pieces.filter((piece) => (piece.plane ?? axis) === axis && spans(piece, axis, state.cursor[axis]));
+  }
+
   /** Sets, for each of the two axes, `scale` (pixels per voxel, signed) and `shift` (the pixel of index 0). */
   fit() {
     const { canvas, up, right } = this;
     this.size = { [right]: canvas.clientWidth, [up]: canvas.clientHeight };
-    const perUnit = state.zoom * Math.min(...[up, right].map((axis) => this.size[axis] / (shape[axis] * voxel[axis])));
+    const fitting = Math.min(...[up, right].map((axis) => this.size[axis] / (shape[axis] * voxel[axis])));
+    const perUnit = Math.max(fitting, (state.zoom * Math.min(this.size[up], this.size[right])) / LONGEST_SIDE);
     [this.scale, this.shift] = [{}, {}];
     for (const axis of [up, right]) {
       const half = Math.min(this.size[axis] / (perUnit * voxel[axis]), shape[axis]) / 2;
@@ -105,8 +110,8 @@ class Pane {
   toIndex = (axis, at) => (at - this.shift[axis]) / this.scale[axis];
 
   placeAt({ offsetX, offsetY }) {
-    const place = state.cursor.with(this.right, this.toIndex(this.right, offsetX));
-    return place.with(this.up, this.toIndex(this.up, offsetY)).map(Math.round);
+    const index = (axis, at) => Math.round(this.toIndex(axis, clamp(at, 0, this.size[axis])));
+    return state.cursor.with(this.right, index(this.right, offsetX)).with(this.up, index(this.up, offsetY));
   }
 
   draw() {
@@ -114,7 +119,7 @@ class Pane {
     this.fit();
     [canvas.width, canvas.height] = [this.right, this.up].map((side) => Math.round(this.size[side] * devicePixelRatio));
     context.scale(devicePixelRatio, devicePixelRatio);
-    piecesIn(axis, state.cursor[axis]).forEach((piece) => this.drawPiece(piece));
+    this.pieces.forEach((piece) => this.drawPiece(piece));
     if (isOn("crosshair")) this.drawCrosshair();
     this.drawRings();
     this.drawScale();
@@ -157,7 +162,7 @@ class Pane {
 
   drawRings() {
     const { axis, up, right } = this;
-    const thickness = finestAt(state.cursor, piecesIn(axis, state.cursor[axis])).step[axis] * voxel[axis];
+    const thickness = finestAt(state.cursor, this.pieces).step[axis] * voxel[axis];
     defects.forEach((defect, number) => {
       const [isChosen, radius] = [number === state.chosen, defect[3] / 2];
       const distance = Math.abs(defect[axis] - state.cursor[axis]) * voxel[axis];
@@ -211,12 +216,13 @@ class Pane {
     };
     canvas.onclick = (event) => event.pointerType === "touch" && moveCursor(this.placeAt(event));
     canvas.onpointermove = (event) => {
-      if (!event.buttons || !last) return showReadout(this.placeAt(event), piecesIn(this.axis, state.cursor[this.axis]));
+      if (!this.size) return;
+      if (!event.buttons || !last) return showReadout(this.placeAt(event), this.pieces);
       const [dx, dy] = [event.offsetX - last.offsetX, event.offsetY - last.offsetY];
       last = event;
       if (event.buttons & 2 || event.ctrlKey || event.metaKey) {
-        const { level, window } = windowing();
-        setWindowing({ level: level - (dy * window) / 300, window: window * Math.exp(dx / 200) });
+        const { level, width } = windowing();
+        setWindowing({ level: level - (dy * width) / 300, width: width * Math.exp(dx / 200) });
       } else if (event.buttons & 4 || event.shiftKey) {
         state.center[right] = this.toIndex(right, this.size[right] / 2 - dx);
         state.center[up] = this.toIndex(up, this.size[up] / 2 - dy);
@@ -256,6 +262,7 @@ function raster(piece, offset, rows, columns) {
     }
   };
   const [paint, labels, outlines] = [painter(piece), isOn("labels") && piece.layers.labels, colors.map(pixel)];
+  const rises = (at, stride) => lowest(labels[at + stride]) > lowest(labels[at]);
   const [thin, flat] = [wide, high].map((side) => Math.min(Math.ceil(side / 3), Math.round(2 * devicePixelRatio)));
   for (let row = 0; row < rows.count; row++) {
     for (let column = 0; column < columns.count; column++) {
@@ -265,10 +272,11 @@ function raster(piece, offset, rows, columns) {
       if (!labels) continue;
       const own = lowest(labels[at]);
       const color = outlines[own % outlines.length];
-      if (column > 0 && lowest(labels[at - columns.stride]) > own) fill(color, x, y, thin, high);
-      if (column + 1 < columns.count && lowest(labels[at + columns.stride]) > own) fill(color, x + wide - thin, y, thin, high);
-      if (row > 0 && lowest(labels[at - rows.stride]) > own) fill(color, x, y, wide, flat);
-      if (row + 1 < rows.count && lowest(labels[at + rows.stride]) > own) fill(color, x, y + high - flat, wide, flat);
+      if (column > 0 && rises(at, -columns.stride)) fill(color, x, y, thin, high);
+      if (column + 1 < columns.count && rises(at, columns.stride)) fill(color, x + wide - thin, y, thin, high);
+      if (row > 0 && rises(at, -rows.stride)) fill(color, x, y, wide, flat);
+      if (row + 1 < rows.count && rises(at, rows.stride)) fill(color, x, y + high - flat, wide, flat);
+      // A bin that holds several classes gets a dot.
       if (highest(labels[at]) > own) fill(color, x + ((wide - thin) >> 1), y + ((high - flat) >> 1), thin, flat);
     }
   }
@@ -285,7 +293,7 @@ const windowing = () => state.windows[state.shown === "truth" ? "image" : state.
 function setWindowing(changes) {
   const [low, high] = volume.shown[state.shown].window;
   if (Object.values(changes).every(Number.isFinite)) Object.assign(windowing(), changes);
-  windowing().window = Math.max(windowing().window, (high - low) / 1000);
+  windowing().width = Math.max(windowing().width, (high - low) / 1000);
   refresh();
 }
 
@@ -293,8 +301,8 @@ function moveCursor(place) {
   state.cursor = AXES.map((axis) => clamp(Math.round(place[axis]), 0, shape[axis] - 1));
   for (const pane of panes) {
     for (const axis of pane.size ? [pane.up, pane.right] : []) {
-      const at = pane.toPixel(axis, state.cursor[axis]);
-      if (at < 0 || at > pane.size[axis]) state.center[axis] = state.cursor[axis]; // it stays in sight
+      const offCenter = Math.abs(pane.toPixel(axis, state.cursor[axis]) - pane.size[axis] / 2);
+      if (offCenter > pane.size[axis] / 2 + Math.abs(pane.scale[axis])) state.center[axis] = state.cursor[axis]; // it stays in sight
     }
   }
   refresh();
@@ -315,14 +323,14 @@ function showDefect(number) {
 function reset() {
   const windows = Object.entries(volume.shown).map(([name, { window: [low, high] }]) => [
     name,
-    { level: (low + high) / 2, window: high - low },
+    { level: (low + high) / 2, width: high - low },
   ]);
   Object.assign(state, { cursor: volume.point, chosen: 0, windows: Object.fromEntries(windows) });
   zoomTo(1);
 }
 
 function coordinate(axis, place) {
-  const decimals = clamp(2 - Math.ceil(Math.log10(voxel[axis]) + 1e-9) + 1, 0, 20);
+  const decimals = clamp(2 - Math.floor(Math.log10(voxel[axis])), 0, 20);
   return String(Number((volume.origin[axis] + place[axis] * voxel[axis]).toFixed(decimals)));
 }
 
@@ -334,10 +342,11 @@ function showReadout(place, among) {
   const value = reader(piece, state.shown)(at);
   const beyond = { 1: "under ", 65535: "over " }[piece.layers[state.shown]?.[at]] ?? "";
   const digits = clamp(Math.floor(Math.log10(Math.abs(value) / (scales[state.shown] ?? scales.image).step)) + 1, 1, 9);
+  const text = `${beyond}${short(value, digits)} ${volume.shown[state.shown].units}`;
   const classes = labels && [...new Set([lowest(labels[at]), highest(labels[at])])].join(" to ");
   $("#readout").value = [
     `${[2, 1, 0].map((axis) => `${"zyx"[axis]} ${coordinate(axis, place)}`).join(", ")} ${unit}`,
-    `${state.shown} ${Number.isNaN(value) ? "not a number" : `${beyond}${short(value, digits)} ${volume.shown[state.shown].units}`}`,
+    `${state.shown} ${Number.isNaN(value) ? "not a number" : text}`,
     classes && `class ${classes}`,
     regions && volume.regions[highest(regions[at]) - 1],
     binSize(piece) > 1 && `mean of ${piece.step.join(" × ")} voxels`,
@@ -346,23 +355,23 @@ function showReadout(place, among) {
 
 function showControls() {
   const { window: [low, high], ramp, units } = volume.shown[state.shown];
-  const { level, window } = windowing();
-  const ranges = { level: [low - (high - low) / 2, high + (high - low) / 2], window: [0, 2 * (high - low)] };
+  const { level, width } = windowing();
+  const ranges = { level: [low - (high - low) / 2, high + (high - low) / 2], width: [0, 2 * (high - low)] };
   for (const [name, [min, max]] of Object.entries(ranges)) {
     Object.assign($(`#${name}`), { min, max, value: windowing()[name] });
     const field = $(`#${name}-number`);
     if (field !== document.activeElement) field.value = precise(windowing()[name]);
   }
   const [from, bar, to] = $("#legend").children;
-  [from.textContent, to.textContent] = [precise(level - window / 2), `${precise(level + window / 2)} ${units}`];
+  [from.textContent, to.textContent] = [precise(level - width / 2), `${precise(level + width / 2)} ${units}`];
   bar.style.background = `linear-gradient(to right, ${ramp.map((color) => `rgb(${color})`)})`;
   Object.assign($("#zoom"), { max: Math.log2(MOST_ZOOM), value: Math.log2(state.zoom) });
   $("#region-keys").hidden = !isOn("regions");
-  rows.forEach((row, number) => row.setAttribute("aria-current", number === state.chosen));
+  listed.forEach((row, number) => row.setAttribute("aria-current", number === state.chosen));
 }
 
 /** With the digits that matter within the window. */
-const precise = (value) => short(value, clamp(3 + Math.ceil(Math.log10(Math.abs(value) / windowing().window)), 3, 9));
+const precise = (value) => short(value, clamp(3 + Math.ceil(Math.log10(Math.abs(value) / windowing().width)), 3, 9));
 
 let nextFrame;
 function refresh() {
@@ -385,19 +394,19 @@ $("#viewer").hidden = false;
 $("#without-viewer").hidden = true;
 
 const panes = [...document.querySelectorAll(".pane")].map((figure, axis) => new Pane(figure, axis));
-const rows = [...document.querySelectorAll("#defects tbody tr")].slice(0, defects.length);
-rows.forEach((row, number) => {
+const listed = [...document.querySelectorAll("#defects tbody tr")].slice(0, defects.length);
+listed.forEach((row, number) => {
   row.tabIndex = 0;
   row.onclick = () => showDefect(number);
   row.onkeydown = (event) => {
-    const next = rows[number + { Enter: 0, " ": 0, ArrowUp: -1, ArrowDown: 1 }[event.key]];
+    const next = listed[number + { Enter: 0, " ": 0, ArrowUp: -1, ArrowDown: 1 }[event.key]];
     if (!next) return;
     event.preventDefault();
     next.focus();
     next.click();
   };
 });
-for (const name of ["level", "window"]) {
+for (const name of ["level", "width"]) {
   $(`#${name}`).oninput = $(`#${name}-number`).oninput = ({ target }) => setWindowing({ [name]: target.valueAsNumber });
 }
 $("#zoom").oninput = ({ target }) => zoomTo(2 ** target.valueAsNumber);
