@@ -31,7 +31,7 @@ def bits(out):
     """Of every chunk of every step, and of the values."""
     summary, digest = tomoloom.open_result(out).attrs["summary"], xxhash.xxh3_128()
     for step in summary["steps"]:
-        for path in sorted(out.glob(f"store/{step['entry']}.zarr/*/c/**/*")):
+        for path in sorted(out.glob(f"store/{step['entry']}.zarr/*/c.*")):
             digest.update(path.read_bytes() if path.is_file() else b"")
     return digest.hexdigest(), json.dumps(summary["values"])
 

@@ -118,7 +118,7 @@ def test_a_result_that_is_lost_before_it_is_fetched_does_not_hang_the_run(cluste
 
 def test_a_chunk_that_a_worker_finds_damaged_is_restored(cluster, expected, tmp_path):
     tomoloom.run({"steps": SCAN}, tmp_path)
-    next(tmp_path.glob("store/normalize-*.zarr/data/c/1/0/0")).write_bytes(b"cut short")
+    next(tmp_path.glob("store/normalize-*.zarr/data/c.1.0.0")).write_bytes(b"cut short")
     found = tomoloom.run({"steps": FDK}, tmp_path, scheduler=cluster.scheduler.address)
     assert np.array_equal(found.image, expected.image)
 

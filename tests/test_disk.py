@@ -261,7 +261,7 @@ def test_a_solve_resumes_to_the_same_bits(name, parameters, on_disk, tmp_path, m
     assert found == expected
 
 
-@pytest.mark.parametrize("file", ["*/*/c/2/0/0", "content.json"])
+@pytest.mark.parametrize("file", ["*/*/c.2.0.0", "content.json"])
 def test_a_damaged_checkpoint_counts_as_none(file, tmp_path):
     saved = Checkpoints(tmp_path)
     saved.save("solver", {"f": A, "trust": 0.625})

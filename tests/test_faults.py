@@ -93,7 +93,7 @@ def test_a_run_that_the_disk_cannot_hold_is_refused_and_harms_nothing(steps, cli
 def test_damage_in_two_steps_is_restored_in_one_run(steps, tmp_path):
     expected = tomoloom.run({"steps": [*steps[:2], "threshold"]}, tmp_path / "clean").labels.values
     tomoloom.run({"steps": steps[:2]}, tmp_path)
-    for chunk in (*tmp_path.glob("store/*.zarr/image/c/1/0/0"), *tmp_path.glob("store/*.zarr/data/c/1/0/0")):
+    for chunk in (*tmp_path.glob("store/*.zarr/image/c.1.0.0"), *tmp_path.glob("store/*.zarr/data/c.1.0.0")):
         content = bytearray(chunk.read_bytes())
         content[77] ^= 4
         chunk.write_bytes(content)
@@ -107,5 +107,5 @@ def test_a_chunk_lost_from_an_unfinished_step_is_noticed(steps, tmp_path, monkey
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("tomoloom.engine.store.Entry.finish", interrupt)
         tomoloom.run({"steps": steps[:1]}, tmp_path)
-    next(tmp_path.glob("store/*.zarr/data/c/0/2/0")).unlink()
+    next(tmp_path.glob("store/*.zarr/data/c.0.2.0")).unlink()
     assert np.array_equal(tomoloom.run({"steps": steps[:1]}, tmp_path).data, beads.project(GEOMETRY))

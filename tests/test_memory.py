@@ -11,7 +11,6 @@ import beads
 import tomoloom
 from tomoloom.engine import budget
 from tomoloom.engine.blocks import Job
-from tomoloom.engine.plan import forecast
 from tomoloom.engine.registry import components
 from tomoloom.operators import analytic
 from tomoloom.solvers import arrays, noise
@@ -76,7 +75,7 @@ def test_blocks_too_thick_for_the_memory_are_made_in_pieces(tmp_path, monkeypatc
     tomoloom.run({"steps": steps[:2]}, tmp_path / "tight")
     real, slices = analytic.fbp, []
     monkeypatch.setattr(analytic, "fbp", lambda *given: slices.append(given[1].grid.shape[0]) or real(*given))
-    monkeypatch.setattr("tomoloom.runner.single.forecast", lambda experiment, _: forecast(experiment, 10**10))
+    monkeypatch.setattr("tomoloom.engine.plan.divide", lambda job, outputs, _: budget.divide(job, outputs, 10**10))
     found = tomoloom.run({"steps": steps}, tmp_path / "tight", memory=budget.PROGRAM_BYTES + 1_000_000)
     assert max(slices) < 16
     assert beads.error(found.image, expected.image) < 1e-5

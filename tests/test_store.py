@@ -89,7 +89,7 @@ def test_an_interrupted_step_resumes_and_does_not_open_meanwhile(run, tmp_path, 
 @pytest.mark.parametrize("damage", ["flip", "delete"])
 def test_a_damaged_chunk_is_never_read_as_data(damage, run, tmp_path):
     expected = run().image.values
-    chunk = next(tmp_path.glob("out/store/fbp-*.zarr/image/c/1/0/0"))
+    chunk = next(tmp_path.glob("out/store/fbp-*.zarr/image/c.1.0.0"))
     content = bytearray(chunk.read_bytes())
     content[100] ^= 1
     chunk.write_bytes(content) if damage == "flip" else chunk.unlink()
@@ -117,14 +117,14 @@ def test_other_files_may_share_the_folder(run, tmp_path):
 
 
 def test_a_folder_takes_one_run_at_a_time(run, tmp_path):
-    run()
+    summary = run().attrs["summary"]
     with (
         FileLock(tmp_path / "out/store/lock"),
         ThreadPoolExecutor() as pool,
         pytest.raises(tomoloom.InputError, match="another run"),
     ):
         pool.submit(run).result()
-    assert tomoloom.open_result(tmp_path / "out").attrs["summary"]["verdict"] == "pass"
+    assert tomoloom.open_result(tmp_path / "out").attrs["summary"] == summary
 
 
 def test_a_result_is_lazy_plain_zarr_and_can_be_moved(run, tmp_path):

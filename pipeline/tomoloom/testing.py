@@ -7,7 +7,6 @@ import numpy as np
 
 from tomoloom.engine.blocks import Job
 from tomoloom.engine.facts import Value
-from tomoloom.engine.plan import arrays_in
 from tomoloom.engine.scene import Scene, data_template, volume_template
 from tomoloom.engine.stage import Blocks, Reduce, Stage
 from tomoloom.operators.base import Array, Operator
@@ -66,10 +65,9 @@ def block_test(stage: Stage, scene: Scene, thicknesses: tuple[int, ...] = (1, 3,
 
 
 def _outputs(job: Job, thickness: int | None) -> Mapping[str, Any]:
-    access, described = job.stage.access(), job.stage.describe(job.scene)
-    if described == {}:
+    access, templates = job.stage.access(), job.templates()
+    if templates is None:
         return {}
-    templates = job.probe() if isinstance(access, Blocks) and described is None else arrays_in(described or {})
     outputs: dict[str, Any]
     if isinstance(access, Blocks | Reduce):
         length = job.length(list(templates.values()))
@@ -79,11 +77,8 @@ def _outputs(job: Job, thickness: int | None) -> Mapping[str, Any]:
             outputs = job.in_pieces(slice(0, length), thickness or length, length, templates)
     else:
         outputs = job.whole()
-    for name, item in outputs.items():
-        if isinstance(item, np.ndarray):
-            model = templates[name] if name in templates else job.template_for(name, item)
-            outputs[name] = model.copy(data=item.astype(model.dtype))
-    return outputs
+    models = job.templates_for(outputs, templates)
+    return outputs | {name: model.copy(data=np.array(outputs[name], model.dtype)) for name, model in models.items()}
 
 
 def _numbers(scene: Scene) -> dict[str, Array]:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,26 @@ import xarray as xr
 
 from tomoloom.engine.chunks import THICKNESS
 from tomoloom.engine.facts import merged
-from tomoloom.engine.scene import Outputs, Scene, like
-from tomoloom.engine.stage import Split, Stage
+from tomoloom.engine.scene import Outputs, Scene, arrays_in, like
+from tomoloom.engine.stage import Blocks, Split, Stage
 from tomoloom.operators.backend import Backend
 from tomoloom.operators.disk import Disk, DiskArray
 from tomoloom.operators.threads import spans
 
-_PROVIDED = {"scene", "block", "seed", "backend", "destination", "progress", "checkpoint"}
+_PROVIDED = {"scene", "block", "seed", "backend", "destination", "progress", "checkpoint", "parts"}
+_SMALL_BYTES = 2**25
 
 
 def arguments(method: Callable[..., Any]) -> dict[str, bool]:
     """The names that a stage's method asks for, and whether each is required."""
-    parameters = inspect.signature(method).parameters
-    return {name: item.default is item.empty for name, item in parameters.items() if name != "parts"}
+    return _arguments(getattr(method, "__func__", method), inspect.ismethod(method))
+
+
+@cache
+def _arguments(function: Callable[..., Any], is_bound: bool) -> dict[str, bool]:
+    return {
+        item.name: item.default is item.empty for item in [*inspect.signature(function).parameters.values()][is_bound:]
+    }
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,26 @@ class Job:
         }
 
     def arrays(self) -> list[xr.DataArray]:
-        return [item for item in self.inputs().values() if isinstance(item, xr.DataArray)]
+        return list(arrays_in(self.inputs()).values())
+
+    def templates(self) -> dict[str, xr.DataArray] | None:
+        """Of the arrays that it is known to give; None if it gives nothing at all, and need not run."""
+        described = self.stage.describe(self.scene)
+        if described is None and isinstance(self.stage.access(), Blocks):  # the thinnest block shows them
+            return self.templates_for(self.part(slice(0, 1), self.length([])), {})
+        return None if described == {} else arrays_in(described or {})
+
+    def templates_for(self, outputs: Outputs, described: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
+        """One for each array that was given, whether the stage described it or not."""
+        return {
+            name: item
+            if isinstance(item, xr.DataArray)
+            else described[name]
+            if name in described
+            else self._like(name, item)
+            for name, item in outputs.items()
+            if isinstance(item, np.ndarray | xr.DataArray | DiskArray)
+        }
 
     def length(self, outputs: list[xr.DataArray]) -> int:
         """The extent of the dimension that is split."""
@@ -77,9 +104,9 @@ class Job:
             elif dim in ("angle", "row"):
                 geometry = geometry.views(seen) if dim == "angle" else geometry.window(seen)
             inputs |= {"geometry": geometry} if "geometry" in inputs else {}
-        for name, item in inputs.items():
-            if isinstance(item, xr.DataArray):
-                inputs[name] = item.isel(cuts, missing_dims="ignore")
+        for name, array in arrays_in(inputs).items():
+            cut = tuple(cuts.get(str(axis), slice(None)) for axis in array.dims)
+            inputs[name] = self._small[name][cut].copy() if name in self._small else array.variable[cut].values
         return self._call(self.stage.run, inputs, block=block)
 
     def block(self, block: slice, length: int, templates: dict[str, xr.DataArray]) -> Outputs:
@@ -88,9 +115,9 @@ class Job:
         dim, seen = self.split.dim, self._with_halo(block, length)
         for name, values in outputs.items():
             if isinstance(values, np.ndarray):
-                dims, shape = templates[name].dims, templates[name].isel({dim: seen}).shape
-                self.require_shape(name, values, shape)
-                outputs[name] = values[index(dims, dim, slice(block.start - seen.start, block.stop - seen.start))]
+                self.require_shape(name, values, _shape(templates[name], dim, seen))
+                inner = slice(block.start - seen.start, block.stop - seen.start)
+                outputs[name] = values[index(templates[name].dims, dim, inner)]
         return outputs
 
     def in_pieces(self, block: slice, thickness: int, length: int, templates: dict[str, xr.DataArray]) -> Outputs:
@@ -98,7 +125,7 @@ class Job:
         dim, size = self.split.dim, block.stop - block.start
         if thickness >= size:
             return self.block(block, length, templates)
-        arrays = {name: np.empty(model.isel({dim: block}).shape, model.dtype) for name, model in templates.items()}
+        arrays = {name: np.empty(_shape(model, dim, block), model.dtype) for name, model in templates.items()}
         facts: list[Any] = []
         for piece in spans(size, thickness):
             facts.append(self.block(slice(block.start + piece.start, block.start + piece.stop), length, templates))
@@ -110,15 +137,7 @@ class Job:
         if values.shape != shape:
             raise ValueError(f"`{self.stage.name}` gave `{name}` the shape {values.shape}, not {shape}")
 
-    def probe(self) -> dict[str, xr.DataArray]:
-        """Templates for a stage that does not describe itself, from the thinnest block."""
-        outputs = self.part(slice(0, 1), self.length([]))
-        return {name: self.template_for(name, item) for name, item in outputs.items() if isinstance(item, np.ndarray)}
-
-    def template_for(self, name: str, values: Any) -> xr.DataArray:
-        """For an output that the stage did not describe."""
-        if isinstance(values, xr.DataArray):
-            return values
+    def _like(self, name: str, values: Any) -> xr.DataArray:
         models = [self.scene.variables.get(name), *self.arrays()]
         model = next((model for model in models if model is not None and model.ndim == values.ndim), None)
         if model is None:
@@ -130,6 +149,12 @@ class Job:
         access = self.stage.access()
         assert isinstance(access, Split)
         return access
+
+    @cached_property
+    def _small(self) -> dict[str, np.ndarray]:
+        """Tables and single images, such as a flat, are read once for all blocks."""
+        arrays = arrays_in(self.inputs())
+        return {name: array.values for name, array in arrays.items() if array.ndim < 3 and array.nbytes < _SMALL_BYTES}
 
     def _with_halo(self, block: slice, length: int) -> slice:
         return slice(max(block.start - self.split.halo, 0), min(block.stop + self.split.halo, length))
@@ -144,7 +169,7 @@ class Job:
             **more,
         }
         provided["progress"] = self.progress or (lambda done, total: None)
-        names = inspect.signature(method).parameters
+        names = arguments(method)
         values = {name: self._values(item) if isinstance(item, xr.DataArray) else item for name, item in inputs.items()}
         return method(**values, **{name: item for name, item in provided.items() if name in names})
 
@@ -164,3 +189,7 @@ class Job:
 
 def index(dims: tuple[Any, ...], dim: str, block: slice) -> tuple[slice, ...]:
     return tuple(block if name == dim else slice(None) for name in dims)
+
+
+def _shape(array: xr.DataArray, dim: str, block: slice) -> tuple[int, ...]:
+    return tuple(block.stop - block.start if name == dim else size for name, size in array.sizes.items())

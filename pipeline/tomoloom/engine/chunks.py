@@ -2,11 +2,14 @@
 
 Zarr's own reader and writer pass every chunk through one event loop and several copies, which took longer
 than reconstructing it; and they read a missing chunk as zeros. Noisy floats hardly compress, so none do.
+Paths are strings here, because pathlib takes as long as a small chunk does.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from io import FileIO
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -23,6 +26,7 @@ from tomoloom.operators.disk import overwriting
 from tomoloom.operators.threads import in_parallel, spans, thread_count
 
 THICKNESS = 16
+SEPARATOR = "."  # with "/", most chunks would have a folder of their own, which costs as much as the file
 _THIN = dict.fromkeys(("angle", "row", "z"), THICKNESS)  # the axes that scans and volumes are cut along
 _WIDEST = {"y": 256, "x": 256}
 _LONGEST = 2**20
@@ -59,6 +63,8 @@ class ChunkedArray(BackendArray):
     shape: tuple[int, ...]
     chunk_shape: tuple[int, ...]
     dtype: np.dtype
+    separator: str = SEPARATOR
+    """Between the numbers in a chunk's name."""
 
     def lazy(self) -> Any:
         return indexing.LazilyIndexedArray(self)
@@ -69,35 +75,38 @@ class ChunkedArray(BackendArray):
     def write(self, region: tuple[slice, ...], values: Array) -> None:
         """`region` consists of whole chunks."""
 
-        def write(path: Path, in_region: Any, in_chunk: Any, chunk: Array, raw: Array) -> None:
-            if values[in_region].shape != self.chunk_shape:
-                chunk[...] = 0
-            chunk[in_chunk] = values[in_region]
-            raw[-4:] = _checksum(raw)
-            path.parent.mkdir(parents=True, exist_ok=True)
+        def write(path: str, in_region: Any, in_chunk: Any, chunk: Array, raw: Array) -> None:
+            part = values[in_region]
+            for axis, (filled, extent) in enumerate(zip(part.shape, self.chunk_shape, strict=True)):
+                if filled < extent:
+                    chunk[(slice(None),) * axis + (slice(filled, None),)] = 0
+            chunk[in_chunk] = part
+            raw.data[-4:] = _checksum(chunk)
             with overwriting(path) as file:  # a task of a killed run may still be writing the same bytes
                 file.write(raw.data)
 
+        self.folder.mkdir(parents=True, exist_ok=True)
         self._each_chunk(write, region)
 
     def missing(self) -> Path | None:
         """A chunk that is not there."""
-        return next((path for path, _, _ in self._pieces((slice(None),) * len(self.shape)) if not path.exists()), None)
+        paths = (path for path, _, _ in self._pieces((slice(None),) * len(self.shape)))
+        return next((Path(path) for path in paths if not os.access(path, os.F_OK)), None)
 
     def read(self, key: tuple[int | slice, ...]) -> Array:
         region = tuple(part if isinstance(part, slice) else slice(part, part + 1) for part in key)
         out = np.empty([len(range(size)[part]) for part, size in zip(region, self.shape, strict=True)], self.dtype)
 
-        def read(path: Path, in_region: Any, in_chunk: Any, chunk: Array, raw: Array) -> None:
+        def read(path: str, in_region: Any, in_chunk: Any, chunk: Array, raw: Array) -> None:
             try:
-                with path.open("rb", buffering=0) as file:
-                    intact = file.readinto(raw.data) == len(raw) and (raw[-4:] == _checksum(raw)).all()
+                with FileIO(path) as file:
+                    intact = file.readinto(raw.data) == len(raw) and raw.data[-4:] == _checksum(chunk)
             except FileNotFoundError:
                 intact = False
             if not intact:
                 with suppress(OSError):  # with the chunk set aside, the next run sees the step as unfinished
-                    path.replace(path.with_suffix(".damaged"))
-                raise Damaged(path)
+                    Path(path).replace(f"{path}.damaged")
+                raise Damaged(Path(path))
             out[in_region] = chunk[in_chunk]
 
         self._each_chunk(read, region)
@@ -105,21 +114,18 @@ class ChunkedArray(BackendArray):
 
     def _each_chunk(self, action: Callable[..., None], region: tuple[slice, ...]) -> None:
         """On several threads if there is much to do, each with a buffer of its own."""
-        pieces = list(self._pieces(region))
+        pieces, size = list(self._pieces(region)), prod(self.chunk_shape)
 
         def handle(share: slice) -> None:
-            buffer = self._buffer()
+            raw = np.empty(size * self.dtype.itemsize + 4, np.uint8)
+            chunk = raw[:-4].view(self.dtype.newbyteorder("<")).reshape(self.chunk_shape)
             for piece in pieces[share]:
-                action(*piece, *buffer)
+                action(*piece, chunk, raw)
 
-        lanes = min(thread_count(), _MOST_LANES, 1 + len(pieces) * prod(self.chunk_shape) // _VALUES_PER_LANE)
+        lanes = min(thread_count(), _MOST_LANES, 1 + len(pieces) * size // _VALUES_PER_LANE)
         in_parallel(handle, spans(len(pieces), -(-len(pieces) // lanes) or 1))
 
-    def _buffer(self) -> tuple[Array, Array]:
-        raw = np.empty(int(np.prod(self.chunk_shape)) * self.dtype.itemsize + 4, np.uint8)
-        return raw[:-4].view(self.dtype.newbyteorder("<")).reshape(self.chunk_shape), raw
-
-    def _pieces(self, region: tuple[slice, ...]) -> Iterator[tuple[Path, tuple[slice, ...], tuple[slice, ...]]]:
+    def _pieces(self, region: tuple[slice, ...]) -> Iterator[tuple[str, tuple[slice, ...], tuple[slice, ...]]]:
         """Each chunk that the region meets, with the place of their overlap in the region and in the chunk."""
 
         def along(part: slice, size: int, extent: int) -> Iterator[tuple[str, slice, slice]]:
@@ -130,10 +136,11 @@ class ChunkedArray(BackendArray):
                 yield (str(number), slice(done, done + count), slice(first, first + count * wanted.step, wanted.step))
                 done += count
 
+        stem = f"{self.folder}{os.sep}c"
         for piece in product(*map(along, region, self.shape, self.chunk_shape)):
             numbers, in_region, in_chunk = zip(*piece, strict=True)
-            yield self.folder.joinpath("c", *numbers), in_region, in_chunk
+            yield self.separator.join((stem, *numbers)), in_region, in_chunk
 
 
-def _checksum(raw: Array) -> Array:
-    return np.array([google_crc32c.value(raw[:-4])], "<u4").view(np.uint8)
+def _checksum(chunk: Array) -> bytes:
+    return google_crc32c.value(chunk).to_bytes(4, "little")

@@ -20,7 +20,7 @@ from tomoloom.engine.budget import PROGRAM_BYTES, Division, divide
 from tomoloom.engine.checkpoints import Checkpoints
 from tomoloom.engine.chunks import THICKNESS, ChunkedArray, stored_bytes
 from tomoloom.engine.facts import Facts, merged
-from tomoloom.engine.plan import arrays_in, shortfall
+from tomoloom.engine.plan import shortfall
 from tomoloom.engine.spilling import Spilling
 from tomoloom.engine.stage import Blocks, Reduce
 from tomoloom.engine.store import Entry
@@ -42,9 +42,9 @@ class Computation:
         scene = job.scene
         facts: Facts = {}
         try:
-            for number, phase in enumerate(job.stage.phases(scene)):
+            for number, phase in enumerate(job.stage.phases(job.scene)):
+                scene = scene.updated({**self.entry.variables(), **facts}) if number else job.scene
                 facts |= self._phase(replace(job, stage=phase, scene=scene), number)
-                scene = scene.updated({**self.entry.variables(), **facts})
                 release_freed_memory()
             self.entry.finish(facts)
         except OSError as failure:
@@ -62,15 +62,12 @@ class Computation:
             raise OSError(errno.ENOSPC, cause)
 
     def _phase(self, job: Job, number: int) -> Facts:
-        access, described = job.stage.access(), job.stage.describe(job.scene)
-        if described == {}:
+        access, templates = job.stage.access(), job.templates()
+        if templates is None:
             return {}
-        templates = arrays_in(described or {})
         self._require_room(sum(map(stored_bytes, templates.values())))
         if not isinstance(access, Blocks | Reduce):
             return self._whole(job, number, templates)
-        if isinstance(access, Blocks) and described is None:
-            templates = job.probe()
         division = divide(job, list(templates.values()), self._budget, self.workers.threads, self.workers.count)
         blocks, length = spans(division.length, division.thickness), division.length
         if isinstance(access, Reduce):
@@ -150,23 +147,17 @@ def _run_whole(job: Job, saved: Path, templates: dict[str, xr.DataArray], entry:
 
 
 def _keep(job: Job, outputs: dict[str, Any], templates: dict[str, xr.DataArray], entry: Entry) -> Facts:
-    values = {name: item for name, item in outputs.items() if isinstance(item, np.ndarray | xr.DataArray | DiskArray)}
-    models = {
-        name: templates[name]
-        if name in templates and not isinstance(item, xr.DataArray)
-        else job.template_for(name, item)
-        for name, item in values.items()
-    }
-    for name, item in values.items():
-        job.require_shape(name, item, models[name].shape)
+    models = job.templates_for(outputs, templates)
+    for name, model in models.items():
+        job.require_shape(name, outputs[name], model.shape)
     for name, array in entry.create(models).items():
-        item = given.data if isinstance(given := values[name], xr.DataArray) else given
+        item = given.data if isinstance(given := outputs[name], xr.DataArray) else given
         if isinstance(item, DiskArray):
             plane_bytes = 8 * item.shape[-2] * item.shape[-1]
             item.device.map(partial(_copy, item, array), item.shape[-3], THICKNESS, plane_bytes, THICKNESS)
         else:
             array.write((slice(None),) * len(array.shape), np.asarray(item))
-    return {name: item for name, item in outputs.items() if name not in values}
+    return {name: item for name, item in outputs.items() if name not in models}
 
 
 def _copy(source: DiskArray, target: ChunkedArray, span: slice) -> None:

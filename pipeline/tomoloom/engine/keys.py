@@ -1,9 +1,12 @@
 """A step's key: a digest of all that decides its result, and of nothing else."""
 
 import json
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 from typing import Any
 
 import xxhash
@@ -14,9 +17,9 @@ from tomoloom.engine.reader import Reader
 from tomoloom.engine.registry import components
 from tomoloom.engine.stage import Stage
 from tomoloom.operators.base import InputError
-from tomoloom.operators.threads import in_parallel, spans
+from tomoloom.operators.threads import in_parallel, shares, spans
 
-_PIECE_BYTES, _READ_BYTES = 2**26, 2**18
+_PIECE_BYTES, _READ_BYTES = 2**23, 2**18
 
 
 def step_key(stage: Stage, parent: str, context: dict[str, Any], remembered: Path) -> str:
@@ -46,12 +49,9 @@ def _classes(value: Any) -> Iterator[type]:
 
 def contents(paths: list[Path], remembered: Path) -> str:
     """A digest of the bytes in files and folders."""
-    files = [
-        file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()
-    ]
-    if not files:
+    if not (found := dict(_files_in(paths))):
         return ""
-    stats = [file.stat() for file in files]
+    files, stats = list(found), list(found.values())
     # ctime moves on every write, even when a copying tool puts mtime back.
     note = remembered / digest(
         [(str(f), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in zip(files, stats, strict=True)]
@@ -61,10 +61,20 @@ def contents(paths: list[Path], remembered: Path) -> str:
     pieces = [
         (file, span) for file, stat in zip(files, stats, strict=True) for span in spans(stat.st_size, _PIECE_BYTES)
     ]
-    content = digest([[file.name for file in files], in_parallel(_digest_piece, pieces)])
+    digests = in_parallel(lambda share: [*map(_digest_piece, pieces[share])], shares(len(pieces)))
+    content = digest([[file.name for file in files], [item for share in digests for item in share]])
     remembered.mkdir(exist_ok=True)
     note.write_text(content)
     return content
+
+
+def _files_in(paths: Iterable[Path]) -> Iterator[tuple[Path, os.stat_result]]:
+    for path in paths:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if S_ISREG((stat := path.stat()).st_mode):
+                yield path, stat
+            elif S_ISDIR(stat.st_mode):
+                yield from ((file, file.stat()) for file in sorted(path.rglob("*")) if file.is_file())
 
 
 def _digest_piece(piece: tuple[Path, slice]) -> str:

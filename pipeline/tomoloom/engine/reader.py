@@ -1,7 +1,7 @@
 """What a reader plugin offers to the `read` stage."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -28,6 +28,8 @@ class Frames:
     shape: tuple[int, int, int]
     dtype: np.dtype
     load: Callable[[Array, slice], Array]
+    is_stream: bool = False
+    """Each load has to decode the file from its start, so few large ones are best."""
 
     def __post_init__(self) -> None:
         """A header may claim anything, so this comes before any of it is read."""
@@ -45,9 +47,8 @@ class Frames:
 
     def pick(self, chosen: Array) -> "Frames":
         """Only these frames."""
-        return Frames(
-            (len(chosen), *self.shape[1:]), self.dtype, lambda numbers, rows: self.load(chosen[numbers], rows)
-        )
+        shape = (len(chosen), *self.shape[1:])
+        return replace(self, shape=shape, load=lambda numbers, rows: self.load(chosen[numbers], rows))
 
     def flipped(self, rows: bool, columns: bool) -> "Frames":
         """Each image with its rows, its columns or both in reverse order."""
@@ -59,7 +60,7 @@ class Frames:
             images = self.load(numbers, slice(height - stop, height - start) if rows else wanted)
             return images[:, :: -1 if rows else 1, :: -1 if columns else 1]
 
-        return Frames(self.shape, self.dtype, load)
+        return replace(self, load=load)
 
     def as_images_of(self, projections: "Frames", name: str) -> "Frames":
         """Flats or darks with the size of these projections. One bare image arrives looking like a sinogram."""

@@ -39,15 +39,15 @@ class Scene:
         return name in self.variables or name in self.facts
 
     def __getitem__(self, name: str) -> Any:
-        if name == "geometry" and "model" in self:
-            raise InputError(f"it is for CT scans, but the data are of the model `{self['model'].name}`")
+        if name == "geometry":
+            self._require_ct()
         if name not in self:
             advice = f": put {_MADE_BY[name]} before it" if name in _MADE_BY else ""
             raise InputError(f"it needs `{name}`, which no earlier step gives{advice}")
         return self.variables[name] if name in self.variables else self.facts[name]
 
     def updated(self, outputs: Mapping[str, Any]) -> Self:
-        variables = {name: item for name, item in outputs.items() if isinstance(item, xr.DataArray)}
+        variables = arrays_in(outputs)
         facts = {name: item for name, item in outputs.items() if name not in variables}
         ages = {name: age + 1 for name, age in self.ages.items()} | dict.fromkeys(outputs, 0)
         # The data have one forward model.
@@ -61,8 +61,7 @@ class Scene:
 
     def projections(self) -> xr.DataArray:
         """`data`, for a stage that makes sense only in CT."""
-        if "model" in self:
-            self["geometry"]
+        self._require_ct()
         return self["data"]
 
     def line_integrals(self) -> xr.DataArray:
@@ -83,6 +82,14 @@ class Scene:
             for name, variable in self.variables.items()
             if variable.dims == (dim,)
         }
+
+    def _require_ct(self) -> None:
+        if "model" in self:
+            raise InputError(f"it is for CT scans, but the data are of the model `{self['model'].name}`")
+
+
+def arrays_in(outputs: Mapping[str, Any]) -> dict[str, xr.DataArray]:
+    return {name: item for name, item in outputs.items() if isinstance(item, xr.DataArray)}
 
 
 def template(sizes: Mapping[Any, int], dtype: DTypeLike = np.float32, coords: Any = None, **attrs: Any) -> xr.DataArray:

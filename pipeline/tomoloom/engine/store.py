@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 import xarray as xr
 
-from tomoloom.engine.chunks import ChunkedArray, Damaged, chunks_for
+from tomoloom.engine.chunks import SEPARATOR, ChunkedArray, Damaged, chunks_for
 from tomoloom.engine.facts import FACTS_JSON, Facts
 
 FORMAT = 1
@@ -40,10 +40,12 @@ def create_arrays(path: Path, templates: Mapping[str, xr.DataArray]) -> dict[str
     if not templates:
         return {}
     coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items()}
-    nodes = {name: _node(array) for name, array in {**coords, **templates}.items()} | _metadata(path)
-    for name, node in nodes.items():
+    known = _metadata(path)
+    new = {name: _node(array) for name, array in {**coords, **templates}.items() if name not in known}
+    for name, node in new.items():  # they count only once the group lists them
         (path / name).mkdir(parents=True, exist_ok=True)
-        write_atomically(path / name / "zarr.json", json.dumps(node))
+        (path / name / "zarr.json").write_text(json.dumps(node))
+    nodes = new | known
     listing = {"kind": "inline", "must_understand": False, "metadata": nodes}
     root = {"zarr_format": 3, "node_type": "group", "attributes": {}, "consolidated_metadata": listing}
     write_atomically(path / "zarr.json", json.dumps(root))
@@ -62,7 +64,7 @@ def _node(array: xr.DataArray) -> dict[str, Any]:
         "data_type": array.dtype.name,
         "fill_value": [0.0, 0.0] if array.dtype.kind == "c" else array.dtype.type(0).item(),
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks_for(array)}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": SEPARATOR}},
         "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
         "dimension_names": [str(dim) for dim in array.dims],
         "attributes": array.attrs,
@@ -77,7 +79,8 @@ def _metadata(group: Path) -> dict[str, Any]:
 
 def _array(folder: Path, node: dict[str, Any]) -> ChunkedArray:
     chunk_shape = tuple(node["chunk_grid"]["configuration"]["chunk_shape"])
-    return ChunkedArray(folder, tuple(node["shape"]), chunk_shape, np.dtype(node["data_type"]))
+    separator = node["chunk_key_encoding"]["configuration"]["separator"]
+    return ChunkedArray(folder, tuple(node["shape"]), chunk_shape, np.dtype(node["data_type"]), separator)
 
 
 @dataclass(frozen=True)
