@@ -1,9 +1,11 @@
-"""The three beads as counts, and as the files that each scanner writes."""
+"""The three beads as counts, and the files that each scanner writes."""
 
+import gzip
 import struct
 from functools import cache
 
 import numpy as np
+import pydicom
 import tifffile
 
 import beads
@@ -12,6 +14,8 @@ import tomoloom
 WHITE = 50_000
 ANGLES = np.arange(0, 360, 3.0)
 ROWS, COLUMNS = 40, 64
+PATIENT = {"PatientName": "Zebedee^Quixote", "PatientID": "MRN77441", "PatientBirthDate": "19310704"}
+SERIES = "1.2.826.0.1.77441"
 
 
 def counts(geometry, moved_beads=beads.BEADS):
@@ -51,6 +55,28 @@ def write_tiffs(folder, pattern, images, first=0, **options):
     folder.mkdir(parents=True, exist_ok=True)
     for number, image in enumerate(images, first):
         tifffile.imwrite(folder / pattern.format(number), image, **options)
+
+
+def write_slice(path, hu, z, **tags):
+    image = pydicom.Dataset()
+    image.file_meta = pydicom.dataset.FileMetaDataset()
+    image.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+    image.set_pixel_data(((hu + 1000) * 2).astype(np.int16), "MONOCHROME2", 16)
+    usual = {
+        "SOPClassUID": pydicom.uid.CTImageStorage,
+        "Modality": "CT",
+        "SeriesInstanceUID": SERIES,
+        "RescaleSlope": 0.5,
+        "RescaleIntercept": -1000,
+        "PixelSpacing": [0.5, 0.25],
+        "ImagePositionPatient": [0, 0, z],
+        "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
+    }
+    for name, value in {**usual, **PATIENT, **tags}.items():
+        setattr(image, name, value)
+    path.parent.mkdir(exist_ok=True)
+    with (gzip.open if path.suffix == ".gz" else open)(path, "wb") as file:
+        image.save_as(file, enforce_file_format=True)
 
 
 def write_settings(path, sections):
@@ -166,7 +192,12 @@ def _compound_file(tree):
             entries.append(entry(name, 2, sibling, start=start, size=values.nbytes))
     root = entry("Root Entry", 5, child=1, start=put(bytes(small[0]), large), size=len(small[0]))
     small_table, directory = put(table(small[1]), large), put(root + b"".join(entries), large)
-    tables = [len(large[1]) + number for number in range(-(-len(large[1]) // 127))]
-    fields = (len(tables), directory, 0, 4096, small_table, len(table(small[1])) // 512, end, 0)
+    count = -(-len(large[1]) // 126)
+    extra = -(-max(count - 109, 0) // 127)  # sectors that list the tables which the header has no room for
+    tables, lists = (list(range(len(large[1]) + a, len(large[1]) + b)) for a, b in ((0, count), (count, count + extra)))
+    lists.append(end)
+    fields = (count, directory, 0, 4096, small_table, len(table(small[1])) // 512, lists[0], extra)
     header = struct.pack("<8s16x5H10x8I", bytes.fromhex("d0cf11e0a1b11ae1"), 0x3E, 3, 0xFFFE, 9, 6, *fields)
-    return header + table(tables)[: 109 * 4] + large[0] + table(large[1] + [0xFFFFFFFD] * len(tables))
+    chains = table(large[1] + [0xFFFFFFFD] * count + [0xFFFFFFFC] * extra).ljust(512 * count, b"\xff")
+    listed = [table(tables[109 + 127 * i :][:127])[:508] + struct.pack("<I", lists[i + 1]) for i in range(extra)]
+    return b"".join([header, table(tables)[: 109 * 4], large[0], chains, *listed])

@@ -223,3 +223,10 @@ def test_paganin_recovers_the_thickness_from_propagated_waves(magnification):
     found = apply(stage, scene_of(data=data, geometry=tomoloom.projector(geometry).geometry))["data"].values[0] / mu
     assert beads.error(data[0] / mu, thickness) > 0.15
     assert beads.error(found, thickness) < 0.02
+
+
+def test_a_tilt_that_no_scanner_has_is_refused_unless_it_is_allowed():
+    scan = {"phantom": {"kind": "casting", "slices": None}, "axis_tilt_deg": 7}
+    with pytest.raises(tomoloom.InputError, match="lean by 7 degrees"):
+        simulated(FindCenter(), **scan)
+    assert simulated(FindCenter(most_tilt_deg=10), **scan)["tilt_deg"].value == pytest.approx(7, abs=0.2)

@@ -29,7 +29,7 @@ def test_ome_zarr_is_valid_and_every_level_is_in_place(export, tmp_path):
     levels = ngff_zarr.from_ngff_zarr(str(path), validate=True, version="0.5").images
     assert [level.data.shape for level in levels] == [(35, 70, 141), (17, 35, 70), (8, 17, 35)]
     assert (levels[0].scale, levels[0].axes_units["x"]) == ({"z": 0.8, "y": 0.6, "x": 0.3}, "millimeter")
-    assert np.array_equal(levels[0].data, result.image)
+    assert np.array_equal(np.asarray(levels[0].data), result.image)
     expected = result.image.coarsen(z=2, y=2, x=2, boundary="trim").mean()
     xr.testing.assert_allclose(xr.open_zarr(path / "s1").image, expected, atol=1e-7)
     assert levels[1].translation == pytest.approx({dim: float(expected[dim][0]) for dim in "zyx"})

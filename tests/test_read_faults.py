@@ -84,7 +84,7 @@ def test_a_turned_image_of_the_same_length_is_found_while_reading(tmp_path):
 
 def test_missing_and_misfit_flats(refusal, tmp_path):
     write_tiffs(tmp_path / "scan", "img_{}.tif", STACK)
-    assert "scan has no flat" in refusal("scan")
+    assert "`scan` has no flat" in refusal("scan")
     assert "open.tif does not exist" in refusal("scan", "--set", "read.flats=open.tif")
     tifffile.imwrite(tmp_path / "open.tif", STACK[0, :8])
     assert "open.tif: the flats are 8 x 32, but the projections are 16 x 32" in refusal(

@@ -229,3 +229,9 @@ def test_real_zeiss_files(tmp_path, data):
     single = open_path(folder / "test_chip00.xrm")
     assert single.frames.read().shape == single.flats.read().shape == (1, 512, 512)
     assert (single.frames.read()[0, 0, 0], single.flats.read()[0, 0, 0]) == (15, 82)
+
+
+def test_zeiss_images_that_are_not_in_one_piece(tmp_path, monkeypatch):
+    frames = open_path(path := write_shaken_zeiss(tmp_path, "cone")).frames
+    monkeypatch.setattr("tomoloom_plugins.acquire.readers.zeiss._start", lambda *_: None)
+    np.testing.assert_array_equal(open_path(path).frames.read(rows=slice(3, 9)), frames.read()[:, 3:9])

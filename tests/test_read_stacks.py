@@ -240,3 +240,43 @@ def test_the_savu_config_finds_its_flat_dark_angles_and_center(tmp_path, data, r
 def test_the_neutron_sinogram(data):
     sinogram = open_path(data / "sarepy_neutron/sinogram_360_neutron_image.tif").frames.read()
     assert (sinogram.shape, np.sum(sinogram == 0)) == ((459, 1, 503), 214)
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">f4"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"rowsperstrip": 7},
+        {"compression": "zlib", "predictor": True, "rowsperstrip": 7},
+        {"compression": "lzw"},
+        {"tile": (16, 16)},
+        {"bigtiff": True},
+    ],
+    ids=str,
+)
+def test_tiffs_whose_tags_all_differ(tmp_path, dtype, options):
+    images = np.random.default_rng(0).integers(0, 999, (30, 20, 33)).astype(dtype)
+    for number, image in enumerate(images):
+        own = {"rowsperstrip": 3, "compression": "zlib" if options else None} if number % 5 == 2 else options
+        tifffile.imwrite(tmp_path / f"{number}.tif", image, description="x" * 300 * number, byteorder=dtype[0], **own)
+    np.testing.assert_array_equal(open_path(tmp_path).frames.read(rows=slice(5, 19)), images[:, 5:19])
+
+
+@pytest.mark.parametrize(("dtype", "shuffle"), [("<u2", False), (">f4", True)])
+def test_deflated_hdf5_with_chunks_that_were_never_written(tmp_path, dtype, shuffle):
+    with h5py.File(tmp_path / "scan.h5", "w") as file:
+        options = {"chunks": (4, 30, 40), "compression": "gzip", "shuffle": shuffle, "fillvalue": 7}
+        data = file.create_dataset("exchange/data", (19, 70, 90), dtype, **options)
+        data[:11] = np.random.default_rng(0).integers(0, 999, (11, 70, 90))
+        expected = data[3:, 25:]
+    np.testing.assert_array_equal(
+        open_path(tmp_path / "scan.h5").frames.read(slice(3, None), slice(25, None)), expected
+    )
+
+
+def test_a_scan_named_like_flats_is_not_passed_over(tmp_path):
+    for name in ("valve", "valve flats", "Air duct"):
+        write_tiffs(tmp_path / name, "{}.tif", SMALL)
+    with pytest.raises(InputError, match=r"name one of Air duct, valve$"):
+        open_path(tmp_path)

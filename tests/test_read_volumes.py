@@ -1,7 +1,5 @@
 """Reconstructed volumes: DICOM, NIfTI, TIFF and Zarr."""
 
-import gzip
-
 import nibabel
 import numpy as np
 import pydicom
@@ -12,42 +10,18 @@ import zarr
 
 import beads
 import tomoloom
-from scan_files import run, write_tiffs
+from scan_files import PATIENT, SERIES, run, write_slice, write_tiffs
 from tomoloom import InputError
 from tomoloom_plugins.acquire.opening import open_path
 
 VOXEL_MM = (2.0, 0.5, 0.25)
 VOLUME = np.random.default_rng(0).integers(-500, 1500, (6, 7, 8)).astype(np.int16)
-PATIENT = {"PatientName": "Zebedee^Quixote", "PatientID": "MRN77441", "PatientBirthDate": "19310704"}
-SERIES = "1.2.826.0.1.77441"
 
 
 def check(result, voxel_mm=VOXEL_MM, values=VOLUME):
     np.testing.assert_array_equal(result.image, values)
     assert [result[dim].attrs["spacing"] for dim in "zyx"] == pytest.approx(voxel_mm or (1, 1, 1))
     assert result.x.attrs["units"] == ("mm" if voxel_mm else "pixel")
-
-
-def write_slice(path, hu, z, **tags):
-    image = pydicom.Dataset()
-    image.file_meta = pydicom.dataset.FileMetaDataset()
-    image.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
-    image.set_pixel_data(((hu + 1000) * 2).astype(np.int16), "MONOCHROME2", 16)
-    usual = {
-        "SOPClassUID": pydicom.uid.CTImageStorage,
-        "Modality": "CT",
-        "SeriesInstanceUID": SERIES,
-        "RescaleSlope": 0.5,
-        "RescaleIntercept": -1000,
-        "PixelSpacing": list(VOXEL_MM[1:]),
-        "ImagePositionPatient": [0, 0, z],
-        "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-    }
-    for name, value in {**usual, **PATIENT, **tags}.items():
-        setattr(image, name, value)
-    path.parent.mkdir(exist_ok=True)
-    with (gzip.open if path.suffix == ".gz" else open)(path, "wb") as file:
-        image.save_as(file, enforce_file_format=True)
 
 
 def write_series(folder, suffix=".dcm", order=1, x=1, y=1):
@@ -172,3 +146,16 @@ def test_real_volumes(data):
     np.testing.assert_array_equal(body.frames.read(), nibabel.as_closest_canonical(nibabel.load(path)).get_fdata().T)
     for path in (data / "qim3d_volumes").glob("*.tif"):
         np.testing.assert_array_equal(open_path(path).frames.read(), tifffile.imread(path))
+
+
+@pytest.mark.parametrize("signed", [0, 1])
+@pytest.mark.parametrize("syntax", ["ImplicitVRLittleEndian", "ExplicitVRLittleEndian", "RLELossless"])
+def test_dicom_with_unused_bits_is_read_as_pydicom_reads_it(tmp_path, syntax, signed):
+    write_slice(path := tmp_path / "one.dcm", 9 * VOLUME[0], 0, BitsStored=12, HighBit=11, PixelRepresentation=signed)
+    image = pydicom.dcmread(path)
+    if syntax == "RLELossless":
+        image.compress(pydicom.uid.RLELossless, image.pixel_array)
+    image.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
+    image.save_as(path)
+    expected = np.maximum(pydicom.dcmread(path).pixel_array / 2 - 1000, -1024)
+    np.testing.assert_array_equal(open_path(path).frames.read()[0], expected)

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat
 from tomoloom import Array, InputError, Note, Outputs, Scene, Stage, Value
 from tomoloom.engine.scene import grid_of, like
 from tomoloom.operators.geometry import Grid
+from tomoloom.operators.threads import in_parallel
 from tomoloom_plugins.acquire.phantom import true_defects
 from tomoloom_plugins.acquire.volume_phantom import WATER_PER_MM
 
@@ -36,7 +37,7 @@ class Lesions(Stage):
         return {"truth": like(truth, **truth.attrs), **_known(np.zeros((0, 3)), np.zeros(0))}
 
     def run(self, truth: Array, scene: Scene, seed: int) -> Outputs:
-        grid, random = grid_of(scene["truth"]), np.random.default_rng([seed, crc32(truth.tobytes())])
+        grid, random = grid_of(scene["truth"]), np.random.default_rng([seed, crc32(np.ascontiguousarray(truth).data)])
         room = room_in_lungs(truth, grid.voxel_mm)
         notes = {} if room.any() else {"no_lungs": Note("The phantom shows no lungs, so it got no lesion.")}
         lesioned, _, centers, diameters = self.inserted(truth, room, grid, random)
@@ -45,13 +46,16 @@ class Lesions(Stage):
     def inserted(self, image: Array, room: Array, grid: Grid, random: np.random.Generator) -> tuple[Array, ...]:
         """The image, each voxel's share of the lesion, and the centers and diameters of one lesion or none."""
         diameter = float(np.exp(random.uniform(*np.log(sorted(self.diameter_mm)))))
-        places = np.argwhere(room > diameter / 2)
+        places = np.flatnonzero(room > diameter / 2)
         if random.random() >= self.probability or not len(places):
             return image, np.zeros_like(image), np.zeros((0, 3)), np.zeros(0)
-        center = np.array([axis[index] for axis, index in zip(grid.axes, random.choice(places), strict=True)])
-        share = nodule(grid.axes, center, diameter, random)
-        lesioned = image + share * np.maximum(WATER_PER_MM * (1 + self.density_hu / 1000) - image, 0)
-        return lesioned.astype(np.float32), share, center[None], np.array([diameter])
+        voxel = np.unravel_index(random.choice(places), room.shape)
+        center = np.array([axis[index] for axis, index in zip(grid.axes, voxel, strict=True)])
+        near = [np.abs(axis - at) < diameter + 15 * _EDGE_MM for axis, at in zip(grid.axes, center, strict=True)]
+        box, lesioned, share = np.ix_(*near), image.astype(np.float32), np.zeros(image.shape, np.float32)
+        share[box] = nodule([axis[kept] for axis, kept in zip(grid.axes, near, strict=True)], center, diameter, random)
+        lesioned[box] += share[box] * np.maximum(WATER_PER_MM * (1 + self.density_hu / 1000) - image[box], 0)
+        return lesioned, share, center[None], np.array([diameter])
 
 
 def _known(centers: Array, diameters: Array) -> Outputs:
@@ -62,19 +66,22 @@ def room_in_lungs(image: Array, voxel_mm: tuple[float, float, float]) -> Array:
     """Each voxel's distance from the lung's wall within its slice, in mm; 0 outside the lungs."""
     from scipy import ndimage
 
-    room = np.zeros(image.shape, np.float32)
-    for values, distances in zip(image, room, strict=True):
+    def in_slice(values: Array) -> Array:
         tissue = ndimage.gaussian_filter(values, 1) > _AERATED
         parts = ndimage.label(tissue)[0]
         body = parts == np.bincount(parts.ravel(), tissue.ravel()).argmax()
         # The body's hollows include their vessels. Gas in the gut or the windpipe is small, or darker than lung.
-        hollows, count = ndimage.label(ndimage.binary_fill_holes(body) & ~body)
-        areas = np.bincount(hollows.ravel(), minlength=count + 1) * voxel_mm[1] * voxel_mm[2]
-        means = ndimage.mean(values, hollows, np.arange(count + 1))
-        is_lung = (areas > _LEAST_LUNG_MM2) & (means > 0.06 * WATER_PER_MM) & (np.arange(count + 1) > 0)
-        if is_lung.any():
-            distances[:] = ndimage.distance_transform_edt(is_lung[hollows], voxel_mm[1:])
-    return room
+        hollows = ndimage.label(~body)[0]
+        sizes = np.bincount(hollows.ravel())
+        is_lung = np.bincount(hollows.ravel(), values.ravel()) > 0.06 * WATER_PER_MM * sizes
+        is_lung &= sizes * voxel_mm[1] * voxel_mm[2] > _LEAST_LUNG_MM2
+        is_lung[np.r_[0, hollows[[0, -1]].ravel(), hollows[:, [0, -1]].ravel()]] = False  # the body, and the outside
+        lungs, room = is_lung[hollows], np.zeros(values.shape, np.float32)
+        for box in ndimage.find_objects(lungs.view(np.uint8)):
+            room[box] = ndimage.distance_transform_edt(np.pad(lungs[box], 1), voxel_mm[1:])[1:-1, 1:-1]
+        return room
+
+    return np.stack(in_parallel(in_slice, image))
 
 
 def nodule(axes: list[Array], center: Array, diameter: float, random: np.random.Generator) -> Array:

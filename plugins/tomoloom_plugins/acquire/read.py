@@ -60,6 +60,12 @@ class Read(Stage):
     def centered_on(self, z_mm: float) -> Stage:
         return self.model_copy(update={"central_z_mm": z_mm})
 
+    def model_copy(self, **options: Any) -> Self:
+        """It shares the opened source, but not what was worked out from the parameters."""
+        copy = super().model_copy(**options)
+        vars(copy).pop("_copies", None)
+        return copy
+
     def files(self) -> list[Path]:
         if model := self.blur or self.model:
             return [self.path, *model.files()]
@@ -68,6 +74,10 @@ class Read(Stage):
     def phases(self, scene: Scene) -> list[Stage]:
         if model := self.blur or self.model:
             return [_Modeled(read=self), *model.preparation()]
+        return self._copies
+
+    @cached_property
+    def _copies(self) -> list[Stage]:
         with reading(self.path):
             source = self._source
             return [self._copy_volume(source)] if isinstance(source, Volume) else self._copy_scan(source)
@@ -208,7 +218,9 @@ class _Copy(Stage):
     """The template first, then facts."""
 
     def access(self) -> Access:
-        return Blocks("angle" if "data" in self.outputs else "z")
+        return Blocks(
+            "angle" if "data" in self.outputs else "z", size=len(self.stack) if self.stack.is_stream else None
+        )
 
     def describe(self, scene: Scene) -> Outputs:
         return self.outputs

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from tomoloom import Array
+from tomoloom.engine.chunks import THICKNESS
 from tomoloom.engine.pyramid import write_pyramid
 from tomoloom.engine.scene import grid_of
 from tomoloom.operators.threads import spans
@@ -48,6 +50,7 @@ def write_tiff(volume: xr.DataArray, path: Path) -> None:
 
 def write_nifti(volume: xr.DataArray, path: Path) -> None:
     import nibabel
+    from isal import igzip
 
     grid, header = grid_of(volume), nibabel.Nifti1Header()
     affine = nibabel.affines.from_matvec(np.diag(grid.voxel_mm[::-1]), grid.corners[0])
@@ -56,15 +59,22 @@ def write_nifti(volume: xr.DataArray, path: Path) -> None:
     header.set_qform(affine, "scanner")
     header.set_sform(affine, "scanner")
     header.set_xyzt_units("mm" if volume.z.attrs["units"] == "mm" else "unknown")
-    with nibabel.openers.Opener(str(path), "wb") as file:
+    with igzip.open(path, "wb", 1) if path.suffix.lower() == ".gz" else path.open("wb") as file:
         header.write_to(file)
         for values in _slices(volume):
-            file.write(values.tobytes())
+            file.write(np.ascontiguousarray(values).data)
 
 
 def _slices(volume: xr.DataArray) -> Iterator[Array]:
-    for slab in spans(len(volume), 16):
-        yield from volume[slab].values
+    """The next slab is read while this one is written."""
+    first, *others = spans(len(volume), THICKNESS)
+    values = volume.variable[first].values
+    with ThreadPoolExecutor(1) as ahead:
+        for slab in others:
+            following = ahead.submit(np.asarray, volume.variable[slab])
+            yield from values
+            values = following.result()
+    yield from values
 
 
 VOLUME_WRITERS = {"ome-zarr": write_pyramid, "tiff": write_tiff, "nifti": write_nifti}

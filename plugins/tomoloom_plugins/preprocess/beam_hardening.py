@@ -5,9 +5,10 @@ from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, V
 from tomoloom.engine.facts import Plot
 from tomoloom.engine.scene import like, template
 from tomoloom.operators.sampling import mean_of_groups
+from tomoloom.operators.threads import spans
 from tomoloom_plugins.segment.otsu import histogram, otsu
 
-_FIT_COLUMNS = 256
+_FIT_COLUMNS, _PIXELS_IN_CACHE = 256, 2**16
 
 
 class BeamHardening(Stage):
@@ -87,4 +88,10 @@ class _Linearize(Stage):
         return {"data": like(scene["data"], **scene["data"].attrs)}
 
     def run(self, data: Array, hardening_polynomial: Array) -> Outputs:
-        return {"data": np.polynomial.polynomial.polyval(data, hardening_polynomial.astype(np.float32))}
+        out, (_, *lower, highest) = np.empty(data.shape, np.float32), hardening_polynomial.astype(np.float32)
+        for views in spans(len(data), 1 + _PIXELS_IN_CACHE // data[0].size):  # Horner's rule, in place
+            total = np.multiply(data[views], highest, out=out[views])
+            for coefficient in reversed(lower):
+                total += coefficient
+                total *= data[views]
+        return {"data": out}

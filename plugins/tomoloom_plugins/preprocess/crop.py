@@ -7,10 +7,13 @@ import numpy as np
 from pydantic import PositiveInt
 
 from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage
+from tomoloom.engine.chunks import THICKNESS
 from tomoloom.engine.scene import data_template, template
 from tomoloom.operators.coverage import full_field
 from tomoloom.operators.geometry import Grid
 from tomoloom.operators.sampling import mean_of_groups
+
+_BLOCK_PIXELS = 2**20  # of the input; a block then stays in the cache
 
 
 class _Shrink(Stage):
@@ -26,7 +29,8 @@ class _Shrink(Stage):
         return range(count)
 
     def phases(self, scene: Scene) -> list[Stage]:
-        return [self, _Views(change=self)]
+        _, rows, columns = scene["geometry"].shape
+        return [self, _Views(change=self, thickness=THICKNESS * (1 + _BLOCK_PIXELS // (THICKNESS * rows * columns)))]
 
     def describe(self, scene: Scene) -> Outputs:
         geometry = _with_default_grid(self.geometry_after(scene["geometry"]))
@@ -93,9 +97,10 @@ class Bin(_Shrink):
 class _Views(Stage):
     name = "crop"
     change: _Shrink
+    thickness: int
 
     def access(self) -> Access:
-        return Blocks("angle", size=16)
+        return Blocks("angle", size=self.thickness)
 
     def describe(self, scene: Scene) -> Outputs:
         data = scene["data"]
@@ -107,7 +112,9 @@ class _Views(Stage):
 
     def run(self, scene: Scene, block: slice) -> Outputs:
         kept = self.change.kept_views(len(scene["data"]))[block]
-        return {"data": np.asarray(self.change.images_after(scene["data"][kept.start : kept.stop : kept.step]))}
+        return {
+            "data": np.asarray(self.change.images_after(scene["data"].variable[kept.start : kept.stop : kept.step]))
+        }
 
 
 def _with_default_grid(geometry: Geometry) -> Geometry:

@@ -1,4 +1,5 @@
 import numpy as np
+from pydantic import PositiveFloat
 
 from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage, Value
 from tomoloom.engine.facts import Plot
@@ -12,6 +13,8 @@ class FindCenter(Stage):
     name = "find_center"
     tilt: bool = True
     """Also measure whether the axis leans, and if it does, turn the projections upright."""
+    most_tilt_deg: PositiveFloat = 5
+    """A larger tilt is refused: wrong angles, or a cone beam taken as parallel, look like one."""
 
     def phases(self, scene: Scene) -> list[Stage]:
         return [self, _Straighten()]
@@ -42,7 +45,12 @@ class FindCenter(Stage):
         }
         if slope or "tilt_deg" in scene:
             height, width = geometry.pixel_at_axis_mm
-            outputs["tilt_deg"] = Value(float(np.degrees(np.arctan(slope * width / height))))
+            outputs["tilt_deg"] = Value(tilt := float(np.degrees(np.arctan(slope * width / height))))
+            if abs(tilt) > self.most_tilt_deg:
+                raise InputError(
+                    f"the axis seems to lean by {abs(tilt):.0f} degrees, so the angles or the beam are probably wrong. "
+                    "If it does lean, raise most_tilt_deg"
+                )
             for name, end in (("center_first_row", -1), ("center_last_row", 1)):
                 outputs[name] = Value(center + end * slope * (geometry.rows - 1) / 2)
         return outputs

@@ -5,9 +5,9 @@ from pydantic import PositiveFloat
 
 from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally, Value
 from tomoloom.engine.scene import like, template
-from tomoloom.operators.threads import in_parallel, spans
+from tomoloom.operators.threads import spans
 
-_PIXELS_IN_CACHE = 2**18
+_PIXELS_IN_CACHE = 2**16
 
 
 class Normalize(Stage):
@@ -31,8 +31,11 @@ class Normalize(Stage):
     def describe(self, scene: Scene) -> Outputs:
         data = scene["data"]
         if data.attrs["quantity"] == "counts" and not ("flat" in scene or self.air_columns or self._white(scene)):
-            source = data.attrs.get("source", "the scan")
-            raise InputError(f"{source} has no flat (open-beam) image: give read.flats, air_columns or white_level")
+            source = f"`{data.attrs['source']}`" if "source" in data.attrs else "the scan"
+            raise InputError(
+                f"{source} has no flat (open-beam) image: give `read: {{flats: PATH}}`, "
+                "`normalize: {air_columns: [FIRST, END]}` or `normalize: {white_level: COUNTS}`"
+            )
         if self.air_columns and not 0 <= self.air_columns[0] < self.air_columns[1] <= data.sizes["column"]:
             raise InputError(f"air_columns must rise and lie within 0 to {data.sizes['column']}")
         image = template({"row": data.sizes["row"], "column": data.sizes["column"]})
@@ -127,14 +130,11 @@ class _Views(Stage):
 
         out, excess = np.empty(data.shape, np.float32), zinger_threshold.value if zinger_threshold else np.inf
 
-        def convert(views: slice) -> tuple[int, int]:
-            counts = transmission(data[views], offset, gain, beam[views], excess, out[views])
+        repaired = zingers = 0
+        for views in spans(len(data), 1 + _PIXELS_IN_CACHE // gain.size):
+            unusable, struck = transmission(data[views], offset, gain, beam[views], excess, out[views])
             np.negative(np.log(out[views], out=out[views]), out=out[views])
-            return counts
-
-        repaired, zingers = np.sum(
-            in_parallel(convert, spans(len(data), 1 + _PIXELS_IN_CACHE // gain.size)), axis=0
-        ).tolist()
+            repaired, zingers = repaired + unusable, zingers + struck
         return {"data": out, "pixels_repaired": Tally(repaired), "zingers_removed": Tally(zingers)}
 
 

@@ -27,10 +27,7 @@ class NumpyReader(Reader):
                 shape, dtype, _ = _header(file, path.stat().st_size)
             shape = stack_shape(shape, dtype)
             # Mapping the file anew for each block keeps it from piling up in resident memory.
-            return Scan(
-                Frames(shape, dtype, lambda frames, rows: _take(np.load(path, "r").reshape(shape), frames, rows)),
-                [path],
-            )
+            return Scan(Frames(shape, dtype, lambda *wanted: _take(np.load(path, "r").reshape(shape), *wanted)), [path])
 
         with zipfile.ZipFile(path) as archive:
             sizes = {item.filename.removesuffix(".npy"): item.file_size for item in archive.infolist()}
@@ -88,4 +85,4 @@ def _member(path: Path, name: str, projections: Frames | None = None) -> Frames:
                 images.append(np.frombuffer(file.read(size), dtype).reshape(stack[1:])[rows])
             return np.stack(images)
 
-    return Frames(stack, dtype, load)
+    return Frames(stack, dtype, load, is_stream=True)

@@ -33,7 +33,7 @@ class BrukerReader(VendorReader):
         series = Series(path.parent, prefix, 0, int(settings.number("Acquisition/Filename Index Length", 4)))
         views = counted = view_count(settings, "Acquisition/Number of Files")
         facts = _white_level(settings)
-        if sorted(series.present()) == list(range(views - 1)):  # some versions count one file that is no projection
+        if sorted(series.present) == list(range(views - 1)):  # some versions count one file that is no projection
             views -= 1
             facts["frames_missing"] = Note(f"{path.name} counts {counted} files, and there are {views} projections.")
         if settings.number("Acquisition/Number of connected scans", 1) > 1:
@@ -52,7 +52,7 @@ class BrukerReader(VendorReader):
             source_to_axis_mm=to_axis,
             source_to_detector_mm=to_detector,
         )
-        tables = [item for item in visible(path.parent) if item.name.lower() == f"{prefix}_ts.csv".lower()]
+        tables = [item for item in visible(path.parent, (".csv",)) if item.name.lower() == f"{prefix}_ts.csv".lower()]
         if not tables:
             return Metadata(geometry, series, facts)
         shifts = read_table(tables[0])

@@ -13,12 +13,21 @@ import numpy as np
 
 from tomoloom import Array, InputError, Reader, Volume
 from tomoloom.engine.reader import Frames
-from tomoloom.operators.threads import in_parallel
+from tomoloom.operators.threads import in_parallel, shares
 from tomoloom_plugins.acquire.readers.folders import listed, visible
 
 AIR_HU = -1024
-_PIXEL_TAGS = ["SamplesPerPixel", "PhotometricInterpretation", "Rows", "Columns", "BitsAllocated", "BitsStored"]
-_VALUE_TAGS = ["PixelRepresentation", "RescaleSlope", "RescaleIntercept", "PixelPaddingValue", "PixelPaddingRangeLimit"]
+_PIXEL_DATA = b"\xe0\x7f\x10\x00"
+_PIXEL_TAGS = [
+    "SamplesPerPixel",
+    "PhotometricInterpretation",
+    "Rows",
+    "Columns",
+    "BitsAllocated",
+    "BitsStored",
+    "PixelRepresentation",
+]
+_VALUE_TAGS = ["RescaleSlope", "RescaleIntercept", "PixelPaddingValue", "PixelPaddingRangeLimit"]
 _PLACE_TAGS = ["ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"]
 _TAGS = [*_PIXEL_TAGS, *_VALUE_TAGS, *_PLACE_TAGS, "Modality", "NumberOfFrames", "SeriesInstanceUID"]
 
@@ -35,6 +44,11 @@ class _Slice:
     directions: Array
     """Of rising columns, then of rising rows."""
     is_ct: bool
+    slope: float
+    intercept: float
+    padding: tuple[int, int] | None
+    plain: tuple[int, str, int] | None
+    """For pixels that need no decoder: where they start, their type, and how many of its top bits are unused."""
 
 
 class DicomReader(Reader):
@@ -54,13 +68,17 @@ class DicomReader(Reader):
         normal = np.cross(*first.directions) * (-1 if reverse_x != reverse_y else 1)
         slices.sort(key=lambda item: float(item.position @ normal))
         spacing = _spacing(slices, normal) if len(slices) > 1 else first.thickness_mm or first.pixel_mm[0]
-        paths, is_ct = [item.path for item in slices], first.is_ct
+        paths = [item.path for item in slices]
 
         def load(numbers: Array, rows: slice) -> Array:
-            return np.stack(in_parallel(lambda number: _values(paths[number], is_ct)[rows], numbers))
+            images = np.empty((len(numbers), *first.size), np.float32)
+            in_parallel(
+                lambda share: [*map(_read, [slices[i] for i in numbers[share]], images[share])], shares(len(numbers))
+            )
+            return images[:, rows]
 
         frames = Frames((len(paths), *first.size), np.dtype(np.float32), load).flipped(reverse_y, reverse_x)
-        return Volume(frames, paths, (spacing, first.pixel_mm[0], first.pixel_mm[1]), "HU" if is_ct else "")
+        return Volume(frames, paths, (spacing, first.pixel_mm[0], first.pixel_mm[1]), "HU" if first.is_ct else "")
 
     def _is_dicom(self, path: Path) -> bool:
         if path.name.lower().endswith(("dicomdir", ".tif", ".tiff")) or not path.is_file():
@@ -99,6 +117,7 @@ def _header(path: Path) -> _Slice | None:
             raise InputError(f"{path} is truncated")
         if not header.get("PixelSpacing"):
             raise InputError(f"{path} has no PixelSpacing")
+        is_ct, padding = header.get("Modality", "CT") == "CT", header.get("PixelPaddingValue")
         return _Slice(
             path,
             hash(header.get("SeriesInstanceUID")),
@@ -107,8 +126,21 @@ def _header(path: Path) -> _Slice | None:
             float(header.get("SliceThickness") or 0),
             np.array(header.get("ImagePositionPatient") or [0, 0, 0], float),
             np.array(header.get("ImageOrientationPatient") or [1, 0, 0, 0, 1, 0], float).reshape(2, 3),
-            header.get("Modality", "CT") == "CT",
+            is_ct,
+            float(header.get("RescaleSlope") or 1),
+            float(header.get("RescaleIntercept") or 0),
+            (padding, header.get("PixelPaddingRangeLimit", padding)) if is_ct and padding is not None else None,
+            _plain_pixels(header, file) if is_plain and syntax.is_little_endian else None,
         )
+
+
+def _plain_pixels(header: Any, file: Any) -> tuple[int, str, int] | None:
+    """The file stands at the element that holds them."""
+    start, bits = file.tell(), header.BitsAllocated
+    if file.read(4) != _PIXEL_DATA or bits not in (8, 16, 32):
+        return None
+    offset = start + (8 if header.original_encoding[0] else 12)
+    return offset, f"<{'ui'[header.PixelRepresentation]}{bits // 8}", bits - header.BitsStored
 
 
 def _one_series(slices: list[_Slice]) -> list[_Slice]:
@@ -124,8 +156,9 @@ def _one_series(slices: list[_Slice]) -> list[_Slice]:
             raise InputError(
                 f"{item.path} is {item.size[0]} x {item.size[1]}, but the others are {size[0]} x {size[1]}"
             )
-        if not np.allclose(
-            [*item.pixel_mm, *item.directions.flat], [*usual.pixel_mm, *usual.directions.flat], atol=1e-3
+        if (
+            np.abs([*np.subtract(item.pixel_mm, usual.pixel_mm), *(item.directions - usual.directions).flat]).max()
+            > 1e-3
         ):
             raise InputError(f"{item.path} has another pixel size or orientation than {usual.path.name}")
     return slices
@@ -147,15 +180,20 @@ def _spacing(slices: list[_Slice], normal: Array) -> float:
     return float(steps.mean())
 
 
-def _values(path: Path, is_ct: bool) -> Array:
+def _read(item: _Slice, image: Array) -> None:
     from pydicom import dcmread
 
-    with _open(path) as file:
-        image = dcmread(file, specific_tags=[*_PIXEL_TAGS, *_VALUE_TAGS, "PixelData"])
-        stored = image.pixel_array
-        values = stored * np.float32(image.get("RescaleSlope") or 1) + np.float32(image.get("RescaleIntercept") or 0)
-        if is_ct and (padding := image.get("PixelPaddingValue")) is not None:
-            # Scanners write the padding of signed pixels as unsigned.
-            low, high = np.sort(np.array([padding, image.get("PixelPaddingRangeLimit", padding)]).astype(stored.dtype))
-            values[(low <= stored) & (stored <= high)] = AIR_HU
-    return (np.maximum(values, AIR_HU) if is_ct else values).astype(np.float32, copy=False)
+    with _open(item.path) as file:
+        if item.plain:
+            offset, dtype, unused = item.plain
+            stored = np.fromfile(file, dtype, image.size, offset=offset).reshape(image.shape)
+            stored = stored << unused >> unused if unused else stored
+        else:
+            stored = dcmread(file, specific_tags=[*_PIXEL_TAGS, "PixelData"]).pixel_array
+    np.multiply(stored, np.float32(item.slope), out=image)
+    image += np.float32(item.intercept)
+    if item.padding:
+        low, high = np.sort(np.array(item.padding).astype(stored.dtype))  # scanners write a signed one as unsigned
+        image[(low <= stored) & (stored <= high)] = AIR_HU
+    if item.is_ct:
+        np.maximum(image, AIR_HU, out=image)

@@ -1,12 +1,14 @@
 """The files in a folder, and their names in a message."""
 
+import os
 from pathlib import Path
 
 from tomoloom import InputError
 
 
-def visible(folder: Path) -> list[Path]:
-    return sorted((item for item in folder.iterdir() if not item.name.startswith(".")), key=lambda item: item.name)
+def visible(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
+    names = sorted(os.listdir(folder))  # noqa: PTH208  # thousands of Paths take a while
+    return [folder / name for name in names if name.lower().endswith(suffixes) and not name.startswith(".")]
 
 
 def listed(files: list[Path]) -> str:

@@ -10,6 +10,7 @@ from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import MOST_VIEWS
 from tomoloom.engine.numbers import millimeters
 from tomoloom.engine.reader import Frames, oriented, stack_shape
+from tomoloom_plugins.acquire.readers.hdf5_deflated import inflated, is_deflated
 
 if TYPE_CHECKING:
     import h5py
@@ -62,7 +63,9 @@ def frames_of(path: Path, file: "h5py.File", name: str) -> tuple[Frames, list[Pa
     def take(index: tuple[slice, ...]) -> Array:
         with open_file(path) as file:
             values = file[name]
-            return values[index] if values.ndim == 3 else values[index[0]][:, None][:, index[1]]
+            if values.ndim == 2:
+                return values[index[0]][:, None][:, index[1]]
+            return inflated(values, index) if is_deflated(values) else values[index]
 
     as_sinograms = dataset.ndim == 3 and text(dataset.attrs.get("axes", "")).startswith("y:theta")
     return oriented(take, shape, dataset.dtype, (1, 0, 2) if as_sinograms else (0, 1, 2)), files

@@ -62,7 +62,7 @@ class NikonReader(VendorReader):
 
 
 def _angle_table(path: Path, name: str) -> Path | None:
-    files = {item.name.lower(): item for item in visible(path.parent)}
+    files = {item.name.lower(): item for item in visible(path.parent, (".txt", ".ang"))}
     names = [f"{start}{end}".lower() for start in (path.stem, name, "") for end in ("_ctdata.txt", ".ang")]
     return next((files[name] for name in names if name in files), None)
 

@@ -21,7 +21,9 @@ class TiffReader(Reader):
     priority = -2
 
     def accepts(self, path: Path) -> bool:
-        return bool(names.tiffs_in(path) or names.image_folders(path)) if path.is_dir() else super().accepts(path)
+        return (
+            bool(visible(path, self.suffixes) or names.image_folders(path)) if path.is_dir() else super().accepts(path)
+        )
 
     def open(self, path: Path) -> Scan | Volume:
         is_series = path.is_dir()

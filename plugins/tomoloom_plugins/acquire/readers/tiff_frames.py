@@ -1,12 +1,13 @@
 """The images in TIFF files, as frames."""
 
 import math
-import os
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from io import FileIO
+from itertools import accumulate, groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,27 +15,24 @@ from tomoloom import Array, InputError
 from tomoloom.engine.reader import Frames, stack_shape
 from tomoloom.operators.threads import in_parallel, shares
 from tomoloom_plugins.acquire.opening import reading
+from tomoloom_plugins.acquire.readers.tiff_strips import strips_of
 
 if TYPE_CHECKING:
     import tifffile
 
-_CHECKED_AT_EACH_END, _MOST_TAG_BYTES = 4, 2**16
+_CHECKED_AT_EACH_END = 4
 
 
 @dataclass(frozen=True)
 class _Layout:
+    path: Path
     count: int
     size: tuple[int, int]
     dtype: np.dtype
     """In the file's byte order."""
     offset: int | None
     """Where the pixels start, if they are stored in one piece and uncompressed."""
-    tags: tuple[bytes, bytes] | None
-    """All bytes before and after the pixels. A file that has the same ones has the same layout."""
-
-    @property
-    def image_bytes(self) -> int:
-        return math.prod(self.size) * self.dtype.itemsize
+    coding: tuple[Any, ...] | None
 
 
 def tiff_frames(files: list[Path]) -> Frames:
@@ -47,20 +45,20 @@ def tiff_frames(files: list[Path]) -> Frames:
         layouts = {file: layouts.get(file) or _layout(file) for file in files}
     kind = Counter(map(_kind, layouts.values())).most_common(1)[0][0]
     usual = next(layout for layout in layouts.values() if _kind(layout) == kind)
-    for file, layout in layouts.items():
-        _require_alike(file, layout, usual)
+    for layout in layouts.values():
+        _require_alike(layout, usual)
     starts = np.cumsum([0, *(layouts.get(file, usual).count for file in files)])
     dtype = usual.dtype.newbyteorder("=")
 
     def load(numbers: Array, rows: slice) -> Array:
         images = np.empty((len(numbers), len(range(usual.size[0])[rows]), usual.size[1]), dtype)
+        owners = np.searchsorted(starts, numbers, "right") - 1
+        wanted = list(zip(owners.tolist(), (numbers - starts[owners]).tolist(), images, strict=True))
 
         def fill(share: slice) -> None:
-            owners, firsts = np.unique(np.searchsorted(starts, numbers[share], "right") - 1, return_index=True)
-            for owner, first, stop in zip(owners, firsts, [*firsts[1:], None], strict=True):
-                file, pages = files[owner], numbers[share][first:stop] - starts[owner]
-                with reading(file):
-                    _read(file, layouts.get(file), usual, pages.tolist(), rows, images[share][first:stop])
+            for owner, group in groupby(wanted[share], lambda item: item[0]):
+                with reading(path := files[owner]), FileIO(path) as file:
+                    _read(path, file, layouts.get(path), usual, {page: image for _, page, image in group}, rows)
 
         in_parallel(fill, shares(len(numbers)))
         return images
@@ -72,9 +70,9 @@ def _kind(layout: _Layout) -> str:
     return f"{layout.size[0]} x {layout.size[1]} {layout.dtype.name}"
 
 
-def _require_alike(path: Path, layout: _Layout, usual: _Layout) -> None:
+def _require_alike(layout: _Layout, usual: _Layout) -> None:
     if _kind(layout) != _kind(usual):
-        raise InputError(f"{path} is {_kind(layout)}, but the other images are {_kind(usual)}")
+        raise InputError(f"{layout.path} is {_kind(layout)}, but the other images are {_kind(usual)}")
 
 
 def _open(path: Path) -> "tifffile.TiffFile":
@@ -87,7 +85,7 @@ def _layout(path: Path) -> _Layout:
     with reading(path):
         if not (length := path.stat().st_size):
             raise InputError("it is empty")
-        with _open(path) as tiff:
+        with _open(path) as tiff, FileIO(path) as file:
             _require_whole(tiff, length)
             first, *others = tiff.series
             if first.keyframe.samplesperpixel > 1 and first.keyframe.planarconfig == 1:
@@ -98,13 +96,9 @@ def _layout(path: Path) -> _Layout:
             if sum(extent > 1 for extent in first.shape[:-2]) > 1:
                 raise InputError(f"it holds an array of shape {first.shape}: several times or channels, not one stack")
             size = first.keyframe.imagelength, first.keyframe.imagewidth
-            dtype, offset, tags = first.dtype.newbyteorder(tiff.byteorder), None if others else first.dataoffset, None
-            if offset is not None and length - first.nbytes <= _MOST_TAG_BYTES:
-                with path.open("rb") as file:
-                    before = file.read(offset)
-                    file.seek(first.nbytes, os.SEEK_CUR)
-                    tags = before, file.read()
-            return _Layout(sum(series.size for series in tiff.series) // math.prod(size), size, dtype, offset, tags)
+            count, strips = sum(series.size for series in tiff.series) // math.prod(size), strips_of(file)
+            dtype, offset = first.dtype.newbyteorder(tiff.byteorder), None if others else first.dataoffset
+            return _Layout(path, count, size, dtype, offset, strips.coding if strips and count == 1 else None)
 
 
 def _require_whole(tiff: "tifffile.TiffFile", length: int) -> None:
@@ -120,41 +114,50 @@ def _require_whole(tiff: "tifffile.TiffFile", length: int) -> None:
     raise InputError(f"it is truncated: it breaks off after {length:,} bytes")
 
 
-def _read(path: Path, layout: _Layout | None, usual: _Layout, pages: list[int], rows: slice, images: Array) -> None:
-    """Without a layout, the file is expected to hold one image like the usual one."""
-    with path.open("rb", buffering=0) as file:
-        layout = layout or (usual if _has_tags_of(usual, file) else None)
-        if layout and layout.offset is not None:
-            return _read_in_place(file, layout, pages, rows, images)
-        with _open(path) as tiff:
-            page = tiff.pages.first
-            if layout is None:
-                dtype, size = np.dtype(page.dtype).newbyteorder(tiff.byteorder), (page.imagelength, page.imagewidth)
-                layout = _Layout(1, size, dtype, page.dataoffsets[0] if page.is_final else None, None)
-                _require_alike(path, layout, usual)
-            if layout.offset is not None:
-                return _read_in_place(file, layout, pages, rows, images)
-            planes = page.samplesperpixel  # tifffile stores a stack of three or four as the colors of one page
-            for number, image in zip(pages, images, strict=True):
-                values = tiff.pages[number // planes].asarray(maxworkers=1)
-                image[:] = values.reshape(planes, *usual.size)[number % planes, rows]
-    return None
+def _read(
+    path: Path, file: FileIO, layout: _Layout | None, usual: _Layout, pages: dict[int, Array], rows: slice
+) -> None:
+    """Fill the image of each page. Without a layout, the file is expected to hold one like the usual one."""
+    if not layout and _read_like(usual, file, pages[0], rows):
+        return
+    layout = layout or _layout(path)
+    _require_alike(layout, usual)
+    if layout.offset is not None:
+        for page, image in pages.items():
+            _read_in_place(file, layout, layout.offset + page * math.prod(layout.size) * image.itemsize, image, rows)
+        return
+    with _open(path) as tiff:
+        planes = tiff.pages.first.samplesperpixel  # tifffile stores a stack of three or four as the colors of one page
+        for page, image in pages.items():
+            values = tiff.pages[page // planes].asarray(maxworkers=1)
+            image[:] = values.reshape(planes, *usual.size)[page % planes, rows]
 
 
-def _has_tags_of(layout: _Layout, file: FileIO) -> bool:
-    if layout.tags is None:
+def _read_like(usual: _Layout, file: FileIO, image: Array, rows: slice) -> bool:
+    """Spares parsing a file that is coded as the usual one is. Gives whether it is."""
+    if not (strips := strips_of(file)) or strips.coding != usual.coding:
         return False
-    before = file.read(len(layout.tags[0]))
-    file.seek(layout.image_bytes, os.SEEK_CUR)
-    return (before, file.read(len(layout.tags[1]))) == layout.tags
+    if usual.offset is not None and strips.offsets == tuple(accumulate(strips.lengths[:-1], initial=strips.offsets[0])):
+        _read_in_place(file, usual, strips.offsets[0], image, rows)
+        return True
+    decode, parts = _decoder(usual), []
+    for number, (offset, length) in enumerate(zip(strips.offsets, strips.lengths, strict=True)):
+        file.seek(offset)
+        parts.append(decode(file.read(length), number)[0][0, :, :, 0])
+    image[:] = np.concatenate(parts)[: usual.size[0]][rows]
+    return True
 
 
-def _read_in_place(file: FileIO, layout: _Layout, pages: list[int], rows: slice, images: Array) -> None:
+@lru_cache(maxsize=4)
+def _decoder(layout: _Layout) -> Any:
+    with _open(layout.path) as tiff:
+        return tiff.pages.first.decode
+
+
+def _read_in_place(file: FileIO, layout: _Layout, offset: int, image: Array, rows: slice) -> None:
     """Uncompressed pixels go straight into the array, and only the rows that are wanted."""
-    start = (layout.offset or 0) + rows.indices(layout.size[0])[0] * layout.size[1] * layout.dtype.itemsize
-    for page, image in zip(pages, images, strict=True):
-        file.seek(start + page * layout.image_bytes)
-        if file.readinto(image) != image.nbytes:
-            raise InputError("it is truncated")
+    file.seek(offset + rows.indices(layout.size[0])[0] * layout.size[1] * image.itemsize)
+    if file.readinto(image.data) != image.nbytes:
+        raise InputError("it is truncated")
     if not layout.dtype.isnative:
-        images.byteswap(inplace=True)
+        image.byteswap(inplace=True)

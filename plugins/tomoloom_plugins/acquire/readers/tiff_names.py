@@ -21,8 +21,7 @@ _FILLER = {"field", "fields", "beam", "before", "after", "pre", "post", "start",
 
 def tiffs_in(folder: Path) -> list[Path]:
     """In numeric order."""
-    files = [item for item in visible(folder) if item.name.lower().endswith(SUFFIXES)]
-    return sorted(files, key=lambda file: (_pattern(file), _numbers(file)))
+    return sorted(visible(folder, SUFFIXES), key=lambda file: (_pattern(file), _numbers(file)))
 
 
 def words(name: str) -> set[str]:
@@ -55,11 +54,12 @@ def projection_series(folder: Path) -> tuple[list[Path], str]:
         return projection_series(inner[0])
     if not files:
         raise InputError("it holds no projections, only folders of flats or darks")
-    shared, gaps = words(files[0].name), _gaps(files)
+    numbers = [*map(_numbers, files)]
+    shared, gaps = words(files[0].name), _gaps(files, numbers)
     strays = [
         file for other in series.values() if other is not files and not kind_of(other[0], shared) for file in other
     ]
-    strays += [second for first, second in pairwise(files) if _numbers(first) == _numbers(second)]
+    strays += [file for file, (before, own) in zip(files[1:], pairwise(numbers), strict=True) if before == own]
     if strays:
         series_name = f"{files[0].name} to {files[-1].name}"
         raise InputError(
@@ -69,7 +69,10 @@ def projection_series(folder: Path) -> tuple[list[Path], str]:
 
 
 def image_folders(folder: Path) -> list[Path]:
-    return [item for item in visible(folder) if item.is_dir() and not kind_of(item) and _searchable_tiffs(item)]
+    """All but those of flats and darks. "Air valve" is a scan, and "valve flats" beside "valve" is none."""
+    inner = {item: tiffs[0] for item in visible(folder) if item.is_dir() and (tiffs := _searchable(item, SUFFIXES))}
+    shared = words(" ".join(f"{item.name} {first.name}" for item, first in inner.items() if not kind_of(item)))
+    return [item for item in inner if not (kind_of(item, strictly=True) or kind_of(item, shared, strictly=True))]
 
 
 def calibration_files(first: Path, kind: Calibration, is_series: bool) -> list[Path]:
@@ -79,7 +82,7 @@ def calibration_files(first: Path, kind: Calibration, is_series: bool) -> list[P
     for folder, strictly in places:
         pattern, files = _pattern(first), []
         for item in _searchable(folder):
-            if item != first.parent and _pattern(item) != pattern and kind_of(item, shared, strictly) == kind:
+            if _pattern(item) != pattern and item != first.parent and kind_of(item, shared, strictly) == kind:
                 files += tiffs_in(item) if item.is_dir() else [item] * item.name.lower().endswith(SUFFIXES)
         if files:
             return files
@@ -90,9 +93,8 @@ def angle_file(first: Path, is_series: bool) -> Path | None:
     for folder in (first.parent, *([first.parent.parent] if is_series else [])):
         found = [
             item
-            for item in _searchable(folder)
-            if item.name.lower().endswith((".txt", ".csv", ".dat", ".npy"))
-            and (own := words(item.stem) - words(first.name) - {"deg", "degrees", "rad", "radians", "rotation", "list"})
+            for item in _searchable(folder, (".txt", ".csv", ".dat", ".npy"))
+            if (own := words(item.stem) - words(first.name) - {"deg", "degrees", "rad", "radians", "rotation", "list"})
             and own <= {"angle", "angles", "theta", "thetas"}
         ]
         if found:
@@ -100,16 +102,12 @@ def angle_file(first: Path, is_series: bool) -> Path | None:
     return None
 
 
-def _searchable(folder: Path) -> list[Path]:
+def _searchable(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
     """A neighboring folder may be closed to this user."""
     try:
-        return visible(folder)
+        return visible(folder, suffixes)
     except PermissionError:
         return []
-
-
-def _searchable_tiffs(folder: Path) -> bool:
-    return any(item.name.lower().endswith(SUFFIXES) for item in _searchable(folder))
 
 
 def _pattern(file: Path) -> str:
@@ -120,9 +118,9 @@ def _numbers(file: Path) -> list[float]:
     return [float(number) for number in _NUMBER.findall(file.stem)]
 
 
-def _gaps(files: list[Path]) -> str:
+def _gaps(files: list[Path], numbers: list[list[float]]) -> str:
     """By the first number in the names that changes, if it counts in even steps."""
-    fields = list(zip(*map(_numbers, files), strict=True))
+    fields = list(zip(*numbers, strict=True))
     place = next((place for place, field in enumerate(fields) if len(set(field)) > 1), None)
     if place is None or not all(number.is_integer() for number in fields[place]):
         return ""

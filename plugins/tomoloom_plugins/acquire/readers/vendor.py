@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from tomoloom import Array, Geometry, InputError, Note, Reader, Scan
@@ -13,7 +14,7 @@ from tomoloom_plugins.acquire.opening import reading
 from tomoloom_plugins.acquire.readers.folders import listed, only_one, visible
 from tomoloom_plugins.acquire.readers.settings import Settings
 from tomoloom_plugins.acquire.readers.tiff_frames import tiff_frames
-from tomoloom_plugins.acquire.readers.tiff_names import tiffs_in
+from tomoloom_plugins.acquire.readers.tiff_names import SUFFIXES
 
 MOST_LEAN_DEG = 1.0
 
@@ -27,15 +28,16 @@ class Series:
     first: int
     digits: int
 
+    @cached_property
     def present(self) -> dict[int, Path]:
         # A letter that the scanner wrote in its own code page is unreadable, and stands for any.
         prefix = re.escape(self.prefix).replace("\N{REPLACEMENT CHARACTER}", ".")
         pattern = re.compile(rf"{prefix}(\d+)", re.IGNORECASE)
-        files = tiffs_in(self.folder) if self.folder.is_dir() else []
+        files = visible(self.folder, SUFFIXES) if self.folder.is_dir() else []
         return {int(match[1]): file for file in files if (match := pattern.fullmatch(file.stem))}
 
     def files(self, count: int) -> list[Path]:
-        present, numbers = self.present(), range(self.first, self.first + count)
+        present, numbers = self.present, range(self.first, self.first + count)
         missing = [Path(f"{self.prefix}{number:0{self.digits}}.tif") for number in numbers if number not in present]
         if len(missing) == count:
             raise InputError(f"its {count:,} images, {missing[0]} to {missing[-1]}, are missing from {self.folder}")
@@ -66,7 +68,7 @@ class VendorReader(Reader):
         raise NotImplementedError
 
     def candidates(self, folder: Path) -> list[Path]:
-        return [item for item in visible(folder) if item.name.lower().endswith(self.suffixes)]
+        return visible(folder, self.suffixes)
 
     def accepts(self, path: Path) -> bool:
         return bool(self.candidates(path)) if path.is_dir() else super().accepts(path)
@@ -83,7 +85,7 @@ class VendorReader(Reader):
                 found = f"{images[0].name} is {frames.shape[1]} x {frames.shape[2]}"
                 raise InputError(f"it describes single images of {detector.rows} x {detector.columns}, but {found}")
         # Scanners close a turn with one more image, which repeats the first.
-        if (extra := len(metadata.series.present()) - views) > 1:
+        if (extra := len(metadata.series.present) - views) > 1:
             facts["frames_unused"] = Note(f"{extra} images lie beyond the {views} that {path.name} describes.")
         return Scan(
             frames,

@@ -63,7 +63,7 @@ class ZeissReader(Reader):
 
 def _scans_in(folder: Path) -> list[Path]:
     """Beside a scan lies a short one that tracks its drift."""
-    return [item for item in visible(folder) if re.search(r"(?<!_drift)\.txrm$", item.name, re.IGNORECASE)]
+    return [item for item in visible(folder, (".txrm",)) if not item.stem.lower().endswith("_drift")]
 
 
 @contextmanager
@@ -81,9 +81,24 @@ def _index(path: Path, length: int, changed: int) -> Any:
 
     with path.open("rb") as file:
         ole = olefile.OleFileIO(file)
-    if length < (promised := sum(ole.get_size(name) for name in ole.listdir())):
+    if length < (promised := sum(entry.size for entry in _streams(ole.root).values())):
         raise InputError(f"it is truncated: its streams hold {promised:,} bytes, and it has {length:,}")
     return ole
+
+
+def _streams(storage: Any, prefix: str = "") -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for entry in storage.kids:
+        found |= _streams(entry, f"{prefix}{entry.name}/") if entry.kids else {prefix + entry.name: entry}
+    return found
+
+
+def _start(ole: Any, stream: Any) -> int | None:
+    """Where in the file a stream begins, if it lies in one piece. olefile reads it a sector at a time."""
+    first, count = stream.isectStart, -(-stream.size // ole.sectorsize)
+    following = np.frombuffer(ole.fat, np.uint32)[first : first + count - 1]
+    in_one_piece = not stream.is_minifat and np.array_equal(following, np.arange(first + 1, first + count))
+    return (first + 1) * ole.sectorsize if in_one_piece else None
 
 
 def _numbers(ole: Any, name: str, count: int = 1, dtype: Any = "<f4") -> Array:
@@ -100,7 +115,8 @@ def _whole(ole: Any, name: str) -> int:
 
 
 def _images(path: Path, ole: Any, pattern: str, info: str) -> Frames | None:
-    matches = [match for entry in ole.listdir() if (match := re.fullmatch(pattern, "/".join(entry), re.IGNORECASE))]
+    entries = _streams(ole.root)
+    matches = [match for name in entries if (match := re.fullmatch(pattern, name, re.IGNORECASE))]
     names = [match[0] for match in sorted(matches, key=lambda match: int(match[1] or 0))]
     if not names:
         return None
@@ -112,13 +128,23 @@ def _images(path: Path, ole: Any, pattern: str, info: str) -> Frames | None:
         np.dtype(_TYPES[code]),
         (_whole(ole, f"ImageInfo/Image{way}") for way in ("Height", "Width")),
     )
-    if odd := [name for name in names if ole.get_size(name) != height * width * dtype.itemsize]:
+    if odd := [name for name in names if entries[name].size != height * width * dtype.itemsize]:
         raise InputError(f"its {odd[0]} is not of {height} x {width} pixels")
 
+    starts = [_start(ole, entries[name]) for name in names]
+
     def load(numbers: Array, rows: slice) -> Array:
-        with _open(path) as ole:
-            images = (_numbers(ole, names[number], height * width, dtype) for number in numbers)
-            return np.stack([image.reshape(height, width)[rows].copy() for image in images])
+        images = np.empty((len(numbers), len(range(height)[rows]), width), dtype)
+        with path.open("rb") as file:
+            for number, image in zip(numbers, images, strict=True):
+                if starts[number] is None:
+                    with _open(path) as ole:
+                        image[:] = _numbers(ole, names[number], height * width, dtype).reshape(height, width)[rows]
+                    continue
+                file.seek(starts[number] + rows.indices(height)[0] * width * dtype.itemsize)
+                if file.readinto(image.data) != image.nbytes:
+                    raise InputError("it is truncated")
+        return images
 
     return Frames((len(names), height, width), dtype, load)
 
