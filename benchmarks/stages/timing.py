@@ -40,6 +40,8 @@ def measure(case, large, folder, quick):
         ours.entry.discard()
         if ours.step.stage.files():
             shutil.rmtree(ours.entry.folder / "digests", ignore_errors=True)
+            for file in _files_in([files]):  # so that no reader remembers it
+                file.touch()
         for target in ours.step.stage.targets(out):
             shutil.rmtree(target) if target.is_dir() else target.unlink()
 
