@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import prod
-from typing import Literal
 
 import numpy as np
 
+from tomoloom.operators.analytic_plan import SAMPLES_PER_TASK, Method, is_fourier, peak_bytes, views_per_batch  # noqa: F401
 from tomoloom.operators.backend import Backend, cone_back_projection
 from tomoloom.operators.base import Array
 from tomoloom.operators.cpu import gridding, planar
@@ -15,12 +14,10 @@ from tomoloom.operators.device import has_room, to_device, to_host
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.ramp import FilterName, Ramp
 from tomoloom.operators.sampling import along, rows_to_slices
-from tomoloom.operators.threads import in_parallel, shares, spans, thread_count
+from tomoloom.operators.threads import in_parallel, shares, spans
 
-Method = Literal["auto", "direct", "fourier"]
 Views = Callable[[slice], Array]
-_SAMPLES_PER_TASK, _SAMPLES_PER_DEVICE_TASK = 2**19, 2**25
-_BATCH_VIEWS, _BATCH_BYTES = 16, 2**27
+_SAMPLES_PER_DEVICE_TASK = 2**25
 
 
 def fbp(
@@ -42,52 +39,13 @@ def fbp(
         image = _fdk(read, ramp, backend)
     else:
         data = along(rows_to_slices(geometry), read(slice(None)), axis=1)
-        if _is_fourier(geometry, method):
+        if is_fourier(geometry, method):
             image = gridding.reconstruct(ramp, data)
         else:
             filtered, detector = _filter(data, ramp)
             image = planar.backward(footprint_of(detector, interpolate=True), filtered)
     _clear_outside(image, geometry, ramp.radius)
     return to_host(image)
-
-
-def peak_bytes(geometry: Geometry, method: Method = "auto") -> int:
-    """What `fbp` needs, with the views that it reads and its result."""
-    (nz, ny, nx), (views, rows, columns) = geometry.grid.shape, geometry.shape
-    if geometry.beam == "cone":
-        per_thread = 4 * (20 * nx * (nz + 48) + 2 * min(_SAMPLES_PER_TASK, views * rows * columns))
-        batch = min(views, _batch(geometry)) * _cone_view_bytes(geometry)
-        return batch + 4 * nz * ny * nx + min(thread_count(), 1 + ny // 16) * per_thread
-    resampled = 0 if rows_to_slices(geometry) is None else (rows + nz) * columns
-    filtered = 0 if _is_fourier(geometry, method) else 2 * nz * _width(geometry)
-    return 4 * (views * (rows * columns + max(resampled, filtered)) + (nz + 9 * min(nz + 1, 16) // 4 + 2) * ny * nx)
-
-
-def _is_fourier(geometry: Geometry, method: Method) -> bool:
-    return method == "fourier" or (method == "auto" and fourier_is_faster(geometry))
-
-
-def _width(geometry: Geometry) -> int:
-    return int(2 * max(geometry.center + 1, geometry.columns - geometry.center))
-
-
-def _cone_view_bytes(geometry: Geometry) -> int:
-    touched = geometry.touched_rows()
-    return 4 * (2 * max(touched.stop - touched.start, geometry.rows) + 48) * _width(geometry)
-
-
-def _batch(geometry: Geometry) -> int:
-    """The views that FDK takes at a time: enough to be worth a pass over the image."""
-    image_bytes = 4 * prod(geometry.grid.shape)
-    room = max(image_bytes // 2, min(4 * image_bytes, _BATCH_BYTES))
-    return _BATCH_VIEWS * max(2, room // (_BATCH_VIEWS * _cone_view_bytes(geometry)))
-
-
-def fourier_is_faster(geometry: Geometry) -> bool:
-    """Compare measured costs per slice. The number of slices is left out, so all blocks choose alike."""
-    views, _, columns = geometry.shape
-    voxels = geometry.grid.shape[1] * geometry.grid.shape[2]
-    return geometry.beam == "parallel" and views * voxels > 65 * voxels + 120 * views * columns
 
 
 def _filter(data: Array, ramp: Ramp, extra_rows: tuple[int, int] = (0, 0), first: int = 0) -> tuple[Array, Geometry]:
@@ -107,7 +65,7 @@ def _filter(data: Array, ramp: Ramp, extra_rows: tuple[int, int] = (0, 0), first
         filtered[part, :below], filtered[part, below + rows :] = result[:, :1], result[:, -1:]
 
     if isinstance(data, np.ndarray):
-        in_parallel(filter_views, shares(views, at_most=1 + _SAMPLES_PER_TASK // (rows * ramp.length)))
+        in_parallel(filter_views, shares(views, at_most=1 + SAMPLES_PER_TASK // (rows * ramp.length)))
     else:
         for part in spans(views, 1 + _SAMPLES_PER_DEVICE_TASK // (rows * ramp.length)):
             filter_views(part)
@@ -120,7 +78,7 @@ def _fdk(read: Views, ramp: Ramp, backend: Backend) -> Array:
     # Where a long object leaves the cone, its last row is a better guess than air.
     touched = geometry.touched_rows()
     extra = max(0, -touched.start), max(0, touched.stop - geometry.rows)
-    first, *others = spans(geometry.shape[0], _batch(geometry))
+    first, *others = spans(geometry.shape[0], views_per_batch(geometry))
     on_device = backend == "astra" and has_room(geometry.views(first), volumes=3, scans=6)
 
     def filtered(views: slice) -> tuple[Array, Geometry]:

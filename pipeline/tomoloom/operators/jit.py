@@ -29,7 +29,7 @@ class _Announcer(event.Listener):
 
     def on_start(self, _: Any) -> None:
         self.on_start = self.on_end  # type: ignore[method-assign]
-        logging.getLogger("tomoloom").info("Compiling kernels for this processor; they are kept for later runs.")
+        logging.getLogger(__name__).info("Compiling kernels for this processor. Later runs start faster.")
 
     def on_end(self, _: Any) -> None:
         pass
