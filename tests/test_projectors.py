@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import map_coordinates
+from scipy.spatial.transform import Rotation
 
 import beads
 import tomoloom
 from tomoloom.operators.backend import projector_for
+from tomoloom.operators.cpu.oblique import Oblique
 from tomoloom.testing import dot_test
 
 BEAMS = ["parallel", "fan", "cone"]
@@ -92,6 +95,39 @@ def test_every_batch_width_matches_astras_joseph_projector(depth):
         assert beads.error(found[:, z], astra.create_sino(image[z, ::-1].copy(), projector)[1]) < 1e-4
 
 
+def plain_joseph(geometry, image):
+    """The textbook method, ray by ray, with SciPy's interpolation."""
+    data, voxel = np.zeros(geometry.shape), np.array(geometry.grid.voxel_mm[::-1])
+    for view, row, column in np.ndindex(data.shape):
+        pixel = geometry.corner[view] + row * geometry.v[view] + column * geometry.u[view]
+        ray = (geometry.source[view] - (geometry.beam == "cone") * pixel) / voxel
+        point, main = (pixel - geometry.grid.corners[0]) / voxel, np.abs(ray).argmax()
+        ray /= ray[main]
+        points = point + np.outer(np.arange(image.shape[2 - main]) - point[main], ray)
+        values = map_coordinates(image, points.T[::-1], order=1, mode="grid-constant")
+        data[view, row, column] = values.sum() * np.linalg.norm(ray * voxel)
+    return data
+
+
+@settings(max_examples=12)
+@given(st.sampled_from(["parallel", "cone"]), st.integers(0, 10**6), st.sampled_from([(7, 9, 11), (1, 110, 5)]))
+def test_tumbling_wide_beams_match_the_textbook_method(beam, seed, shape):
+    turns = Rotation.random(8, random_state=seed)
+    vectors = np.hstack([turns.apply(vector) for vector in ([3, -75, 1], [0, 20, 0], [7, 0, 0], [0, 1, 9])])
+    grid = {"shape": list(shape), "voxel_mm": (np.array([9, 50, 30]) / shape).tolist()}
+    operator = tomoloom.projector(
+        {"beam": beam, "vectors": vectors.tolist(), "detector": {"rows": 7, "columns": 9}, "grid": grid}, "cpu"
+    )
+    image = np.random.default_rng(seed).random(shape)
+    assert (
+        beads.error(
+            Oblique(operator.geometry).forward(image.astype(np.float32)), plain_joseph(operator.geometry, image)
+        )
+        < 1e-5
+    )
+    assert dot_test(operator) < 1e-5
+
+
 def test_a_wide_cone_stays_accurate_far_from_its_plane():
     geometry = beads.scanner("cone", [10, 45, 200], rows=128) | {
         "source_to_axis_mm": 90.0,
@@ -113,6 +149,20 @@ def test_uneven_cone_slabs_add_up_to_the_whole():
         geometry, rows = whole.geometry.slab(slices)
         data[:, rows] += projector_for(geometry, "cpu")(image[slices])
     assert beads.error(data, whole(image)) < 1e-5
+
+
+def test_a_flat_cone_gives_the_same_bits_on_any_number_of_threads(monkeypatch):
+    """Its strips are as long as its blocks are wide, so they write far into the next."""
+    geometry = beads.scanner("cone", [44, 46, 133], rows=300) | {"source_to_axis_mm": 2e4, "source_to_detector_mm": 4e4}
+    operator = tomoloom.projector(geometry, "cpu")
+    data = np.random.default_rng(0).random(operator.data_shape, np.float32)
+    expected = operator.adjoint(data)
+    assert dot_test(operator) < 1e-5
+    assert operator._kernels.layout.strip == operator._kernels.block
+    with ThreadPoolExecutor(16) as pool:
+        monkeypatch.setattr("tomoloom.operators.threads.thread_count", lambda: 16)
+        monkeypatch.setattr("tomoloom.operators.threads._pool", lambda: pool)
+        assert all(np.array_equal(operator.adjoint(data), expected) for _ in range(5))
 
 
 def test_threads_may_share_an_operator():

@@ -57,9 +57,9 @@ def projector_for(geometry: Geometry, backend: Backend) -> Projector:
 def cone_back_projection(filtered: Array, geometry: Geometry, backend: Backend, onto: Array | None = None) -> Array:
     """The sum over views of each voxel's interpolated shadow, times its magnification squared; added `onto`."""
     if backend == "cpu":
-        from tomoloom.operators.cpu.cone import Cone
+        from tomoloom.operators.cpu.feldkamp import back_project
 
-        return Cone(geometry).back_project(filtered, onto)
+        return back_project(filtered, geometry, onto)
     pixel_area = np.linalg.norm(np.cross(geometry.u[0], geometry.v[0]))
     projector = projector_for(geometry, backend)
     projector.takes_device_arrays |= not isinstance(filtered, np.ndarray)  # FDK needs less room than a solver

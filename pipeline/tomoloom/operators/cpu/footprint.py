@@ -12,10 +12,12 @@ Both views evaluate this one formula, so forward and adjoint are exact transpose
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float32, uint32
 
 from tomoloom.operators.base import Array
-from tomoloom.operators.cpu.resample import FIXED_ONE, fraction
+from tomoloom.operators.cpu.resample import FIXED_ONE
 from tomoloom.operators.cpu.simd import (
+    Lanes,
     absolute,
     aligned_zeros,
     counting,
@@ -31,7 +33,7 @@ from tomoloom.operators.jit import inlined
 
 TILE = 8
 TILE_AREA = TILE * TILE
-_TILE = width(TILE_AREA)
+_TWO_ROWS = width(2 * TILE)
 
 
 class Footprint(NamedTuple):
@@ -101,7 +103,8 @@ PATH = np.dtype(
     align=True,
 )
 """A ray through voxels that have a border of one zero. At step s, from `first` to before `end`, it is at
-start + s * slope across its main axis, in fixed point. `along` and `across` are strides in memory."""
+start + s * slope across its main axis, in fixed point. `along` and `across` are strides in memory, and
+`length` is a step's, over FIXED_ONE."""
 
 
 def bordered(footprint: Footprint, line: int) -> Array:
@@ -112,7 +115,7 @@ def bordered(footprint: Footprint, line: int) -> Array:
 @inlined
 def trace(footprint: Footprint, view: int, column: int, voxels: Array, path: Any) -> None:
     a, b, c = ray(footprint, view, column)
-    path.length, path.along_x = step_length(footprint, a, b), abs(b) > abs(a)
+    path.length, path.along_x = step_length(footprint, a, b) / FIXED_ONE, abs(b) > abs(a)
     steps, breadth = footprint.ny, footprint.nx
     path.along, path.across = voxels.shape[1] * voxels.shape[2], voxels.shape[2]
     if path.along_x:
@@ -130,64 +133,80 @@ def trace(footprint: Footprint, view: int, column: int, voxels: Array, path: Any
 
 @inlined
 def crossing(path: Any, step: int) -> tuple[int, float]:
-    """The offset of the nearer of the two voxels that a step falls between, and the farther one's share."""
+    """The offset of the nearer of the two voxels that a step falls between, and the farther one's part of FIXED_ONE."""
     position = path.start + step * path.slope
-    return (step + 1) * path.along + (position >> 32) * path.across, fraction(position)
+    return (step + 1) * path.along + (position >> 32) * path.across, float32(np.int64(uint32(position)))
 
 
 @inlined
 def tabulate(
-    footprint: Footprint, view: int, y0: int, x0: int, columns: Array, weights: Array, first: int, origin: int
+    footprint: Footprint,
+    view: int,
+    y0: int,
+    x0: int,
+    offsets: Array,
+    weights: Array,
+    first: int,
+    origin: int,
+    line: int,
 ) -> int:
     """Fill a tile's (tap, voxel) tables from tap `first`, and return the next free tap.
 
-    Columns are numbered from `origin`. Taps that miss the detector fall on its zero margins.
+    Column j has the offset (origin + j) * line. Taps that miss the detector fall on its zero margins.
     """
     matrices = footprint.matrices
     dx, dy = matrices[view, 2, 0], matrices[view, 2, 1]
     depth0 = matrices[view, 2, 3] + dx * x0 + dy * y0
     last_x, last_y = min(TILE, footprint.nx - x0) - 1, min(TILE, footprint.ny - y0) - 1
-    row = floor(counting(_TILE) * (1 / TILE))
-    x, y = minimum(counting(_TILE) - TILE * row, last_x), minimum(row, last_y)
 
     # Counting from the tile's corner and its shadow keeps float32 exact enough on any detector.
     a, b, c = ray(footprint, view, 0)
     corner = np.floor((a * x0 + b * y0 + c) / depth0)
     a, b, c = ray(footprint, view, corner)
-    level = a * x + b * y + (a * x0 + b * y0 + c)
-    low, high = -footprint.taps - corner, footprint.columns - corner
+    c += a * x0 + b * y0
+    low, high, base = -footprint.taps - corner, footprint.columns - corner, (corner + origin) * line
 
     if dx == 0 and dy == 0:  # parallel rays share their direction, and the depth is 1
         reach = 1.0 if footprint.interpolate else max(abs(a), abs(b))
         taps, middle = int(np.ceil(2 * reach - 1e-6)), corner + (a + b) * (TILE - 1) / 2
         if abs(middle - (footprint.columns - 2) / 2) > (footprint.columns + (abs(a) + abs(b)) * (TILE - 1)) / 2 + reach:
             return first  # the tile's shadow misses the detector
-        column = minimum(maximum(floor(level + (1 - reach)), low), high)
-        for tap in range(first, first + taps):
-            store(weights, tap * TILE_AREA, maximum(reach - absolute(level - column), 0))
-            store_ints(columns, tap * TILE_AREA, column + (corner + origin))
-            column += 1
+        for tap in range(taps):
+            for row in range(0, TILE, 2):
+                x, y = _two_rows(row, TILE, TILE)
+                level, at = a * x + (b * y + c), (first + tap) * TILE_AREA + row * TILE
+                column = minimum(maximum(floor(level + (1 - reach)), low), high) + tap
+                store(weights, at, maximum(reach - absolute(level - column), 0))
+                store_ints(offsets, at, column * line + base)
         return first + taps
 
-    depth = depth0 + dx * x + dy * y
-    zoom = 1 / depth
-    if footprint.interpolate:
-        taps, start = 2, level * zoom
-    else:
+    reach, taps = 1.0, 2
+    if not footprint.interpolate:
         # A bound on max(|a|, |b|) over the detector's rays that can touch this tile.
         nearest = depth0 + min(dx * last_x, 0) + min(dy * last_y, 0)
         spread = TILE * footprint.taps + 1
-        reach = max(abs(a) + spread * abs(dx), abs(b) + spread * abs(dy))
-        reach = min(reach, footprint.taps * nearest / 2)
-        taps, start = int(np.ceil(2 * reach / nearest - 1e-6)), (level - reach) * zoom + 1
-    column = minimum(maximum(floor(start), low), high)
-    for tap in range(first, first + taps):
-        distance = absolute(level - column * depth)
-        if footprint.interpolate:
-            weight = (depth - distance) * zoom * zoom * zoom
-        else:
-            weight = maximum(absolute(a - column * dx), absolute(b - column * dy)) - distance
-        store(weights, tap * TILE_AREA, maximum(weight, 0))
-        store_ints(columns, tap * TILE_AREA, column + (corner + origin))
-        column += 1
+        reach = min(max(abs(a) + spread * abs(dx), abs(b) + spread * abs(dy)), footprint.taps * nearest / 2)
+        taps = int(np.ceil(2 * reach / nearest - 1e-6))
+    for row in range(0, TILE, 2):
+        x, y = _two_rows(row, last_x, last_y)
+        level, depth = a * x + b * y + c, depth0 + dx * x + dy * y
+        zoom = 1 / depth
+        start = level * zoom if footprint.interpolate else (level - reach) * zoom + 1
+        column = minimum(maximum(floor(start), low), high)
+        for at in range(first * TILE_AREA + row * TILE, (first + taps) * TILE_AREA, TILE_AREA):
+            distance = absolute(level - column * depth)
+            if footprint.interpolate:
+                weight = (depth - distance) * zoom * zoom * zoom
+            else:
+                weight = maximum(absolute(a - column * dx), absolute(b - column * dy)) - distance
+            store(weights, at, maximum(weight, 0))
+            store_ints(offsets, at, column * line + base)
+            column += 1
     return first + taps
+
+
+@inlined
+def _two_rows(first: int, last_x: int, last_y: int) -> tuple[Lanes, Lanes]:
+    """x and y within a tile, held inside the grid."""
+    second = floor(counting(_TWO_ROWS) * (1 / TILE))
+    return minimum(counting(_TWO_ROWS) - TILE * second, last_x), minimum(second + first, last_y)

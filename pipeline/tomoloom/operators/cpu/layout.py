@@ -20,11 +20,13 @@ def _swap(source: Array, out: Array) -> None:
     plane, row = source.strides[0] // 4, source.strides[1] // 4
     out_plane, out_row = out.strides[0] // 4, out.strides[1] // 4
     whole_height, whole_width = height // 8 * 8, width // 8 * 8
+    # Rows that lie far apart may all compete for one set of the cache, so each is finished before the next begins.
+    far, near = (whole_height, whole_width) if row > out_row else (whole_width, whole_height)
     for a in range(count):
-        for strip in range(0, whole_width, 64):
-            for i in range(0, whole_height, 8):
-                for j in range(strip, min(strip + 64, whole_width), 8):
-                    transpose_8x8(source, a * plane + i * row + j, row, out, a * out_plane + j * out_row + i, out_row)
+        for outer in range(0, far, 8):
+            for inner in range(0, near, 8):
+                i, j = (outer, inner) if row > out_row else (inner, outer)
+                transpose_8x8(source, a * plane + i * row + j, row, out, a * out_plane + j * out_row + i, out_row)
         for j in range(width):
             for i in range(whole_height if j < whole_width else 0, height):
                 out[a, j, i] = source[a, i, j]

@@ -3,6 +3,8 @@
 Both directions gather. The loops are nested so that what they read stays in the nearest caches.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import float32, uint64
 
@@ -20,12 +22,13 @@ from tomoloom.operators.cpu.footprint import (
     trace,
 )
 from tomoloom.operators.cpu.layout import swap_last_axes
-from tomoloom.operators.cpu.simd import LANES, Lanes, Width, aligned_zeros, load, store, width, zeros
+from tomoloom.operators.cpu.resample import FIXED_ONE
+from tomoloom.operators.cpu.simd import LANES, Lanes, Width, aligned_zeros, load, prefetch, store, width, zeros
 from tomoloom.operators.jit import inlined, kernel
 from tomoloom.operators.threads import in_parallel, shares, spans
 
 _WIDTHS = (1, 4, 8, *range(16, 81, LANES))  # each is compiled when first needed
-_RAYS, _STEPS, _NEIGHBOR_VIEWS = 32, 32, 2
+_RAYS, _STEPS, _NEIGHBOR_VIEWS, _VIEWS_PER_TASK = 16, 16, 4, 64
 _VIEWS_PER_TABLE, _VIEWS_PER_PASS = 8, 32
 
 
@@ -78,7 +81,7 @@ def _forward_batch(footprint: Footprint, image: Array, data: Array) -> None:
         _sum_along_rays(footprint, views.start, voxels, pixels, lanes)
         swap_last_axes(pixels[:, :, :count], data[views])
 
-    in_parallel(project, shares(len(data), at_most=32))
+    in_parallel(project, shares(len(data), at_most=_VIEWS_PER_TASK))
 
 
 def _backward_batch(footprint: Footprint, data: Array, image: Array) -> None:
@@ -114,11 +117,23 @@ def _sum_along_rays(footprint: Footprint, first_view: int, voxels: Array, pixels
                 for column in range(column0, min(column0 + _RAYS, columns)):
                     for view in range(view0, min(view0 + _NEIGHBOR_VIEWS, views)):
                         path, to = paths[uint64(view), uint64(column)], (view * columns + column) * len(lanes)
-                        total = zeros(lanes)
-                        for step in range(max(path.first, step0), min(path.end, step0 + _STEPS)):
-                            at, far = crossing(path, step)
-                            total += _blend(voxels, at, float32(1) - far, at + path.across, far, lanes)
-                        store(pixels, to, load(pixels, to, lanes) + path.length * total)
+                        first, end = max(path.first, step0), min(path.end, step0 + _STEPS)
+                        if first < end:
+                            # Between them, the views fetch the voxels of the next steps.
+                            ahead, _ = crossing(path, step0 + _STEPS + view % _STEPS)
+                            for at in range(ahead, ahead + len(lanes), 16):
+                                prefetch(voxels, at)
+                            total = _sum_of_steps(voxels, path, first, end, lanes)
+                            store(pixels, to, load(pixels, to, lanes) + path.length * total)
+
+
+@inlined
+def _sum_of_steps(voxels: Array, path: Any, first: int, end: int, lanes: Width) -> Lanes:
+    total = zeros(lanes)
+    for step in range(first, end):
+        at, far = crossing(path, step)
+        total = _add_two(total, voxels, at, float32(FIXED_ONE) - far, at + path.across, far, lanes)
+    return total
 
 
 @kernel
@@ -142,27 +157,30 @@ def _sum_over_views(footprint: Footprint, first_y: int, pixels: Array, voxels: A
                     taps = 0
                     for view in range(view0, min(view0 + _VIEWS_PER_TABLE, views)):
                         origin = (view - view0) * stride + footprint.taps
-                        taps = tabulate(footprint, view, first_y + y0, x0, columns, weights, taps, origin)
-                    _add_to_tile(voxels, y0, x0, pixels, view0 * stride, columns, weights, taps, lanes)
+                        taps = tabulate(footprint, view, first_y + y0, x0, columns, weights, taps, origin, len(lanes))
+                    _add_to_tile(voxels, y0, x0, pixels[view0], columns, weights, taps, lanes)
 
 
 @inlined
 def _add_to_tile(
-    voxels: Array, y0: int, x0: int, pixels: Array, origin: int, columns: Array, weights: Array, taps: int, lanes: Width
+    voxels: Array, y0: int, x0: int, pixels: Array, columns: Array, weights: Array, taps: int, lanes: Width
 ) -> None:
     for spare in range(taps * TILE_AREA, (taps + taps % 2) * TILE_AREA):
         columns[spare], weights[spare] = 0, 0
     for voxel in range(TILE_AREA):
         at = ((y0 + voxel // TILE) * voxels.shape[1] + x0 + voxel % TILE) * len(lanes)
-        total = load(voxels, at, lanes)
+        total = zeros(lanes)
         for pair in range((taps + 1) // 2):
             i, j = uint64(2 * pair * TILE_AREA + voxel), uint64((2 * pair + 1) * TILE_AREA + voxel)
-            one, other = (origin + columns[i]) * len(lanes), (origin + columns[j]) * len(lanes)
-            total += _blend(pixels, one, weights[i], other, weights[j], lanes)
-        store(voxels, at, total)
+            total = _add_two(total, pixels, columns[i], weights[i], columns[j], weights[j], lanes)
+        store(voxels, at, load(voxels, at, lanes) + total)
 
 
 @inlined
-def _blend(values: Array, one: int, weight: float, other: int, other_weight: float, lanes: Width) -> Lanes:
-    """Two taps at once, so that a running sum waits for one addition and not for two multiplications."""
-    return weight * load(values, one, lanes) + other_weight * load(values, other, lanes)
+def _add_two(
+    total: Lanes, values: Array, one: int, weight: float, other: int, other_weight: float, lanes: Width
+) -> Lanes:
+    if len(lanes) > 4 * LANES:
+        return total + weight * load(values, one, lanes) + other_weight * load(values, other, lanes)
+    # With few registers at work, the running sum should wait for one addition and not for two multiplications.
+    return total + (weight * load(values, one, lanes) + other_weight * load(values, other, lanes))

@@ -1,19 +1,24 @@
 """Resample a line of values at evenly spaced positions, by register permutes in place of gathers."""
 
-import numpy as np
-from numba import float32, uint32
+from numba import uint32
 
 from tomoloom.operators.base import Array
-from tomoloom.operators.cpu.simd import LANES, REGISTER, counting, floor, load, maximum, minimum, permute, store
+from tomoloom.operators.cpu.simd import (
+    LANES,
+    PART_ONE,
+    REGISTER,
+    counting,
+    load,
+    maximum,
+    minimum,
+    permute,
+    store,
+    whole_and_part,
+)
 from tomoloom.operators.jit import inlined
 
 FIXED_ONE = 2**32
 """Positions are 32.32 fixed point: the whole part is an address, and the fraction stays exact on long lines."""
-
-
-@inlined
-def fraction(position: int) -> float:
-    return float32(np.int64(uint32(position))) * float32(1 / FIXED_ONE)
 
 
 def margin(reach: float) -> int:
@@ -67,26 +72,25 @@ def _resample(
     offsets = minimum(counting(REGISTER), lanes - 1) * step
     peak = scale * minimum(maximum(lanes - counting(REGISTER), 0), 1)
     slope = peak * (1 / reach)
+    per_part = slope * (1 / PART_ONE)
     position, stride = int((start - reach + 1) * FIXED_ONE), int(lanes * step * FIXED_ONE)
     before = load(out, to, REGISTER)
     end = to + count
     while to < end:
         first = position >> 32
-        index = offsets + fraction(position)
-        past = index - floor(index)
+        index, past = whole_and_part(uint32(position), offsets)
+        rising = slope - per_part * past
         total = permute(load(line, first, REGISTER), index)
-        if taps == 0:
-            total = peak * (total + past * (permute(load(line, first + 1, REGISTER), index) - total))
-        else:
-            rising = slope - slope * past
-            total *= maximum(minimum(rising, peak + peak - rising), 0) if taps == 2 else rising
-            for tap in range(1, taps):
-                rising += slope
-                weight = peak + peak - rising
-                weight = maximum(weight, 0) if tap == taps - 1 else minimum(rising, weight)
-                total += weight * permute(load(line, first + tap, REGISTER), index)
+        total *= maximum(minimum(rising, peak + peak - rising), 0) if taps == 2 else rising
         if add:  # reading ahead of the store avoids a stall on the lanes where the two overlap
             total, before = total + before, load(out, to + lanes, REGISTER)
+        if taps == 0:
+            total += (peak - rising) * permute(load(line, first + 1, REGISTER), index)
+        for tap in range(1, taps):
+            rising += slope
+            weight = peak + peak - rising
+            weight = maximum(weight, 0) if tap == taps - 1 else minimum(rising, weight)
+            total += weight * permute(load(line, first + tap, REGISTER), index)
         store(out, to, total)
         position += stride
         to += lanes

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import config, types
-from numba.core.cgutils import get_or_insert_function, pack_array
+from numba.core.cgutils import get_or_insert_function, pack_array, voidptr_t
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -21,6 +21,8 @@ from tomoloom.operators.base import Array
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
 _INT = ir.IntType(32)
+_PART_BITS = 27  # leaves room for a lane's number in an int32
+PART_ONE = 2**_PART_BITS
 _FUSE = ("contract", "nsz")
 
 Lanes = Any  # a vector inside a kernel
@@ -76,9 +78,12 @@ def _pieces(context: Any, builder: Any, value: Any, given: Any, kind: Vector) ->
     """Of a vector, or of a number in every lane."""
     if isinstance(given, Vector):
         return kind.split(builder, value)
-    empty = ir.Constant(kind.piece, None)
-    first = builder.insert_element(empty, context.cast(builder, value, given, types.float32), _INT(0))
-    return [builder.shuffle_vector(first, empty, _ints([0] * kind.piece.count))] * kind.pieces
+    return [_splat(builder, context.cast(builder, value, given, types.float32), kind.piece)] * kind.pieces
+
+
+def _splat(builder: Any, value: Any, kind: Any) -> Any:
+    empty = ir.Constant(kind, None)
+    return builder.shuffle_vector(builder.insert_element(empty, value, _INT(0)), empty, _ints([0] * kind.count))
 
 
 @intrinsic
@@ -100,6 +105,21 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
             builder.store(piece, builder.gep(start, [_INT(i)]), align=4)
 
     return types.void(array, types.int64, value), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring a cache line into the second-level cache. Any offset is harmless."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *args, Vector(1)), voidptr_t)  # type: ignore[call-arg]
+        signature = ir.FunctionType(ir.VoidType(), [voidptr_t, _INT, _INT, _INT])
+        reading, level, is_data = _INT(0), _INT(2), _INT(1)
+        builder.call(
+            get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), [address, reading, level, is_data]
+        )
+
+    return types.void(array, types.int64), emit
 
 
 @intrinsic
@@ -140,6 +160,25 @@ def _call(builder: Any, name: str, kind: Vector, value: Any) -> Any:
 
 
 floor, absolute = _llvm_function("floor"), _llvm_function("fabs")
+
+
+@intrinsic
+def whole_and_part(_: Any, fraction: Any, offsets: Any) -> Any:
+    """fraction / 2**32 + offsets, as whole numbers and parts of PART_ONE. Integers take the fewest cycles."""
+    ints = ir.VectorType(_INT, offsets.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shift, mask = _ints([_PART_BITS] * offsets.count), _ints([PART_ONE - 1] * offsets.count)
+        scaled = builder.fmul(args[1], ir.Constant(offsets.llvm, [float(PART_ONE)] * offsets.count))
+        total = builder.add(
+            _splat(builder, builder.lshr(args[0], _INT(32 - _PART_BITS)), ints), builder.fptosi(scaled, ints)
+        )
+        halves = builder.lshr(total, shift), builder.and_(total, mask)
+        return context.make_tuple(
+            builder, signature.return_type, [builder.sitofp(half, offsets.llvm) for half in halves]
+        )
+
+    return types.UniTuple(offsets, 2)(types.uint32, offsets), emit
 
 
 @intrinsic
