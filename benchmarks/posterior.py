@@ -84,11 +84,11 @@ def score(count=48):
 def samples(number):
     """The clues and the logarithm of the error, at some voxels of each region."""
     scene, stage, random = case(number, True)[2], Bayes(), np.random.default_rng(number)
-    mode = stage.start().minimize(scene["data"].values, scene, "cpu", None, None)
-    crop, truth = mode.setting.field.crop, scene["truth"].values
+    mode = stage.start().solved(stage.start().posed(scene["data"].values, scene, "cpu"))
+    crop, truth = mode.posed.field.crop, scene["truth"].values
     at = np.array([random.choice(np.flatnonzero(region), SAMPLES) for region in regions(truth)])
     clues = [1.0, *stage.posterior(mode, 0, None).clues()]
-    error = np.abs(crop(mode.f) - truth / mode.setting.scale).ravel()[at] / 1.645
+    error = np.abs(crop(mode.f) - truth / mode.posed.scale).ravel()[at] / 1.645
     return np.stack([crop(clue + 0 * mode.f).ravel()[at] for clue in clues], -1), np.log(error + 1e-7)
 
 

@@ -26,7 +26,7 @@ from tomoloom.solvers.arrays import dot, library, noise_like, total
 from tomoloom.solvers.transforms import Gradient, Transform, Wavelet
 from tomoloom.testing import dot_test
 from tomoloom_plugins.reconstruct.iterative import Iterative
-from tomoloom_plugins.reconstruct.setting import Setting
+from tomoloom_plugins.reconstruct.posed_scan import PosedScan
 
 SHAPE = (21, 7, 5)
 A, B = np.random.default_rng(0).normal(size=(2, *SHAPE)).astype(np.float32)
@@ -227,7 +227,7 @@ def test_a_sample_that_does_not_fit_stays_on_disk(tmp_path):
     scene = posed(SMALL)
     data, geometry = scene["data"].values, scene["geometry"]
     expected, found = (
-        Setting(values, np.exp(-values), geometry, "cpu").sample().problem.data
+        PosedScan(values, np.exp(-values), geometry, "cpu").sample().problem.data
         for values in (data, stored(Disk(tmp_path, 500_000), data))
     )
     assert type(found.g) is DiskArray

@@ -16,7 +16,7 @@ from tomoloom.operators.cpu.oblique import Oblique
 from tomoloom.operators.cpu.projector import CpuProjector
 from tomoloom.testing import apply, dot_test, scene_of
 from tomoloom_plugins.acquire import shapes
-from tomoloom_plugins.reconstruct import setting
+from tomoloom_plugins.reconstruct import posed_scan
 
 STAGES = components(tomoloom.Stage)
 SOLIDS = np.array([shapes.solid(center, (radius,) * 3, beads.MU) for center, radius in beads.BEADS])
@@ -171,7 +171,7 @@ class Unmatched(CpuProjector):
 def test_defaults_stay_stable_with_an_inexact_adjoint(name, long_run, monkeypatch):
     scene = posed(beads.scanner("cone", np.arange(0, 360, 15), rows=10, columns=48), noise=0.02)
     matched = error(name, scene), long_run and error(name, scene, **long_run)
-    monkeypatch.setattr(setting, "projector_for", lambda geometry, _: Unmatched(geometry))
+    monkeypatch.setattr(posed_scan, "projector_for", lambda geometry, _: Unmatched(geometry))
     assert error(name, scene) < 1.25 * matched[0]
     assert not long_run or error(name, scene, **long_run) < 1.25 * matched[1]
 

@@ -17,7 +17,7 @@ from tomoloom.engine.blocks import Job
 from tomoloom.engine.model import model_of
 from tomoloom.operators.geometry import Grid
 from tomoloom.testing import dot_test
-from tomoloom_plugins.reconstruct.modeled import ModelSetting
+from tomoloom_plugins.reconstruct.posed_model import PosedModel
 
 SMALL = {
     "noise": ("simulate_blur", {"size": 48, "blur": {}, "noise_percent": 10}),
@@ -41,7 +41,7 @@ def simulated(case):
 @pytest.mark.parametrize("case", SMALL)
 def test_adjoints_are_exact(case):
     dot_test(model_of(scene := simulated(case)).operator(scene))
-    dot_test(H := ModelSetting(scene).H)
+    dot_test(H := PosedModel(scene).H)
     dot_test(H.subset(np.array([0])))
 
 

@@ -12,8 +12,9 @@ from scipy.optimize import minimize, minimize_scalar
 
 import beads
 import tomoloom
-from tomoloom.solvers import data_terms, inversion
+from tomoloom.solvers import algebraic, data_terms, svd
 from tomoloom.solvers.algorithms import ALGORITHMS
+from tomoloom.solvers.arrays import pointwise
 from tomoloom.solvers.driver import State, solve
 from tomoloom.solvers.noise import noise_growth, noise_level
 from tomoloom.solvers.potentials import Fair, Huber, Hyperbolic, Power
@@ -185,14 +186,14 @@ def test_sirt_and_mlem_follow_their_formulas():
     for _ in range(5):
         additive += A.T @ ((g - A @ additive) / rows) / columns
         multiplicative *= A.T @ (g / np.maximum(A @ multiplicative, 1e-9)) / columns
-    assert beads.error(solve(inversion.sart(problem, State(problem.zeros())), 5, 0).state.f.ravel(), additive) < 1e-4
+    assert beads.error(solve(algebraic.sart(problem, State(problem.zeros())), 5, 0).state.f.ravel(), additive) < 1e-4
     assert (
-        beads.error(solve(inversion.mlem(problem, State(1 + problem.zeros())), 5, 0).state.f.ravel(), multiplicative)
+        beads.error(solve(algebraic.mlem(problem, State(1 + problem.zeros())), 5, 0).state.f.ravel(), multiplicative)
         < 1e-4
     )
 
 
-@pytest.mark.parametrize("solver", [inversion.sart, inversion.mlem])
+@pytest.mark.parametrize("solver", [algebraic.sart, algebraic.mlem])
 def test_subsets_fit_consistent_data_sooner(solver):
     problem = Problem(H, data_terms.LeastSquares(H(TRUTH), W))
     slow, fast = (
@@ -201,13 +202,13 @@ def test_subsets_fit_consistent_data_sooner(solver):
     assert fast < 0.3 * slow
 
 
-@pytest.mark.parametrize("largest_dense", [4096, 10])
-def test_truncated_svd(largest_dense, monkeypatch):
-    monkeypatch.setattr(inversion, "MOST_DENSE_UNKNOWNS", largest_dense)
-    matrix = RANDOM.standard_normal((150, TRUTH.size), np.float32)
+@pytest.mark.parametrize(("largest_dense", "rows"), [(4096, 150), (4096, 50), (10, 150)])
+def test_truncated_svd(largest_dense, rows, monkeypatch):
+    monkeypatch.setattr(svd, "MOST_DENSE_UNKNOWNS", largest_dense)
+    matrix = RANDOM.standard_normal((rows, TRUTH.size), np.float32)
     U, s, Vh = np.linalg.svd(matrix.astype(float), full_matrices=False)
-    image, _ = inversion.truncated_svd(Matrix(matrix, SHAPE), g[:150], 12)
-    assert beads.error(image.ravel(), Vh[:12].T @ (U[:, :12].T @ g[:150] / s[:12])) < 1e-3
+    image, _ = svd.truncated_svd(Matrix(matrix, SHAPE), g[:rows], 12)
+    assert beads.error(image.ravel(), Vh[:12].T @ (U[:, :12].T @ g[:rows] / s[:12])) < 1e-3
 
 
 @pytest.mark.parametrize("algorithm", ANY)
@@ -233,7 +234,7 @@ def test_iterates_stay_on_their_device(algorithm):
     assert beads.error(np.asarray(found.to_device(array_api_strict.Device("CPU_DEVICE"))), expected) < 5e-3
 
 
-@pytest.mark.parametrize("potential", [Power(1), Huber(0.1)])
+@pytest.mark.parametrize("potential", [Power(1), Huber(0.1), Power(2), Fair(3)])
 @pytest.mark.parametrize("shape", [(1, 9, 13), (40, 41, 43)])
 def test_the_fused_variation_kernel_equals_the_general_code(potential, shape):
     f, pull = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
@@ -242,6 +243,19 @@ def test_the_fused_variation_kernel_equals_the_general_code(potential, shape):
     expected = Proximal(problem)(f - 0.7 * pull, 0.7, 3, f)
     found, ahead = Proximal(problem).descend(f.copy(), pull, 0.7, 3, np.empty_like(f))
     np.testing.assert_allclose([found, ahead], [expected, 2 * expected - f], atol=1e-5)
+
+
+@given(st.tuples(*[st.integers(1, 6)] * 3), st.booleans())
+def test_the_fused_stiffness_equals_the_general_code(shape, varies):
+    (f, stiffness), K = np.random.default_rng(0).random((2, *shape), np.float32), Gradient.on(shape, (1.5, 1, 1.2))
+    stiffness = stiffness if varies else 0.3
+    np.testing.assert_allclose(K.normal(f, stiffness), K.adjoint(stiffness * K(f)), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 401, 403), (3, 37, 41, 43)])
+def test_a_formula_in_pieces_is_the_whole_one(shape):
+    a, b = np.random.default_rng(0).random((2, *shape), np.float32)
+    assert np.array_equal(pointwise(lambda a, b, c: a * b.sum(axis=0) + c, a, b, 2), a * b.sum(axis=0) + 2)
 
 
 @given(st.sampled_from([Transform(), GRADIENT, WAVELET, Wavelet((0, 1, 2), 3)]), st.integers(0, 99))

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from math import inf, sqrt
+from operator import add
 
 from tomoloom.operators.base import InputError
-from tomoloom.solvers.arrays import Tensor, dot, library
+from tomoloom.solvers.arrays import Tensor, add_to, dot, library, norm, pointwise
 from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.primal_dual import pdhg, primal_step
 from tomoloom.solvers.problem import Problem
@@ -27,7 +28,7 @@ def gradient_descent(problem: Problem, start: State) -> Solver:
     require_suited("gradient_descent", problem)
     f, step = start.f, 1 / (problem.data_lipschitz() + sum(penalty.lipschitz for penalty in problem.penalties))
     while True:
-        before, f = f, problem.constraint.project(f - step * problem.gradient(f))
+        before, f = f, problem.constraint.moved(f, -step, problem.gradient(f))
         yield State.after(before, f)
 
 
@@ -35,18 +36,24 @@ def conjugate_gradient(problem: Problem, start: State) -> Solver:
     """For a quadratic J. Each step's length comes from H alone, so J falls even if the adjoint is inexact."""
     require_suited("cg", problem)
     H, w, keep = problem.H, problem.data.w, problem.constraint.project
-    f = keep(start.f)
-    direction, previous, pull = start.momentum.pop("held", None) or (0 * f, None, problem.data.gradient(H(f)))
+    f = 1 * keep(start.f)
+    if held := start.momentum.pop("held", None):
+        direction, previous, pull, prior = held
+    else:  # the last two are the gradients of the data term, by the prediction, and of the priors
+        direction, previous, pull = 0 * f, 0 * f, problem.data.gradient(H(f))
+        prior = sum((term.gradient(f) for term in problem.penalties), 0 * f)
     while True:
-        prior = sum((penalty.gradient(f) for penalty in problem.penalties), 0 * f)
-        gradient = keep(H.adjoint(pull) + prior)
-        beta = 0.0 if previous is None else max(dot(gradient, gradient - previous) / (dot(previous, previous) or 1), 0)
-        direction, previous = beta * direction - gradient, gradient
-        p = H(direction)
-        bend = dot(w * p, p) + sum(term.weight * dot(k := term.transform(direction), k) for term in problem.penalties)
-        length = -(dot(pull, p) + dot(prior, direction)) / (bend or 1)
-        before, f, pull = f, f + length * direction, pull + length * (w * p)
-        yield State.after(before, f, held=(direction, previous, pull))
+        gradient = keep(pointwise(add, H.adjoint(pull), prior))
+        before = dot(previous, previous)
+        beta = max(dot(gradient, gradient) - dot(gradient, previous), 0) / before if before else 0.0
+        direction, previous = pointwise(lambda d, g, beta: beta * d - g, direction, gradient, beta), gradient
+        p, bends = H(direction), [term.transform.normal(direction, term.weight) for term in problem.penalties]
+        curvature = dot(wp := w * p, p) + sum(dot(bent, direction) for bent in bends)
+        length = -(dot(pull, p) + dot(prior, direction)) / (curvature or 1)
+        for value, slope in ((f, direction), (pull, wp), *((prior, bent) for bent in bends)):
+            add_to(value, length, slope)
+        change = abs(length) * norm(direction) / (norm(f) or 1)
+        yield State(f, change, momentum={"held": (direction, previous, pull, prior)})
 
 
 def ista(problem: Problem, start: State) -> Solver:
@@ -80,7 +87,7 @@ def admm(problem: Problem, start: State) -> Solver:
     f, u, u_inside = start.momentum.pop("held", None) or (f, [0 * K(f) for K in maps], 0 * f)
 
     def hessian(d: Tensor) -> Tensor:
-        return H.adjoint(w * H(d)) + rho * sum((K.adjoint(K(d)) for K in maps), d)
+        return H.adjoint(w * H(d)) + rho * sum((K.normal(d) for K in maps), d)
 
     while True:
         before, inside = inside, problem.constraint.project(f + u_inside)

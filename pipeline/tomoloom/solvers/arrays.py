@@ -72,9 +72,8 @@ def at_least(a: Tensor, least: float) -> Tensor:
 
 def inverse(a: Tensor) -> Tensor:
     """1 / a, and 0 where a is next to nothing."""
-    xp = library(a)
-    floor = 1e-6 * float(xp.max(a)) + 1e-30
-    return xp.where(a > floor, 1 / at_least(a, floor), 0.0)
+    floor = 1e-6 * float(library(a).max(a)) + 1e-30
+    return pointwise(lambda a: library(a).where(a > floor, 1 / at_least(a, floor), 0.0), a)
 
 
 def piecewise(formula: Callable[[Any], T], model: Tensor) -> list[T]:
@@ -88,6 +87,28 @@ def piecewise(formula: Callable[[Any], T], model: Tensor) -> list[T]:
     if not isinstance(model, np.ndarray) or model.ndim < 2:
         return [formula(...)]
     return in_parallel(formula, spans(len(model), 1 + CACHED_VALUES // prod(model.shape[1:])))
+
+
+def pointwise(formula: Callable[..., Tensor], model: Tensor, *others: Tensor) -> Tensor:
+    """`formula(model, *others)`, for one that looks at no neighbors. On disk it takes one pass; see `piecewise`."""
+    if not isinstance(model, np.ndarray) or model.ndim < 3 or model.size <= CACHED_VALUES:
+        return slabwise(formula, model, *others)
+    out, is_thin = np.empty_like(model), model.shape[-3] <= 3
+    length = model.shape[-2 if is_thin else -3]
+
+    def fill(span: slice) -> None:
+        i = np.s_[..., span, :] if is_thin else np.s_[..., span, :, :]
+        out[i] = formula(*(values[i] if np.ndim(values) else values for values in (model, *others)))
+
+    in_parallel(fill, spans(length, 1 + CACHED_VALUES * length // model.size))
+    return out
+
+
+def add_to(target: Tensor, factor: float, values: Tensor) -> None:
+    def add(i: slice) -> None:
+        target[i] += factor * values[i]
+
+    piecewise(add, target)
 
 
 def noise_like(model: Tensor, seed: int = 0) -> Tensor:

@@ -39,7 +39,7 @@ def clues(
     error = via_host(_turned, estimate(replace(problem, data=replace(data, g=g)))) - crisp
     inside = xp.astype(abs(f) > 0.02, f.dtype)
     count = total(inside) + 1
-    for values, distances in ((error, (0.7, 2)), (crisp - f, (0.7, 5)), (gradient.adjoint(gradient(f)), (0.7, 2, 5))):
+    for values, distances in ((error, (0.7, 2)), (crisp - f, (0.7, 5)), (gradient.normal(f), (0.7, 2, 5))):
         squares = values * values
         yield from (xp.log(smoothed(squares, distance) + 1e-9) for distance in distances)
         yield float(np.log(total(inside * squares) / count + 1e-9))

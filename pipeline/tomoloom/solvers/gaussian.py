@@ -7,7 +7,7 @@ stiffness S is v_e over the prior variance of each coefficient of K f.
 from dataclasses import dataclass
 from functools import cached_property
 
-from tomoloom.solvers.arrays import Tensor, dot, library, piecewise, slabwise
+from tomoloom.solvers.arrays import Tensor, add_to, dot, library, piecewise
 from tomoloom.solvers.chance import Chance
 from tomoloom.solvers.driver import Solver, State, solve
 from tomoloom.solvers.problem import Problem
@@ -26,17 +26,9 @@ class Gaussian:
     tolerance: float = 1e-4
 
     def Q(self, f: Tensor) -> Tensor:
-        K = self.K
-        prior = slabwise(
-            lambda f, stiffness: K.backward(K.forward(f) * stiffness),
-            f,
-            self.stiffness,
-            halo=2 * K.reach,
-            wrap=K.is_periodic,
-            copies=4 + 3 * K.count(),
-        )
-        prior += self.problem.H.normal(self.problem.data.w)(f)
-        return prior
+        result = self.K.normal(f, self.stiffness)
+        add_to(result, 1, self.problem.H.normal(self.problem.data.w)(f))
+        return result
 
     def mean(self, start: Tensor, force: Tensor = 0.0) -> Tensor:
         """With a `force`, a draw."""

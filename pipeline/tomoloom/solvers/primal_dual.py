@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.solvers.arrays import Tensor, dot, filtered, library, norm, piecewise
+from tomoloom.solvers.arrays import add_to, dot, filtered, library, norm, piecewise
 from tomoloom.solvers.data_terms import Emission
 from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.problem import Problem, largest_eigenvalue
@@ -56,15 +56,8 @@ def pdhg(problem: Problem, start: State, prox: Any = None) -> Solver:
         energy, damping = map(sum, zip(*piecewise(ascend, step), strict=True))
         back = H.adjoint(step)
         trust = min(1.0, 1.05 * trust, energy / (tau * norm(back) ** 2 + damping / 2)) if energy > 0 else trust
-        _add(y, trust, step)
-        _add(pull, trust, back)
+        add_to(y, trust, step)
+        add_to(pull, trust, back)
         del step, back
         f, ahead = prox.descend(f, pull, tau, repeats, ahead)
         yield State.after(ahead, f, {"y": y, "pull": pull, "duals": prox.duals}, ahead=ahead, trust=trust)
-
-
-def _add(target: Tensor, factor: float, values: Tensor) -> None:
-    def add(i: slice) -> None:
-        target[i] += factor * values[i]
-
-    piecewise(add, target)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tomoloom.operators.base import InputError
-from tomoloom.solvers.arrays import Tensor, at_least, library, total
+from tomoloom.solvers.arrays import Tensor, at_least, library, pointwise, total
 from tomoloom.solvers.potentials import Potential, Power
 from tomoloom.solvers.transforms import Transform
 
@@ -88,6 +88,15 @@ class Constraint:
         return self.low is not None or self.high is not None
 
     def project(self, f: Tensor) -> Tensor:
+        return self._supported(self._clipped(f))
+
+    def moved(self, f: Tensor, step: Tensor, direction: Tensor) -> Tensor:
+        """The projection of f + step * direction."""
+        return self._supported(pointwise(lambda f, step, d: self._clipped(f + step * d), f, step, direction))
+
+    def _clipped(self, f: Tensor) -> Tensor:
         f = f if self.low is None else at_least(f, self.low)  # CuPy's `clip` is far slower, through the array API
-        f = f if self.high is None else library(f).minimum(f, self.high)
+        return f if self.high is None else library(f).minimum(f, self.high)
+
+    def _supported(self, f: Tensor) -> Tensor:
         return f if self.support is None else f * self.support

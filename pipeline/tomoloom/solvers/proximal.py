@@ -1,10 +1,13 @@
 """The proximal map of all priors together, by a few steps on its dual that carry over from call to call."""
 
+from functools import partial
+
 import numpy as np
 
 from tomoloom.operators.disk import DiskArray
-from tomoloom.solvers.arrays import Tensor, slabwise
-from tomoloom.solvers.potentials import Huber, Power
+from tomoloom.solvers.arrays import Tensor, pointwise, slabwise
+from tomoloom.solvers.potentials import Power
+from tomoloom.solvers.priors import Penalty
 from tomoloom.solvers.problem import Problem
 from tomoloom.solvers.transforms import Gradient
 
@@ -24,13 +27,12 @@ class Proximal:
 
         def image() -> Tensor:
             pulls = (term.transform.adjoint(dual) for term, dual in zip(penalties, self.duals, strict=True))
-            return self.constraint.project(v - step * sum(pulls))
+            return self.constraint.moved(v, -step, sum(pulls))
 
         for _ in range(repeats):
             f = image()
             for index, term in enumerate(penalties):
-                moved = self.duals[index] + ascent * term.coefficients(f)
-                self.duals[index] = moved - ascent * term.shrink(moved / ascent, 1 / ascent)
+                self.duals[index] = pointwise(partial(_ascended, term, ascent), self.duals[index], term.coefficients(f))
         return image()
 
     def descend(self, f: Tensor, pull: Tensor, step: float, repeats: int, ahead: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,9 +53,16 @@ class Proximal:
         return after, 2 * after - f
 
 
+def _ascended(term: Penalty, ascent: float, dual: Tensor, coefficients: Tensor) -> Tensor:
+    """By Moreau's identity."""
+    moved = dual / ascent + coefficients
+    return ascent * (moved - term.shrink(moved, 1 / ascent))
+
+
 def is_plain_variation(problem: Problem) -> bool:
+    """Whether the only prior is a function of the gradient's length."""
     if len(problem.penalties) != 1 or problem.constraint.support is not None:
         return False
     (term,) = problem.penalties
-    is_variation = type(term.transform) is Gradient and (term.potential == Power(1) or type(term.potential) is Huber)
-    return is_variation and term.isotropic and term.reference is None and not term.denoiser
+    is_variation = type(term.transform) is Gradient and (term.isotropic or term.potential == Power(2))
+    return is_variation and term.reference is None and not term.denoiser

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,11 @@ class Transform:
 
     def adjoint(self, parts: Tensor) -> Tensor:
         return self._by_slabs(self.backward, parts)
+
+    def normal(self, f: Tensor, stiffness: Tensor = 1.0) -> Tensor:
+        """K' S K f, where S is a number or an image."""
+        copies = 4 + 3 * self.count()
+        return slabwise(self._normal, f, stiffness, halo=2 * self.reach, wrap=self.is_periodic, copies=copies)
 
     def forward(self, f: Tensor) -> Tensor:
         return f[None, ...]
@@ -47,6 +51,9 @@ class Transform:
             f = self.adjoint(self(f / (np.linalg.norm(f) or 1)))
         if (found := np.linalg.norm(f)) > 1.01 * self.norm_squared:
             raise InputError(f"`norm_squared` of {name} is {self.norm_squared:g}, but has to be over {found:.3g}")
+
+    def _normal(self, f: Tensor, stiffness: Tensor) -> Tensor:
+        return self.backward(self.forward(f) * stiffness)
 
     def _by_slabs(self, function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
         return slabwise(function, values, halo=self.reach, wrap=self.is_periodic, copies=4 + 3 * self.count())
@@ -87,6 +94,13 @@ class Gradient(Transform):
             f[here] -= scale * parts[axis, *here]
         return f
 
+    def _normal(self, f: Tensor, stiffness: Tensor) -> Tensor:
+        if not isinstance(f, np.ndarray) or (f.ndim, f.dtype) != (3, np.float32):
+            return super()._normal(f, stiffness)
+        from tomoloom.solvers.variation import normal
+
+        return normal(f, stiffness, self.scales)
+
 
 def _neighbors(axis: int) -> tuple[Any, Any]:
     before = (slice(None),) * axis
@@ -112,11 +126,10 @@ class Wavelet(Transform):
         xp = library(f)
         details: list[Tensor] = []
         for level in range(self.levels):
-            bands = [f]
+            bands = [f / 2 ** len(self.axes)]
             for axis in self.axes:
-                bands = [
-                    (band + sign * xp.roll(band, 2**level, axis=axis)) / 2 for band, sign in product(bands, (1, -1))
-                ]
+                pairs = ((band, xp.roll(band, 2**level, axis=axis)) for band in bands)
+                bands = [part for here, behind in pairs for part in (here + behind, here - behind)]
             f, details = bands[0] / 2, details + bands[1:]
         return xp.stack(details)
 
@@ -127,6 +140,6 @@ class Wavelet(Transform):
             bands = [f / 2, *(parts[level * count + index, ...] for index in range(count))]
             for axis in reversed(self.axes):
                 pairs = zip(bands[::2], bands[1::2], strict=True)
-                bands = [(low + high + xp.roll(low - high, -(2**level), axis=axis)) / 2 for low, high in pairs]
-            (f,) = bands
+                bands = [low + high + xp.roll(low - high, -(2**level), axis=axis) for low, high in pairs]
+            f = bands[0] / 2 ** len(self.axes)
         return f

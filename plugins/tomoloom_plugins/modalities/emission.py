@@ -13,7 +13,7 @@ from tomoloom.operators.backend import projector_for
 from tomoloom_plugins.acquire.opening import open_path, reading
 from tomoloom_plugins.modalities.files import finite, require_small
 from tomoloom_plugins.modalities.stages import Method, Simulation, discs
-from tomoloom_plugins.reconstruct.setting import volume_on
+from tomoloom_plugins.reconstruct.posed import volume_on
 
 _BODY = (0, 0, 110)
 _ACTIVITY = [(*_BODY, 1), (-45, 20, 30, -0.8), (40, 35, 16, 3), (20, -50, 10, 3)]

@@ -4,10 +4,10 @@ from tomoloom import hookimpl
 from tomoloom_plugins.reconstruct.bayes import Bayes
 from tomoloom_plugins.reconstruct.disc import Disc
 from tomoloom_plugins.reconstruct.fbp import Fbp
-from tomoloom_plugins.reconstruct.inversion import Cgls, Landweber, Mlem, Sart, Sirt, Tsvd
 from tomoloom_plugins.reconstruct.potts import Potts
 from tomoloom_plugins.reconstruct.priors import PRIORS
 from tomoloom_plugins.reconstruct.regularized import Regularized, Tikhonov, Tv
+from tomoloom_plugins.reconstruct.unregularized import Cgls, Landweber, Mlem, Sart, Sirt, Tsvd
 
 
 @hookimpl

@@ -19,7 +19,6 @@ from tomoloom.solvers.hierarchy import Hierarchy
 from tomoloom.solvers.smoothing import smoothed
 from tomoloom_plugins.reconstruct import priors
 from tomoloom_plugins.reconstruct.iterative import Iterative
-from tomoloom_plugins.reconstruct.modeled import ModelSetting
 from tomoloom_plugins.reconstruct.posteriors import Posterior
 from tomoloom_plugins.reconstruct.regularized import CORNER, Minimum, Regularized
 
@@ -45,6 +44,7 @@ class Bayes(Iterative):
     weight: PositiveFloat | Literal["auto"] = "auto"
     """Of the prior against the data, as in `tv`. The methods other than `holdout` only start from it."""
     draws: int = Field(16, ge=2, le=1000)
+    """How many to keep. `measure` takes its intervals from them."""
     rounds: int | None = Field(None, ge=1)
     """How often the variances are updated: by default 8 to 10 times, or in 100 sweeps of each Gibbs chain."""
     iterations: int = Field(500, ge=1)
@@ -105,15 +105,9 @@ class Bayes(Iterative):
         return volumes + 12 + self.draws, scans + 2
 
     def run(
-        self,
-        data: Tensor,
-        scene: Scene,
-        backend: Backend,
-        seed: int,
-        progress: Progress,
-        checkpoint: Checkpoint,
+        self, data: Tensor, scene: Scene, backend: Backend, seed: int, progress: Progress, checkpoint: Checkpoint
     ) -> Outputs:
-        mode = self.start().minimize(data, scene, backend, progress, checkpoint)
+        mode = self.start().solved(self.start().posed(data, scene, backend), progress, checkpoint)
         posterior = self.posterior(mode, seed, progress, checkpoint)
         if self._method == "holdout":
             return {**mode.facts, **posterior.calibrated()}
@@ -128,14 +122,13 @@ class Bayes(Iterative):
         """It starts from variances under which the prior holds the mode about as firmly as the penalty does."""
         (penalty,), v_e = mode.problem.penalties, max(mode.noise, 1e-4) ** 2
         gaussian = Gaussian(mode.problem, penalty.transform, penalty.weight, v_e, self.iterations)
-        start = Hierarchy(gaussian, mode.f, self._law, v_e / penalty.weight, bool(self.noise), bool(self.spread))
-        if isinstance(mode.setting, ModelSetting):
-            start = replace(start, least_noise_variance=v_e / 4)
+        known, least = (bool(self.noise), bool(self.spread)), mode.posed.least_noise(v_e**0.5) ** 2
+        start = Hierarchy(gaussian, mode.f, self._law, v_e / penalty.weight, *known, least)
         if self._law != "gaussian":
             lengths = (smoothed(start.squares(mode.f), 0.7) + CORNER**2) ** 0.5
             gaussian = replace(gaussian, stiffness=penalty.weight / lengths)
             start = replace(start, posterior=gaussian, prior_variance=(total(lengths) / prod(mode.f.shape)) ** 2)
         if self.spread:
-            start = replace(start, prior_variance=(self.spread / mode.setting.scale) ** 2)
+            start = replace(start, prior_variance=(self.spread / mode.posed.scale) ** 2)
             start = start.with_prior_variance(start.prior_variance)
         return Posterior(mode, start, self.draws, Chance((seed, 1)), progress, checkpoint)

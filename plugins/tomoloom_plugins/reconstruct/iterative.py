@@ -1,5 +1,6 @@
 """What all iterative stages share."""
 
+from collections.abc import Callable
 from math import prod
 from typing import ClassVar
 
@@ -11,10 +12,14 @@ from tomoloom.engine.model import model_of
 from tomoloom.engine.scene import volume_template
 from tomoloom.engine.spilling import Spilling
 from tomoloom.operators import tiled
+from tomoloom.operators.backend import Backend
 from tomoloom.operators.disk import GROUP
+from tomoloom.solvers.arrays import Tensor
 from tomoloom.solvers.driver import Solution
 from tomoloom_plugins.reconstruct.field import Field
 from tomoloom_plugins.reconstruct.posed import Posed
+from tomoloom_plugins.reconstruct.posed_model import PosedModel
+from tomoloom_plugins.reconstruct.posed_scan import PosedScan
 
 _SPREAD_FROM = 2**30  # views times voxels: with fewer, sending an iteration's tasks takes as long as doing them
 
@@ -39,9 +44,8 @@ class Iterative(Spilling):
         volumes, scans = self.copies()
         if "model" in scene:
             unknowns, arrays = model_of(scene).unknowns(scene), sum(item.nbytes for item in scene.variables.values())
-            return 4 * (volumes + 12) * unknowns.parts * prod(unknowns.padded) + 3 * (
-                arrays + scans * scene["data"].nbytes
-            )
+            image_bytes = 4 * unknowns.parts * prod(unknowns.padded)
+            return (volumes + 12) * image_bytes + 3 * (arrays + scans * scene["data"].nbytes)
         return 4 * (volumes * _voxels(Field.around(scene["geometry"])) + scans * scene["data"].size)
 
     def fits(self, scene: Scene, memory: int) -> bool:
@@ -73,8 +77,15 @@ def _voxels(field: Field) -> int:
     return prod(field.geometry.grid.shape)
 
 
-def is_nonnegative(setting: Posed, wish: bool | None) -> bool:
-    return setting.is_nonnegative() if wish is None else wish
+def pose(data: Tensor, scene: Scene, backend: Backend, weigh: Callable[[Tensor], Tensor] | None = None) -> Posed:
+    """Unweighted, or else with the weights that `weigh` gives a scan. A model has its own."""
+    if "model" in scene:
+        return PosedModel(scene, is_weighted=weigh is not None)
+    return PosedScan(data, (weigh or np.ones_like)(data), scene["geometry"], backend)
+
+
+def is_nonnegative(posed: Posed, wish: bool | None) -> bool:
+    return posed.is_nonnegative() if wish is None else wish
 
 
 def require_enough_to_hold_out(scene: Scene, instead: str) -> None:

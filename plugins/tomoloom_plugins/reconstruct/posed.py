@@ -2,17 +2,22 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
-from tomoloom import Outputs
+from tomoloom import Geometry, InputError, Outputs
+from tomoloom.engine.facts import Model
+from tomoloom.engine.reader import Frames
 from tomoloom.prior import Domain
 from tomoloom.solvers.arrays import Tensor
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.problem import Problem, image_scale
+from tomoloom_plugins.acquire.opening import open_path
 
 
 class Posed(ABC):
-    @cached_property
+    """`PosedScan` is the one for CT, and `PosedModel` for any other forward model."""
+
     @abstractmethod
     def unscaled(self) -> Problem:
         """Weighted least squares, in the data's own units."""
@@ -55,21 +60,43 @@ class Posed(ABC):
         """A small part to try things on."""
         return self
 
-    @cached_property
-    def scale(self) -> float:
-        """A typical value of the image."""
-        return image_scale(self.unscaled.H, self.unscaled.data.g)
+    def least_noise(self, found: float) -> float:
+        """How far below the noise that was found a posterior's own estimate of it may go."""
+        return 0.0
+
+    def units_of(self, unscaled: Problem) -> tuple[float, float]:
+        """A typical value of the image, and the mean diagonal of H' W H."""
+        return image_scale(unscaled.H, unscaled.data.g), unscaled.curvatures[0]
 
     @cached_property
-    def weight_scale(self) -> float:
-        """The mean diagonal of H' W H."""
-        return self.unscaled.curvatures[0]
+    def _scaled(self) -> tuple[Problem, tuple[float, float]]:
+        """Made together, so that a GPU or a disk does not keep the unscaled data too."""
+        unscaled = self.unscaled()
+        (scale, firmness), (weighted, plain) = self.units_of(unscaled), unscaled.curvatures
+        data = LeastSquares(unscaled.data.g / scale, unscaled.data.w / firmness)
+        return Problem(unscaled.H, data, known_curvatures=(weighted / firmness, plain)), (scale, firmness)
 
-    @cached_property
+    @property
     def problem(self) -> Problem:
-        (weighted, plain), data = self.unscaled.curvatures, self.unscaled.data
-        scaled = LeastSquares(data.g / self.scale, data.w / self.weight_scale)
-        return Problem(self.unscaled.H, scaled, known_curvatures=(weighted / self.weight_scale, plain))
+        return self._scaled[0]
+
+    @property
+    def units(self) -> tuple[float, float]:
+        return self._scaled[1]
+
+    @property
+    def scale(self) -> float:
+        return self.units[0]
 
     def scaled_noise(self, noise: float) -> float:
-        return noise / self.scale / self.weight_scale**0.5
+        return noise / self.scale / self.units[1] ** 0.5
+
+
+def volume_on(path: Path, geometry: Geometry | Model) -> Frames:
+    """A volume file that has to match the grid. One slice may be saved as a plain picture."""
+    frames, shape = open_path(path).frames, geometry.grid.shape
+    if shape[0] == 1 and frames.shape == (shape[1], 1, shape[2]):
+        return Frames(shape, frames.dtype, lambda *_: frames.read().reshape(shape))
+    if frames.shape != shape:
+        raise InputError(f"{path} has the shape {frames.shape}, but the grid has {shape}")
+    return frames

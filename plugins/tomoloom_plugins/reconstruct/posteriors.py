@@ -34,7 +34,7 @@ class Posterior:
 
     def calibrated(self) -> Outputs:
         """Draws from the Gaussian at the mode give the errors' correlation, and the calibration their size."""
-        output, gaussian = self.mode.setting.image, self.start.posterior
+        output, gaussian = self.mode.posed.image, self.start.posterior
         image, std = output(self.mode.f), output(calibration.calibrated_std(self.clues()))
         rough = replace(gaussian, iterations=min(self.mode.iterations // 2 + 4, gaussian.iterations))
 
@@ -45,7 +45,7 @@ class Posterior:
         squares = slabwise(lambda part: np.einsum("k...,k...->...", part, part), draws)
         draws *= std / (smoothed(squares / self.draws, 1) ** 0.5 + 1e-30)
         draws += image
-        return {**self.mode.setting.results(self.mode.f), "std": std, "draws": draws}
+        return {**self.mode.posed.results(self.mode.f), "std": std, "draws": draws}
 
     def clues(self) -> Iterator[Tensor | float]:
         mode = self.mode
@@ -53,7 +53,7 @@ class Posterior:
         def estimate(problem: Problem) -> Tensor:
             return solve_resumably(
                 partial(pdhg, problem),
-                lambda: State(mode.setting.first_estimate(problem)),
+                lambda: State(mode.posed.first_estimate(problem)),
                 mode.f,
                 min(self.start.posterior.iterations, 150),
                 6e-4,
@@ -66,7 +66,7 @@ class Posterior:
 
     def approximated(self, method: str, rounds: int) -> Outputs:
         """The Gaussian that the estimated variances leave. Its variance is Rao-Blackwellized."""
-        start, output = self.start, self.mode.setting.image
+        start, output = self.start, self.mode.posed.image
 
         def update(_: int, held: Held) -> None:
             state = start.at(held["unknowns"])
@@ -82,17 +82,17 @@ class Posterior:
             held["variance"] += (deviation - force / diagonal) ** 2 / self.draws
             held["draws"][number] = output(mean + deviation)
 
-        image, setting = output(mean), self.mode.setting
+        image, posed = output(mean), self.mode.posed
         held = self._repeat(
             "draws", draw, self.draws, draws=empty_stack(image, self.draws), variance=gaussian.noise_variance / diagonal
         )
         found = self._deviations([[gaussian.noise_variance, state.prior_variance]])
-        std = setting.std(mean, held["variance"] ** 0.5)
-        return {**setting.results(mean), "std": std, "draws": held["draws"], **found}
+        std = posed.std(mean, held["variance"] ** 0.5)
+        return {**posed.results(mean), "std": std, "draws": held["draws"], **found}
 
     def sampled(self, rounds: int) -> Outputs:
         """Gibbs chains, which start on either side of the prior's variance. Their first halves are dropped."""
-        start, output = self.start, self.mode.setting.image
+        start, output = self.start, self.mode.posed.image
         count = _CHAINS * (rounds - rounds // 2)
         chosen = np.linspace(0, count - 1, self.draws).round().tolist()
 
@@ -126,8 +126,8 @@ class Posterior:
         r_hats, sizes = zip(*map(hierarchy.mixing, varying), strict=True)
         unmixed = Note(f"The Gibbs chains of `bayes` disagree (R-hat is {max(r_hats):.2f}): give more `rounds`.")
         return {
-            **self.mode.setting.results(mean := start.f + first),
-            "std": self.mode.setting.std(mean, std),
+            **self.mode.posed.results(mean := start.f + first),
+            "std": self.mode.posed.std(mean, std),
             "draws": draws,
             "r_hat": Value(max(r_hats)),
             "effective_samples": Value(min(sizes)),
@@ -137,7 +137,7 @@ class Posterior:
 
     def _deviations(self, variances: list[list[float]]) -> Outputs:
         """The noise and the prior's spread, in the units of the stage's parameters."""
-        units = 1 / self.mode.setting.scaled_noise(1), self.mode.setting.scale
+        units = 1 / self.mode.posed.scaled_noise(1), self.mode.posed.scale
         return {
             name: Value(*np.quantile(unit * trace, [0.5, 0.05, 0.95] if np.ptp(trace) else [0.5]).tolist())
             for name, unit, trace in zip(("noise", "spread"), units, np.sqrt(variances).T, strict=False)

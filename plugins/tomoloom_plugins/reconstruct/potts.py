@@ -16,7 +16,7 @@ from tomoloom.engine.spilling import Spilling
 from tomoloom.operators.backend import Backend
 from tomoloom.operators.disk import GROUP
 from tomoloom.solvers import potts
-from tomoloom.solvers.arrays import Tensor, slabwise
+from tomoloom.solvers.arrays import Tensor, off_gpu, slabwise
 from tomoloom.solvers.driver import Checkpoint, Progress, Solver, State, solve_resumably
 from tomoloom.solvers.smoothing import smoothed
 from tomoloom_plugins.reconstruct.iterative import Iterative
@@ -117,27 +117,20 @@ class _Joint(_Options, Iterative):
     def copies(self) -> tuple[int, int]:
         return 4 + self._volumes(), 8
 
-    def run(
-        self,
-        data: Tensor,
-        scene: Scene,
-        backend: Backend,
-        progress: Progress,
-        checkpoint: Checkpoint,
-    ) -> Outputs:
-        start = self._start().minimize(data, scene, backend, progress, checkpoint)
-        setting = start.setting
-        model = self._model(setting.crop(start.f), setting.scale)
+    def run(self, data: Tensor, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
+        posed = self._start().posed(data, scene, backend)
+        start = self._start().solved(posed, progress, checkpoint)
+        model = self._model(posed.crop(start.f), posed.scale)
         solver = partial(potts.reconstruct, start.problem, start.noise, model)
         labeling = potts.Labeling.of(state := self._solved(solver, start.f, progress, checkpoint))
         # Where the two estimates disagree, the data have left room for both.
         variance = labeling.class_variance() + 1.5 * smoothed((state.f - start.f) ** 2, 1)
-        shares = (setting.image(share) / np.float32(setting.scale) for share in labeling.q)
+        shares = (posed.crop(off_gpu(share)) for share in labeling.q)
         return {
             **start.facts,
-            **setting.results(state.f),
-            "std": setting.image(variance**0.5),
-            **self._findings(self.describe(scene)["image"], shares, labeling.classes, setting.scale),
+            **posed.results(state.f),
+            "std": posed.image(variance**0.5),
+            **self._findings(self.describe(scene)["image"], shares, labeling.classes, posed.scale),
         }
 
 

@@ -24,10 +24,14 @@ from tomoloom.solvers.proximal import is_plain_variation
 from tomoloom.solvers.selection import Choice, Criterion, choose_weight, chosen_once, prediction_error
 from tomoloom_plugins.acquire.opening import open_path
 from tomoloom_plugins.reconstruct import priors
-from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative, require_enough_to_hold_out
-from tomoloom_plugins.reconstruct.modeled import ModelSetting
-from tomoloom_plugins.reconstruct.posed import Posed
-from tomoloom_plugins.reconstruct.setting import Setting, volume_on
+from tomoloom_plugins.reconstruct.iterative import (
+    Iterative,
+    convergence,
+    is_nonnegative,
+    pose,
+    require_enough_to_hold_out,
+)
+from tomoloom_plugins.reconstruct.posed import Posed, volume_on
 
 CORNER = 0.03
 _OUTLIER_SIGMAS = 3
@@ -38,7 +42,7 @@ _MINIATURE = Domain((8, 8, 8), (1, 1, 1), 1, lambda _: np.ones((8, 8, 8), np.flo
 class Minimum:
     """A solved problem, in the solvers' units."""
 
-    setting: Posed
+    posed: Posed
     problem: Problem
     f: Tensor
     noise: float
@@ -88,7 +92,7 @@ class _Minimize(Iterative):
         problem = self._miniature()
         parts = [penalty.transform.count() for penalty in problem.penalties]
         if self.algorithm in ("auto", "pdhg") and is_plain_variation(problem):
-            return 10, 8
+            return (12, 9) if problem.is_quadratic else (10, 8)
         return 12 + 2 * sum(parts) + 5 * max(parts, default=0), 9
 
     def _miniature(self) -> Problem:
@@ -97,41 +101,25 @@ class _Minimize(Iterative):
         posed = Problem(None, data_terms.LeastSquares(trial, trial))  # type: ignore[arg-type]
         return self._complete(posed, _MINIATURE, 1, bool(self.nonnegative))
 
-    def run(
-        self,
-        data: Array,
-        scene: Scene,
-        backend: Backend,
-        progress: Progress,
-        checkpoint: Checkpoint,
-    ) -> Outputs:
-        found = self.minimize(data, scene, backend, progress, checkpoint)
-        return {**found.facts, **found.setting.results(found.f)}
+    def run(self, data: Array, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
+        found = self.solved(self.posed(data, scene, backend), progress, checkpoint)
+        return {**found.facts, **found.posed.results(found.f)}
 
-    def minimize(
-        self,
-        data: Tensor,
-        scene: Scene,
-        backend: Backend,
-        progress: Progress,
-        checkpoint: Checkpoint,
-    ) -> Minimum:
-        if "model" in scene:
-            return self.solved(ModelSetting(scene, self.data_term in ("weighted", "robust")), progress, checkpoint)
-        return self.solved(
-            Setting(data, self._weights(data, "gain" in scene), scene["geometry"], backend), progress, checkpoint
-        )
+    def posed(self, data: Tensor, scene: Scene, backend: Backend) -> Posed:
+        if self.data_term in ("least_squares", "kullback_leibler"):
+            return pose(data, scene, backend)
+        return pose(data, scene, backend, partial(self._weights, from_counts="gain" in scene))
 
-    def solved(self, setting: Posed, progress: Progress | None = None, checkpoint: Checkpoint | None = None) -> Minimum:
-        nonnegative = is_nonnegative(setting, self.nonnegative if self.algorithm != "cg" else False)
-        sigma = self.noise or setting.noise
-        noise = setting.scaled_noise(sigma)
-        problem = self._complete(setting.problem, setting.domain(), noise, nonnegative)
+    def solved(self, posed: Posed, progress: Progress | None = None, checkpoint: Checkpoint | None = None) -> Minimum:
+        nonnegative = is_nonnegative(posed, self.nonnegative if self.algorithm != "cg" else False)
+        sigma = self.noise or posed.noise
+        noise = posed.scaled_noise(sigma)
+        problem = self._complete(posed.problem, posed.domain(), noise, nonnegative)
         fastest = "cg" if problem.is_quadratic else "pdhg"
         algorithm = ALGORITHMS[fastest if self.algorithm == "auto" else self.algorithm]
 
         def search() -> Choice:
-            sample = setting.sample()
+            sample = posed.sample()
             small = self._complete(sample.problem, sample.domain(), noise, nonnegative)
             return choose_weight(small, algorithm, sample.first_estimate, noise, self.criterion)
 
@@ -139,23 +127,15 @@ class _Minimize(Iterative):
         weight = 0.0 if self.weight == "auto" else self.weight
         if self.weight == "auto" and problem.penalties:
             choice = chosen_once(search, checkpoint)
-            weight, trials = choice.value, np.log10(choice.trials).tolist()
-            outputs["weight_choice"] = Plot(
-                "Choice of the weight",
-                "log10 of the weight",
-                f"{self.criterion} score",
-                trials,
-                choice.scores,
-                [np.log10(weight)],
-            )
+            weight, outputs["weight_choice"] = choice.value, self._plot(choice)
 
         problem = problem.weighted(weight)
-        if not self.noise and not setting.knows_noise():
+        if not self.noise and not posed.knows_noise():
             noise = min(noise, prediction_error(problem, algorithm))
-            outputs["noise"] = Value(noise / setting.scaled_noise(1))
+            outputs["noise"] = Value(noise / posed.scaled_noise(1))
         solution = solve_resumably(
             partial(algorithm, problem),
-            lambda: State(setting.first_estimate(problem)),
+            lambda: State(posed.first_estimate(problem)),
             problem.data.g,
             self.iterations,
             self.tolerance,
@@ -165,14 +145,17 @@ class _Minimize(Iterative):
         if not solution.converged and "iterations" not in self.model_fields_set:
             outputs["unconverged"] = Note(f"`{self.name}` had not converged after {self.iterations} iterations.")
         outputs |= {"weight": Value(weight), **convergence(solution)}
-        return Minimum(setting, problem, solution.state.f, noise, len(solution.changes), outputs)
+        return Minimum(posed, problem, solution.state.f, noise, len(solution.changes), outputs)
+
+    def _plot(self, choice: Choice) -> Plot:
+        trials, chosen = np.log10(choice.trials).tolist(), [np.log10(choice.value)]
+        labels = "Choice of the weight", "log10 of the weight", f"{self.criterion} score"
+        return Plot(*labels, trials, choice.scores, chosen)
 
     def _weights(self, data: Tensor, from_counts: bool) -> Tensor:
         """Photon counts relative to the open beam's. Where those are not known, the noise tells how they fall."""
         from scipy.ndimage import uniform_filter1d
 
-        if self.data_term in ("least_squares", "kullback_leibler"):
-            return np.ones_like(data)
         if self.data_term == "poisson":
             return np.exp(-data)
         growth = 1 if from_counts else noise_growth(data)
@@ -198,12 +181,8 @@ class _Minimize(Iterative):
         constraint = reduce(and_, constraints, Constraint(0.0 if nonnegative and not has_floor else None))
         if constraint.low is not None and constraint.high is not None and constraint.low > constraint.high:
             raise InputError("the lower bound is above the upper one")
-        return replace(
-            problem,
-            data=data,
-            penalties=tuple(term for term in terms if isinstance(term, Penalty)),
-            constraint=constraint,
-        )
+        penalties = tuple(term for term in terms if isinstance(term, Penalty))
+        return replace(problem, data=data, penalties=penalties, constraint=constraint)
 
 
 class Regularized(_Minimize):
@@ -222,7 +201,9 @@ class Tikhonov(_Minimize):
 
     name = "tikhonov"
     on: Literal["gradient", "image"] = "gradient"
+    """What is kept small."""
     nonnegative: bool | None = False
+    """If true, the image is no longer linear in the data."""
 
     def chosen_priors(self) -> list[Prior]:
         return [priors.L2(on=self.on)]

@@ -10,7 +10,7 @@ from tomoloom.engine.scene import like
 from tomoloom.solvers.driver import Progress
 from tomoloom_plugins.modalities.microwave.model import Microwave, measured
 from tomoloom_plugins.modalities.stages import Method
-from tomoloom_plugins.reconstruct.modeled import ModelSetting
+from tomoloom_plugins.reconstruct.posed_model import PosedModel
 from tomoloom_plugins.reconstruct.regularized import Tv
 
 
@@ -70,9 +70,9 @@ class DistortedBorn(_Method):
 
         for done, count in enumerate(counts, 1):
             linear, H = linearized(count)
-            setting = ModelSetting(scene.updated(linear), operator=H)
-            found = Tv(weight=self.weight, noise=0.05, iterations=150).solved(setting)
-            contrast = setting.estimate(found.f)[0]
+            posed = PosedModel(scene.updated(linear), operator=H)
+            found = Tv(weight=self.weight, noise=0.05, iterations=150).solved(posed)
+            contrast = posed.estimate(found.f)[0]
             progress(done, len(counts))
         linear, _ = linearized(len(fields))
         return {

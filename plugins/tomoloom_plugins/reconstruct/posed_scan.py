@@ -8,9 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tomoloom import Array, Geometry, InputError
-from tomoloom.engine.facts import Model
-from tomoloom.engine.reader import Frames
+from tomoloom import Array, Geometry
 from tomoloom.operators.backend import Backend, gpu_present, projector_for
 from tomoloom.operators.disk import GROUP, DiskArray
 from tomoloom.operators.projector import Projector
@@ -20,16 +18,16 @@ from tomoloom.solvers.arrays import Tensor, assembled, off_gpu, on_host
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.noise import noise_level
 from tomoloom.solvers.problem import Problem
-from tomoloom_plugins.acquire.opening import open_path, reading
+from tomoloom_plugins.acquire.opening import reading
 from tomoloom_plugins.reconstruct.field import Field
-from tomoloom_plugins.reconstruct.posed import Posed
+from tomoloom_plugins.reconstruct.posed import Posed, volume_on
 
 _SAMPLE_SLICES = 8
 _SAMPLE_COPIES = 100  # of a sample's image and data, with room for any solver's trials
 
 
 @dataclass(frozen=True)
-class Setting(Posed):
+class PosedScan(Posed):
     """If the data are on disk, then so is everything else of their size, and the operator works in tiles."""
 
     data: Tensor
@@ -37,7 +35,7 @@ class Setting(Posed):
     geometry: Geometry
     backend: Backend
     slices: slice | None = None
-    whole: "Setting | None" = None
+    whole: "PosedScan | None" = None
     """For a sample of a scan, the scan. The two are scaled alike, so a weight means the same in both."""
 
     @cached_property
@@ -50,18 +48,12 @@ class Setting(Posed):
             return TiledProjector(self.field.geometry, partial(projector_for, backend=self.backend), self.data.device)
         return projector_for(self.field.geometry, self.backend)
 
-    @cached_property
-    def scale(self) -> float:
-        return self.whole.scale if self.whole else super().scale
-
-    @cached_property
-    def weight_scale(self) -> float:
-        return self.whole.weight_scale if self.whole else super().weight_scale
-
-    @cached_property
     def unscaled(self) -> Problem:
         data, weights = (self.H.to_device(_rows(array, self.field.rows)) for array in (self.data, self.weights))
         return Problem(self.H, LeastSquares(data, weights))
+
+    def units_of(self, unscaled: Problem) -> tuple[float, float]:
+        return self.whole.units if self.whole else super().units_of(unscaled)
 
     @cached_property
     def noise(self) -> float:
@@ -74,7 +66,7 @@ class Setting(Posed):
         sums = np.array([np.add.reduceat(data[view], starts, axis=1) for view in views])
         return bool(np.percentile(sums, 1) > -0.2 * np.abs(sums).max())
 
-    def sample(self) -> "Setting":
+    def sample(self) -> "PosedScan":
         """A few slices to try things on: those nearest to the middle that hold a good part of the object."""
         if self.geometry.grid.shape[0] <= 1.5 * _SAMPLE_SLICES or not self.geometry.is_circular:
             return self
@@ -147,13 +139,3 @@ def _thinly(slab: Callable[[slice], Array], slices: slice) -> Array:
     """A level beam's slices need all views at once, so they are made a few at a time."""
     starts = range(slices.start, slices.stop, GROUP)
     return np.concatenate([slab(slice(start, min(start + GROUP, slices.stop))) for start in starts])
-
-
-def volume_on(path: Path, geometry: Geometry | Model) -> Frames:
-    """A volume file that has to match the grid. One slice may be saved as a plain picture."""
-    frames, shape = open_path(path).frames, geometry.grid.shape
-    if shape[0] == 1 and frames.shape == (shape[1], 1, shape[2]):
-        return Frames(shape, frames.dtype, lambda *_: frames.read().reshape(shape))
-    if frames.shape != shape:
-        raise InputError(f"{path} has the shape {frames.shape}, but the grid has {shape}")
-    return frames

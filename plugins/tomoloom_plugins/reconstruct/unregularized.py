@@ -12,15 +12,19 @@ from tomoloom import Array, Geometry, Outputs, Scene, Stage, Value
 from tomoloom.engine.facts import Plot
 from tomoloom.engine.scene import volume_template
 from tomoloom.operators.backend import Backend, projector_for
-from tomoloom.solvers import algorithms, inversion
+from tomoloom.solvers import algebraic, algorithms, svd
 from tomoloom.solvers.driver import Checkpoint, Progress, State, solve_resumably
 from tomoloom.solvers.priors import Constraint
 from tomoloom.solvers.problem import Problem
 from tomoloom.solvers.selection import Choice, choose_iterations, chosen_once
-from tomoloom_plugins.reconstruct.iterative import Iterative, convergence, is_nonnegative, require_enough_to_hold_out
-from tomoloom_plugins.reconstruct.modeled import ModelSetting
+from tomoloom_plugins.reconstruct.iterative import (
+    Iterative,
+    convergence,
+    is_nonnegative,
+    pose,
+    require_enough_to_hold_out,
+)
 from tomoloom_plugins.reconstruct.posed import Posed
-from tomoloom_plugins.reconstruct.setting import Setting
 
 _MOST_ITERATIONS = 400
 
@@ -42,18 +46,14 @@ class _StoppedEarly(Iterative):
         return super().describe(scene)
 
     def run(self, data: Array, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
-        setting = (
-            ModelSetting(scene, False)
-            if "model" in scene
-            else Setting(data, np.ones_like(data), scene["geometry"], backend)
-        )
-        constraint = Constraint(0.0 if is_nonnegative(setting, getattr(self, "nonnegative", False)) else None)
+        posed = pose(data, scene, backend)
+        constraint = Constraint(0.0 if is_nonnegative(posed, getattr(self, "nonnegative", False)) else None)
 
-        def posed(part: Posed) -> Problem:
+        def bounded(part: Posed) -> Problem:
             return replace(part.problem, constraint=constraint)
 
         def trial() -> Choice:
-            small, noise = posed(setting.sample()), setting.scaled_noise(setting.noise) if setting.knows_noise() else 0
+            small, noise = bounded(posed.sample()), posed.scaled_noise(posed.noise) if posed.knows_noise() else 0
             return choose_iterations(small, self.solver(), small.zeros() + self.start, noise, _MOST_ITERATIONS)
 
         outputs: Outputs = {}
@@ -64,7 +64,7 @@ class _StoppedEarly(Iterative):
             outputs["stopping"] = Plot(
                 "When to stop", "iteration", "log10 of the held-out error", choice.trials, scores, [count]
             )
-        problem = posed(setting)
+        problem = bounded(posed)
         solution = solve_resumably(
             partial(self.solver(), problem),
             lambda: State(problem.zeros() + self.start),
@@ -74,7 +74,7 @@ class _StoppedEarly(Iterative):
             progress,
             checkpoint,
         )
-        return {**outputs, **setting.results(solution.state.f), **convergence(solution)}
+        return {**outputs, **posed.results(solution.state.f), **convergence(solution)}
 
 
 class _Bounded(_StoppedEarly):
@@ -97,7 +97,7 @@ class Sirt(_Bounded):
     name = "sirt"
 
     def solver(self) -> algorithms.Algorithm:
-        return inversion.sart
+        return algebraic.sart
 
 
 class Sart(_Bounded):
@@ -105,9 +105,10 @@ class Sart(_Bounded):
 
     name = "sart"
     subsets: PositiveInt = 8
+    """Of interleaved views."""
 
     def solver(self) -> algorithms.Algorithm:
-        return partial(inversion.sart, subsets=self.subsets)
+        return partial(algebraic.sart, subsets=self.subsets)
 
 
 class Cgls(_StoppedEarly):
@@ -125,9 +126,10 @@ class Mlem(_StoppedEarly):
     name = "mlem"
     start = 1
     subsets: PositiveInt = 1
+    """Of interleaved views."""
 
     def solver(self) -> algorithms.Algorithm:
-        return partial(inversion.mlem, subsets=self.subsets)
+        return partial(algebraic.mlem, subsets=self.subsets)
 
 
 class Tsvd(Stage):
@@ -140,19 +142,16 @@ class Tsvd(Stage):
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
         image = volume_template(scene["geometry"].grid, scene["geometry"].unit)
-        inversion.require_decomposable(scene["geometry"].grid.shape, scene["geometry"].shape, self._rank())
+        svd.require_decomposable(scene["geometry"].grid.shape, scene["geometry"].shape, self._rank())
         return {"image": image, "rank": Value()}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         unknowns = prod(scene["geometry"].grid.shape)
-        return (
-            20
-            * (scene["data"].size + unknowns)
-            * (unknowns if unknowns <= inversion.MOST_DENSE_UNKNOWNS else self._rank() or 1)
-        )
+        vectors = unknowns if unknowns <= svd.MOST_DENSE_UNKNOWNS else self._rank() or 1
+        return (20 * scene["data"].size + 44 * unknowns) * vectors
 
     def run(self, data: Array, geometry: Geometry) -> Outputs:
-        image, rank = inversion.truncated_svd(projector_for(geometry, "cpu"), data, self._rank())
+        image, rank = svd.truncated_svd(projector_for(geometry, "cpu"), data, self._rank())
         return {"image": image, "rank": Value(rank)}
 
     def _rank(self) -> int | None:

@@ -15,8 +15,7 @@ from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.problem import Problem
 from tomoloom.solvers.selection import prediction_error
 from tomoloom_plugins.acquire.opening import reading
-from tomoloom_plugins.reconstruct.posed import Posed
-from tomoloom_plugins.reconstruct.setting import volume_on
+from tomoloom_plugins.reconstruct.posed import Posed, volume_on
 
 
 class RealOperator(Operator):
@@ -71,7 +70,7 @@ class RealOperator(Operator):
 
 
 @dataclass(frozen=True)
-class ModelSetting(Posed):
+class PosedModel(Posed):
     scene: Scene
     is_weighted: bool = True
     operator: Operator | None = None
@@ -89,7 +88,6 @@ class ModelSetting(Posed):
             raise InputError(f"the operator is for {found} unknowns and data, but the model has {sizes}")
         return RealOperator(inner, unknowns, self._for_each_datum(self.model.folds(self.scene), inner))
 
-    @cached_property
     def unscaled(self) -> Problem:
         weights = self._for_each_datum(self.model.weights(self.scene) if self.is_weighted else 1.0, self.H.inner)
         return Problem(self.H, LeastSquares(self.H.as_real(self.scene["data"].values), weights.astype(np.float32)))
@@ -102,6 +100,9 @@ class ModelSetting(Posed):
 
     def knows_noise(self) -> bool:
         return self.model.noise(self.scene) is not None
+
+    def least_noise(self, found: float) -> float:
+        return found / 2
 
     def is_nonnegative(self) -> bool:
         return self.model.is_nonnegative(self.scene)

@@ -1,0 +1,45 @@
+"""Methods with no prior, where stopping early keeps the noise out. So is `cg` without priors, which is CGLS."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tomoloom.operators.base import Operator
+from tomoloom.solvers.arrays import Tensor, at_least, inverse, library, pointwise
+from tomoloom.solvers.driver import Solver, State
+from tomoloom.solvers.problem import Problem
+
+
+def sart(problem: Problem, start: State, subsets: int = 1) -> Solver:
+    """f <- f + C H' R (g - H f), where R and C undo H's row and column sums. With one subset it is SIRT."""
+    f, ones = start.f, 1 + problem.zeros()
+    parts = [(H, g, inverse(H(ones)), inverse(H.adjoint(1 + 0 * g))) for H, g in _subsets(problem, subsets)]
+    while True:
+        before = f
+        for H, g, R, C in parts:
+            f = problem.constraint.moved(f, C, H.adjoint(R * (g - H(f))))
+        yield State.after(before, f)
+
+
+def mlem(problem: Problem, start: State, subsets: int = 1) -> Solver:
+    """f <- f H' (g / H f) / H' 1, from a positive start. With several subsets it is OSEM."""
+    f = start.f
+    parts = [(H, at_least(g, 0.0), inverse(H.adjoint(1 + 0 * g))) for H, g in _subsets(problem, subsets)]
+    while True:
+        before = f
+        for H, g, C in parts:
+            f = pointwise(_scaled_where_seen, f, C, H.adjoint(g * inverse(H(f))))
+        yield State.after(before, f)
+
+
+def _scaled_where_seen(f: Tensor, C: Tensor, back: Tensor) -> Tensor:
+    return f * library(f).where(C > 0, C * back, 1.0)
+
+
+def _subsets(problem: Problem, count: int) -> Iterator[tuple[Operator, Tensor]]:
+    """Interleaved views, in an order in which successive subsets differ most."""
+    views = problem.H.data_shape[0]
+    count = min(count, views)
+    for first in np.argsort(np.arange(count) * (np.sqrt(5) - 1) / 2 % 1):
+        part = problem if count == 1 else problem.subset(np.arange(first, views, count))
+        yield part.H, part.data.g
