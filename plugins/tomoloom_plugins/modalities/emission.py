@@ -10,6 +10,7 @@ from tomoloom import Array, ForwardModel, Geometry, InputError, Operator, Output
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.scene import data_template, volume_template
 from tomoloom.operators.backend import projector_for
+from tomoloom.operators.threads import in_parallel, spans
 from tomoloom_plugins.acquire.opening import open_path, reading
 from tomoloom_plugins.modalities.files import finite, require_small
 from tomoloom_plugins.modalities.stages import Method, Simulation, discs
@@ -119,20 +120,23 @@ class SimulateEmission(Simulation):
         truth = self.counts / _expected(scanner).sum() * discs(axes, _ACTIVITY)
         return {**outputs, "truth": model.results(truth[None, None], scene.updated(outputs))["image"]}
 
-    def measure(self, scene: Scene, random: np.random.Generator) -> Array:
+    def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
         expected = _expected(scene["scanner"])
-        return random.poisson(self.counts / expected.sum() * expected)
+        return {"data": random.poisson(self.counts / expected.sum() * expected)}
 
 
 def _expected(scanner: Geometry) -> Array:
     """Four rays make a pixel."""
-    angles = scanner.angles[:, None, None, None]
     offsets = scanner.grid.axes[2][:, None] + scanner.grid.voxel_mm[2] * np.array([-3, -1, 1, 3]) / 8
 
-    def integrals(circles: list[Any]) -> Any:
+    def integrals(circles: list[Any], angles: Array) -> Any:
         return sum(
             2 * value * np.sqrt(np.maximum(radius**2 - (offsets - x * np.cos(angles) - y * np.sin(angles)) ** 2, 0))
             for x, y, radius, value in circles
         )
 
-    return np.mean(integrals(_ACTIVITY) * np.exp(-integrals(_ATTENUATION)), axis=-1)
+    def expected(views: slice) -> Array:
+        angles = scanner.angles[views, None, None, None]
+        return np.mean(integrals(_ACTIVITY, angles) * np.exp(-integrals(_ATTENUATION, angles)), axis=-1)
+
+    return np.concatenate(in_parallel(expected, spans(len(scanner.angles), 32)))

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from tomoloom import Array, ForwardModel, InputError, Operator, Outputs, Scene, Unknowns
 from tomoloom.operators.geometry import Grid
+from tomoloom.operators.threads import in_parallel, spans
 from tomoloom_plugins.acquire.opening import reading
 from tomoloom_plugins.modalities.files import finite, read_array, require_small
 from tomoloom_plugins.modalities.stages import Simulation, noisy
@@ -39,6 +40,7 @@ class Matrix(ForwardModel):
     shape: list[PositiveInt] | None = Field(None, min_length=1, max_length=3)
     """Of the unknowns, if they lie on a grid. The last axis runs fastest along a row of the matrix."""
     pixel_mm: PositiveFloat | None = None
+    """That grid's spacing."""
     nonnegative: bool = False
     """Whether the unknowns are."""
 
@@ -53,7 +55,7 @@ class Matrix(ForwardModel):
         if prod(shape := self.shape or matrix.shape[1:]) != matrix.shape[1]:
             raise InputError(f"`shape` makes {prod(shape)} unknowns, but the matrix has {matrix.shape[1]} columns")
         dtype = np.complex64 if "c" in (matrix.dtype.kind, data.dtype.kind) else np.float32
-        if isinstance(matrix := matrix.astype(dtype), np.ndarray):
+        if isinstance(matrix := matrix.astype(dtype, copy=False), np.ndarray):
             arrays = {"matrix": xr.DataArray(matrix, dims=("datum", "unknown"))}
         else:
             parts = {"matrix": matrix.data, "matrix_rows": matrix.row, "matrix_columns": matrix.col}
@@ -100,16 +102,24 @@ class SimulateMatrix(Simulation):
 
     name = "simulate_matrix"
     unknowns: int = Field(256, ge=16, le=8192)
+    """The signal's length."""
     data: int = Field(96, ge=8, le=8192)
+    """How many sums of it are measured."""
     noise_percent: NonNegativeFloat = 1
+    """Of the data's root mean square."""
 
     def describe(self, scene: Scene) -> dict[str, Any]:
         model = Matrix(shape=[self.unknowns])
-        matrix = np.random.default_rng(1).standard_normal((self.data, self.unknowns), np.float32)
-        outputs = model.holding(matrix, np.zeros(self.data))
+        outputs = model.holding(np.broadcast_to(np.float32(0), (self.data, self.unknowns)), np.zeros(self.data))
         steps = np.searchsorted([0.15, 0.3, 0.55, 0.62, 0.85], np.arange(self.unknowns) / self.unknowns)
         truth = np.array([0, 1, 0.3, 0.8, -0.4, 0.2], np.float32)[steps]
         return {**outputs, "truth": model.volume(scene.updated(outputs)).copy(data=truth[None, None])}
 
-    def measure(self, scene: Scene, random: np.random.Generator) -> Array:
-        return noisy(scene["matrix"].values @ scene["truth"].values.ravel(), self.noise_percent, random)
+    def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
+        matrix, truth = np.empty(scene["matrix"].shape, np.float32), scene["truth"].values.ravel()
+
+        def draw(rows: slice) -> Array:
+            return np.random.default_rng(1 + rows.start).standard_normal(dtype=np.float32, out=matrix[rows]) @ truth
+
+        clean = np.concatenate(in_parallel(draw, spans(self.data, 128)))
+        return {"matrix": matrix, "data": noisy(clean, self.noise_percent, random)}

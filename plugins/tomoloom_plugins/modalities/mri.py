@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from tomoloom import Array, ForwardModel, InputError, Operator, Outputs, Scene, Stage, Unknowns
 from tomoloom.engine.model import random_folds
-from tomoloom.engine.scene import template
+from tomoloom.engine.scene import like, template
 from tomoloom.operators.geometry import Grid
 from tomoloom.operators.threads import in_parallel, shares
 from tomoloom.solvers.algorithms import solve_linear
@@ -23,12 +23,17 @@ _HEAD = [(0, 0, 0.9, 1), (0, 0, 0.82, -0.5), (-0.25, 0.1, 0.22, -0.3), (0.3, 0.2
 
 
 def fourier(values: Array, inverse: bool = False) -> Array:
-    """Unitary, with the origins at half the sizes, rounded down."""
+    """Of each coil: unitary, with the origins at half the sizes, rounded down."""
     from scipy import fft
 
-    return fft.fftshift(
-        (fft.ifftn if inverse else fft.fftn)(fft.ifftshift(values, _AXES), axes=_AXES, norm="ortho"), _AXES
-    )
+    transform, out = fft.ifftn if inverse else fft.fftn, np.empty(values.shape, np.result_type(values, np.complex64))
+    axes = [axis for axis in _AXES if values.shape[axis] > 1]
+
+    def one(coil: int) -> None:
+        out[coil] = fft.fftshift(transform(fft.ifftshift(values[coil]), axes=axes, norm="ortho", overwrite_x=True))
+
+    in_parallel(one, range(len(values)))
+    return out
 
 
 class Encoding(Operator):
@@ -71,6 +76,7 @@ class Mri(ForwardModel):
     sensitivities: Path | None = None
     """The coils', in the same form. By default they are estimated together with a first image."""
     pixel_mm: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    """One size, or those along z, y and x."""
 
     def read(self, path: Path) -> Outputs:
         kspace = read_array(path, complex_too=True)
@@ -114,12 +120,14 @@ class Mri(ForwardModel):
         return Unknowns(scene["model"].grid.shape, is_complex=True)
 
     def results(self, f: Array, scene: Scene) -> Outputs:
-        kspace = fourier(scene["sensitivities"].values * f)
-        return {
-            **super().results(f, scene),
-            "complex_image": self.volume(scene).copy(data=f[0]),
-            "kspace": xr.DataArray(kspace, dims=("coil", *scene["sampled"].dims)),
-        }
+        arrays = self.image(f, scene), f[0], fourier(scene["sensitivities"].values * f)
+        templates = self.describe(scene).items()
+        return {name: each.copy(deep=False, data=array) for (name, each), array in zip(templates, arrays, strict=True)}
+
+    def describe(self, scene: Scene) -> dict[str, Any]:
+        image, sizes = self.volume(scene), {"coil": len(scene["data"]), **scene["sampled"].sizes}
+        whole = like(image, np.complex64, **image.attrs)
+        return {"image": image, "complex_image": whole, "kspace": template(sizes, np.complex64)}
 
     def folds(self, scene: Scene) -> Array:
         """The middle is always sampled, so predicting it tells nothing; and its errors would drown the rest."""
@@ -191,8 +199,10 @@ class ZeroFilling(Method):
     suits = Mri
 
     def estimate(self, model: Mri, scene: Scene) -> Array:
-        power = np.sum(np.abs(scene["sensitivities"].values) ** 2, axis=0)
-        return (model.operator(scene).adjoint(scene["data"].values) / (power + 1e-6 * power.max()))[None]
+        maps, images = scene["sensitivities"].values, fourier(_zero_filled(scene), inverse=True)
+        conjugates = maps.conj()
+        power, back = (np.einsum("c...,c...", conjugates, values) for values in (maps, images))
+        return (back / (power.real + 1e-6 * power.real.max()))[None]
 
 
 class SimulateMri(Simulation):
@@ -200,9 +210,13 @@ class SimulateMri(Simulation):
 
     name = "simulate_mri"
     size: int = Field(96, ge=32, le=512, multiple_of=2)
+    """The image's side."""
     coils: int = Field(4, ge=1, le=32)
+    """In the ring."""
     acceleration: float = Field(4, ge=1, le=20)
+    """One sample in so many is taken."""
     noise_percent: NonNegativeFloat = 2
+    """Of the samples' root mean square."""
 
     def phases(self, scene: Scene) -> list[Stage]:
         return [self, _Sensitivities()]
@@ -216,9 +230,9 @@ class SimulateMri(Simulation):
         truth = discs([axis, axis], _HEAD)[None].astype(np.float32)
         return {**outputs, "truth": model.volume(scene.updated(outputs)).copy(data=truth)}
 
-    def measure(self, scene: Scene, random: np.random.Generator) -> Array:
+    def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
         axis, kept = np.linspace(-1, 1, 2 * self.size, endpoint=False), slice(self.size // 2, 3 * self.size // 2)
         loops = 1.7 * np.exp(2j * np.pi * np.arange(self.coils) / self.coils)
         maps = 1 / (axis + 1j * axis[:, None] - loops[:, None, None, None])  # the field of a long wire
         kspace = fourier(maps / np.linalg.norm(maps, axis=0) * discs([axis, axis], _HEAD))[..., kept, kept] / 2
-        return noisy(kspace[:, scene["sampled"].values], self.noise_percent, random)
+        return {"data": noisy(kspace[:, scene["sampled"].values], self.noise_percent, random)}

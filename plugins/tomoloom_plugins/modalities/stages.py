@@ -12,10 +12,11 @@ from tomoloom.engine.model import model_of
 
 class Simulation(Stage):
     def describe(self, scene: Scene) -> dict[str, Any]:
-        """`model`, its arrays and `truth`, with their values; and a template of `data`."""
+        """`model`, `truth` and the model's arrays. Those that `measure` gives are only templates here."""
         raise NotImplementedError
 
-    def measure(self, scene: Scene, random: np.random.Generator) -> Array:
+    def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
+        """`data`, and whatever else takes too long for a check."""
         raise NotImplementedError
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
@@ -23,8 +24,9 @@ class Simulation(Stage):
 
     def run(self, scene: Scene, seed: int) -> Outputs:
         outputs = self.describe(scene)
-        data = self.measure(scene.updated(outputs), np.random.default_rng(seed))
-        return {**outputs, "data": outputs["data"].copy(data=data.astype(outputs["data"].dtype))}
+        for name, values in self.measure(scene.updated(outputs), np.random.default_rng(seed)).items():
+            outputs[name] = outputs[name].copy(deep=False, data=values.astype(outputs[name].dtype, copy=False))
+        return outputs
 
 
 class Method(Stage):
@@ -63,5 +65,6 @@ def discs(axes: Sequence[Array], circles: Sequence[tuple[float, float, float, An
     y, x = axes[-2:]
     picture = np.zeros((len(y), len(x)))
     for a, b, radius, value in circles:
-        picture = picture + value * np.clip(0.5 + (radius - np.hypot(x - a, y[:, None] - b)) / (x[1] - x[0]), 0, 1)
+        distance = np.sqrt((x - a) ** 2 + (y[:, None] - b) ** 2)
+        picture = picture + value * np.clip(0.5 + (radius - distance) / (x[1] - x[0]), 0, 1)
     return picture

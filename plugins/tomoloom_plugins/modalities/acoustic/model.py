@@ -15,7 +15,7 @@ from tomoloom.engine.model import random_folds
 from tomoloom.engine.params import Params
 from tomoloom.operators.geometry import Grid
 from tomoloom_plugins.modalities.acoustic.recordings import cross_spectra, open_recording, read_points
-from tomoloom_plugins.modalities.acoustic.spectra import CrossSpectra
+from tomoloom_plugins.modalities.acoustic.spectra import CrossSpectra, phasors
 from tomoloom_plugins.modalities.files import require_small
 
 HEARING_PA2 = 4e-10
@@ -25,15 +25,19 @@ class Listening(Params):
     x_mm: tuple[float, float] = (-300, 300)
     """The map's first and last cell."""
     y_mm: tuple[float, float] = (-300, 300)
+    """Likewise."""
     z_mm: float = 1000
     """Of the map's plane."""
     cell_mm: PositiveFloat = 20
+    """The map's spacing."""
     frequency_hz: PositiveFloat = 4000
     """The middle of the band."""
     bands_per_octave: int = Field(3, ge=1, le=48)
+    """Sets the band's width."""
     block: int = Field(128, ge=16, le=65536, multiple_of=2)
     """How many samples each Fourier transform takes. Longer blocks blur wide arrays' delays less."""
     sound_speed_m_s: PositiveFloat = 343
+    """In the still air between the sources and the microphones."""
 
     def lines(self, rate: float) -> Array:
         """Of the Fourier transform, within the band."""
@@ -85,7 +89,8 @@ class Acoustic(Listening, ForwardModel):
         if len(hz) * len(places) * max(ny * nx, len(places)) > 2**26:
             raise InputError("the map has too many cells for so many lines: raise `cell_mm`, or shorten `block`")
         grid = Grid((1, ny, nx), (self.cell_mm,) * 3, (self.z_mm, sum(self.y_mm) / 2, sum(self.x_mm) / 2))
-        if not np.linalg.norm(cells(grid)[:, None] - np.r_[places, [[0, 0, 0]]], axis=-1).all():
+        z, y, x = grid.axes
+        if any(c in z and b in y and a in x for a, b, c in [*places, (0, 0, 0)]):
             raise InputError("a cell of the map lies on a microphone or on the origin: change `z_mm`")
         caption = f"{len(places)} microphones; {len(hz)} lines from {hz[0]:g} to {hz[-1]:g} Hz."
         return {
@@ -95,11 +100,13 @@ class Acoustic(Listening, ForwardModel):
         }
 
     def operator(self, scene: Scene) -> CrossSpectra:
-        points = cells(scene["model"].grid)
-        paths = np.linalg.norm(scene["microphones_mm"].values[:, None] - points, axis=-1)
-        to_origin, numbers = np.linalg.norm(points, axis=-1), scene["data"].hz.values / self.sound_speed_m_s / 1000
-        phases = (-2 * np.pi * numbers[:, None, None] * (paths - to_origin)).astype(np.float32)
-        return CrossSpectra((to_origin / paths).astype(np.float32) * (np.cos(phases) + 1j * np.sin(phases)))
+        return self.hearing(cells(scene["model"].grid), scene["microphones_mm"].values, scene["data"].hz.values)
+
+    def hearing(self, points: Array, microphones: Array, hz: Array) -> CrossSpectra:
+        paths = np.sqrt(sum((microphones[:, axis, None] - points[:, axis]) ** 2 for axis in range(3)))
+        to_origin, numbers = np.linalg.norm(points, axis=-1), -2 * np.pi * hz / self.sound_speed_m_s / 1000
+        phases = np.multiply.outer(numbers, paths - to_origin, dtype=np.float32)
+        return CrossSpectra(phasors(phases, (to_origin / paths).astype(np.float32)))
 
     def unknowns(self, scene: Scene) -> Unknowns:
         return Unknowns(scene["model"].grid.shape, are_sparse=True)

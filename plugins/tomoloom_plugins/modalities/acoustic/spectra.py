@@ -9,6 +9,14 @@ from tomoloom import Array, Operator
 _MOST_TABULATED = 4096  # cells
 
 
+def phasors(phases: Array, sizes: Array) -> Array:
+    """sizes exp(i phases), from float32, which is many times quicker than the complex exponential."""
+    out = np.empty(phases.shape, np.complex64)
+    np.multiply(sizes, np.cos(phases), out=out.real)
+    np.multiply(sizes, np.sin(phases), out=out.imag)
+    return out
+
+
 class CrossSpectra(Operator):
     """A source's power is spread evenly over the band's lines."""
 

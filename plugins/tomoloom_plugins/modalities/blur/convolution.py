@@ -21,7 +21,7 @@ class Convolution(Operator):
         self.image_shape = tuple(size + more for size, more in zip(data_shape, reach, strict=True))
         self._axes = (1, 2, 3) if reach[1] else (2, 3)
         self._lengths = fast_lengths([self.image_shape[axis] for axis in self._axes])
-        self._workers = thread_count() if prod(self.image_shape) >= _THREADED_FROM else 1
+        self._workers = workers_for(self.image_shape)
         self._response = response(psf, self._lengths, reach[1:])
         self._gains = [gain / prod(self._lengths) for gain in (self._response, self._response.conj())]
         self._padded_shape = (*data_shape[: self._axes[0]], *self._lengths)
@@ -57,13 +57,19 @@ class Convolution(Operator):
         return self.circular(padded := self.padded(data), padded, is_adjoint=True)[*map(slice, self.image_shape)]
 
 
+def workers_for(shape: tuple[int, ...]) -> int:
+    return thread_count() if prod(shape) >= _THREADED_FROM else 1
+
+
 def fast_lengths(sizes: list[int]) -> list[int]:
     return [2 * fft.next_fast_len((length + 1) // 2, real=True) for length in sizes]
 
 
 def response(psf: Array, lengths: list[int], origin: tuple[int, ...]) -> Array:
     """The transfer function over the last two or three axes, with this sample of the PSF at zero."""
-    count = len(lengths)
-    kernel = psf.reshape(psf.shape[-count:])
-    padded = np.pad(kernel, [(0, int(more)) for more in np.subtract(lengths, kernel.shape)])
-    return fft.rfftn(np.roll(padded, np.negative(origin[-count:]), tuple(range(count))))
+    count, waves = len(lengths), psf.reshape(psf.shape[-len(lengths) :])
+    for axis in reversed(range(count)):  # one at a time, so that lines of zeros are not transformed
+        padded = np.zeros((*waves.shape[:axis], lengths[axis], *waves.shape[axis + 1 :]), waves.dtype)
+        padded.swapaxes(0, axis)[np.arange(waves.shape[axis]) - origin[axis - count]] = waves.swapaxes(0, axis)
+        waves = fft.rfft(padded) if axis == count - 1 else fft.fft(padded, axis=axis, overwrite_x=True)
+    return waves

@@ -118,7 +118,7 @@ def channels_of(scene: Scene) -> Array:
 
 def _colored(volume: xr.DataArray, channels: Array) -> xr.DataArray:
     if len(channels) == 1:
-        return volume.copy(data=channels[0])
+        return volume.copy(deep=False, data=channels[0])
     return volume.expand_dims(channel=len(channels)).copy(data=channels)
 
 

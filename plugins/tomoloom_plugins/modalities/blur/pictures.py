@@ -19,7 +19,7 @@ def read_picture(path: Path) -> Array:
         if values.ndim > 4:
             raise InputError("it has more axes than channel, z, y and x")
     values = values.reshape(len(values), *(1,) * (4 - values.ndim), *values.shape[1:])
-    return np.ascontiguousarray(values[:1] if (values == values[0]).all() else values, np.float32)
+    return np.ascontiguousarray(values[:1] if (values[1:] == values[0]).all() else values, np.float32)
 
 
 def _without_alpha(pixels: Array) -> Array:

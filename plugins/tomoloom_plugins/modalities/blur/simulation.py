@@ -1,3 +1,4 @@
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -5,6 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from tomoloom import Array, InputError, Scene
+from tomoloom.operators.threads import in_parallel
 from tomoloom_plugins.modalities.blur.model import Blur
 from tomoloom_plugins.modalities.blur.pictures import read_picture
 from tomoloom_plugins.modalities.stages import Simulation, discs
@@ -24,6 +26,7 @@ class SimulateBlur(Simulation):
     size: int = Field(192, ge=16, le=4096)
     """Of the plate's picture."""
     blur: Blur = Field(default_factory=lambda: Blur(sigma_pixels=2))
+    """As in the model `blur`. By default it is a Gaussian of 2 pixels."""
     noise_percent: NonNegativeFloat = 1
     """Of the sharp picture's largest value."""
 
@@ -38,12 +41,14 @@ class SimulateBlur(Simulation):
         outputs = self.blur.holding(truth := sharp[:, *kept])
         return {**outputs, "truth": self.blur.results(truth, scene.updated(outputs))["image"]}
 
-    def measure(self, scene: Scene, random: np.random.Generator) -> Array:
+    def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
         from scipy.signal import fftconvolve
 
-        sharp, psf = self._sharp()
-        clean = fftconvolve(sharp, psf[None], "valid").reshape(scene["data"].shape)
-        return clean + self.noise_percent / 100 * sharp.max() * random.standard_normal(clean.shape)
+        (sharp, psf), shape = self._sharp(), scene["data"].shape
+        level = self.noise_percent / 100 * float(sharp.max())
+        work = (lambda: fftconvolve(sharp, psf[None], "valid"), lambda: random.normal(0, level, shape))
+        clean, noise = in_parallel(call, work)
+        return {"data": np.add(clean.reshape(shape), noise, dtype=np.float32)}
 
     def _sharp(self) -> tuple[Array, Array]:
         if self.path:

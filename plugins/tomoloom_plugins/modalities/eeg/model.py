@@ -32,6 +32,7 @@ class Eeg(ForwardModel):
     kind: Literal["eeg", "meg"] = "eeg"
     """Of an array. EEG is referred to its average. Around a sphere, MEG's sensors measure the radial field."""
     head_radius_mm: float = Field(90, ge=10, le=200)
+    """Of the sphere."""
     voxel_mm: float = Field(10, ge=2)
     """Of `image`, and of the sources in a sphere."""
     noise_covariance: Path | None = None
@@ -51,7 +52,8 @@ class Eeg(ForwardModel):
             lead_field = np.atleast_3d(read_array(self.lead_field)).swapaxes(1, 2)
             places = _places(self.sources) if self.sources else None
         else:
-            lead_field, places = self.in_sphere(_places(self.sensors))
+            places = self.sources_within(sensors := _places(self.sensors))
+            lead_field = self.gains(sensors, places)
         if lead_field.ndim != 3 or lead_field.shape[1] > 3:
             raise InputError("the lead field has to be (sensor, source) or (sensor, source, 3)")
         if places is not None and 3 * len(places) == lead_field[0].size:
@@ -65,15 +67,14 @@ class Eeg(ForwardModel):
         whitener = self.whitener(len(recording))
         return self.holding(whitener @ recording, np.tensordot(whitener, lead_field, 1), places)
 
-    def in_sphere(self, sensors_mm: Array) -> tuple[Array, Array]:
-        """The lead field of a grid within the brain, and its places."""
+    def sources_within(self, sensors_mm: Array) -> Array:
+        """The places of a grid in the sphere's brain."""
         reach = 0.95 * spheres.RADII[0] * self.head_radius_mm
         if np.linalg.norm(sensors_mm, axis=1).min() < (reach if self.kind == "meg" else 1e-6):
             raise InputError("a sensor lies within the brain: give their places in mm from the head's center")
         axis = np.arange(-(reach // self.voxel_mm), reach / self.voxel_mm) * self.voxel_mm
         places = np.stack(np.meshgrid(axis, axis, axis), axis=-1).reshape(-1, 3)
-        places = places[np.linalg.norm(places, axis=1) <= reach]
-        return self.gains(sensors_mm, places), places
+        return places[np.linalg.norm(places, axis=1) <= reach]
 
     def gains(self, sensors_mm: Array, sources_mm: Array) -> Array:
         if self.kind == "meg":

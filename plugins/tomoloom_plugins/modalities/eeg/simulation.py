@@ -3,7 +3,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from tomoloom import Array, InputError, Outputs, Scene
+from tomoloom import Array, InputError, Scene
 from tomoloom.engine.params import Params
 from tomoloom_plugins.modalities.eeg.model import NANO, Eeg, on_grid
 from tomoloom_plugins.modalities.stages import Simulation, noisy
@@ -13,6 +13,7 @@ class Dipole(Params):
     at_mm: tuple[float, float, float] = (32, -18, 52)
     """Its x, y and z from the head's center."""
     moment_nam: tuple[float, float, float] = (10, 20, 0)
+    """Along x, y and z, in nA m."""
 
 
 class SimulateEeg(Simulation):
@@ -20,27 +21,35 @@ class SimulateEeg(Simulation):
 
     name = "simulate_eeg"
     kind: Literal["eeg", "meg"] = "eeg"
+    """Electrodes on the scalp, or magnetometers 20 mm above it."""
     dipoles: list[Dipole] = Field([Dipole()], min_length=1)
+    """The true sources."""
     sensors: int = Field(128, ge=8, le=512)
+    """In the cap."""
     voxel_mm: float = Field(10, ge=4, le=40)
+    """The spacing of the sources that are looked for."""
     noise_percent: NonNegativeFloat = 5
+    """Of the data's root mean square."""
 
     def describe(self, scene: Scene) -> dict[str, Any]:
         if np.linalg.norm(self._places, axis=1).max() > 77:
             raise InputError("a dipole lies outside the brain, which reaches 77 mm from the center")
-        lead_field, places = self._model.in_sphere(self._cap)
-        whitened = np.tensordot(self._model.whitener(self.sensors), lead_field, 1)
-        outputs = self._model.holding(np.zeros((self.sensors, 1)), whitened, places)
+        places = self._model.sources_within(self._cap)
+        outputs = self._model.holding(
+            np.zeros((self.sensors, 1)), np.zeros((self.sensors, 3, len(places)), "f4"), places
+        )
         truth = on_grid(np.linalg.norm(self._moments, axis=1), self._places, outputs["model"].grid)
         return {**outputs, "truth": self._model.volume(scene.updated(outputs)).copy(data=truth)}
 
-    def measure(self, scene: Scene, random: np.random.Generator) -> Array:
-        clean = NANO * np.einsum("sod,do->s", self._model.gains(self._cap, self._places), self._moments)
-        return self._model.whitener(self.sensors) @ noisy(clean, self.noise_percent, random)
-
-    def run(self, scene: Scene, seed: int) -> Outputs:
-        outputs: dict[str, Any] = super().run(scene, seed)
-        return {**outputs, "recording": outputs["data"].expand_dims("time", 1)}
+    def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
+        model, whitener = self._model, self._model.whitener(self.sensors)
+        clean = NANO * np.einsum("sod,do->s", model.gains(self._cap, self._places), self._moments)
+        data, gains = (
+            whitener @ noisy(clean, self.noise_percent, random),
+            model.gains(self._cap, scene["places_mm"].values),
+        )
+        lead_field = np.tensordot((NANO * whitener).astype(gains.dtype), gains, 1)
+        return {"data": data, "recording": data[:, None], "lead_field": lead_field}
 
     @property
     def _model(self) -> Eeg:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from tomoloom import Array
+from tomoloom.operators.threads import in_parallel, spans
 
 RADII, SIEMENS_PER_M = (0.90, 0.92, 0.97, 1.0), (0.33, 1.0, 0.004, 0.33)  # brain, fluid, skull and scalp
-_TERMS = 60
+_TERMS, _PAIRS_AT_ONCE = 60, 2**15
 
 
 def electric(
@@ -19,18 +20,25 @@ def electric(
         rising, falling = (potential - falling) * (inner / outer) ** n, falling * (outer / inner) ** (n + 1)
         potential, current = rising + falling, sigma * (n * rising - (n + 1) * falling)
 
-    toward = electrodes / np.linalg.norm(electrodes, axis=1, keepdims=True)
-    depth = np.linalg.norm(sources, axis=1) / radius
-    outward = np.where(depth[:, None], sources, [0, 0, 1]) / np.where(depth, depth * radius, 1)[:, None]
+    toward = (electrodes / np.linalg.norm(electrodes, axis=1, keepdims=True)).astype(np.float32)
+    gains = (1 / (4 * np.pi * conductivities[0] * radius**2 * falling)).tolist()
+    parts = spans(len(sources), 1 + _PAIRS_AT_ONCE // len(electrodes))
+    return np.concatenate(in_parallel(lambda part: _series(toward, sources[part] / radius, gains), parts), axis=2)
+
+
+def _series(toward: Array, sources: Array, gains: list[float]) -> Array:
+    """On the unit sphere."""
+    depth = np.linalg.norm(sources, axis=1).astype(np.float32)
+    outward = (np.where(depth[:, None], sources, [0, 0, 1]) / np.where(depth, depth, 1)[:, None]).astype(np.float32)
     cosine = toward @ outward.T
-    before, legendre, slope, radial, sideways = np.ones_like(cosine), cosine, np.ones_like(cosine), 0.0, 0.0
-    for order, gain in zip(n, 1 / falling, strict=True):
-        size = gain * depth ** (order - 1)
-        radial, sideways = radial + size * order * legendre, sideways + size * slope
-        slope = (order + 1) * legendre + cosine * slope
-        before, legendre = legendre, ((2 * order + 1) * cosine * legendre - order * before) / (order + 1)
-    field = (radial - cosine * sideways)[:, None] * outward.T + np.asarray(sideways)[:, None] * toward[..., None]
-    return field / (4 * np.pi * conductivities[0] * radius**2)
+    # n P_n - cosine P_n' = -P_(n-1)', and the slopes follow a recurrence of their own.
+    before, slope, radial, sideways = np.zeros_like(cosine), np.ones_like(cosine), 0 * cosine, 0 * cosine
+    for n, gain in enumerate(gains, 1):
+        size = gain * np.maximum(depth ** (n - 1), 1e-15)  # tinier numbers are slow
+        radial -= size * before
+        sideways += size * slope
+        before, slope = slope, (2 * n + 1) / n * cosine * slope - (n + 1) / n * before
+    return radial[:, None] * outward.T + sideways[:, None] * toward[..., None]
 
 
 def magnetic(sensors: Array, sources: Array) -> Array:

@@ -28,8 +28,11 @@ class Microwave(ForwardModel):
     frequencies_ghz: list[PositiveFloat] | None = Field(None, min_length=1)
     """By default, all for which the cells are small enough."""
     source_radius_mm: PositiveFloat = 1670
+    """From the center; the default is that of the Institut Fresnel in 2005."""
     receiver_radius_mm: PositiveFloat = 1670
+    """Likewise."""
     medium_permittivity: float = Field(1, ge=1)
+    """Relative, of what surrounds the object."""
     medium_loss: NonNegativeFloat = 0
     """The imaginary part of its permittivity."""
 

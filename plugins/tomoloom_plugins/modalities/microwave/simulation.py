@@ -16,6 +16,7 @@ class SimulateMicrowave(Simulation):
 
     name = "simulate_microwave"
     object: Literal["breast", "rod"] = "breast"
+    """The breast has fat, two glands and perhaps a tumor."""
     tumor_mm: float = Field(16, ge=0, le=30)
     """The diameter of the breast's tumor; 0 for none."""
     cells: int = Field(40, ge=8, le=128)
@@ -23,7 +24,9 @@ class SimulateMicrowave(Simulation):
     antennas: int = Field(16, ge=4, le=128)
     """Each sends in turn, to receivers halfway between them."""
     frequencies_ghz: list[PositiveFloat] = Field([1, 2, 3], min_length=1, max_length=32)
+    """Those at which it is measured."""
     noise_percent: NonNegativeFloat = 2
+    """Of each frequency's root mean square."""
 
     @property
     def _model(self) -> Microwave:
@@ -48,10 +51,10 @@ class SimulateMicrowave(Simulation):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return 256 * self.cells**2 * self.antennas * (len(self.frequencies_ghz) + 4)
 
-    def measure(self, scene: Scene, random: np.random.Generator) -> Array:
+    def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
         fine = Grid((1, 2 * self.cells, 2 * self.cells), (self._model.width_mm / self.cells / 2,) * 3)
         fields = self._model.scattering(scene, self._contrast(fine), fine).scattered
-        return np.array([noisy(field, self.noise_percent, random) for field in fields])
+        return {"data": np.array([noisy(field, self.noise_percent, random) for field in fields])}
 
     def _contrast(self, grid: Grid) -> Array:
         if self.object == "rod":
