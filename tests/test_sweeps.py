@@ -13,7 +13,7 @@ from scipy import stats
 
 import beads
 import tomoloom
-from tomoloom import Chart, Curve, InputError, Scene, Stage, Table, Value, by_setting, hookimpl
+from tomoloom import Chart, Curve, InputError, Note, Scene, Stage, Table, Value, by_setting, hookimpl
 from tomoloom.engine import registry
 from tomoloom.engine.budget import PROGRAM_BYTES
 from tomoloom.engine.table import write_csv
@@ -59,7 +59,7 @@ class Jitter(Stage):
         return {"jittered": Value()}
 
     def run(self, square, seed):
-        return {"jittered": Value(square.value + seed)}
+        return {"jittered": Value(square.value + seed), "said": Note(f"It added {seed}." if seed else "It rested.")}
 
     def summarize(self, cases):
         sums = {
@@ -163,6 +163,10 @@ def test_stages_summarize_over_seeds(toys, tmp_path):
     assert sorted(x for x, _ in CALLS) == [2, 3]
     assert result.jittered.values.tolist() == [[4, 9], [5, 10], [6, 11], [7, 12]]
     assert result.attrs["summary"]["values"] == {"total": {"value": 64}}
+    assert result.attrs["summary"]["notes"] == [
+        "In 6 cases, such as (seed 1, x 2): It added 1.",
+        "In 2 cases, such as (seed 0, x 2): It rested.",
+    ]
     assert result.attrs["summary"]["tables"]["sums"][1] == {"x": 3, "sum": 42, "sum_low": 41, "sum_high": 43}
     assert float(rows_of(tmp_path / "sums.csv")[0]["sum"]) == 22
     mean, interval = rows_of(tmp_path / "means.csv")[0], stats.ttest_1samp([4, 5, 6, 7], 0).confidence_interval(0.9)

@@ -1,5 +1,6 @@
 """What the cases of a sweep come to: its summary, and the findings of its stages."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from math import isfinite
@@ -120,17 +121,18 @@ def _rounded(seconds: float) -> float | None:
 
 
 def _notes(trials: list[Trial]) -> list[str]:
-    """The commonest notes of the cases, each once."""
-    where: dict[str, list[Trial]] = {}
-    for trial in trials:
-        for note in dict.fromkeys(trial.summary.get("notes", ())):
-            where.setdefault(note, []).append(trial)
+    """The commonest notes of the cases. Of those that differ only in their numbers, one stands for all."""
+    where: dict[str, dict[int, str]] = {}
+    for index, trial in enumerate(trials):
+        for note in trial.summary.get("notes", ()):
+            where.setdefault(re.sub(r"\d[\d.,]*", "", note), {})[index] = note
     notes = []
     if failed := sum(bool(trial.error) for trial in trials):
         notes.append(f"{failed} of {len(trials)} cases failed. Means and plots leave them out.")
-    for note, found in sorted(where.items(), key=lambda item: -len(item[1]))[:10]:
-        some = f"In {len(found)} cases" if found[1:] else f"In the case ({caption(found[0].variant.coordinates)})"
-        notes.append(note if len(found) == len(trials) else f"{some}: {note}")
+    for found in sorted(where.values(), key=len, reverse=True)[:10]:
+        note, case = found[min(found)], caption(trials[min(found)].variant.coordinates)
+        some = f"In {len(found)} cases, such as ({case})" if len(found) > 1 else f"In the case ({case})"
+        notes.append(note if list(found.values()) == [note] * len(trials) else f"{some}: {note}")
     return notes + [f"{len(where) - 10} more notes are in the cases' own summaries."] * (len(where) > 10)
 
 

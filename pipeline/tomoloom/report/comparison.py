@@ -62,7 +62,7 @@ def _gallery(axes: dict[str, list[Any]], trials: list[Trial]) -> dict[str, Any] 
 
 def _cell(cell: Any) -> dict[str, Any]:
     if isinstance(cell, Value):
-        interval = "" if cell.low is None else f"({number(cell.low)} to {number(cell.high)})"
+        interval = "" if number(cell.low) == number(cell.high) else f"({number(cell.low)} to {number(cell.high)})"
         return {"text": number(cell.value), "interval": interval, "numeric": True}
     numeric = isinstance(cell, Real)
     return {"text": number(cell) if numeric else "" if cell is None else str(cell), "numeric": numeric}

@@ -93,4 +93,4 @@ def _log_ticks(limits: Array) -> list[tuple[float, str]]:
     steps = (1, 2, 5) if np.ptp(limits) < 2 else (1,)
     ticks = [step * 10.0**power for power in range(int(limits[0]) - 1, int(limits[1]) + 1) for step in steps]
     inside = [(np.log10(at), f"{at:.6g}") for at in ticks if limits[0] <= np.log10(at) <= limits[1]]
-    return inside[:: 1 + len(inside) // 8] or [(at, f"{10**at:.3g}") for at, _ in _ticks(limits)]
+    return inside[:: 1 + len(inside) // 8] or [(np.log10(at), text) for at, text in _ticks(10**limits)]

@@ -27,9 +27,10 @@ def as_png(values: Array, window: tuple[float, float]) -> bytes:
 
 def picture_of(folder: Path) -> bytes | None:
     """The central slice of a result's image; for a sweep, of its first case."""
-    if cases := [case["folder"] for case in read_summary(folder).get("cases", ()) if not case["error"]]:
-        folder = folder / cases[0]
-    if "image" not in (scene := stored_scene(folder, read_summary(folder))):
+    summary = read_summary(folder)
+    if cases := [case["folder"] for case in summary.get("cases", ()) if not case["error"]]:
+        return picture_of(folder / cases[0])
+    if "image" not in (scene := stored_scene(folder, summary)):
         return None
     cut = central_slice(scene["image"])
     return as_png(cut, window_of([cut]))

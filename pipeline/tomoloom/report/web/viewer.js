@@ -10,6 +10,7 @@ const mix = (from, to, share) => from.map((part, index) => Math.round(part + sha
 
 const volume = JSON.parse($("#volume").textContent);
 const { shape, voxel, pieces, scales, colors, defects, unit } = volume;
+const [overview] = pieces;
 const AXES = [0, 1, 2];
 const NO_NUMBER = [96, 0, 96];
 const LONGEST_SIDE = Math.max(...AXES.slice(shape[0] > 2 ? 0 : 1).map((axis) => shape[axis] * voxel[axis]));
@@ -150,6 +151,14 @@ class Pane {
     const source = [0, 0, columns.bins * columns.pixels, rows.bins * rows.pixels];
     context.drawImage(raster(piece, offset, rows, columns), ...source, 0, 0, columns.voxels, rows.voxels);
     context.restore();
+    if (piece.plane === null && piece !== overview) this.drawFrame(piece);
+  }
+
+  /** Without it, the noise of a sharp patch could pass for a feature of the part. */
+  drawFrame({ start, stop }) {
+    const [left, right] = [start, stop].map((corner) => this.toPixel(this.right, corner[this.right] - 0.5));
+    const [bottom, top] = [start, stop].map((corner) => this.toPixel(this.up, corner[this.up] - 0.5));
+    this.stroke(new Path2D(`M${left} ${bottom}H${right}V${top}H${left}Z`), "#8888", 1);
   }
 
   /** It leaves a gap, so as not to hide what it points at. */
@@ -179,16 +188,14 @@ class Pane {
     const [width, height] = [this.size[right], this.size[up]];
     const decade = 10 ** Math.floor(Math.log10(width / 4 / this.perUnit));
     const length = decade * ([5, 2].find((times) => times * decade * this.perUnit <= width / 4) ?? 1);
-    const bar = new Path2D(`M10 ${height - 10}h${length * this.perUnit}`);
-    Object.assign(context, { font: "12px system-ui, sans-serif", fillStyle: "white", lineJoin: "round" });
-    this.stroke(bar, "#000a", 5);
-    this.stroke(bar, "white", 2.5);
-    const directions = `${"zyx"[right]} →  ${"zyx"[up]} ${volume.down[up] ? "↓" : "↑"}`;
-    Object.assign(context, { strokeStyle: "#000a", lineWidth: 3 });
-    for (const [text, y] of [[`${short(length)} ${unit}`, height - 17], [directions, 18]]) {
-      context.strokeText(text, 10, y);
-      context.fillText(text, 10, y);
-    }
+    const label = (text, top, boxHeight, leastWidth) => {
+      Object.assign(context, { font: "12px system-ui, sans-serif", fillStyle: "#000a" });
+      context.fillRect(4, top, Math.max(context.measureText(text).width, leastWidth) + 10, boxHeight);
+      Object.assign(context, { fillStyle: "white" }).fillText(text, 9, top + 13);
+    };
+    label(`${"zyx"[right]} →  ${"zyx"[up]} ${volume.down[up] ? "↓" : "↑"}`, 4, 18, 0);
+    label(`${short(length)} ${unit}`, height - 29, 25, length * this.perUnit);
+    context.fillRect(9, height - 11, length * this.perUnit, 3);
   }
 
   stroke(path, strokeStyle, lineWidth) {
@@ -214,7 +221,7 @@ class Pane {
       last = event;
       if (event.pointerType !== "touch") canvas.onpointermove(event); // a finger may only mean to scroll
     };
-    canvas.onclick = (event) => event.pointerType === "touch" && moveCursor(this.placeAt(event));
+    canvas.onpointerup = (event) => event.pointerType === "touch" && moveCursor(this.placeAt(event));
     canvas.onpointermove = (event) => {
       if (!this.size) return;
       if (!event.buttons || !last) return showReadout(this.placeAt(event), this.pieces);
