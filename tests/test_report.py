@@ -412,6 +412,17 @@ def test_odd_volumes_are_shown(name, tab, tmp_path):
         assert re.search(r"image (not a number|(over |under )?-?\d)", readout(page))
 
 
+def test_the_table_is_of_the_last_measurement_and_has_its_longest_defect():
+    def columns(**given):
+        return {f"defect_{name}_mm": xr.DataArray(column, dims="defect") for name, column in given.items()}
+
+    lengths = np.where(np.arange(90) == 77, 9.0, 1.0)
+    scene = Scene().updated(columns(x=[0.0], depth=[0.0])).updated(columns(x=lengths, largest_diameter=lengths))
+    table = views.views_of(scene)["defects"]
+    assert (table["count"], table["numbers"]) == (90, [*range(1, 50), 78])
+    assert list(table["columns"]) == ["x_mm", "largest_diameter_mm"]
+
+
 def test_a_line_is_a_curve_that_keeps_its_peak(tmp_path):
     page = report_of(tmp_path, {"image": volume(np.eye(1, 10**6, 777_777, np.float32)[None])})
     heights = {point.partition(",")[2] for point in re.search(r'points="(.*?) "', page)[1].split()}

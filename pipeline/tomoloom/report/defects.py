@@ -23,30 +23,36 @@ class Defects:
 
     @classmethod
     def of(cls, scene: Scene, volume: xr.DataArray | None) -> Self:
-        columns = scene.table("defect")
+        columns = _current_columns(scene)
         by_name = {name.rpartition("_")[0]: column for name, column in columns.items()}  # without the unit
         count = min(map(len, columns.values()), default=0)
         closed = np.flatnonzero(columns["open"] == 0) if "open" in columns else np.arange(count)
-        worst = {
-            closed[pick(by_name[name][closed])] for name, pick in _WORST.items() if name in by_name and len(closed)
-        }
-        listed = sorted(list(dict.fromkeys([*worst, *range(min(count, MOST_LISTED))]))[:MOST_LISTED])
-        shown = {
-            name: _cells(name, column[listed], scene)
-            for name, column in columns.items()
-            if column.any() or column.dtype.kind == "f"
-        }
-        table = {"count": count, "numbers": [int(row) + 1 for row in listed], "columns": shown}
+        worst = [closed[_WORST[name](by_name[name][closed])] for name in _WORST.keys() & by_name if len(closed)]
+        listed = sorted(_first([*worst, *range(min(count, MOST_LISTED))], MOST_LISTED))
+        used = [name for name, column in columns.items() if column.dtype.kind == "f" or column.any()]
+        cells = {name: _cells(name, columns[name][listed], scene) for name in used}
+        table = {"count": count, "numbers": [row + 1 for row in listed], "columns": cells}
         if volume is None or not by_name.keys() >= set("zyx"):
             return cls(table, np.zeros((0, 4)))
-        rows = list(dict.fromkeys([*listed, *range(min(count, _MOST_MARKED))]))
+        rows = _first([*listed, *range(min(count, _MOST_MARKED))], _MOST_MARKED)
         centers = np.column_stack([by_name[dim][rows] - float(volume[dim][0]) for dim in "zyx"]) / voxel_of(volume)
         centers = np.clip(np.nan_to_num(centers), 0, np.array(volume.shape) - 1)
         diameters = np.nan_to_num(by_name.get("largest_diameter", np.zeros(count))[rows], posinf=0)
         return cls(table, np.column_stack([centers.round(2), diameters]))
 
 
+def _current_columns(scene: Scene) -> dict[str, Array]:
+    """After a second `measure`, without those that only the first gave."""
+    positions = [name for name in scene.variables if name.startswith("defect_x_")]
+    columns = scene.table("defect")
+    return {name: columns[name] for name in columns if all(scene.has_current(f"defect_{name}", x) for x in positions)}
+
+
+def _first(rows: list[Any], most: int) -> list[int]:
+    return list(dict.fromkeys(map(int, rows)))[:most]
+
+
 def _cells(name: str, column: Array, scene: Scene) -> list[Any]:
-    if name == "region" and "regions" in scene:
+    if name == "region" and "regions" in scene and scene.has_current("defect_region", "regions"):
         return [["", *scene["regions"].attrs["names"]][number] for number in column]
     return ["yes" * flag for flag in column.tolist()] if name in ("open", "faint") else column.tolist()

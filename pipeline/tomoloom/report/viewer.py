@@ -25,8 +25,8 @@ class Piece:
     plane: int | None = None
     """The axis across a piece that is a single slice."""
 
-    def halved(self, voxel: Array) -> "Piece":
-        inner = Box.whole(self.box.shape.tolist()).within(self.box.size // 2, voxel * self.box.step)
+    def coarser(self, voxel: Array) -> "Piece":
+        inner = Box.whole(self.box.shape.tolist()).within(0.6 * self.box.size, voxel * self.box.step)
 
         def binned(part: Array, rule: np.ufunc) -> Array:
             return gather(xr.DataArray(part, dims=("z", "y", "x")), [inner], [rule])[0][0]
@@ -63,7 +63,7 @@ class Viewer:
         """The values at the ends of each ramp, as the viewer opens."""
 
         def arrays(name: str) -> list[Array]:
-            return [piece.layers[name] for piece in (*self.planes, self.overview)]
+            return [piece.layers[name] for piece in (*self.planes, self.overview, *self.patches[:1])]
 
         top = 100 if "cut_at" in self.image.attrs else 99.9  # there, a few voxels hold it all
         windows = {"image": window_of(arrays("image"), top)}
@@ -99,7 +99,7 @@ class Viewer:
             if sum(sizes.values()) <= most_bytes:
                 return texts
             largest = int(np.argmax([sizes.get(piece, 0) for piece in wide]))
-            wide[largest] = wide[largest].halved(self.voxel)
+            wide[largest] = wide[largest].coarser(self.voxel)
 
     def content(self, most_bytes: int) -> dict[str, Any]:
         """Its voxels take no more than `most_bytes`."""
