@@ -73,7 +73,8 @@ def resolve(path: Path, folder: Path) -> Path:
     found = (folder / Path(text).expanduser()).absolute()
     if not found.exists():
         if unset := re.search(r"\$\{?(\w+)", text):
-            raise ValueError(f"the path uses ${unset[1]}, which is not set")
+            advice = ". It names a folder of public scans: configs/README.md says where each is from"
+            raise ValueError(f"the path uses ${unset[1]}, which is not set" + advice * (unset[1] == "TOMOLOOM_DATA"))
         if "\\" in text and os.name != "nt":  # written on Windows
             return resolve(Path(text.replace("\\", "/")), folder)
     return found
