@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -43,16 +44,38 @@ def statuses(out):
     return {scan: status for scan, status, _ in index_rows(out)}
 
 
+def traced(log):
+    """What goes before a command to have its sockets' addresses logged, if this machine lets strace do that.
+
+    Python's audit hooks would miss uvloop and the resolver. With -D the command keeps its process id.
+    """
+    prefix = ["strace", "-D", "-f", "--seccomp-bpf", "-e", "trace=bind,connect", "-o", str(log)]
+    return prefix if shutil.which("strace") and not subprocess.run([*prefix, "true"]).returncode else []
+
+
+def addresses(log):
+    """Those that were bound or called. A look-up of a name counts, even on loopback."""
+    text = log.read_text() if log.exists() else ""
+    found = re.findall(r'(?:inet_addr\(|AF_INET6, )"(.*?)"', text)
+    return {*found, *re.findall(r"htons\(53\)", text)}
+
+
 class Serving:
     """The command, started in `folder` with its results in folder/results."""
 
     def __init__(self, folder, *arguments, **environment):
         self.log, self.out = folder / f"{time.monotonic_ns()}.log", folder / "results"
+        self.trace = self.log.with_suffix(".trace")
+        self.tracer = traced(self.trace)
         clean = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
         command = [sys.executable, "-m", "tomoloom_flows", "serve", "--port", "0", *map(str, arguments)]
         with self.log.open("w") as log:
             self.process = psutil.Popen(
-                command, cwd=folder, env=clean | environment, stdout=log, stderr=subprocess.STDOUT
+                [*self.tracer, *command],
+                cwd=folder,
+                env=clean | environment,
+                stdout=log,
+                stderr=subprocess.STDOUT,
             )
 
     def __enter__(self):

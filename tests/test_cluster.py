@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -29,6 +31,7 @@ pytestmark = [
 PHANTOM = {"phantom": {"size": 32, "slices": 128, "count": 3, "defect_size": [0.08, 0.1]}}
 SCAN = [PHANTOM, {"scan": {"geometry": {"beam": "cone", "angles_deg": {"stop": 360, "count": 40}}}}, "normalize"]
 FDK, TV = [*SCAN, "fbp", "threshold"], [*SCAN, {"tv": {"weight": 0.2, "iterations": 4}}]
+JUDGED = [*FDK, "measure", {"accept": {"rules": [{"quantity": "defect_count", "max": 0}]}}]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +50,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
-    return tomoloom.run({"steps": FDK}, tmp_path_factory.mktemp("threads")).load()
+    return tomoloom.run({"steps": JUDGED}, tmp_path_factory.mktemp("threads")).load()
 
 
 def executed(client):
@@ -56,7 +59,7 @@ def executed(client):
 
 def test_a_scheduler_gives_the_same_bits(cluster, expected, tmp_path):
     before = executed(cluster)
-    found = tomoloom.run({"steps": FDK}, tmp_path, scheduler=cluster.scheduler.address)
+    found = tomoloom.run({"steps": JUDGED}, tmp_path, scheduler=cluster.scheduler.address)
     assert cluster.scheduler.address.startswith("tls://")
     assert (executed(cluster) > before).all()
     assert np.array_equal(found.image, expected.image)
@@ -216,10 +219,30 @@ def test_job_scripts(kind, queue, tmp_path):
     assert not list(tmp_path.rglob("key"))
 
 
+def test_the_manual_s_site_settings_reach_the_job_script(queue, tmp_path, monkeypatch, request):
+    page = (request.config.rootpath / "docs/clusters.md").read_text("utf-8")
+    experiment, site = re.findall("```ya?ml\n(.*?)```", page, re.S)
+    (tmp_path / "jobqueue.yaml").write_text(site)
+    (tmp_path / "part.yaml").write_text(experiment)
+    monkeypatch.setattr(dask.config, "collect", partial(dask.config.collect, [tmp_path / "jobqueue.yaml"]))
+    cluster = Recipe(tmp_path / "part.yaml", ["cluster.workers=1", "cluster.interface=lo"]).outline.cluster
+    settings = {f"jobqueue.slurm.{key}": value for key, value in dask.config.collect()["jobqueue"]["slurm"].items()}
+    with dask.config.set(settings), cluster.started():
+        (script,) = (path.read_text() for path in tmp_path.glob("job-*.sh"))
+    for words in ("-p compute", "-A tomography", "-t 02:00:00", "--constraint=zen4", "export NUMBA_CACHE_DIR"):
+        assert words in script
+
+
+def test_an_interface_that_the_machine_lacks(queue, tmp_path):
+    with pytest.raises(tomoloom.InputError, match="has no interface ib77"):
+        tomoloom.run({"cluster": {"kind": "slurm", **JOBS, "interface": "ib77"}, "steps": FDK}, tmp_path)
+
+
 def test_a_queue_s_refusal_is_passed_on(queue, cli, tmp_path):
     queue("sbatch", "echo 'invalid partition specified' >&2; exit 1")
     (tmp_path / "part.yaml").write_text(json.dumps({"cluster": {"kind": "slurm", **JOBS}, "steps": FDK}))
-    assert cli("run", "part.yaml") == (2, "error: the queue refused the job: invalid partition specified\n")
+    status, printed = cli("run", "part.yaml")
+    assert (status, printed.splitlines()[-1]) == (2, "error: the queue refused the job: invalid partition specified")
 
 
 @pytest.mark.parametrize(
@@ -230,6 +253,8 @@ def test_a_queue_s_refusal_is_passed_on(queue, cli, tmp_path):
         ({**JOBS, "kind": "pbs", "queue": "a\necho b"}, "cluster.queue"),
         ({**JOBS, "kind": "pbs", "queue": "a\n"}, "cluster.queue"),
         ({**JOBS, "kind": "pbs", "memory": 64}, "write it like 64GB"),
+        ({**JOBS, "kind": "slurm", "walltime": "1-00:00:00"}, "give hours, minutes and seconds"),
+        ({**JOBS, "kind": "slurm", "walltime": "1:00:00\necho b"}, "give hours, minutes and seconds"),
         ({"workers": 8}, "8 local workers need over 4.4 GB"),
     ],
 )

@@ -1,4 +1,4 @@
-"""A real Dask cluster on loopback, and a plugin that is really installed."""
+"""The command in a process of its own: a first run, and a plugin that is really installed."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 import tomoloom
+from serving import addresses, traced
 
 STEPS = [
     {"phantom": {"size": 40, "count": 3, "defect_size": [0.08, 0.1]}},
@@ -31,15 +32,39 @@ def command(*arguments, **environment):
     )
 
 
-def test_a_dask_cluster_gives_the_same_bits(tmp_path):
-    from distributed import LocalCluster
+FIRST_RUN = """
+import sys
+from tomoloom_flows.startup import load_library
+load_library()
+import tomoloom
+from tomoloom.operators.jit import kernel
+from tomoloom_flows.cli import main
 
-    expected = tomoloom.run({"steps": STEPS}, tmp_path / "threads")
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
-        found = tomoloom.run({"steps": STEPS}, tmp_path / "cluster", scheduler=cluster.scheduler_address)
-        assert cluster.scheduler.n_tasks > 0
-    assert np.array_equal(found.image, expected.image)
-    assert found.attrs["summary"]["values"] == expected.attrs["summary"]["values"]
+@tomoloom.register
+class New(tomoloom.Stage):
+    name = "new"
+    def run(self, truth):
+        return {"answer": tomoloom.Value(kernel(lambda: 42)())}
+
+try:
+    main()
+finally:
+    print("Imported:", *{"dask.array", "prefect", "torch"} & set(sys.modules))
+    import dask.array, xarray
+    print("Lazy:", float(xarray.DataArray(dask.array.ones(3)).sum()))
+"""
+
+
+def test_a_first_run_says_that_it_compiles_and_opens_no_socket(tmp_path):
+    """Into a pipe, and in a sweep, which mutes other messages."""
+    (tmp_path / "first.py").write_text(FIRST_RUN)
+    experiment = {"steps": [{"phantom": {"size": 8, "count": 0, "inclusions": 0}}, "new"], "sweep": {"seed": [0]}}
+    (tmp_path / "a.yaml").write_text(json.dumps(experiment))
+    line = [*traced(tmp_path / "trace"), sys.executable, "first.py", "run", "a.yaml"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.count("Compiling kernels")) == (0, 1), done.stderr
+    assert done.stdout.endswith("Imported:\nLazy: 3.0\n")
+    assert not addresses(tmp_path / "trace")
 
 
 def test_an_installed_plugin_runs_from_yaml(tmp_path):

@@ -1,8 +1,11 @@
 """`tomoloom serve` and Prefect flows, against one real server: the one that `serve` starts."""
 
+import csv
 import errno
 import json
 import os
+import re
+import shlex
 import shutil
 import socket
 import time
@@ -17,7 +20,7 @@ import pytest
 import beads
 import tomoloom
 from scan_files import WHITE, parallel_counts, write_nikon, write_tiffs
-from serving import Serving, ask, flow_runs, index_rows, statuses, wait_for
+from serving import Serving, addresses, ask, flow_runs, index_rows, statuses, wait_for
 from test_services import STEPS, command
 from tomoloom.engine.result import claim
 from tomoloom.engine.triggers import Watch
@@ -116,6 +119,7 @@ def test_a_folder_of_tiffs_is_reconstructed_and_no_socket_leaves_loopback(server
     beads.check(tomoloom.open_result(server.out / "stacks/b_part_1_HOME").image)
     sockets = [link for child in server.process.children(recursive=True) for link in child.net_connections()]
     assert {end.ip for link in sockets for end in (link.laddr, link.raddr) if end} == {"127.0.0.1"}
+    assert addresses(server.trace) == ({"127.0.0.1"} if server.tracer else set())
 
     done = command("serve", folder.with_name("stacks.yaml"), "--out", server.out)
     assert (done.returncode, "another `tomoloom serve`" in done.stderr) == (2, True)
@@ -253,12 +257,35 @@ def test_a_run_can_be_cancelled_and_one_that_was_stopped_as_it_finished_is_kept(
     assert sorted(run["state_type"] for run in flow_runs(server.api, "late")) == ["CANCELLED", "COMPLETED"]
 
 
-def test_with_a_schedule_scans_wait_for_it(start, tmp_path):
-    running = start(experiment(tmp_path, "nightly", schedule={"cron": "0 2 29 2 *"}))
-    np.save(tmp_path / "in/a.npy", part())
-    assert drain(running) == {"a.npy": "held"}
-    running.prefect.client.create_flow_run_from_deployment(running.prefect.ids["nightly"])
-    assert drain(running) == {"a.npy": "pass"}
+@pytest.mark.parametrize("kind", ["projections", "slices"])
+def test_the_inspection_page(kind, start, cli, tmp_path, request):
+    page = (request.config.rootpath / "docs/inspection.md").read_text("utf-8")
+    texts = dict(zip(["projections", "slices"], re.findall("```yaml\n(.*?)```", page, re.S), strict=True))
+    (tmp_path / "castings.yaml").write_text(texts[kind].replace("watch: {", f"watch: {{settle_s: {SETTLE_S}, "))
+    ball, geometry = [((0, 0, 0), 1.3)], beads.scanner("cone", range(360), 32, 40, 0.1)
+    for name, radius in (("part 001", 0.2), ("part 002", 0.45)):  # 0.4% and 4%
+        folder, pore = tmp_path / "incoming" / name, [((0.4, 0.2, 0), radius)]
+        if kind == "slices":
+            axes = [np.arange(-1.55, 1.6, 0.1)] * 3
+            write_tiffs(folder, "{}.tif", beads.voxels(axes, ball) - beads.voxels(axes, pore))
+        else:
+            passed = np.exp(beads.project(geometry, pore, mu=0.3) - beads.project(geometry, ball, mu=0.3))
+            write_tiffs(folder, "proj_{:04}.tif", np.uint16(100 + WHITE * passed))
+            write_tiffs(folder, "flat_{}.tif", np.full((1, 32, 40), 100 + WHITE, np.uint16))
+            write_tiffs(folder, "dark_{}.tif", np.full((1, 32, 40), 100, np.uint16))
+        (folder / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0")
+    check, run, serve = (shlex.split(line) for line in re.findall("^tomoloom (.*)", page, re.M))
+    assert (cli(*check)[0], "Verdict: pass" in cli(*run)[1], serve[:2]) == (0, True, ["serve", "castings.yaml"])
+
+    running = start(tmp_path / "castings.yaml")
+    if kind == "projections":
+        assert set(drain(running).values()) == {"held"}
+        running.prefect.client.create_flow_run_from_deployment(running.prefect.ids["castings"])
+    drain(running)
+    running.prefect.client.delete_deployment(running.prefect.ids["castings"])
+    with (running.out / "index.csv").open(encoding="utf-8-sig") as file:
+        listed = {row["scan"]: row["status"] for row in csv.DictReader(file)}
+    assert listed == statuses(running.out) == {"part 002": "fail", "part 001": "pass"}
 
 
 def test_a_schedule_fires_and_its_runs_share_what_is_unchanged(start, server, tmp_path):

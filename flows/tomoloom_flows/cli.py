@@ -37,6 +37,21 @@ Prefect = Annotated[bool, typer.Option("--prefect", help="Run as a Prefect flow,
 Preview = Annotated[bool, typer.Option("--preview", help="Run on a few central slices, into DIR/preview.")]
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from tomoloom import __version__
+
+        print(f"tomoloom {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def demo(out: Out = None, prefect: Prefect = False) -> None:
     """Simulate a cast part, reconstruct it and judge it."""

@@ -16,7 +16,7 @@ import psutil
 from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
 from tomoloom.engine.budget import PROGRAM_BYTES, SAFE_SHARE, parse_memory, size_text
-from tomoloom.engine.params import Params
+from tomoloom.engine.params import Params, suggestion
 from tomoloom.operators.base import InputError
 from tomoloom.operators.threads import thread_count
 
@@ -50,7 +50,7 @@ class Cluster(Params):
     """In SLURM, the partition."""
     account: Word | None = None
     """What the jobs are charged to."""
-    walltime: str | None = Field(None, pattern=r"^\d+:[0-5]\d:[0-5]\d$")
+    walltime: str | None = None
     """Hours, minutes and seconds. By default that of the site's settings, or else 04:00:00."""
     interface: Word | None = None
     """The network between the nodes, such as ib0."""
@@ -63,6 +63,13 @@ class Cluster(Params):
         if memory and SAFE_SHARE * parse_memory(memory) <= PROGRAM_BYTES:
             raise ValueError(f"{size_text(parse_memory(memory))} is too little for a worker: write it like 64GB")
         return memory
+
+    @field_validator("walltime")
+    @classmethod
+    def _in_hours(cls, walltime: str | None) -> str | None:
+        if walltime and not re.fullmatch(r"\d+:[0-5]\d:[0-5]\d", walltime):
+            raise ValueError(f'give hours, minutes and seconds, as in "36:00:00", not {walltime!r}')
+        return walltime
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -127,6 +134,8 @@ class Cluster(Params):
         kind = getattr(dask_jobqueue, f"{self.kind.upper()}Cluster")
         if not shutil.which(kind.job_cls.submit_command):
             raise InputError(f"`kind: {self.kind}` needs {kind.job_cls.submit_command}, which this machine lacks")
+        if self.interface and self.interface not in (networks := psutil.net_if_addrs()):
+            raise InputError(f"this machine has no interface {self.interface}. {suggestion(self.interface, networks)}")
         options = self._job_options()
         with _keys(options["shared_temp_directory"]) as (security, _), ExitStack() as held:
             cluster = held.enter_context(kind(security=security, silence_logs=logging.CRITICAL, **options))
@@ -150,11 +159,7 @@ class Cluster(Params):
 
         memory, folders = parse_memory(self.memory), {}
         for name in ("log_directory", "shared_temp_directory"):
-            folder = Path(os.path.expandvars(site(name) or "~/.cache/tomoloom/jobs")).expanduser().absolute()
-            if not re.fullmatch(_PLAIN_PATH, str(folder)):
-                raise InputError(f"a job script cannot name {folder}: set Dask's jobqueue.{self.kind}.{name}")
-            folder.mkdir(parents=True, exist_ok=True)
-            folders[name] = str(folder)
+            folders[name] = _job_folder(site(name), f"jobqueue.{self.kind}.{name.replace('_', '-')}")
         options = {
             **folders,
             **{name: getattr(self, name) for name in ("cores", "queue", "interface")},
@@ -179,6 +184,17 @@ class Cluster(Params):
             directives += [f"-pe smp {self.cores}"] * (not any(line.startswith("-pe") for line in directives))
             options["resource_spec"] = site("resource-spec") or f"mem_free={megabytes}M" + ",gpu=1" * self.gpu
         return options | {"job_extra_directives": directives}
+
+
+def _job_folder(given: str | None, setting: str) -> str:
+    folder = Path(os.path.expandvars(given or "~/.cache/tomoloom/jobs")).expanduser().absolute()
+    if not re.fullmatch(_PLAIN_PATH, str(folder)):
+        raise InputError(f"a job script cannot name {folder}: set Dask's {setting}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as failure:
+        raise InputError(f"cannot write to {folder} ({failure.strerror}): set Dask's {setting}") from None
+    return str(folder)
 
 
 def _gpu_count() -> int:

@@ -83,7 +83,7 @@ def resolve(path: Path, folder: Path) -> Path:
 def suggestion(given: Any, known: Iterable[str]) -> str:
     known = list(known)
     lowered = {name.lower(): name for name in known}
-    close = [lowered[name] for name in get_close_matches(str(given).lower(), lowered, 1)]
+    close = [lowered[name] for name in get_close_matches(str(given).lower(), lowered, 1, 0.65)]
     if close := close or [name for name in known if name.startswith(f"{given}_")]:
         return f"Did you mean `{close[0]}`?"
     return f"Choose from: {', '.join(known)}." if known else "There are none."

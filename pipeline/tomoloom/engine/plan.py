@@ -12,7 +12,7 @@ from tomoloom.engine.blocks import Job
 from tomoloom.engine.budget import PROGRAM_BYTES, divide, size_text
 from tomoloom.engine.chunks import stored_bytes
 from tomoloom.engine.experiment import Experiment, Step
-from tomoloom.engine.scene import Scene, like
+from tomoloom.engine.scene import Scene, arrays_in, like
 from tomoloom.operators.base import InputError
 
 
@@ -31,10 +31,6 @@ class Forecast:
     @property
     def stored_bytes(self) -> int:
         return sum(map(stored_bytes, self.arrays.values()))
-
-
-def arrays_in(outputs: dict[str, Any]) -> dict[str, xr.DataArray]:
-    return {name: item for name, item in outputs.items() if isinstance(item, xr.DataArray)}
 
 
 def forecast(experiment: Experiment, memory: int) -> list[Forecast]:
