@@ -96,7 +96,11 @@ def test_a_large_solve_is_spread_and_outlives_a_worker(cluster, tmp_path, monkey
 
     def with_a_death(self, tasks, *rest):
         """In the third iteration, a worker is killed just as it has added to an array in place."""
-        if iterations == [1, 2] and b"_add" in remote.cloudpickle.dumps(tasks[0]) and not (tmp_path / "died").exists():
+        if (
+            iterations == [1, 2]
+            and b"add_to" in remote.cloudpickle.dumps(tasks[0])
+            and not (tmp_path / "died").exists()
+        ):
             (tmp_path / "died").touch()
             tasks = [lambda first=tasks[0]: (first(), os.kill(os.getpid(), signal.SIGKILL)), *tasks[1:]]
         return real(self, tasks, *rest)

@@ -15,7 +15,7 @@ from tomoloom.engine.result import CASES, MARK, STORE, SUMMARY, is_ours
 from tomoloom.engine.store import FORMAT
 from tomoloom.operators.base import InputError
 
-_ENTRY = re.compile(r"(.+-[0-9a-f]{20})\.(json|seconds|blocks|zarr)")
+_ENTRY = re.compile(r"(.+-[0-9a-f]{20})\.(json|seconds|views|blocks|zarr)")
 
 
 @dataclass(frozen=True)
