@@ -37,7 +37,7 @@ def test_prune_keeps_results_whole_and_leaves_what_is_not_ours(out, cli, tmp_pat
     assert (images_in(out), images_in(swept), images_in(foreign.parent)) == (1, 2, 2)
     assert (out / "store/notes.json").exists()
     entries = {step["entry"] for step in tomoloom.open_result(out).summary["steps"]}
-    assert {path.stem for path in out.glob("store/*-*")} - {"previous-summary"} == entries
+    assert {path.stem for path in out.glob("store/*-*")} - {"previous-summary", "previous-report"} == entries
     assert tomoloom.open_result(swept).equals(before)
     assert np.array_equal(tomoloom.open_result(out).load().image, before.image[1])
     assert all(step["cached"] for step in tomoloom.run(sweep, swept).attrs["summary"]["steps"])
