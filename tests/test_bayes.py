@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import accumulate
 
 import numpy as np
@@ -21,6 +22,7 @@ from tomoloom_plugins.reconstruct.bayes import Bayes
 NOISE, SPREAD = 0.02, 0.002
 
 
+@cache
 class Dense:
     """A 32 x 32 slice with its matrices, and truths drawn from a Gaussian prior."""
 

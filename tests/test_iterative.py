@@ -1,6 +1,7 @@
 """The iterative stages, on analytic scans and measured ones."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,16 +39,28 @@ def few_noisy_views():
     return posed(beads.scanner(angles=np.arange(0, 180, 7.5), rows=12), noise=0.02)
 
 
+@cache
+def on_few_views(name, **parameters):
+    return apply(STAGES[name](**parameters), few_noisy_views())["image"].values
+
+
+def few_error(name, **parameters):
+    return beads.error(on_few_views(name, **parameters), few_noisy_views()["truth"])
+
+
 @pytest.mark.parametrize("name", DEFAULTS)
 @pytest.mark.parametrize("beam", ["parallel", "cone"])
 def test_every_method_gets_attenuation_and_position_right(name, beam, tmp_path):
     geometry = beads.scanner(beam, np.arange(0, 360, 7), rows=36, columns=56, pixel=0.75)
-    beads.check(beads.run(tmp_path, beads.project(geometry), geometry, name).image)
+    if beam == "cone":
+        beads.check(apply(STAGES[name](), posed(geometry))["image"])
+    else:
+        beads.check(beads.run(tmp_path, beads.project(geometry), geometry, name).image)
 
 
 @pytest.mark.parametrize("name", DEFAULTS)
 def test_every_method_beats_fbp_on_few_noisy_views(name):
-    assert error(name, few_noisy_views()) < 0.7 * error("fbp", few_noisy_views())
+    assert few_error(name) < 0.7 * few_error("fbp")
 
 
 @pytest.mark.parametrize(
@@ -58,15 +71,14 @@ def test_every_method_beats_fbp_on_few_noisy_views(name):
 def test_results_do_not_depend_on_the_units(name, parameters, length, attenuation):
     scene, geometry = few_noisy_views(), beads.scanner(angles=np.arange(0, 180, 7.5), rows=12, pixel=length)
     other = posed(geometry, data=scene["data"].values * attenuation)
-    expected, found = (apply(STAGES[name](**parameters), each)["image"].values for each in (scene, other))
-    assert beads.error(found * length / attenuation, expected) < 2e-3
+    found = apply(STAGES[name](**parameters), other)["image"].values
+    assert beads.error(found * length / attenuation, on_few_views(name, **parameters)) < 2e-3
 
 
 @pytest.mark.parametrize(("criterion", "decibels"), [("holdout", 1), ("gcv", 2), ("lcurve", 4)])
 def test_each_criterion_comes_near_the_best_weight(criterion, decibels):
-    scene = few_noisy_views()
-    best = min(error("tv", scene, weight=weight) for weight in 2.0 ** np.arange(-3, 4))
-    assert 20 * np.log10(error("tv", scene, criterion=criterion) / best) < decibels
+    best = min(few_error("tv", weight=weight) for weight in 2.0 ** np.arange(-3, 4))
+    assert 20 * np.log10(few_error("tv", criterion=criterion) / best) < decibels
 
 
 def test_the_discrepancy_principle_fits_the_data_down_to_their_noise():
@@ -76,9 +88,8 @@ def test_the_discrepancy_principle_fits_the_data_down_to_their_noise():
 
 
 def test_early_stopping_comes_near_the_best_iteration():
-    scene = few_noisy_views()
-    assert error("cgls", scene) < 1.1 * min(error("cgls", scene, iterations=count) for count in range(1, 12))
-    assert error("cgls", scene) < 0.6 * error("cgls", scene, iterations=100)
+    assert few_error("cgls") < 1.1 * min(few_error("cgls", iterations=count) for count in range(1, 12))
+    assert few_error("cgls") < 0.6 * few_error("cgls", iterations=100)
 
 
 def test_tsvd_picks_a_rank():
@@ -136,7 +147,7 @@ def test_priors_from_yaml_with_files_and_bounds(cli, tmp_path):
 def test_the_robust_term_gives_way_to_outliers():
     scene = few_noisy_views()
     scene["data"].values[np.random.default_rng(1).random(scene["data"].shape) < 0.01] += 2
-    assert error("tv", scene, data_term="robust") < 1.2 * error("tv", few_noisy_views()) < error("tv", scene)
+    assert error("tv", scene, data_term="robust") < 1.2 * few_error("tv") < error("tv", scene)
 
 
 def test_photon_weights_help_behind_a_dense_object(tmp_path):
@@ -170,7 +181,7 @@ class Unmatched(CpuProjector):
 )
 def test_defaults_stay_stable_with_an_inexact_adjoint(name, long_run, monkeypatch):
     scene = posed(beads.scanner("cone", np.arange(0, 360, 15), rows=10, columns=48), noise=0.02)
-    matched = error(name, scene), long_run and error(name, scene, **long_run)
+    matched = error(name, scene), long_run and error(name, scene, weight=long_run["weight"], tolerance=1e-4)
     monkeypatch.setattr(posed_scan, "projector_for", lambda geometry, _: Unmatched(geometry))
     assert error(name, scene) < 1.25 * matched[0]
     assert not long_run or error(name, scene, **long_run) < 1.25 * matched[1]

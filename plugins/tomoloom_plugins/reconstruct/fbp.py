@@ -5,6 +5,7 @@ from pydantic import Field
 
 from tomoloom import Access, Array, Blocks, Geometry, InputError, Note, Outputs, Scene, Stage
 from tomoloom.engine.scene import volume_template
+from tomoloom.operators.analytic_plan import peak_bytes
 from tomoloom.operators.backend import Backend
 from tomoloom.operators.coverage import TURN, is_offset_scan, view_shares
 
@@ -39,8 +40,6 @@ class _Slabs(Fbp):
         return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit, linear=1)}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        from tomoloom.operators.analytic import peak_bytes
-
         geometry: Geometry = scene["geometry"]
         starts = {0, max(0, geometry.grid.shape[0] - thickness)}
         return max(peak_bytes(geometry.slab(slice(start, start + thickness))[0], self.method) for start in starts)

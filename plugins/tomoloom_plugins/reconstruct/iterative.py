@@ -12,6 +12,7 @@ from tomoloom.engine.model import model_of
 from tomoloom.engine.scene import volume_template
 from tomoloom.engine.spilling import Spilling
 from tomoloom.operators import tiled
+from tomoloom.operators.analytic_plan import peak_bytes
 from tomoloom.operators.backend import Backend
 from tomoloom.operators.disk import GROUP
 from tomoloom.solvers.arrays import Tensor
@@ -60,8 +61,6 @@ class Iterative(Spilling):
         )
 
     def least_memory(self, scene: Scene) -> int:
-        from tomoloom.operators.analytic import peak_bytes
-
         if "model" in scene:
             return self.memory(scene, 0, 0)
         geometry = Field.around(scene["geometry"]).geometry
