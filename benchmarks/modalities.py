@@ -1,6 +1,6 @@
-"""The figures on the other modalities' pages: `python benchmarks/modalities.py [NAME]...`.
+"""The figures in docs/models.md: `python benchmarks/modalities.py [NAME]...`.
 
-The names are those of FIGURES. `python benchmarks/run.py modalities` gives the timings.
+The names are those of FIGURES.
 """
 
 import sys
@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from peers import best_seconds
 from scans import data_folder
 from tomoloom import Scene, Stage
 from tomoloom.engine.registry import components
@@ -138,21 +137,6 @@ def mri():
             print(
                 f"held out {label}, {name}: {np.linalg.norm(error) / np.linalg.norm(kspace[:, held]):.3f}", flush=True
             )
-
-
-def rows():
-    from skimage.restoration import richardson_lucy
-
-    for picture, side in ((0, 256), (7, 512)):
-        with TemporaryDirectory() as folder:
-            scene = blurred(picture, 0, folder)
-        data, psf = np.maximum(scene["data"].values[0], 0) / 255, scene["psf"].values[0]
-        ours = best_seconds(lambda: after(scene, "richardson_lucy"), 8)  # noqa: B023
-        theirs = best_seconds(lambda: richardson_lucy(data, psf, 30), 8)  # noqa: B023
-        yield f"Richardson-Lucy, {side}² float32, 30 iterations", ours, "scikit-image", theirs
-    for cell_mm in (50, 10):
-        ours, theirs = (best_seconds(lambda: run(cell_mm)) for run in (our_airfoil, acoulars_airfoil))  # noqa: B023
-        yield f"Delay-and-sum from the file, {600 // cell_mm + 1}² cells", ours, "Acoular", theirs
 
 
 FIGURES = [deblurring, coverage, acoustic, fresnel, mri]

@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-GROUPS = ["projectors", "whole_runs", "corrections", "readers", "iterative", "materials", "sweeps", "modalities", "gpu"]
+GROUPS = ["projectors", "whole_runs", "corrections", "readers", "iterative", "sweeps", "gpu"]
 
 if __name__ == "__main__":
     print("| Work | tomoloom | Peer | Peer's time | Times as fast |\n|---|--:|---|--:|--:|")

@@ -196,6 +196,22 @@ def test_faulty_registrations_leave_nothing_behind(tmp_path):
         tomoloom.run({"steps": [*SLICE, {"regularized": {"priors": ["mine"]}}]}, tmp_path)
 
 
+def test_a_priors_own_file_is_part_of_its_key(tmp_path):
+    @tomoloom.register
+    class Tabled(Prior):
+        name = "tabled"
+        table: Path
+
+        def terms(self, domain):
+            return [Penalty(Huber(float(self.table.read_text())), domain.gradient)]
+
+    step, scores = {"regularized": {"priors": [{"tabled": {"table": tmp_path / "corner.txt"}}], "weight": 1}}, []
+    for corner in ("0.1", "0.9"):
+        (tmp_path / "corner.txt").write_text(corner)
+        scores.append(beads.value(tomoloom.run({"steps": [*SLICE, step, "compare"]}, tmp_path / "out"), "psnr_db"))
+    assert scores[0] != scores[1]
+
+
 def test_a_denoiser_may_return_doubles():
     class Flat(Prior):
         name = "flat"

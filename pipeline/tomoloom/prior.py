@@ -67,6 +67,7 @@ class Prior(Params):
         return terms
 
     def files(self) -> list[Path]:
+        """Those whose content decides the result."""
         return [value for _, value in self if isinstance(value, Path)]
 
 

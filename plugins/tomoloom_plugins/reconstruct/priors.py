@@ -70,6 +70,7 @@ class ElasticNet(_Penalty):
 
     name = "elastic_net"
     l1_share: float = Field(0.5, gt=0, lt=1)
+    """The rest is l2."""
 
     def terms(self, domain: Domain) -> Terms:
         return [
@@ -120,7 +121,9 @@ class Bounds(Prior):
 
     name = "bounds"
     min: float | None = 0
+    """`null` leaves it to the stage's `nonnegative`."""
     max: float | None = None
+    """By default there is none."""
 
     def terms(self, domain: Domain) -> Terms:
         return [Constraint(*(None if bound is None else bound / domain.scale for bound in (self.min, self.max)))]
@@ -143,6 +146,7 @@ class Denoiser(Prior):
 
     name = "denoiser"
     kind: Literal["median", "gaussian"] = "median"
+    """The filter."""
     radius: int = Field(1, ge=1, le=5)
     """In voxels: the median's reach, or the Gaussian's standard deviation."""
     strength: PositiveFloat = 1

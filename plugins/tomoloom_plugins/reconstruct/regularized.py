@@ -73,18 +73,29 @@ class _Minimize(Iterative):
         raise NotImplementedError
 
     def files(self) -> list[Path]:
-        return [file for prior in self.chosen_priors() for path in prior.files() for file in open_path(path).files]
+        named = [path for prior in self.chosen_priors() for path in prior.files()]
+        return [*named, *(file for path in (self._volumes() if named else ()) for file in open_path(path).files)]
+
+    def _volumes(self) -> list[Path]:
+        """The files that the priors load as volumes, found by checking them on a small image."""
+        loaded: list[Path] = []
+
+        def load(path: Path) -> Array:
+            loaded.append(path)
+            return _MINIATURE.load(path)
+
+        for prior in self.chosen_priors():
+            prior.checked_terms(replace(_MINIATURE, load=load))
+        return loaded
 
     def describe(self, scene: Scene) -> Outputs:
         outputs = super().describe(scene)
-        for path in (path for prior in self.chosen_priors() for path in prior.files()):
+        for path in self._volumes():
             volume_on(path, scene["model" if "model" in scene else "geometry"])
         if self.weight == "auto" and self.criterion == "holdout":
             require_enough_to_hold_out(scene, "a weight")
         if self.data_term == "poisson" and "model" in scene:
             raise InputError("`poisson` is for X-rays; for data that are counts themselves, use `kullback_leibler`")
-        for prior in self.chosen_priors():
-            prior.checked_terms(_MINIATURE)
         require_suited(self.algorithm, self._miniature())
         return {**outputs, "weight": Value()}
 

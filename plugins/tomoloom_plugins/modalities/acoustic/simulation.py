@@ -16,7 +16,9 @@ _RATE_HZ = 51200
 
 class Source(Params):
     x_mm: float = 0
+    """In the map's plane."""
     y_mm: float = 0
+    """Likewise."""
     level_db: float = Field(60, le=200)
     """Within the band, at the array's center."""
 
