@@ -115,12 +115,14 @@ def tab(browser):
 
 
 @contextmanager
-def opened(page, folder):
+def opened(page, folder, unpacks=True):
     """The report must load nothing else, and never complain."""
     url, events = (folder / "report.html").as_uri(), []
     for kind in ("request", "console", "pageerror", "dialog"):
         page.on(kind, lambda event: events.append(getattr(event, "url", str(event))))
     page.goto(url)
+    if unpacks:
+        page.locator("[aria-busy]").wait_for(state="detached")
     yield page
     assert [event for event in events if not event.startswith("data:")] == [url]
 
@@ -135,7 +137,6 @@ def pages(browser, part):
 def page(pages, request):
     """As it opens, but with no overlay."""
     page = pages[getattr(request, "param", "whole")]
-    page.locator("#viewer").wait_for()
     page.evaluate("""() => {
         for (const input of document.querySelectorAll('#viewer :is([type=checkbox], [type=radio])')) {
             input.checked = input.value === 'image';
@@ -318,12 +319,20 @@ def test_pictures_and_tables_need_no_script_and_are_printed(page, browser, part)
     page.emulate_media(media="print")
     assert (page.is_visible("#pane-z canvas"), page.is_visible("#level")) == (True, False)
     page.emulate_media(media="screen")
-    with opened(browser.new_page(java_script_enabled=False), part.whole) as still:
+    with opened(browser.new_page(java_script_enabled=False), part.whole, unpacks=False) as still:
         assert (still.locator("img:visible").count(), still.locator("#defects tbody tr:visible").count()) == (6, 4)
         assert not still.is_visible("#viewer")
         jpeg = Image.open(BytesIO(b64decode(still.locator("img").first.get_attribute("src").partition(",")[2])))
     gray = np.asarray(jpeg.convert("L").resize(SHAPE[:0:-1], Image.Resampling.NEAREST))
     assert np.corrcoef(gray[::-1].ravel(), IMAGE[PORES[0][0][0]].ravel())[0, 1] > 0.99
+
+
+def test_the_still_pictures_stand_in_until_the_voxels_are_unpacked(browser, part):
+    slow = browser.new_page()
+    slow.add_init_script("Response.prototype.arrayBuffer = () => new Promise(() => {})")
+    with opened(slow, part.whole, unpacks=False):
+        assert slow.is_visible("#level")
+        assert np.corrcoef(voxels(slow)[8:-8, :, 1].ravel(), IMAGE[PORES[0][0][0], 8:-8].ravel())[0, 1] > 0.5
 
 
 def test_a_repeated_run_reads_no_volume(part, tmp_path, monkeypatch):
@@ -408,7 +417,6 @@ ODD = {
 def test_odd_volumes_are_shown(name, tab, tmp_path):
     (tmp_path / "report.html").write_text(report_of(tmp_path, ODD[name]), "utf-8")
     with opened(tab, tmp_path) as page:
-        page.locator("#viewer").wait_for()
         assert re.search(r"image (not a number|(over |under )?-?\d)", readout(page))
 
 

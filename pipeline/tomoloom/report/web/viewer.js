@@ -4,6 +4,7 @@
 const $ = (selector, within = document) => within.querySelector(selector);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const isOn = (id) => $(`#${id}`)?.checked;
+const isUnpacked = () => !$("#viewer").hasAttribute("aria-busy");
 const short = (value, digits = 4) => String(Number(value.toPrecision(digits)));
 const pixel = ([red, green, blue]) => (255 << 24) | (blue << 16) | (green << 8) | red;
 const mix = (from, to, share) => from.map((part, index) => Math.round(part + share * (to[index] - part)));
@@ -79,6 +80,8 @@ class Pane {
     [this.up, this.right] = AXES.filter((other) => other !== axis);
     [this.canvas, this.slider, this.caption] = ["canvas", "input", "output"].map((tag) => $(tag, figure));
     this.context = this.canvas.getContext("2d");
+    this.still = document.querySelectorAll("#without-viewer img")[axis];
+    this.still.onload = refresh;
     this.slider.oninput = () => this.goTo(this.slider.valueAsNumber);
     $("button", figure).onclick = ({ target }) => target.setAttribute("aria-pressed", target.ariaPressed !== "true");
     this.listen();
@@ -120,12 +123,20 @@ class Pane {
     this.fit();
     [canvas.width, canvas.height] = [this.right, this.up].map((side) => Math.round(this.size[side] * devicePixelRatio));
     context.scale(devicePixelRatio, devicePixelRatio);
-    this.pieces.forEach((piece) => this.drawPiece(piece));
+    if (isUnpacked()) this.pieces.forEach((piece) => this.drawPiece(piece));
+    else this.drawStill();
     if (isOn("crosshair")) this.drawCrosshair();
     this.drawRings();
     this.drawScale();
     this.slider.value = state.cursor[axis];
     this.slider.ariaValueText = this.caption.value = `${"zyx"[axis]} = ${coordinate(axis, state.cursor)} ${unit}`;
+  }
+
+  /** It stands in while the voxels are unpacked. */
+  drawStill() {
+    const [width, height] = [this.right, this.up].map((axis) => Math.abs(this.scale[axis]) * shape[axis]);
+    const [x, y] = [this.right, this.up].map((axis) => this.toPixel(axis, (shape[axis] - 1) / 2));
+    this.context.drawImage(this.still, x - width / 2, y - height / 2, width, height);
   }
 
   /** The bins of a piece that are in sight along an axis, and how many pixels of a raster each gets. */
@@ -342,6 +353,7 @@ function coordinate(axis, place) {
 }
 
 function showReadout(place, among) {
+  if (!isUnpacked()) return;
   const piece = finestAt(place, among);
   if (!piece) return showReadout(state.cursor, pieces);
   const at = AXES.reduce((sum, axis) => sum + binOf(piece, axis, place[axis]) * stridesOf(piece)[axis], 0);
@@ -393,13 +405,7 @@ function refresh() {
 
 // ---- The start
 
-for (const { layers } of pieces) {
-  await Promise.all(Object.keys(layers).map(async (name) => (layers[name] = await unpack(layers[name]))));
-}
 pieces.sort((one, other) => binSize(other) - binSize(one));
-$("#viewer").hidden = false;
-$("#without-viewer").hidden = true;
-
 const panes = [...document.querySelectorAll(".pane")].map((figure, axis) => new Pane(figure, axis));
 const listed = [...document.querySelectorAll("#defects tbody tr")].slice(0, defects.length);
 listed.forEach((row, number) => {
@@ -420,3 +426,16 @@ $("#zoom").oninput = ({ target }) => zoomTo(2 ** target.valueAsNumber);
 $("#viewer").onchange = refresh;
 $("#reset").onclick = reset;
 reset();
+
+const showViewer = (shown) => ([$("#viewer").hidden, $("#without-viewer").hidden] = [!shown, shown]);
+showViewer(true);
+try {
+  for (const { layers } of pieces) {
+    await Promise.all(Object.keys(layers).map(async (name) => (layers[name] = await unpack(layers[name]))));
+  }
+} catch (failure) {
+  showViewer(false); // an old browser keeps the still pictures
+  throw failure;
+}
+$("#viewer").removeAttribute("aria-busy");
+refresh();
