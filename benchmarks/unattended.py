@@ -23,7 +23,7 @@ from serving import Serving, flow_runs, statuses, wait_for
 SCANS, SLOW_FILE, SLOW_FOLDER, BROKEN, WHITE = 50, 3, 10, 7, 50_000
 WATCHED = """
 steps:
-  - read: {geometry: {angles_deg: {stop: 180}, detector: {pixel_mm: 1}}}
+  - read: {geometry: {angles_deg: {stop: 180, count: 120}, detector: {pixel_mm: 1}}}
   - normalize: {white_level: 50000}
   - fbp
   - threshold

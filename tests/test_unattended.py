@@ -24,7 +24,7 @@ from serving import Serving, addresses, ask, flow_runs, index_rows, statuses, wa
 from test_services import STEPS, command
 from tomoloom.engine.result import claim
 from tomoloom.engine.triggers import Watch
-from tomoloom_flows.flow import configure
+from tomoloom_flows.flow import configure, require_server
 from tomoloom_flows.unattended import attempt, service
 from tomoloom_flows.unattended.arrivals import Arrivals
 from tomoloom_flows.unattended.orders import Orders
@@ -362,6 +362,15 @@ def test_a_full_disk_and_a_busy_folder_pass_but_a_missing_file_does_not(tmp_path
         assert passes()
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
     assert passes()
+
+
+def test_a_server_that_wants_a_password_is_explained(start):
+    from prefect.exceptions import PrefectHTTPStatusError
+
+    refusal = PrefectHTTPStatusError("Unauthorized", request=Mock(), response=Mock(status_code=401))
+    client = Mock(api_healthcheck=lambda: None, api_version=Mock(side_effect=refusal))
+    with pytest.raises(tomoloom.InputError, match="PREFECT_API_AUTH_STRING"):
+        require_server(client)
 
 
 def arrived(arrivals, meanwhile=lambda: None):

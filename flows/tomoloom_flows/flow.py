@@ -109,5 +109,12 @@ def _connect() -> None:
 
 
 def require_server(client: Any) -> None:
+    from prefect.exceptions import PrefectHTTPStatusError
+
     if failure := client.api_healthcheck():
         raise InputError(f"cannot reach the Prefect server at {client.api_url}: {failure}")
+    try:
+        client.api_version()  # the health check needs no password
+    except PrefectHTTPStatusError as refusal:
+        if refusal.response.status_code in (401, 403):
+            raise InputError(f"{client.api_url} refuses us: set PREFECT_API_AUTH_STRING, or PREFECT_API_KEY") from None
