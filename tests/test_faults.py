@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -58,19 +59,21 @@ def test_a_killed_run_resumes_and_keeps_a_rival_out(steps, clean, tmp_path, monk
     assert not list(tmp_path.glob("store/*.blocks"))
 
 
-@pytest.mark.parametrize(("module", "writes", "kept"), [(chunks, 3, 0), (chunks, 12, 1), (disk, 200, 2)])
-def test_a_disk_that_fills(module, writes, kept, steps, clean, tmp_path, monkeypatch):
-    real, counter = module.overwriting, count()
+@pytest.mark.parametrize(
+    ("module", "writer", "writes", "kept"),
+    [(chunks, "_overwrite", 3, 0), (chunks, "_overwrite", 12, 1), (disk, "overwriting", 200, 2)],
+)
+def test_a_disk_that_fills(module, writer, writes, kept, steps, clean, tmp_path, monkeypatch):
+    real, counter = getattr(module, writer), count()
 
-    def filling(path):
+    def filling(path, *content):
         if next(counter) < writes:
-            return real(path)
-        with real(path) as file:
-            file.write(b"half")
+            return real(path, *content)
+        Path(path).write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="Free some space and run it again"):
-        patch.setattr(module, "overwriting", filling)
+        patch.setattr(module, writer, filling)
         tomoloom.run({"steps": steps}, tmp_path, memory=TIGHT)
     with pytest.raises(tomoloom.InputError, match="has not finished"):
         tomoloom.open_result(tmp_path)

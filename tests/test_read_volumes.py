@@ -159,3 +159,8 @@ def test_dicom_with_unused_bits_is_read_as_pydicom_reads_it(tmp_path, syntax, si
     image.save_as(path)
     expected = np.maximum(pydicom.dcmread(path).pixel_array / 2 - 1000, -1024)
     np.testing.assert_array_equal(open_path(path).frames.read()[0], expected)
+
+
+def test_a_correction_after_a_volume_is_explained(tmp_path):
+    with pytest.raises(InputError, match="already reconstructed"):
+        run(tmp_path, write_series(tmp_path / "series"), "normalize")

@@ -146,7 +146,11 @@ def heltomo(folder, large):
     sizes = {"pixelSizePost": 0.05, "distanceSourceOrigin": 410.0, "distanceSourceDetector": 553.0}
     scan = {"sinogram": sinogram, "parameters": {"angles": np.linspace(0, 360, len(sinogram)), **sizes}}
     savemat(path := folder / "scan.mat", {"CtDataFull": scan}, do_compression=True)
-    return trial(sinogram, path, Peer("SciPy", lambda: loadmat(path, simplify_cells=True)["CtDataFull"]["sinogram"]))
+
+    def read():
+        return np.ascontiguousarray(loadmat(path, simplify_cells=True)["CtDataFull"]["sinogram"], np.float32)
+
+    return trial(sinogram, path, Peer("SciPy", read))
 
 
 @case("read dicom")

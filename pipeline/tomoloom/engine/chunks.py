@@ -22,14 +22,13 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from tomoloom.operators.base import Array, InputError
-from tomoloom.operators.disk import overwriting
 from tomoloom.operators.threads import in_parallel, spans, thread_count
 
 THICKNESS = 16
 SEPARATOR = "."  # with "/", most chunks would have a folder of their own, which costs as much as the file
 _THIN = dict.fromkeys(("angle", "row", "z"), THICKNESS)  # the axes that scans and volumes are cut along
 _WIDEST = {"y": 256, "x": 256}
-_LONGEST = 2**20
+_LONGEST, _COUNTS_BYTES = 2**20, 3 * 2**19
 _MOST_LANES, _VALUES_PER_LANE = 8, 2**22
 
 
@@ -48,6 +47,10 @@ def chunks_for(array: xr.DataArray) -> tuple[int, ...]:
         return min(size, _THIN[dim]) if dim in _THIN and array.ndim > 1 else -(-size // pieces)
 
     extents = [extent(dim, max(size, 1)) for dim, size in array.sizes.items()]
+    if array.attrs.get("quantity") == "counts" and array.dims == ("angle", "row", "column"):
+        # Counts are only ever read view by view, so a narrow detector can have fewer and larger chunks.
+        fitting = _COUNTS_BYTES // (THICKNESS * max(array.shape[2], 1) * array.dtype.itemsize)
+        extents[1] = max(extents[1], min(fitting, array.shape[1] // 4) // THICKNESS * THICKNESS)
     return *[1] * (array.ndim - 3), *extents[-3:]  # of several volumes, each has its own chunks
 
 
@@ -82,8 +85,7 @@ class ChunkedArray(BackendArray):
                     chunk[(slice(None),) * axis + (slice(filled, None),)] = 0
             chunk[in_chunk] = part
             raw.data[-4:] = _checksum(chunk)
-            with overwriting(path) as file:  # a task of a killed run may still be writing the same bytes
-                file.write(raw.data)
+            _overwrite(path, raw.data)
 
         self.folder.mkdir(parents=True, exist_ok=True)
         self._each_chunk(write, region)
@@ -140,6 +142,16 @@ class ChunkedArray(BackendArray):
         for piece in product(*map(along, region, self.shape, self.chunk_shape)):
             numbers, in_region, in_chunk = zip(*piece, strict=True)
             yield self.separator.join((stem, *numbers)), in_region, in_chunk
+
+
+def _overwrite(path: str, content: memoryview) -> None:
+    """The file is not emptied first: a task of a killed run may still be writing the same bytes."""
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
+    try:
+        while content:
+            content = content[os.write(file, content) :]
+    finally:
+        os.close(file)
 
 
 def _checksum(chunk: Array) -> bytes:

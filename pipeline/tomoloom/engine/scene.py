@@ -42,6 +42,8 @@ class Scene:
         if name == "geometry":
             self._require_ct()
         if name not in self:
+            if name in ("data", "geometry") and "image" in self:
+                raise InputError(f"it needs `{name}`, but what was read is already reconstructed: leave this step out")
             advice = f": put {_MADE_BY[name]} before it" if name in _MADE_BY else ""
             raise InputError(f"it needs `{name}`, which no earlier step gives{advice}")
         return self.variables[name] if name in self.variables else self.facts[name]

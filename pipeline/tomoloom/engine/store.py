@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import numpy as np
 import xarray as xr
+from pydantic_core import from_json
 
 from tomoloom.engine.chunks import SEPARATOR, ChunkedArray, Damaged, chunks_for
 from tomoloom.engine.facts import FACTS_JSON, Facts
@@ -111,7 +112,7 @@ class Entry:
         if not self._manifest.exists():
             return False
         try:
-            if json.loads(self._manifest.read_bytes())["arrays"] == sorted(_metadata(self.group)) and not self._lost():
+            if from_json(self._manifest.read_bytes())["arrays"] == sorted(_metadata(self.group)) and not self._lost():
                 self.variables()
                 return True
         except ValueError:
@@ -131,17 +132,13 @@ class Entry:
     def finish(self, facts: Facts) -> None:
         if lost := self._lost():
             raise Damaged(lost)
-        manifest = {
-            "format": FORMAT,
-            "arrays": sorted(_metadata(self.group)),
-            "facts": json.loads(FACTS_JSON.dump_json(facts)),
-        }
-        write_atomically(self._manifest, json.dumps(manifest))
+        arrays, dumped = json.dumps(sorted(_metadata(self.group))), FACTS_JSON.dump_json(facts).decode()
+        write_atomically(self._manifest, f'{{"format": {FORMAT}, "arrays": {arrays}, "facts": {dumped}}}')
         shutil.rmtree(self.unfinished, ignore_errors=True)
 
     def facts(self) -> Facts:
         try:
-            return FACTS_JSON.validate_python(json.loads(self._manifest.read_bytes())["facts"])
+            return FACTS_JSON.validate_python(from_json(self._manifest.read_bytes())["facts"])
         except FileNotFoundError:
             raise Damaged(self._manifest) from None
 

@@ -25,6 +25,7 @@ class Detector(Params):
     rings_percent: float = Field(0, ge=0, le=30)
     """How much each pixel's gain has changed since the flats were taken."""
     dead_pixels_percent: float = Field(0, ge=0, le=50)
+    """The share of pixels that never respond."""
     zingers_percent: float = Field(0, ge=0, le=10)
     """The share of pixels in each view that a stray photon strikes."""
     drift_percent: float = Field(0, ge=0, le=90)

@@ -26,6 +26,7 @@ class Lesions(Stage):
     diameter_mm: tuple[PositiveFloat, PositiveFloat] = (4, 15)
     """The range of its equivalent diameter."""
     density_hu: float = Field(20, ge=-900, le=3000)
+    """Of the lesion; by default, that of soft tissue."""
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return 6 * block_bytes

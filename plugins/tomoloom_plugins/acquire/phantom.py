@@ -33,6 +33,7 @@ class Phantom(Stage):
     material: str | None = None
     """An element, or a material that xraydb names. By default aluminum; for a file, water."""
     inclusion_material: str = "Ti"
+    """Of the casting's inclusions, named as `material` is."""
     attenuation_per_mm: PositiveFloat | None = None
     """Of the main material, in place of its own at 60 keV. A file is scaled to have it as its maximum."""
     count: Count = 20

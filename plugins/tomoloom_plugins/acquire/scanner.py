@@ -25,7 +25,6 @@ class Scanner(Stage, Detector):
     """A tube's `kvp` and `filters_mm`, for beam hardening. By default there is one energy."""
     axis_offset_pixels: float = 0
     """How far the axis is from where the geometry says; `find_center` has to find it."""
-
     axis_tilt_deg: float = Field(0, ge=-20, le=20)
     """How far the axis' shadow leans, toward higher columns at higher rows."""
     only_needed_rows: bool = False

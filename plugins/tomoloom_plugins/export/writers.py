@@ -1,8 +1,7 @@
 """Each writer goes through a volume a slab at a time."""
 
 import csv
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,9 @@ from tomoloom import Array
 from tomoloom.engine.chunks import THICKNESS
 from tomoloom.engine.pyramid import write_pyramid
 from tomoloom.engine.scene import grid_of
-from tomoloom.operators.threads import spans
+from tomoloom.operators.threads import in_parallel, spans
+
+_LANES = 2  # one reads while the other writes
 
 
 def write_csv(table: dict[str, Array], path: Path) -> None:
@@ -31,6 +32,7 @@ def write_tiff(volume: xr.DataArray, path: Path) -> None:
     import tifffile
 
     dz, dy, dx = grid_of(volume).voxel_mm
+    dtype = volume.dtype if volume.dtype.char in "BHhf" else np.dtype(np.float32)  # ImageJ has no others
     options: dict[str, Any] = {
         "imagej": True,
         "resolution": (1 / dx, 1 / dy),
@@ -38,14 +40,17 @@ def write_tiff(volume: xr.DataArray, path: Path) -> None:
     }
     if path.suffix.lower() not in (".tif", ".tiff"):
         path.mkdir()
-        for number, values in enumerate(_slices(volume)):
-            tifffile.imwrite(path / f"slice_{number:05d}.tif", values, **options)
+
+        def write(slab: slice, values: Array) -> None:
+            for number, image in enumerate(values, slab.start):
+                tifffile.imwrite(path / f"slice_{number:05d}.tif", image.astype(dtype), **options)
+
+        _each_slab(write, volume)
         return
     options["metadata"]["axes"] = "ZYX"
-    # ImageJ goes past 4 GB by describing only the first page.
-    tifffile.imwrite(
-        path, _slices(volume), shape=volume.shape, dtype=volume.dtype, truncate=volume.nbytes > 4e9, **options
-    )
+    options["truncate"] = volume.nbytes > 4e9  # ImageJ goes past 4 GB by describing only the first page
+    start, _ = tifffile.imwrite(path, shape=volume.shape, dtype=dtype, returnoffset=True, **options)  # type: ignore[misc]
+    _fill(path, start, volume, dtype)
 
 
 def write_nifti(volume: xr.DataArray, path: Path) -> None:
@@ -59,22 +64,34 @@ def write_nifti(volume: xr.DataArray, path: Path) -> None:
     header.set_qform(affine, "scanner")
     header.set_sform(affine, "scanner")
     header.set_xyzt_units("mm" if volume.z.attrs["units"] == "mm" else "unknown")
-    with igzip.open(path, "wb", 1) if path.suffix.lower() == ".gz" else path.open("wb") as file:
-        header.write_to(file)
-        for values in _slices(volume):
-            file.write(np.ascontiguousarray(values).data)
+    if path.suffix.lower() == ".gz":
+        with igzip.open(path, "wb", 1) as file:
+            header.write_to(file)
+            for slab in spans(len(volume), THICKNESS):
+                file.write(volume[slab].values.tobytes())
+    else:
+        with path.open("wb") as file:
+            header.write_to(file)
+        _fill(path, header.get_data_offset(), volume, volume.dtype)
 
 
-def _slices(volume: xr.DataArray) -> Iterator[Array]:
-    """The next slab is read while this one is written."""
-    first, *others = spans(len(volume), THICKNESS)
-    values = volume.variable[first].values
-    with ThreadPoolExecutor(1) as ahead:
-        for slab in others:
-            following = ahead.submit(np.asarray, volume.variable[slab])
-            yield from values
-            values = following.result()
-    yield from values
+def _fill(path: Path, start: int, volume: xr.DataArray, dtype: np.dtype) -> None:
+    """Write the voxels into a file, after its header."""
+
+    def write(slab: slice, values: Array) -> None:
+        with path.open("r+b") as file:
+            file.seek(start + slab.start * values[0].size * dtype.itemsize)
+            file.write(np.ascontiguousarray(values, dtype).data)
+
+    _each_slab(write, volume)
+
+
+def _each_slab(write: Callable[[slice, Array], None], volume: xr.DataArray) -> None:
+    slabs = spans(len(volume), THICKNESS)
+    in_parallel(
+        lambda lane: [write(slab, volume.variable[slab].values) for slab in slabs[lane::_LANES]],
+        range(_LANES),
+    )
 
 
 VOLUME_WRITERS = {"ome-zarr": write_pyramid, "tiff": write_tiff, "nifti": write_nifti}

@@ -28,7 +28,7 @@ class BeamHardening(Stage):
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
         return {
-            "hardening_polynomial": template({"power": 2 + len(self.coefficients or "ab")}, float),
+            "hardening_polynomial": template({"power": 2 + len(self.coefficients) if self.coefficients else 4}, float),
             "cupping_percent": Value(),
         }
 

@@ -13,7 +13,7 @@ from tomoloom.operators.coverage import full_field
 from tomoloom.operators.geometry import Grid
 from tomoloom.operators.sampling import mean_of_groups
 
-_BLOCK_PIXELS = 2**20  # of the input; a block then stays in the cache
+_BLOCK_PIXELS = 2**22  # of the input; a block then stays in the cache
 
 
 class _Shrink(Stage):
@@ -50,8 +50,11 @@ class Crop(_Shrink):
 
     name = "crop"
     rows: tuple[int, int] | None = None
+    """Of the detector, counted along the axis."""
     columns: tuple[int, int] | None = None
+    """Of the detector. Later column numbers, such as `center`, count from the first that is kept."""
     views: tuple[int, int] | None = None
+    """In the order in which they were read."""
     every: PositiveInt = 1
     """Keep only one view in so many."""
 

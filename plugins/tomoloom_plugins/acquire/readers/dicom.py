@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -33,22 +34,32 @@ _TAGS = [*_PIXEL_TAGS, *_VALUE_TAGS, *_PLACE_TAGS, "Modality", "NumberOfFrames",
 
 
 @dataclass(frozen=True)
-class _Slice:
-    path: Path
+class _Format:
+    """What the slices of a series mostly share."""
+
     series: int
     """A hash, because the series' UID can be traced to a patient."""
     size: tuple[int, int]
     pixel_mm: tuple[float, ...]
     thickness_mm: float
-    position: Array
     directions: Array
     """Of rising columns, then of rising rows."""
     is_ct: bool
     slope: float
     intercept: float
     padding: tuple[int, int] | None
-    plain: tuple[int, str, int] | None
-    """For pixels that need no decoder: where they start, their type, and how many of its top bits are unused."""
+    bits: int
+    unused_bits: int
+    is_signed: bool
+
+
+@dataclass(frozen=True)
+class _Slice:
+    path: Path
+    format: _Format
+    position: Array
+    offset: int | None
+    """Where the pixels start, if they need no decoder."""
 
 
 class DicomReader(Reader):
@@ -61,8 +72,8 @@ class DicomReader(Reader):
 
     def open(self, path: Path) -> Volume:
         files = list(filter(self._is_dicom, visible(path))) if path.is_dir() else [path]
-        slices = _one_series([found for file in files if (found := _header(file))])
-        first = slices[0]
+        slices = _one_series(list(_slices(files)))
+        first = slices[0].format
         # Axial slices are turned to the patient's axes. The normal follows, so that no volume is mirrored.
         reverse_x, reverse_y = (bool(first.directions[axis, axis] < -0.5) for axis in (0, 1))
         normal = np.cross(*first.directions) * (-1 if reverse_x != reverse_y else 1)
@@ -101,65 +112,68 @@ def _open(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} is {cause if path.stat().st_size else 'empty'}") from None
 
 
-def _header(path: Path) -> _Slice | None:
-    """None for what is no image, such as a report."""
+def _slices(files: list[Path]) -> Iterator[_Slice]:
+    """Passes over what is no image, such as a report."""
     from pydicom import dcmread
+    from pydicom.tag import Tag
 
-    with _open(path) as file, warnings.catch_warnings(action="ignore"):  # its warnings quote the header too
-        header = dcmread(file, stop_before_pixels=True, specific_tags=_TAGS)
-        if "Rows" not in header and header.get("Modality", "CT") != "CT":
-            return None
-        size, syntax = (int(header.Rows), int(header.Columns)), header.file_meta.TransferSyntaxUID
-        if int(header.get("NumberOfFrames") or 1) > 1 or header.get("SamplesPerPixel", 1) > 1:
-            raise InputError(f"{path} has several frames or colors; only one gray slice a file is supported")
-        is_plain = path.suffix.lower() != ".gz" and not (syntax.is_compressed or syntax.is_deflated)
-        if is_plain and path.stat().st_size < file.tell() + size[0] * size[1] * header.BitsAllocated // 8:
-            raise InputError(f"{path} is truncated")
-        if not header.get("PixelSpacing"):
-            raise InputError(f"{path} has no PixelSpacing")
-        is_ct, padding = header.get("Modality", "CT") == "CT", header.get("PixelPaddingValue")
-        return _Slice(
-            path,
-            hash(header.get("SeriesInstanceUID")),
-            size,
-            tuple(map(float, header.PixelSpacing)),
-            float(header.get("SliceThickness") or 0),
-            np.array(header.get("ImagePositionPatient") or [0, 0, 0], float),
-            np.array(header.get("ImageOrientationPatient") or [1, 0, 0, 0, 1, 0], float).reshape(2, 3),
-            is_ct,
-            float(header.get("RescaleSlope") or 1),
-            float(header.get("RescaleIntercept") or 0),
-            (padding, header.get("PixelPaddingRangeLimit", padding)) if is_ct and padding is not None else None,
-            _plain_pixels(header, file) if is_plain and syntax.is_little_endian else None,
-        )
+    position, tags = Tag("ImagePositionPatient"), [*map(Tag, _TAGS)]
+    formats: dict[Any, _Format | None] = {}  # by their raw bytes: making values of them takes most of the time
+    for path in files:
+        with _open(path) as file, warnings.catch_warnings(action="ignore"):  # its warnings quote the header too
+            header = dcmread(file, stop_before_pixels=True, specific_tags=tags)
+            syntax, start = header.file_meta.TransferSyntaxUID, file.tell()
+            raw = (syntax, *((int(tag), str(item.value)) for tag, item in header.items() if int(tag) != int(position)))
+            if not (format := formats.setdefault(raw, formats.get(raw) or _format(path, header))):
+                continue
+            offset = None
+            if path.suffix.lower() != ".gz" and not (syntax.is_compressed or syntax.is_deflated):
+                if path.stat().st_size < start + prod(format.size) * format.bits // 8:
+                    raise InputError(f"{path} is truncated")
+                if syntax.is_little_endian and format.bits in (8, 16, 32) and file.read(4) == _PIXEL_DATA:
+                    offset = start + (8 if header.original_encoding[0] else 12)
+            found = _Slice(path, format, np.array(header.get("ImagePositionPatient") or [0, 0, 0], float), offset)
+        yield found
 
 
-def _plain_pixels(header: Any, file: Any) -> tuple[int, str, int] | None:
-    """The file stands at the element that holds them."""
-    start, bits = file.tell(), header.BitsAllocated
-    if file.read(4) != _PIXEL_DATA or bits not in (8, 16, 32):
+def _format(path: Path, header: Any) -> _Format | None:
+    is_ct, padding = header.get("Modality", "CT") == "CT", header.get("PixelPaddingValue")
+    if "Rows" not in header and not is_ct:
         return None
-    offset = start + (8 if header.original_encoding[0] else 12)
-    return offset, f"<{'ui'[header.PixelRepresentation]}{bits // 8}", bits - header.BitsStored
+    size = int(header.Rows), int(header.Columns)
+    if int(header.get("NumberOfFrames") or 1) > 1 or header.get("SamplesPerPixel", 1) > 1:
+        raise InputError(f"{path} has several frames or colors; only one gray slice a file is supported")
+    if not header.get("PixelSpacing"):
+        raise InputError(f"{path} has no PixelSpacing")
+    return _Format(
+        hash(header.get("SeriesInstanceUID")),
+        size,
+        tuple(map(float, header.PixelSpacing)),
+        float(header.get("SliceThickness") or 0),
+        np.array(header.get("ImageOrientationPatient") or [1, 0, 0, 0, 1, 0], float).reshape(2, 3),
+        is_ct,
+        float(header.get("RescaleSlope") or 1),
+        float(header.get("RescaleIntercept") or 0),
+        (padding, header.get("PixelPaddingRangeLimit", padding)) if is_ct and padding is not None else None,
+        header.BitsAllocated,
+        header.BitsAllocated - header.get("BitsStored", header.BitsAllocated),
+        bool(header.get("PixelRepresentation")),
+    )
 
 
 def _one_series(slices: list[_Slice]) -> list[_Slice]:
     if not slices:
         raise InputError("it holds DICOM files, but no image")
-    if len(series := {item.series: item.path for item in slices}) > 1:
+    if len(series := {item.format.series: item.path for item in slices}) > 1:
         examples = listed(list(series.values()))
         raise InputError(f"it holds {len(series)} series, those of {examples}: give each a folder of its own")
-    size = Counter(item.size for item in slices).most_common(1)[0][0]
-    usual = next(item for item in slices if item.size == size)
+    size = Counter(item.format.size for item in slices).most_common(1)[0][0]
+    usual = next(item for item in slices if item.format.size == size)
     for item in slices:
-        if item.size != size:
-            raise InputError(
-                f"{item.path} is {item.size[0]} x {item.size[1]}, but the others are {size[0]} x {size[1]}"
-            )
-        if (
-            np.abs([*np.subtract(item.pixel_mm, usual.pixel_mm), *(item.directions - usual.directions).flat]).max()
-            > 1e-3
-        ):
+        own, other = item.format, usual.format
+        if own.size != size:
+            raise InputError(f"{item.path} is {own.size[0]} x {own.size[1]}, but the others are {size[0]} x {size[1]}")
+        if np.abs([*np.subtract(own.pixel_mm, other.pixel_mm), *(own.directions - other.directions).flat]).max() > 1e-3:
             raise InputError(f"{item.path} has another pixel size or orientation than {usual.path.name}")
     return slices
 
@@ -175,7 +189,7 @@ def _spacing(slices: list[_Slice], normal: Array) -> float:
         if step < 1e-6:
             raise InputError(f"{pair} lie at the same position")
         raise InputError(f"its slices are unevenly spaced: {pair} are {step:g} mm apart, and most are {usual:g} mm")
-    if np.linalg.norm(moves.sum(axis=0) - steps.sum() * normal) > min(slices[0].pixel_mm):
+    if np.linalg.norm(moves.sum(axis=0) - steps.sum() * normal) > min(slices[0].format.pixel_mm):
         raise InputError("its slices are sheared, as by a tilted gantry: resample them first")
     return float(steps.mean())
 
@@ -183,17 +197,19 @@ def _spacing(slices: list[_Slice], normal: Array) -> float:
 def _read(item: _Slice, image: Array) -> None:
     from pydicom import dcmread
 
+    format = item.format
     with _open(item.path) as file:
-        if item.plain:
-            offset, dtype, unused = item.plain
-            stored = np.fromfile(file, dtype, image.size, offset=offset).reshape(image.shape)
-            stored = stored << unused >> unused if unused else stored
+        if item.offset:
+            file.seek(item.offset)
+            dtype = np.dtype(f"<{'i' if format.is_signed else 'u'}{format.bits // 8}")
+            stored = np.frombuffer(file.read(image.size * dtype.itemsize), dtype).reshape(image.shape)
+            stored = stored << format.unused_bits >> format.unused_bits if format.unused_bits else stored
         else:
             stored = dcmread(file, specific_tags=[*_PIXEL_TAGS, "PixelData"]).pixel_array
-    np.multiply(stored, np.float32(item.slope), out=image)
-    image += np.float32(item.intercept)
-    if item.padding:
-        low, high = np.sort(np.array(item.padding).astype(stored.dtype))  # scanners write a signed one as unsigned
+    np.multiply(stored, np.float32(format.slope), out=image)
+    image += np.float32(format.intercept)
+    if format.padding:
+        low, high = np.sort(np.array(format.padding).astype(stored.dtype))  # scanners write a signed one as unsigned
         image[(low <= stored) & (stored <= high)] = AIR_HU
-    if item.is_ct:
-        np.maximum(image, AIR_HU, out=image)
+    if format.is_ct:
+        image.clip(AIR_HU, np.inf, image)

@@ -6,14 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tomoloom import Scan
 from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom_plugins.acquire.readers.hdf5_datasets import (
-    angles_of,
-    dataset_at,
-    files_of,
-    frames_of,
-    has_link,
-    length_mm,
-)
+from tomoloom_plugins.acquire.readers import hdf5_datasets as datasets
 
 if TYPE_CHECKING:
     import h5py
@@ -29,7 +22,7 @@ _PIXEL_SIZES = ("detection_system/objective/resolution", "objective/resolution",
 
 
 def holds(file: "h5py.File", kind: str) -> bool:
-    return has_link(file, PLACES[kind]) and dataset_at(file, PLACES[kind]).size > 0
+    return datasets.has_link(file, PLACES[kind]) and datasets.dataset_at(file, PLACES[kind]).size > 0
 
 
 def scan(path: Path, file: "h5py.File") -> Scan:
@@ -37,13 +30,13 @@ def scan(path: Path, file: "h5py.File") -> Scan:
     files: list[Path] = []
     for kind in ("frames", "flats", "darks"):
         if holds(file, kind):
-            stacks[kind], more = frames_of(path, file, PLACES[kind])
+            stacks[kind], more = datasets.frames_of(path, file, PLACES[kind])
             files += more
     geometry: dict[str, Any] = {}
     facts: Facts = {}
     if holds(file, "angles"):
-        geometry, facts = angles_of(file[PLACES["angles"]])
-        files += files_of(file[PLACES["angles"]])
-    pixels = (length_mm(file, f"measurement/instrument/{name}") for name in _PIXEL_SIZES)
+        geometry, facts = datasets.angles_of(file[PLACES["angles"]])
+        files += datasets.files_of(file[PLACES["angles"]])
+    pixels = (datasets.length_mm(file, f"measurement/instrument/{name}") for name in _PIXEL_SIZES)
     geometry["detector"] = {"pixel_mm": next(filter(None, pixels), None)}
     return Scan(files=list(dict.fromkeys(files)), geometry=GeometrySpec(**geometry), facts=facts, **stacks)

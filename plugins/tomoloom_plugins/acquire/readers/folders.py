@@ -1,14 +1,21 @@
 """The files in a folder, and their names in a message."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 from tomoloom import InputError
 
 
 def visible(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
-    names = sorted(os.listdir(folder))  # noqa: PTH208  # thousands of Paths take a while
-    return [folder / name for name in names if name.lower().endswith(suffixes) and not name.startswith(".")]
+    paths = _paths(folder, tuple(os.listdir(folder)))  # noqa: PTH208
+    return [path for name, path in paths.items() if name.lower().endswith(suffixes)]
+
+
+@lru_cache(maxsize=4)
+def _paths(folder: Path, names: tuple[str, ...]) -> dict[str, Path]:
+    """Every reader looks through the folder, and making thousands of paths takes longer than listing them."""
+    return {name: folder / name for name in sorted(names) if not name.startswith(".")}
 
 
 def listed(files: list[Path]) -> str:

@@ -1,6 +1,5 @@
 """Fan-beam sinograms in the MATLAB structure of the HelTomo toolbox and the Helsinki Tomography Challenge."""
 
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,8 @@ import numpy as np
 from tomoloom import InputError, Reader, Scan
 from tomoloom.engine.geometry_spec import DetectorSpec, GeometrySpec, GridSpec
 from tomoloom.engine.numbers import millimeters
-from tomoloom.engine.reader import Frames, stack_shape
+from tomoloom.engine.reader import oriented
 
-_HEADER_BYTES, _COMPRESSED = 128, b"\x0f\0\0\0"
 _CHALLENGE_COLUMNS, _CHALLENGE_GRID = 560, (1, 512, 512)
 
 
@@ -39,8 +37,8 @@ class HelTomoReader(Reader):
             source_to_detector_mm=float(to_detector * mm),
             grid=GridSpec(shape=_CHALLENGE_GRID if columns == _CHALLENGE_COLUMNS else None),
         )
-        shape = stack_shape(sinogram.shape, sinogram.dtype)
-        frames = Frames(shape, sinogram.dtype, lambda numbers, rows: sinogram[numbers, None][:, rows])
+        stack = sinogram[:, None].astype(np.float32)
+        frames = oriented(stack.__getitem__, stack.shape, stack.dtype, (0, 1, 2))
         return Scan(frames, [path], geometry, "line_integrals")
 
 
@@ -49,21 +47,10 @@ def _structure(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
     try:
-        variables = loadmat(_inflated(path), simplify_cells=True)
+        variables = loadmat(path, simplify_cells=True)
     except NotImplementedError:
         raise InputError("it is a MATLAB 7.3 file: save it with -v7") from None
     for variable in variables.values():
         if isinstance(variable, dict) and {"sinogram", "parameters"} <= variable.keys():
             return variable
     raise InputError("it holds no HelTomo structure, such as CtDataFull, with a sinogram and parameters")
-
-
-def _inflated(path: Path) -> BytesIO:
-    """The file with its compressed variables unpacked, which takes SciPy twice as long."""
-    from isal.isal_zlib import decompress
-
-    with path.open("rb") as file:
-        parts = [file.read(_HEADER_BYTES)]
-        while (tag := file.read(8)).startswith(_COMPRESSED):
-            parts.append(decompress(file.read(int.from_bytes(tag[4:], "little"))))
-        return BytesIO(b"".join([*parts, tag, file.read()]))

@@ -11,17 +11,7 @@ from tomoloom import Array, InputError, Note, Scan
 from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.reader import Calibration, Frames
-from tomoloom_plugins.acquire.readers.hdf5_datasets import (
-    BrokenLink,
-    angles_of,
-    dataset_at,
-    files_of,
-    frames_of,
-    has_link,
-    length_mm,
-    listed_in,
-    text,
-)
+from tomoloom_plugins.acquire.readers import hdf5_datasets as datasets
 
 if TYPE_CHECKING:
     import h5py
@@ -50,11 +40,11 @@ class Recording:
             if angles.size not in (len(self.frames), len(projections)):
                 raise InputError(f"it has {len(self.frames)} frames, but {angles.size} angles")
             chosen = self.keys == _KEYS["projections"] if angles.size == len(self.frames) else slice(None)
-            geometry, facts = angles_of(angles, chosen)
-            files = list(dict.fromkeys([*files, *files_of(angles)]))
+            geometry, facts = datasets.angles_of(angles, chosen)
+            files = list(dict.fromkeys([*files, *datasets.files_of(angles)]))
         pixel = [
-            length_mm(self.entry, f"sample/{axis}_pixel_size")
-            or length_mm(self.entry, f"{self.detector}/{axis}_pixel_size")
+            datasets.length_mm(self.entry, f"sample/{axis}_pixel_size")
+            or datasets.length_mm(self.entry, f"{self.detector}/{axis}_pixel_size")
             for axis in "yx"
         ]
         geometry["detector"] = {"pixel_mm": pixel if all(pixel) else pixel[1]}
@@ -75,8 +65,8 @@ class Recording:
 
     def _angles(self) -> "h5py.Dataset | None":
         for name in ("sample/rotation_angle", "data/rotation_angle"):
-            if has_link(self.entry, name):
-                return dataset_at(self.entry, name)
+            if datasets.has_link(self.entry, name):
+                return datasets.dataset_at(self.entry, name)
         # Plain NeXus has the stage's positions beside the images, in a group named for the detector.
         beside = self.entry.get(self.detector.rpartition("/")[2], {})
         positions = (beside.get(name) for name in beside if re.search("theta|rot|angle", name, re.IGNORECASE))
@@ -102,13 +92,17 @@ def _recording(path: Path, file: "h5py.File", place: str, detector: str) -> Reco
     # ESRF marks alignment views as -1 in image_key_control, and as projections in image_key.
     key_names = [f"{detector}/image_key_control", f"{detector}/image_key"]
     data_names = [f"{detector}/data", *(["data/data"] if detector == "instrument/detector" else [])]
-    key_name, data = (next((name for name in names if has_link(entry, name)), "") for names in (key_names, data_names))
-    if not (key_name and data) or dataset_at(entry, data).ndim < 2:
+    key_name, data = (
+        next((name for name in names if datasets.has_link(entry, name)), "") for names in (key_names, data_names)
+    )
+    if not (key_name and data) or datasets.dataset_at(entry, data).ndim < 2:
         return None
-    (frames, files), keys = frames_of(path, file, f"{place}/{data}"), dataset_at(entry, key_name)
+    (frames, files), keys = datasets.frames_of(path, file, f"{place}/{data}"), datasets.dataset_at(entry, key_name)
     if keys.size != len(frames):
         raise InputError(f"it has {len(frames)} frames, but {keys.size} image keys")
-    return Recording(entry, detector, frames, listed_in(keys), list(dict.fromkeys([*files, *files_of(keys)])))
+    return Recording(
+        entry, detector, frames, datasets.listed_in(keys), list(dict.fromkeys([*files, *datasets.files_of(keys)]))
+    )
 
 
 def _entries(file: "h5py.File") -> list[str]:
@@ -117,7 +111,7 @@ def _entries(file: "h5py.File") -> list[str]:
 
     def is_other(place: str) -> bool:
         definition = file[place].get("definition")
-        return definition is None or text(definition[()]) != "NXtomo"
+        return definition is None or datasets.text(definition[()]) != "NXtomo"
 
     return sorted(places, key=is_other)
 

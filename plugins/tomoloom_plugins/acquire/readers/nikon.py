@@ -8,30 +8,23 @@ from tomoloom import Array, InputError, Value
 from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import DetectorSpec, GeometrySpec
 from tomoloom.engine.numbers import millimeters
+from tomoloom_plugins.acquire.readers import vendor
 from tomoloom_plugins.acquire.readers.folders import visible
 from tomoloom_plugins.acquire.readers.settings import Settings
-from tomoloom_plugins.acquire.readers.vendor import (
-    Metadata,
-    Series,
-    VendorReader,
-    measured_angles,
-    require_upright_axis,
-    view_count,
-)
 
 
-class NikonReader(VendorReader):
+class NikonReader(vendor.VendorReader):
     name = "nikon"
     suffixes = (".xtekct",)
 
-    def describe(self, path: Path) -> Metadata:
+    def describe(self, path: Path) -> vendor.Metadata:
         settings = Settings(path)
         rows, columns = (settings.count(f"XTekCT/DetectorPixels{axis}") for axis in "YX")
         row_pitch, column_pitch = (settings.positive(f"XTekCT/DetectorPixelSize{axis}") for axis in "YX")
         to_axis, to_detector = (settings.positive(f"XTekCT/SrcTo{end}") for end in ("Object", "Detector"))
         if not (mm := millimeters(unit := settings.text("XTekCT/Units", "mm"))):
             raise InputError(f"its Units are {unit!r}, which is no length")
-        require_upright_axis(settings, "XTekCT/ObjectTilt")
+        vendor.require_upright_axis(settings, "XTekCT/ObjectTilt")
 
         # Older files place the axis' shadow on the detector, at its top and bottom; newer ones place the axis itself.
         top, bottom = (settings.number(f"XTekCT/CentreOfRotation{end}", 0) for end in ("Top", "Bottom"))
@@ -55,10 +48,10 @@ class NikonReader(VendorReader):
             facts["white_level"] = Value(settings.positive("XTekCT/WhiteLevel"))
         inner = path.parent / PureWindowsPath(settings.text("XTekCT/InputFolderName")).name
         prefix = name + settings.text("XTekCT/InputSeparator", "_")
-        series = Series(
+        series = vendor.Series(
             inner if inner.is_dir() else path.parent, prefix, 1, int(settings.number("XTekCT/InputDigits", 4))
         )
-        return Metadata(geometry, series, facts, [table] if table else [], seen_from_detector=True)
+        return vendor.Metadata(geometry, series, facts, [table] if table else [], seen_from_detector=True)
 
 
 def _angle_table(path: Path, name: str) -> Path | None:
@@ -69,9 +62,9 @@ def _angle_table(path: Path, name: str) -> Path | None:
 
 def _turned_deg(settings: Settings, table: Path | None) -> Array:
     """From the first view: as measured if there is a table, and otherwise as planned."""
-    views = view_count(settings, "XTekCT/Projections")
+    views = vendor.view_count(settings, "XTekCT/Projections")
     if table is None:
         return settings.number("XTekCT/AngularStep") * np.arange(views)
-    measured = measured_angles(table, views)
+    measured = vendor.measured_angles(table, views)
     turned = np.unwrap(measured, period=360) - measured[0]
     return -turned if turned[-1] * settings.number("XTekCT/AngularStep", 0) < 0 else turned

@@ -7,26 +7,19 @@ import numpy as np
 from tomoloom import Value
 from tomoloom.engine.facts import Facts
 from tomoloom.engine.geometry_spec import DetectorSpec, GeometrySpec
+from tomoloom_plugins.acquire.readers import vendor
 from tomoloom_plugins.acquire.readers.settings import Settings
-from tomoloom_plugins.acquire.readers.vendor import (
-    Metadata,
-    Series,
-    VendorReader,
-    measured_angles,
-    require_upright_axis,
-    view_count,
-)
 
 
-class WaygateReader(VendorReader):
+class WaygateReader(vendor.VendorReader):
     name = "waygate"
     suffixes = (".pca",)
 
-    def describe(self, path: Path) -> Metadata:
+    def describe(self, path: Path) -> vendor.Metadata:
         settings = Settings(path)
         to_axis, to_detector = settings.positive("Geometry/FOD"), settings.positive("Geometry/FDD")
         rows, columns = (settings.count(f"Image/Dim{axis}") for axis in "YX")
-        require_upright_axis(settings, "Geometry/Tilt")
+        vendor.require_upright_axis(settings, "Geometry/Tilt")
 
         def pitch(axis: str) -> float:
             # The voxel size allows for binning, and the detector's pixel size does not.
@@ -34,12 +27,12 @@ class WaygateReader(VendorReader):
                 return settings.positive(f"Geometry/VoxelSize{axis}") * to_detector / to_axis
             return settings.positive(f"Detector/Pixelsize{axis}")
 
-        views = view_count(settings, "CT/NumberImages")
+        views = vendor.view_count(settings, "CT/NumberImages")
         tables = [table for table in [path.with_suffix(".pcp")] if table.exists()]
         planned = np.linspace(0, settings.number("CT/RotationSector"), views, endpoint=False)
         geometry = GeometrySpec(
             beam="cone",
-            angles_deg=(measured_angles(tables[0], views) if tables else planned).tolist(),
+            angles_deg=(vendor.measured_angles(tables[0], views) if tables else planned).tolist(),
             detector=DetectorSpec(rows=rows, columns=columns, pixel_mm=(pitch("Y"), pitch("X"))),
             # Its companion cx is only the image's middle, not a measured center.
             center_row=rows - 1 - settings.number("Geometry/cy", (rows - 1) / 2),
@@ -48,4 +41,4 @@ class WaygateReader(VendorReader):
         )
         white = settings.number("Image/FreeRay", 0)
         facts: Facts = {"white_level": Value(white)} if white > 0 else {}
-        return Metadata(geometry, Series(path.parent, path.stem, 1, 5), facts, tables)
+        return vendor.Metadata(geometry, vendor.Series(path.parent, path.stem, 1, 5), facts, tables)
