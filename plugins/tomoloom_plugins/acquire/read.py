@@ -226,7 +226,8 @@ class _Copy(Stage):
         return self.outputs
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 2 * block_bytes * max(1, self.stack.dtype.itemsize // 4)
+        copies = 5 if self.stack.is_stream else 2  # as decoded, as scaled in double precision, and as stored
+        return copies * block_bytes * max(1, self.stack.dtype.itemsize // 4)
 
     def run(self, block: slice) -> Outputs:
         name, *facts = self.outputs

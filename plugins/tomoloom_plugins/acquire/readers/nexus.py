@@ -80,7 +80,9 @@ def find_recording(path: Path, file: "h5py.File") -> Recording | None:
             try:
                 if recording := _recording(path, file, place, detector):
                     return recording
-            except BrokenLink as failure:  # other devices have image keys too, and their files are often left behind
+            except (
+                datasets.BrokenLink
+            ) as failure:  # other devices have image keys too, and their files are often left behind
                 broken.append(str(failure))
     if broken:
         raise InputError("; ".join(broken))
