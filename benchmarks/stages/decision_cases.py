@@ -9,7 +9,7 @@ from scipy import ndimage
 from stages import Peer, Trial, case
 
 SMALL, LARGE, HUGE = (101, 163, 161), (251, 333, 337), (401, 433, 431)
-PORES = {"few": (8e-6, 2, 9), "many": (7e-3, 0.9, 1.6), "foam": (4.4e-4, 5, 9)}  # for each voxel; the range of radii
+PORES = {"few": (8e-6, 2, 9), "many": (1.4e-2, 0.9, 1.4), "foam": (4.4e-4, 5, 9)}  # for each voxel; the range of radii
 THREADS, VOXEL_MM = 2, 0.1
 
 
@@ -167,24 +167,34 @@ on_labels("contours", "contours", Peer("ContourPy, Polars", outlines))
 on_labels("contours, noise", "contours", Peer("ContourPy, Polars", outlines), "noise", (101, 233, 237))
 
 
-def shapes(labels, image):
-    """Each pore's size, place, roundness, largest diameter and gray values; but no depths, gaps or intervals."""
+def pores(labels, image):
+    """Each pore's size, shape, gray values with those around it, depth and neighbor. It gives no intervals, and seeks
+    no faint or open pores."""
     import cc3d
+    import edt
+    import fastmorph
     import SimpleITK as itk
+    from scipy.spatial import KDTree
 
     numbers = cc3d.connected_components(labels == 0, connectivity=6, binary_image=True, out_dtype=np.uint32)
-    numbers[numbers == np.bincount(numbers[0].ravel())[1:].argmax() + 1] = 0  # the outside
-    statistics = itk.LabelIntensityStatisticsImageFilter()
-    statistics.ComputeFeretDiameterOn()
-    statistics.Execute(itk.GetImageFromArray(numbers), itk.GetImageFromArray(image))
-    columns = [getattr(statistics, f"Get{name}") for name in ("NumberOfPixels", "Roundness", "FeretDiameter", "Sum")]
-    return np.array([[column(pore) for column in columns] for pore in statistics.GetLabels()])
+    outside = numbers == np.bincount(numbers[0].ravel())[1:].argmax() + 1
+    numbers[outside] = 0
+    shapes = itk.LabelShapeStatisticsImageFilter()
+    shapes.ComputeFeretDiameterOn()
+    shapes.Execute(itk.GetImageFromArray(numbers))
+    rows = [(*shapes.GetCentroid(n), shapes.GetRoundness(n), shapes.GetFeretDiameter(n)) for n in shapes.GetLabels()]
+    table, depths, inside = np.reshape(rows, (-1, 5)), np.full(numbers.max() + 1, np.inf, np.float32), numbers > 0
+    np.minimum.at(depths, numbers[inside], edt.edtsq(~outside, parallel=THREADS)[inside])
+    around = fastmorph.dilate(numbers, parallel=THREADS, iterations=2)
+    missing = np.bincount(around[around > 0], 1 - image[around > 0])
+    return table, depths, missing, KDTree(table[:, :3]).query(table[:, :3], 2)[0]
 
 
-on_labels("measure", "measure", Peer("cc3d, SimpleITK", shapes))
-on_labels("measure, 100,000 pores", "measure", Peer("cc3d, SimpleITK", shapes), "many")
-on_labels("measure, open foam", "measure", Peer("cc3d, SimpleITK", shapes), "foam")
-on_labels("measure, noise", "measure", Peer("cc3d, SimpleITK", shapes), "noise", (101, 233, 237))
+PORE_TOOLS = Peer("cc3d, SimpleITK, edt, fastmorph", pores)
+on_labels("measure", "measure", PORE_TOOLS)
+on_labels("measure, many pores", "measure", PORE_TOOLS, "many", (201, 233, 337))
+on_labels("measure, open foam", "measure", PORE_TOOLS, "foam")
+on_labels("measure, noise", "measure", PORE_TOOLS, "noise", (101, 233, 237))
 
 
 @case("accept")

@@ -14,9 +14,9 @@ def blurred(large, side=None):
 @case("simulate_blur")
 def simulate_blur(folder, large):
     def convolved():
-        from scipy.signal import oaconvolve
+        from scipy.signal import fftconvolve
 
-        clean = oaconvolve(sharp := np.load(path), np.full((11, 11), 1 / 121, np.float32), "valid")
+        clean = fftconvolve(sharp := np.load(path), np.full((11, 11), 1 / 121, np.float32), "valid")
         return clean + 0.01 * np.random.default_rng(0).standard_normal(clean.shape, np.float32), sharp
 
     side = 3011 if large else 331
