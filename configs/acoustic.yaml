@@ -1,4 +1,4 @@
-# Two loud sources within half a beam width, and a weaker one apart.
+# A microphone array separates two loud sources within half a beam width, and finds a weaker one apart.
 name: acoustic
 steps:
   - simulate_acoustic

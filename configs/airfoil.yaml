@@ -1,4 +1,4 @@
-# Acoular's recording of an airfoil in a wind tunnel.
+# Where an airfoil in a wind tunnel makes its noise, from Acoular's recording with 56 microphones.
 name: airfoil
 steps:
   - read:

@@ -1,4 +1,4 @@
-# One dipole in a spherical head, under 128 electrodes.
+# Locates one dipole in a spherical head, from 128 electrodes.
 name: eeg
 steps:
   - simulate_eeg

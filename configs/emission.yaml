@@ -1,4 +1,4 @@
-# A million counts from a body with a lung and two hot lesions.
+# Emission tomography with error bars: a million counts from a body with a lung and two hot lesions.
 name: emission
 steps:
   - simulate_emission

@@ -1,4 +1,4 @@
-# The Institut Fresnel's foam cylinder, with a plastic rod beside it.
+# Permittivity from measured microwaves: the Institut Fresnel's foam cylinder, with a plastic rod beside it.
 name: fresnel
 steps:
   - read: {path: $TOMOLOOM_DATA/fresnel_2005/FoamDielExtTM.exp, model: microwave}

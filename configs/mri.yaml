@@ -1,4 +1,4 @@
-# A quarter of k-space, from four coils.
+# Total variation recovers an MR image from a quarter of k-space and four coils.
 name: mri
 steps:
   - simulate_mri
