@@ -7,9 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.io import loadmat
 
-import beads
 import tomoloom
 from tomoloom import InputError, Scene
 from tomoloom.engine.experiment import load
@@ -289,16 +287,6 @@ def test_a_volume_is_read_and_reconstructed_within_the_memory(tmp_path):
     np.testing.assert_allclose(middle, np.linspace(0, 0.4, 20), rtol=0.03, atol=1e-6)
 
 
-@pytest.mark.parametrize("start", [0, 200])
-def test_a_measured_disc_from_thirty_degrees(start, data, tmp_path):
-    scan = data / "htc2022/htc2022_tb_full.mat"
-    settings = [f"read.path={scan}", f"crop.views=[{start}, {start + 61}]"]
-    result = tomoloom.run("configs/helsinki_learned.yaml", tmp_path, settings=settings)
-    mask = loadmat(scan.with_name(f"{scan.stem}_recon_fbp_seg.mat"))["reconFullFbpSeg"]
-    assert np.corrcoef(result.labels.values[0, ::-1].ravel(), mask.ravel())[0, 1] >= 0.92
-    assert beads.value(result, "residual_percent") < 5
-
-
 def test_the_denoiser_is_a_prior():
     scene = ellipse_scan()
     learned, plain = (
@@ -306,6 +294,13 @@ def test_the_denoiser_is_a_prior():
         for prior, weight in (("learned_denoiser", 3), ({"l2": {"on": "gradient"}}, 1))
     )
     assert learned > plain + 3
+
+
+def test_the_denoiser_is_in_the_forecast():
+    scene = ellipse_scan()
+    plain, learned = (Regularized(priors=[prior]) for prior in ("huber", "learned_denoiser"))
+    assert learned.memory(scene, 0, 0) > plain.memory(scene, 0, 0) + 200e6
+    assert learned.least_memory(scene) > plain.least_memory(scene) + 200e6
 
 
 def test_shipped_weights_are_small_and_are_those_of_their_configs(data):

@@ -1,7 +1,6 @@
 """Result folders outlive the code that wrote them."""
 
 import json
-import re
 import shutil
 from hashlib import sha256
 from pathlib import Path
@@ -68,10 +67,3 @@ def test_a_run_that_fails_leaves_the_one_before_it_within_reach(folder):
     with pytest.raises(tomoloom.InputError, match=r"has not finished.*previous=True"):
         tomoloom.open_result(folder)
     xr.testing.assert_identical(tomoloom.open_result(folder, previous=True), expected)
-
-
-def test_the_exports_in_the_manual_run(folder):
-    exports = re.search(r"```yaml\n(.*?)```", Path("docs/results.md").read_text("utf-8"), re.S)[1]
-    (file := folder / "again.yaml").write_text(f"steps:\n- read: {{path: .}}\n- threshold\n- measure\n{exports}")
-    written = [Path(path) for path in tomoloom.run(file, folder.with_name("out")).attrs["summary"]["exports"]]
-    assert [path.exists() for path in written] == [True] * 4

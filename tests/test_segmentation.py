@@ -1,3 +1,6 @@
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,8 +10,11 @@ from scipy.spatial import KDTree
 from skimage import measure, morphology
 
 import tomoloom
+from tomoloom import Whole
+from tomoloom.engine.blocks import Job
+from tomoloom.engine.budget import divide
 from tomoloom.engine.destination import Destination
-from tomoloom.engine.scene import volume_template
+from tomoloom.engine.scene import arrays_in, volume_template
 from tomoloom.operators.geometry import Grid
 from tomoloom.testing import apply, block_test, scene_of
 from tomoloom_plugins.decide.measure import Measure
@@ -176,3 +182,34 @@ def test_outlines_match_scikit_image(tmp_path_factory, seed, voxel):
     expected = measure.find_contours(image[0], 0, fully_connected="high")
     assert sorted(np.bincount(rows[:, 0].astype(int))[1:]) == sorted(map(len, expected))
     assert KDTree(rows[:, 2:] / voxel + [11, 14.5]).query(np.concatenate(expected))[0].max() < 1e-4
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        Threshold(),
+        Mixture(classes=3, smoothing_voxels=[0, 1]),
+        Clean(opening_voxels=1),
+        Clean(),
+        Watershed(largest_radius_voxels=4),
+        Regions(named={"ball": {"radius_mm": (0, 70), "center_mm": (0, 0, 0)}}),
+        Mesh(),
+        Contours(),
+        Measure(),
+    ],
+    ids=lambda stage: stage.name,
+)
+def test_no_block_takes_more_memory_than_forecast_even_in_noise(stage, tmp_path):
+    image, written = np.random.default_rng(0).standard_normal((32, 100, 110), np.float32), destination(tmp_path)
+    scene = scene_of(image=image, labels=np.uint8(image > 0))
+    for phase in stage.phases(scene):
+        job = Job(phase, scene, destination=written)
+        outputs, is_whole = list(arrays_in(phase.describe(scene)).values()), isinstance(phase.access(), Whole)
+        division = divide(job, outputs, 10**10, threads=1)
+        work = job.whole if is_whole else partial(job.part, slice(0, min(division.piece, 32)), 32)
+        work()  # to compile
+        tracemalloc.start()
+        work()
+        peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+        assert peak + sum(array.nbytes for array in job.arrays()) < division.peak_bytes, type(phase).__name__
+        scene = scene if phase is stage else apply(phase, scene)

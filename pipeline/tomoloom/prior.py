@@ -66,6 +66,10 @@ class Prior(Params):
             raise InputError(f"the prior `{getattr(self, 'name', type(self).__name__)}`: {fault}") from None
         return terms
 
+    def memory(self, pixels: int) -> int:
+        """The bytes that it needs beside the solver's volumes, for slices of so many pixels."""
+        return 0
+
     def files(self) -> list[Path]:
         """Those whose content decides the result."""
         return [value for _, value in self if isinstance(value, Path)]

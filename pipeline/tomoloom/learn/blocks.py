@@ -37,7 +37,7 @@ def soft_threshold(x: Tensor, threshold: Tensor | float) -> Tensor:
 
 class Residual(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(x)
+        return super().forward(x).add_(x)
 
 
 class UNet(nn.Module):

@@ -12,7 +12,7 @@ from tomoloom.engine.params import Params, explain
 from tomoloom.operators.base import InputError
 
 FORMAT = 1
-PIXELS_AT_ONCE = 2**18
+PIXELS_AT_ONCE = 2**17
 Width = Annotated[int, Field(ge=1, le=512)]
 Widths = Annotated[list[Width], Field(min_length=1, max_length=6)]
 Activation = Literal["relu", "prelu", "spline"]

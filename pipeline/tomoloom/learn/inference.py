@@ -66,9 +66,13 @@ class Running:
     @torch.no_grad()
     def __call__(self, examples: Examples) -> tuple[Array, Array | None]:
         """The images and, with a task, the probabilities (slice, class, y, x)."""
-        images, logits = zip(*(self.model(self.given(batch)) for batch in examples.batches()), strict=True)
-        probabilities = torch.cat(logits).softmax(1).numpy(force=True) if self.model.head else None
-        return (torch.cat(images)[:, 0] * self.scale).numpy(force=True), probabilities
+        images, probabilities = [], []
+        for batch in examples.batches():
+            image, logits = self.model(self.given(batch))
+            images.append((image[:, 0] * self.scale).numpy(force=True))
+            if logits is not None:
+                probabilities.append(logits.contiguous().softmax(1).numpy(force=True))
+        return np.concatenate(images), np.concatenate(probabilities) if probabilities else None
 
     def squares(self, images: Array, sinograms: Array) -> Array:
         """For each slice, the sums of squares of the residual and of the data."""

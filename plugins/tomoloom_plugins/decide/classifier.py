@@ -1,15 +1,17 @@
 """scikit-learn classifiers with calibrated probabilities. They are fitted anew each time, so none is ever stored."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from tomoloom import Array, InputError
 from tomoloom.engine.params import Params, suggestion
+from tomoloom.operators.threads import in_parallel, thread_count
 
 Columns = dict[str, Array]
 LEAST_EXAMPLES = 3
+_MANY = 1000  # rows; with fewer, threads only wait for each other
 _NO_FEATURES = ("z", "y", "x", "region", "probability", "class", "case", "defect", "is")  # as a name's first word
 
 
@@ -25,8 +27,9 @@ class Classifier(Params):
             raise InputError(f"there is no feature `{name}`. {suggestion(name, usable)}")
         return self.features or usable
 
-    def fitted(self, examples: Columns, classes: Array) -> Any:
-        """A model with `classes_` and `predict_proba`, which takes `matrix` of the same columns."""
+    def chances(self, examples: Array, classes: Array, defects: Array) -> Array:
+        """Each defect's probability of each class, in sorted order. Examples and defects are each a `matrix`."""
+        from joblib import parallel_config
         from sklearn.calibration import CalibratedClassifierCV
         from sklearn.ensemble import RandomForestClassifier
         from sklearn.model_selection import StratifiedKFold
@@ -42,10 +45,13 @@ class Classifier(Params):
             "neighbors": KNeighborsClassifier(max(round(len(classes) ** 0.5 / 2), 1), weights="distance"),
             "tree": DecisionTreeClassifier(min_samples_leaf=max(round(len(classes) ** 0.5 / 3), 1), random_state=0),
         }[self.method]
-        # Ranks put volumes, ratios and infinite gaps on one footing.
-        ranks = QuantileTransformer(n_quantiles=min(len(classes) // 2, 500), subsample=None)
-        folds = StratifiedKFold(LEAST_EXAMPLES, shuffle=True, random_state=0)
-        return CalibratedClassifierCV(make_pipeline(ranks, model), cv=folds).fit(matrix(examples), classes)
+        if self.method in ("svm", "neighbors"):  # ranks put volumes, ratios and infinite gaps on one footing
+            model = make_pipeline(QuantileTransformer(n_quantiles=min(len(classes) // 2, 500), subsample=None), model)
+        model = CalibratedClassifierCV(model, cv=StratifiedKFold(LEAST_EXAMPLES, shuffle=True, random_state=0))
+        with parallel_config("threading", n_jobs=thread_count() if len(classes) > _MANY else 1):
+            model.fit(examples, classes)
+        parts = np.array_split(defects, min(thread_count(), 1 + len(defects) // _MANY))
+        return np.concatenate(in_parallel(model.predict_proba, parts))
 
 
 def matrix(columns: Columns) -> Array:

@@ -32,7 +32,7 @@ class Classify(Stage, Classifier):
     def run(self, scene: Scene) -> Outputs:
         (examples, classes), defects = self._training(scene), defect_table(scene)
         features, names = matrix({name: defects[name] for name in examples}), np.unique(classes)
-        chances = self.fitted(examples, classes).predict_proba(features) if len(features) else np.zeros((0, len(names)))
+        chances = self.chances(matrix(examples), classes, features) if len(features) else np.zeros((0, len(names)))
         outputs: Outputs = {}
         for name, chance in zip(names, chances.T, strict=True):
             outputs |= {f"{name}_count": _count(chance), f"{name}_probability": Value(float(chance.max(initial=0)))}
@@ -71,16 +71,10 @@ def _in_other_unit(name: str) -> str:
 
 def _count(chances: np.ndarray) -> Value:
     """The median number of independent events with these chances, and its 90% interval."""
-    law = np.ones(1)
-    if len(chances):
-        from scipy.signal import convolve
-
-        laws = list(np.c_[1 - chances, chances])
-        while len(laws) > 1:
-            laws = [
-                convolve(*laws[index : index + 2]) if index + 1 < len(laws) else laws[index]
-                for index in range(0, len(laws), 2)
-            ]
-        law = laws[0]
-    value, low, high = np.searchsorted(np.cumsum(law), [0.5, 0.05, 0.95]).tolist()
+    laws = np.c_[1 - chances, chances]
+    laws = np.r_[laws, np.tile([1, 0], (2 ** len(laws).bit_length() - len(laws), 1))]  # events that never happen
+    while len(laws) > 1:
+        spectra = np.fft.rfft(laws, 2 * laws.shape[1])
+        laws = np.fft.irfft(spectra[::2] * spectra[1::2])
+    value, low, high = np.searchsorted(np.cumsum(laws), [0.5, 0.05, 0.95]).tolist()
     return Value(value, low, high)

@@ -50,7 +50,7 @@ class Compare(Stage):
         if labels is not None:
             pairs = np.uint16(256) * classify(truth[own], truth_levels[1:-1])
             pairs += labels[own].astype(np.uint8, copy=False)
-            sums["confusion"] = tally(pairs.ravel(), 0, 256**2).reshape(256, 256)
+            sums["confusion"] = tally(pairs.ravel(), 0, np.zeros(256**2, np.int64)).reshape(256, 256)
         return sums
 
     def combine(self, parts: list[dict[str, Any]], truth_levels: Array, scene: Scene) -> Outputs:

@@ -93,7 +93,7 @@ class Survey(Phase):
         return Reduce("z")
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 14 * scene["labels"][:SLAB].size
+        return 8 * scene["labels"][:SLAB].size + 170 * _SAMPLES
 
     def describe(self, scene: Scene) -> Outputs:
         return {"contrast": template({"contrast_field": len(fields(Contrast))}, float)}
@@ -202,10 +202,15 @@ class Mark(Phase):
         return Blocks("z", size=48)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 12 * scene["labels"][: thickness + 12].size
+        return 10 * scene["labels"][: thickness + 10].size
 
     def describe(self, scene: Scene) -> Outputs:
-        return {"marks": like(scene["labels"], np.uint8)}
+        """`marks_edges` is how often the rows of each slice enter or leave a defect."""
+        labels = scene["labels"]
+        edges = template(
+            {"z": len(labels), "edge_count": 1}, np.int64, {"z": labels.z}
+        )  # with z alone, it is one chunk
+        return {"marks": like(labels, np.uint8), "marks_edges": edges}
 
     def run(self, block: slice, scene: Scene) -> Outputs:
         from tomoloom_plugins.decide import kernels
@@ -229,7 +234,8 @@ class Mark(Phase):
             slices = np.arange(max(block.start, 1 - flat), min(block.stop, len(labels) - 1 + flat)) - seen.start
             hint = min(max(4 * noise, 0.7 * _LEAST_SPOT), sure)
             kernels.mark_spots(smooth, marks, _probes(reach, flat), slices, hint, sure)
-        return {"marks": marks[own]}
+        edges = [np.count_nonzero(np.diff(plane.ravel() >= kernels.FAINT)) for plane in marks[own]]
+        return {"marks": marks[own], "marks_edges": np.array(edges)[:, None]}
 
 
 def _probes(reach: int, flat: bool) -> Array:

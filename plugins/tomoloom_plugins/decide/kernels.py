@@ -1,5 +1,7 @@
 """The loops over voxels that `measure` needs."""
 
+from typing import Any
+
 import numpy as np
 
 from tomoloom import Array
@@ -47,7 +49,7 @@ def sampled(image: Array, roles: Array, first: int, margin: int, stride: int, de
                 value, smooth = _plain_and_smooth(image, z, y, x)
                 ripple, smooth_ripple = value, smooth
                 for dy, dx in ((-3, 0), (3, 0), (0, -3), (0, 3)):
-                    nearby = _plain_and_smooth(image, z, _within(y + dy, ny), _within(x + dx, nx))
+                    nearby = _plain_and_smooth(image, z, min(max(y + dy, 0), ny - 1), min(max(x + dx, 0), nx - 1))
                     ripple, smooth_ripple = ripple - nearby[0] / 4, smooth_ripple - nearby[1] / 4
                 depth, cell = _depth(roles, z, y, x, deep), (first * ny + y // side) * nx + x // side
                 rows[0, count], rows[1, count], rows[2, count] = roles[z, y, x], depth, cell
@@ -84,8 +86,9 @@ def _depth(roles: Array, z: int, y: int, x: int, deep: int) -> int:
 
 
 @inlined
-def _within(index: int, size: int) -> int:
-    return min(max(np.int64(index), 0), size - 1)
+def _within(index: int, size: int) -> Any:
+    """Unsigned, which spares the test for a negative index."""
+    return np.uint64(min(max(index, 0), size - 1))
 
 
 @kernel
@@ -106,31 +109,52 @@ def mark_spots(smooth: Array, marks: Array, probes: Array, slices: Array, hint: 
     """Finds the dark spots in the material. Noise makes as many bright ones, so those are marked to be counted."""
     nz, ny, nx = smooth.shape
     reach, around, least = probes.max(), np.empty(len(probes), np.float32), np.float32(hint / 2)
-    signs = np.zeros(max(nx - 2 * reach, 0), np.int8)
+    signs = np.zeros(max(nx - 2 * reach, 0), np.uint8)
     for z in slices:
         for y in range(reach, ny - reach):
             # A first test without branches: an extreme along each axis, with a rise on some side of x and of y.
-            row, left, right = smooth[z, y, reach:], smooth[z, y], smooth[z, y, 2 * reach :]
-            before, after = smooth[z, y - reach, reach:], smooth[z, y + reach, reach:]
-            west, east = smooth[z, y, reach - 1 :], smooth[z, y, reach + 1 :]
-            south, north, kinds = smooth[z, y - 1, reach:], smooth[z, y + 1, reach:], marks[z, y, reach:]
+            line, row, kinds = smooth[z, y], smooth[z, y, reach:], marks[z, y, reach:]
+            south, north = smooth[z, y - 1, reach:], smooth[z, y + 1, reach:]
             below, above = smooth[max(z - 1, 0), y, reach:], smooth[min(z + 1, nz - 1), y, reach:]
             for i in range(len(signs)):
-                value, low, high = row[i], row[i] - least, row[i] + least
-                dark = ((left[i] > high) | (right[i] > high)) & ((before[i] > high) | (after[i] > high))
-                dark &= (west[i] >= value) & (east[i] >= value) & (south[i] >= value) & (north[i] >= value)
-                dark &= (below[i] >= value) & (above[i] >= value)
-                pale = ((left[i] < low) | (right[i] < low)) & ((before[i] < low) | (after[i] < low))
-                pale &= (west[i] <= value) & (east[i] <= value) & (south[i] <= value) & (north[i] <= value)
-                pale &= (below[i] <= value) & (above[i] <= value)
-                signs[i] = (np.int8(dark) - np.int8(pale)) * (kinds[i] == MATERIAL)
-            for i, sign in enumerate(signs):
-                if sign:
+                signs[i] = 3 * (kinds[i] == MATERIAL)
+            _keep_extremes(signs, row, line[reach - 1 :], line[reach + 1 :], line, line[2 * reach :], least)
+            _keep_extremes(signs, row, south, north, smooth[z, y - reach, reach:], smooth[z, y + reach, reach:], least)
+            _keep_extremes(signs, row, below, above, row, row, np.float32(-1))
+            for i in range(len(signs)):
+                sign = 1 if signs[i] == 1 else -1
+                if signs[i] and _half_rise(smooth, marks, z, y, reach + i, sign, probes, hint):
                     depth = _prominence(smooth, marks, z, y, reach + i, sign, probes, around)
                     if depth > sure:  # far past that, a bright spot is no noise but an inclusion
                         kinds[i] = FAINT if sign > 0 else BRIGHT_SPOT if depth < 1.5 * sure else MATERIAL
                     elif depth > hint:
                         kinds[i] = DIM_SPOT if sign > 0 else PALE_SPOT
+
+
+@inlined
+def _keep_extremes(
+    signs: Array, row: Array, before: Array, after: Array, back: Array, ahead: Array, least: float
+) -> None:
+    """Bit 1 stays set for a dark spot, and bit 2 for a pale one."""
+    for i in range(len(signs)):
+        value, low, high = row[i], row[i] - least, row[i] + least
+        dark = (before[i] >= value) & (after[i] >= value) & ((back[i] > high) | (ahead[i] > high))
+        pale = (before[i] <= value) & (after[i] <= value) & ((back[i] < low) | (ahead[i] < low))
+        signs[i] &= np.uint8(dark + 2 * pale)
+
+
+@inlined
+def _half_rise(smooth: Array, marks: Array, z: int, y: int, x: int, sign: int, probes: Array, least: float) -> bool:
+    """Whether the probes' median can be over `least`, which takes no sorting."""
+    votes, center = 0, sign * smooth[z, y, x] + least
+    for number in range(len(probes)):
+        k, j, i = (
+            _within(z + probes[number, 0], len(smooth)),
+            np.uint64(y + probes[number, 1]),
+            np.uint64(x + probes[number, 2]),
+        )
+        votes += (marks[k, j, i] < VOID) * (marks[k, j, i] != FOREIGN) * (2 * (sign * smooth[k, j, i] > center) - 1)
+    return votes >= 0
 
 
 @inlined

@@ -31,6 +31,8 @@ _PER_REGION = [
     "part_volume_{}3",
 ]
 _MOST_CELLS = 2**22
+_BYTES_PER_EDGE = 200
+_MOST_EDGES = 500_000  # that stand for the surface
 
 
 class Measure(Stage):
@@ -75,8 +77,9 @@ class _Gather(Phase):
         return Reduce("z", size=96)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        labels = scene["labels"]
-        return 9 * labels[: thickness + 24].size + 4 * labels[:SLAB].size
+        """Before the run the edges are taken to be none."""
+        labels, edges = scene["labels"], np.convolve(scene["marks_edges"].values[:, 0], np.ones(thickness + 8)).max()
+        return 6 * labels[: thickness + 24].size + 4 * labels[:SLAB].size + int(_BYTES_PER_EDGE * edges)
 
     def describe(self, scene: Scene) -> Outputs:
         labels, unit = scene["labels"], unit_of(scene["labels"])
@@ -110,7 +113,7 @@ class _Gather(Phase):
         del material
         spots = np.array([np.count_nonzero(own == mark) for mark in range(kernels.FOREIGN)])
         images = self._images(scene) if contrast.is_gray else []
-        pieces = apertures.summed(marks, first, runs, images, contrast, ceil(np.cbrt(np.prod(grid.shape)) / 200))
+        pieces = apertures.summed(marks, first, runs, images, contrast, _stride(scene))
         return _Block(pores.in_block(pieces, block, grid), spots, in_regions, cells)
 
     def combine(self, parts: list[_Block], scene: Scene) -> Outputs:
@@ -196,6 +199,11 @@ def _listed(table: "Defects", least: float, grid: Grid) -> dict[str, xr.DataArra
         **{name: table.columns[name].astype(np.uint8) for name in ("open", "faint", "region")},
     }
     return {f"defect_{name}": xr.DataArray(column[listed], dims="defect") for name, column in columns.items()}
+
+
+def _stride(scene: Scene) -> int:
+    """Of the lattice on which the surface is kept: a foam has far more of it than its size suggests."""
+    return ceil(max(np.cbrt(scene["marks"].size) / 200, np.sqrt(scene["marks_edges"].values.sum() / _MOST_EDGES)))
 
 
 def _prefixes(scene: Scene) -> list[str]:

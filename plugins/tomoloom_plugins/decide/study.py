@@ -118,14 +118,13 @@ class Study(Stage):
         if not self.classifier:
             return [table[self.score] for table in tables]
         names, sizes = self.classifier.chosen(list(tables[0])), [len(table["is_real"]) for table in tables]
-        pooled = {name: np.concatenate([table[name] for table in tables]) for name in [*names, "is_real"]}
-        classes, scores = pooled.pop("is_real"), np.zeros(sum(sizes))
+        features = np.concatenate([matrix({name: table[name] for name in names}) for table in tables])
+        classes, scores = np.concatenate([table["is_real"] for table in tables]), np.zeros(sum(sizes))
         folds = np.repeat(np.unique([_group(case) for case in cases], return_inverse=True)[1] % _FOLDS, sizes)
         for held in (folds == fold for fold in np.unique(folds)):
             if not can_learn(classes[~held]):
                 return None
-            model = self.classifier.fitted({name: pooled[name][~held] for name in names}, classes[~held])
-            scores[held] = model.predict_proba(matrix(pooled)[held])[:, 1]
+            scores[held] = self.classifier.chances(features[~held], classes[~held], features[held])[:, 1]
         return np.split(scores, np.cumsum(sizes)[:-1])
 
 

@@ -22,8 +22,17 @@ def found(task: Task | None, probabilities: Array | None, on_grid: Callable[[Arr
     """`slice_probability` is each class's probability in a slice or, for a segmentation, its highest there."""
     if not task or probabilities is None:
         return {}
-    labels = {"labels": on_grid(probabilities).argmax(axis=1).astype(np.uint8)} if task.kind == "segment" else {}
+    labels = {"labels": _likeliest(on_grid(probabilities))} if task.kind == "segment" else {}
     return {"slice_probability": probabilities.max(axis=(2, 3)), **labels}
+
+
+def _likeliest(probabilities: Array) -> Array:
+    """argmax over the classes, which numpy does slowly along an axis so short."""
+    labels, highest = np.zeros_like(probabilities[:, 0], np.uint8), probabilities[:, 0]
+    for number in range(1, probabilities.shape[1]):
+        np.maximum(labels, (probabilities[:, number] > highest) * np.uint8(number), out=labels)
+        highest = np.maximum(highest, probabilities[:, number])
+    return labels
 
 
 def summary(task: Task | None, scene: Scene | None = None) -> Outputs:

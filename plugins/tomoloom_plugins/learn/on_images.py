@@ -1,9 +1,8 @@
 """Networks that take an image: the segmenting U-Net as a stage, and the denoiser as a prior."""
 
-from functools import lru_cache, partial
+from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat, computed_field
@@ -96,17 +95,13 @@ class LearnedDenoiser(Prior):
             raise InputError(f"the weights are of a `{network.kind}` network, which is no denoiser")
         return [Penalty(Power(2), weight=self.strength, denoiser=partial(via_host, self._denoised, halo=0))]
 
-    def _denoised(self, f: Array) -> Array:
-        from tomoloom.learn.inference import Examples
+    def memory(self, pixels: int) -> int:
+        return working_bytes(card_of(self.weights, Scene()), pixels, 0)
 
-        running = _denoiser(self.weights, self.digest)
+    def _denoised(self, f: Array) -> Array:
+        from tomoloom.learn.inference import Examples, Running
+
+        running = Running(model_of(self.weights, Scene()))
         slices = f.reshape(-1, *f.shape[-2:]) * running.scale
         noise = np.full((len(slices), 1, 1), self.noise * running.scale)
         return running(Examples(image=slices, noise=noise))[0].reshape(f.shape) / running.scale
-
-
-@lru_cache(2)
-def _denoiser(weights: str | Path, digest: str) -> Any:
-    from tomoloom.learn.inference import Running
-
-    return Running(model_of(weights, Scene()))

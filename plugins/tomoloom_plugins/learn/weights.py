@@ -1,5 +1,6 @@
 """Where a stage finds its weights: among the shipped ones, in a file, or with an earlier `train` step."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -40,7 +41,13 @@ def card_of(weights: str | Path, scene: Scene) -> Card:
 
 
 def model_of(weights: str | Path, scene: Scene) -> "Model":
+    """It is shared, so it is not for training."""
+    content = scene["weights"].values.tobytes() if weights == TRAINED else files_of(weights)[0].read_bytes()
+    return _loaded(card_of(weights, scene).model_dump_json(), content)
+
+
+@lru_cache(2)
+def _loaded(card: str, content: bytes) -> "Model":
     from tomoloom.learn.model import Model
 
-    content = scene["weights"].values.tobytes() if weights == TRAINED else files_of(weights)[0].read_bytes()
-    return Model.loaded(card_of(weights, scene), content)
+    return Model.loaded(Card.model_validate_json(card), content)

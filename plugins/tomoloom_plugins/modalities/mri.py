@@ -233,8 +233,6 @@ class SimulateMri(Simulation):
     def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
         axis, kept = np.linspace(-1, 1, 2 * self.size, endpoint=False), slice(self.size // 2, 3 * self.size // 2)
         loops = 1.7 * np.exp(2j * np.pi * np.arange(self.coils) / self.coils)
-        apart = np.subtract(axis + 1j * axis[:, None], loops[:, None, None, None], dtype=np.complex64)
-        maps = 1 / apart  # the field of a long wire
-        maps *= discs([axis, axis], _HEAD) / np.linalg.norm(maps, axis=0)
-        kspace = fourier(maps)[..., kept, kept] / 2
+        maps = 1 / (axis + 1j * axis[:, None] - loops[:, None, None, None])  # the field of a long wire
+        kspace = fourier(maps / np.linalg.norm(maps, axis=0) * discs([axis, axis], _HEAD))[..., kept, kept] / 2
         return {"data": noisy(kspace[:, scene["sampled"].values], self.noise_percent, random)}

@@ -99,6 +99,16 @@ class _Minimize(Iterative):
         require_suited(self.algorithm, self._miniature())
         return {**outputs, "weight": Value()}
 
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return super().memory(scene, block_bytes, thickness) + self._priors_memory(scene)
+
+    def least_memory(self, scene: Scene) -> int:
+        return super().least_memory(scene) + self._priors_memory(scene) * ("model" not in scene)
+
+    def _priors_memory(self, scene: Scene) -> int:
+        shape = scene["model" if "model" in scene else "geometry"].grid.shape
+        return sum(prior.memory(shape[1] * shape[2]) for prior in self.chosen_priors())
+
     def copies(self) -> tuple[int, int]:
         problem = self._miniature()
         parts = [penalty.transform.count() for penalty in problem.penalties]

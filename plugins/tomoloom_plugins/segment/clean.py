@@ -27,7 +27,7 @@ class Clean(Stage):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         halo = 2 * (self.opening_voxels + self.closing_voxels) + 2 * min(self.smallest_voxels, 2 * self._first_halo)
-        return 9 * scene["labels"][: thickness + 2 * halo].size
+        return 12 * scene["labels"][: thickness + 2 * halo].size
 
     def describe(self, scene: Scene) -> Outputs:
         return {"labels": edited(scene["labels"])}

@@ -7,9 +7,8 @@ from tomoloom.operators.jit import kernel
 
 
 @kernel
-def tally(codes: Array, dropped_bits: int, bins: int) -> Array:
-    """np.bincount(codes >> dropped_bits), without its copies."""
-    counts = np.zeros(bins, np.int64)
+def tally(codes: Array, dropped_bits: int, counts: Array) -> Array:
+    """Adds np.bincount(codes >> dropped_bits) to the counts, without its copies."""
     for code in codes:
         counts[np.uint64(code >> dropped_bits)] += 1
     return counts

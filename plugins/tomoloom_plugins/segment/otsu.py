@@ -6,6 +6,7 @@ from tomoloom import Array, InputError
 
 _DROPPED_BITS = 12
 _BINS = 512
+HISTOGRAM_BYTES = 12 * 2 ** (32 - _DROPPED_BITS)
 Histogram = tuple[Array, Array]
 
 
@@ -14,7 +15,7 @@ def histogram(image: Array) -> Histogram:
     from tomoloom_plugins.segment.kernels import tally
 
     bits = np.ascontiguousarray(image, np.float32).reshape(-1).view(np.uint32)
-    counts = tally(bits, _DROPPED_BITS, 2 ** (32 - _DROPPED_BITS))
+    counts = tally(bits, _DROPPED_BITS, np.zeros(2 ** (32 - _DROPPED_BITS), np.int64))
     used = np.flatnonzero(counts > 0)
     values = ((used.astype(np.uint32) << _DROPPED_BITS) + np.uint32(2 ** (_DROPPED_BITS - 1))).view(np.float32)
     finite = np.isfinite(values)
@@ -35,15 +36,18 @@ def otsu(parts: list[Histogram], classes: int) -> tuple[Array, float]:
     mean = np.average(values, weights=counts)
     weight, moment = (np.r_[0, np.cumsum(np.bincount(bins, w))] for w in (counts, counts * (values - mean)))
 
-    # gain[i, j] is the between-class variance that bins i to j contribute as one class.
-    size = weight - weight[:, None]
-    gain = np.where(size > 0, (moment - moment[:, None]) ** 2 / np.maximum(size, 1), -np.inf)
-    best, choices = gain[0], []
-    for _ in range(classes - 1):
-        totals = best[:, None] + gain
+    def gain(first: Array | int, end: Array | int) -> Array:
+        """The variance between the classes that these bins contribute as one class."""
+        size = weight[end] - weight[first]
+        return np.where(size > 0, (moment[end] - moment[first]) ** 2 / np.maximum(size, 1), -np.inf)
+
+    every = np.arange(len(weight))
+    best, choices = gain(0, every), []
+    for ends in [every] * (classes - 2) + [every[-1:]]:
+        totals = best[:, None] + gain(every[:, None], ends)
         best = totals.max(axis=0)
         choices.append(totals.argmax(axis=0))
-    edges = [len(weight) - 1]
+    edges = [-1]
     for choice in reversed(choices):
         edges.insert(0, choice[edges[0]])
     means = mean + np.diff(moment[[0, *edges]]) / np.diff(weight[[0, *edges]])

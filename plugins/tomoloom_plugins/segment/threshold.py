@@ -5,7 +5,7 @@ from pydantic import Field, model_validator
 
 from tomoloom import Access, Array, Blocks, Note, Outputs, Reduce, Scene, Stage, Value
 from tomoloom.engine.scene import like
-from tomoloom_plugins.segment.otsu import Histogram, classify, histogram, otsu
+from tomoloom_plugins.segment.otsu import HISTOGRAM_BYTES, Histogram, classify, histogram, otsu
 
 _ONE_PEAK = 0.7  # the best split of a single normal peak explains 64% of its variance
 
@@ -62,6 +62,9 @@ class _FindLevels(Stage):
 
     def access(self) -> Access:
         return Reduce("z")
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return block_bytes + HISTOGRAM_BYTES
 
     def describe(self, scene: Scene) -> Outputs:
         return {**_named(np.zeros(self.classes - 1))}

@@ -320,8 +320,7 @@ function moveCursor(place) {
   for (const pane of panes) {
     for (const axis of pane.size ? [pane.up, pane.right] : []) {
       const offCenter = Math.abs(pane.toPixel(axis, state.cursor[axis]) - pane.size[axis] / 2);
-      const isOutOfSight = offCenter > pane.size[axis] / 2 + Math.abs(pane.scale[axis]);
-      if (isOutOfSight) state.center[axis] = state.cursor[axis];
+      if (offCenter > pane.size[axis] / 2 + Math.abs(pane.scale[axis])) state.center[axis] = state.cursor[axis]; // it stays in sight
     }
   }
   refresh();

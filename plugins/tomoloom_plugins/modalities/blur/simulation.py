@@ -42,11 +42,11 @@ class SimulateBlur(Simulation):
         return {**outputs, "truth": self.blur.results(truth, scene.updated(outputs))["image"]}
 
     def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
-        from scipy.signal import oaconvolve
+        from scipy.signal import fftconvolve
 
         (sharp, psf), shape = self._sharp(), scene["data"].shape
         level = self.noise_percent / 100 * float(sharp.max())
-        work = (lambda: oaconvolve(sharp, psf[None], "valid"), lambda: random.normal(0, level, shape))
+        work = (lambda: fftconvolve(sharp, psf[None], "valid"), lambda: random.normal(0, level, shape))
         clean, noise = in_parallel(call, work)
         return {"data": np.add(clean.reshape(shape), noise, dtype=np.float32)}
 
