@@ -58,10 +58,13 @@ class Block(Params):
 
 class Network(Block):
     kind: Literal[tuple(KINDS)] = "unet"  # type: ignore[valid-type]
+    """What it computes. Each kind has only some of the other parameters."""
     iterations: int = Field(8, ge=1, le=100)
+    """Of `descent`, `ista` and `primal_dual`."""
     tied: bool = False
     """All iterations share one set of weights."""
     dual_width: Width = 16
+    """The channels of `primal_dual` in the data's domain."""
     dual_limit: PositiveFloat = 8
     """How far the dual step may raise or lower a ray's weight. Without a limit, its feedback can overflow."""
     threshold: NonNegativeFloat = 0.001
@@ -108,6 +111,7 @@ class Task(Block):
     kind: Literal["segment", "classify"] = "segment"
     """A class for each voxel, or for each slice the highest class that it holds."""
     classes: int = Field(2, ge=2, le=32)
+    """How many there are, the background included."""
     share: float = Field(0.5, gt=0, le=1)
     """Of the task in the loss; the rest is the image's error."""
 
@@ -127,7 +131,9 @@ class Signal(Params):
 
 class Schedule(Params):
     steps: int = Field(1000, ge=1)
+    """Of the optimizer, each on one batch."""
     batch: int = Field(4, ge=1, le=4096)
+    """Slices or patches in each step."""
     patch: int | None = Field(None, ge=8)
     """Train on squares of this many pixels a side. It is for networks that do not use the data."""
     flips: bool = False
@@ -135,11 +141,13 @@ class Schedule(Params):
     learning_rate: float = Field(0.003, gt=0, le=1)
     """At its peak. It falls to zero by the last step."""
     weight_decay: float = Field(0.05, ge=0, le=1)
+    """Of the convolutions between many channels."""
     spline_penalty: NonNegativeFloat = 1e-4
     """On the second-order total variation of spline activations."""
     loss: Literal["truth", "data"] = "truth"
     """The image's error, or with no truth its residual in the data plus `tv_weight` times its total variation."""
     tv_weight: NonNegativeFloat = 0.001
+    """For `loss: data`."""
 
 
 class Card(Params):

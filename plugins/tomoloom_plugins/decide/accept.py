@@ -13,7 +13,9 @@ class Rule(Params):
     quantity: str
     """A value of an earlier step, such as `porosity_percent`."""
     min: float | None = None
+    """The least value that passes."""
     max: float | None = None
+    """The greatest value that passes."""
 
     @model_validator(mode="after")
     def _has_limits(self) -> Self:

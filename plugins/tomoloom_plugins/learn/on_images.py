@@ -80,6 +80,7 @@ class LearnedDenoiser(Prior):
     noise: float = Field(0.1, gt=0, le=0.5)
     """What the denoiser is told to remove, as a share of the image's typical value."""
     strength: PositiveFloat = 1
+    """Its weight among the other priors."""
 
     def files(self) -> list[Path]:
         """Those are volumes; the weights enter a step's key through `digest`."""

@@ -17,8 +17,11 @@ class Region(Params):
     """The voxels that lie within all the given ranges."""
 
     x_mm: Range = None
+    """From and to, in the volume's coordinates."""
     y_mm: Range = None
+    """The same along y."""
     z_mm: Range = None
+    """The same along z."""
     radius_mm: Range = None
     """From `center_mm`."""
     center_mm: tuple[float, float] | tuple[float, float, float] = (0, 0)
