@@ -55,7 +55,7 @@ def wiener(folder, large):
 
         return unsupervised_wiener(picture, psf, clip=False, rng=0)[0]
 
-    size, before = blurred(large, large * 1201)
+    size, before = blurred(large, large * 901)
     return Trial(size, "wiener", before, Peer("scikit-image", with_border(self_tuned)))
 
 
@@ -66,7 +66,7 @@ def richardson_lucy(folder, large):
 
         return richardson_lucy(np.maximum(data[0], 0), psf[0], 30)
 
-    size, before = blurred(large, large * 1201)
+    size, before = blurred(large, large * 901)
     return Trial(size, "richardson_lucy", before, Peer("scikit-image", theirs))
 
 
@@ -194,11 +194,12 @@ def simulate_mri(folder, large):
         import sigpy
         from sigpy import mri
 
-        kspace = sigpy.fft(mri.birdcage_maps((count, size, size)) * sigpy.shepp_logan((size, size)), axes=(1, 2))
+        kspace = sigpy.fft(mri.birdcage_maps((count, part, part)) * sigpy.shepp_logan((part, part)), axes=(1, 2))
         return kspace, mri.app.EspiritCalib(kspace, max_iter=10, show_pbar=False).run()
 
     size, count, (step,) = coils(large)
-    return Trial(f"{count}x{size}²", step, peer=Peer("SigPy, with its sensitivities", sampled))
+    part = 64
+    return Trial(f"{count}x{size}²", step, peer=Peer("SigPy with ESPIRiT, from a part", sampled, (size / part) ** 2))
 
 
 def beside_sigpy(step, large, estimate):

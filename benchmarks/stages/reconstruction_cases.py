@@ -27,7 +27,7 @@ def scan(views, slices, size, beam="parallel"):
 
 
 def few_views(large):
-    return scan(61, 45, 203) if large else scan(31, 19, 91)
+    return scan(55, 45, 181) if large else scan(31, 19, 91)
 
 
 def astra_projector(geometry):
@@ -215,7 +215,7 @@ def svmbir_recon(data, geometry, prepared):
 
 def beside_svmbir(step, large, name="svmbir", work=svmbir_recon, times=1):
     """Each chooses its own weight, and when to stop."""
-    label, before = scan(45, 27, 171) if large else few_views(large)
+    label, before = scan(41, 21, 151) if large else few_views(large)
     return Trial(label, step, before, Peer(name, work, times, lambda scene: TemporaryDirectory()))
 
 
