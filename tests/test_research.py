@@ -1,6 +1,7 @@
 """A researcher's own prior: typed in a notebook, installed as a plugin, edited, and got wrong."""
 
 import importlib
+import os
 import re
 import sys
 import threading
@@ -61,7 +62,7 @@ TYPED = """
 import functools, threading, numpy as np
 from dataclasses import dataclass
 from tomoloom import Prior
-LOCK, SIZE, TAPS, UNUSED = lock, 3, np.zeros(5000), 1
+LOCK, SIZE, TAPS, terms = lock, 3, np.zeros(5000), 1
 
 @dataclass
 class Window:
@@ -105,6 +106,18 @@ def typed(code):
 )
 def test_typed_code_counts_with_all_that_it_names(old, new):
     assert typed(TYPED.replace(old, new)) != typed(TYPED) == typed("\n# moved\n" + TYPED.replace("), 1", "), 2"))
+
+
+def test_typed_code_counts_with_the_users_modules_that_it_imports(tmp_path, monkeypatch):
+    (helper := tmp_path / "lab_folder/helper.py").parent.mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    prints = []
+    for size in (3, 3, 50):
+        helper.write_text(f"SIZE = {size}")
+        os.utime(helper, (0, 0))  # as if each were a new process
+        prints.append(typed("class Mine:\n def terms(self):\n  import lab_folder.helper, json, absent"))
+        del sys.modules["lab_folder"], sys.modules["lab_folder.helper"]
+    assert prints[0] == prints[1] != prints[2]
 
 
 def test_an_installed_prior_is_never_stale(tmp_path, monkeypatch, request):

@@ -118,7 +118,7 @@ def delay_and_sum(folder, large):
 
 @case("damas")
 def damas(folder, large):
-    return beamformed("damas", large, 15 if large else 30, "BeamformerDamas")
+    return beamformed("damas", large, 20 if large else 30, "BeamformerDamas")
 
 
 def microwaves(large):
@@ -224,13 +224,13 @@ def zero_filling(folder, large):
 @case("tv, mri")
 def compressed_sensing(folder, large):
     def estimate(mri, kspace, maps):
-        return mri.app.TotalVariationRecon(kspace, maps, 0.01, max_iter=30, show_pbar=False).run()
+        return mri.app.TotalVariationRecon(kspace, maps, 0.01, max_iter=15, show_pbar=False).run()
 
-    return beside_sigpy({"tv": {"weight": 0.02, "noise": 0.01, "iterations": 30, "tolerance": 0}}, large, estimate)
+    return beside_sigpy({"tv": {"weight": 0.02, "noise": 0.01, "iterations": 15, "tolerance": 0}}, large, estimate)
 
 
 def emission(large):
-    size = 701 if large else 151
+    size = 501 if large else 151
     return f"{size}², {size} views", [{"simulate_emission": {"size": size}}]
 
 

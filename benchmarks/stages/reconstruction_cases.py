@@ -246,7 +246,7 @@ def potts(folder, large):
 
 @case("disc")
 def disc(folder, large):
-    views = 361 if large else 61
+    views = 181 if large else 61
     before = [
         {"read": {"path": str(measured("htc2022/htc2022_tc_full.mat"))}},
         {"crop": {"views": [41, 41 + views]}},

@@ -4,6 +4,7 @@ Code in files counts by its package's files. Code without a file counts by its b
 Libraries that such code merely calls count by name.
 """
 
+import dis
 import io
 import pickle
 import site
@@ -11,6 +12,9 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -65,9 +69,9 @@ class _Describer(pickle.Pickler):
         return None
 
     def _is_users(self, package: str) -> bool:
-        file = getattr(sys.modules.get(package), "__file__", None)
-        is_installed = not file or file.startswith(_libraries())
-        return package not in _OURS and not _is_typed(package) and (package in self._plugins or not is_installed)
+        if package in _OURS or _is_typed(package):
+            return False
+        return package in self._plugins or not _is_installed(getattr(sys.modules[package], "__spec__", None))
 
     def _source(self, package: str) -> Any:
         if not self._is_users(package):
@@ -90,16 +94,27 @@ def _definition(thing: Any) -> list[Any]:
         }
         private = {name: each.get_default() for name, each in getattr(thing, "__private_attributes__", {}).items()}
         return [thing.__bases__, members, private]
-    named = {name: thing.__globals__[name] for name in _names(thing.__code__) if name in thing.__globals__}
+    code, scope = thing.__code__, thing.__globals__
+    named = {name: scope[name] for name in _operands(code, "LOAD_GLOBAL", "LOAD_NAME") if name in scope}
+    imported = [import_module(name) for name in _operands(code, "IMPORT_NAME") if _is_users_to_import(name)]
     enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]
-    return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, enclosed, named]
+    return [code, thing.__defaults__, thing.__kwdefaults__, enclosed, named, imported]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _operands(code: CodeType, *operations: str) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname in operations)
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _names(inner)
+            yield from _operands(inner, *operations)
+
+
+def _is_users_to_import(module: str) -> bool:
+    return module not in ("", "__main__") and not _is_installed(find_spec(module.partition(".")[0]))
+
+
+def _is_installed(spec: ModuleSpec | None) -> bool:
+    places = [spec.origin] if spec and spec.has_location else (spec and spec.submodule_search_locations) or []
+    return all(str(place).startswith(_libraries()) for place in places)
 
 
 def _is_typed(module: str) -> bool:
