@@ -6,11 +6,13 @@ import pytest
 import beads
 import tomoloom
 from tomoloom.engine.blocks import Job
+from tomoloom.engine.checkpoints import Checkpoints
 from tomoloom.operators import backend, device
 from tomoloom.operators.analytic import fbp
 from tomoloom.operators.cpu.projector import CpuProjector
 from tomoloom.operators.disk import Disk
-from tomoloom.testing import scene_of
+from tomoloom.testing import apply, scene_of
+from tomoloom_plugins.learn.learned import Learned
 from tomoloom_plugins.reconstruct.regularized import Tv
 
 astra = pytest.importorskip("astra")
@@ -138,6 +140,40 @@ def test_bayesian_stages_run_on_the_gpu(step, tmp_path):
     assert result.attrs["summary"]["steps"][1]["backend"] == "astra"
     assert beads.error(result["image"], beads.voxels([result[dim].values for dim in "zyx"])) < 0.2
     assert 0 < result["std"].values.mean() < 0.2 * beads.MU
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("step", [{"tv": {"weight": 0.1, "iterations": 8}}, {"cgls": {"iterations": 8}}], ids=str)
+def test_a_solve_on_the_gpu_resumes_from_its_checkpoint(step, tmp_path, monkeypatch):
+    geometry = beads.scanner("cone", np.arange(0, 360, 11))
+    data, save, saves = beads.project(geometry), Checkpoints.save, []
+
+    def save_and_stop(*arguments):
+        saves.append(save(*arguments))
+        if len(saves) == 4:
+            raise KeyboardInterrupt
+
+    (tmp_path / "clean").mkdir()
+    expected = beads.run(tmp_path / "clean", data, geometry, step).image
+    monkeypatch.setenv("TOMOLOOM_CHECKPOINT_S", "0")
+    monkeypatch.setattr(Checkpoints, "save", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        beads.run(tmp_path, data, geometry, step)
+    assert beads.error(beads.run(tmp_path, data, geometry, step).image, expected) < 1e-4
+    assert len(saves) <= 9
+
+
+@pytest.mark.gpu
+def test_a_shipped_network_gives_the_same_image_on_the_gpu(monkeypatch):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch finds no CUDA device")
+    from test_learned import ellipse_scan
+
+    job = Job(Learned(weights="ellipses"), ellipse_scan(), backend="astra")
+    found = job.whole()["image"]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert beads.error(found, apply(job.stage, job.scene)["image"]) < 0.01
 
 
 @pytest.mark.gpu
