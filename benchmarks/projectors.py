@@ -30,3 +30,6 @@ def rows():
         ours = pair_seconds(tomoloom.projector(geometry("cone", slices, size, views), "cpu"))
         peer = rtk_seconds("pair", (slices, size), views, 3 * size, 6 * size)
         yield f"Cone pair, {slices} x {size}², {views} views", ours, "RTK", peer
+    tilted = geometry("cone", 128, 192, 45) | {"laminography_deg": 25, "grid": {"shape": [128, 192, 192]}}
+    ours, peer = pair_seconds(tomoloom.projector(tilted, "cpu")), rtk_seconds("pair", (128, 192), 45, 576, 1152)
+    yield "Laminography pair, 128 x 192², 45 views", ours, "RTK, upright", peer

@@ -3,10 +3,21 @@
 import sys
 from importlib import import_module
 
-GROUPS = ["projectors", "whole_runs", "corrections", "readers", "iterative", "sweeps", "gpu"]
+import stages
+
+GROUPS = ["stages", "startup", "projectors", "whole_runs", "iterative", "sweeps", "gpu"]
+
+
+def print_table(rows):
+    print("| Work | tomoloom | Peer | Peer's time | Times as fast |\n|---|--:|---|--:|--:|")
+    for work, ours, peer, theirs in rows:
+        print(f"| {work} | {ours:.3g} s | {peer} | {theirs:.3g} s | {theirs / ours:.3g} |", flush=True)
+
 
 if __name__ == "__main__":
-    print("| Work | tomoloom | Peer | Peer's time | Times as fast |\n|---|--:|---|--:|--:|")
     for group in sys.argv[1:] or GROUPS:
-        for work, ours, peer, theirs in import_module(group).rows():
-            print(f"| {work} | {ours:.3g} s | {peer} | {theirs:.3g} s | {theirs / ours:.3g} |", flush=True)
+        print(f"\n## {group}\n")
+        if group == "stages":
+            stages.main([])
+        else:
+            print_table(import_module(group).rows())

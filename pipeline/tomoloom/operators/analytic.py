@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tomoloom.operators.analytic_plan import SAMPLES_PER_TASK, Method, is_fourier, peak_bytes, views_per_batch  # noqa: F401
+from tomoloom.operators.analytic_plan import SAMPLES_PER_TASK, Method, is_fourier, views_per_batch
 from tomoloom.operators.backend import Backend, cone_back_projection
 from tomoloom.operators.base import Array
 from tomoloom.operators.cpu import gridding, planar
