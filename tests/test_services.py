@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy.ndimage import median_filter
 
 import tomoloom
@@ -64,7 +65,22 @@ def test_a_first_run_says_that_it_compiles_and_opens_no_socket(tmp_path):
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout.count("Compiling kernels")) == (0, 1), done.stderr
     assert done.stdout.endswith("Imported:\nLazy: 3.0\n")
+    if not (tmp_path / "trace").exists():
+        pytest.skip("the sockets can be checked only with strace")
     assert not addresses(tmp_path / "trace")
+
+
+def test_prefects_temporary_server_keeps_to_loopback(tmp_path):
+    if not (tracer := traced(tmp_path / "trace")):
+        pytest.skip("the sockets can be checked only with strace")
+    (tmp_path / "a.yaml").write_text(json.dumps({"steps": STEPS[:1]}))
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_", "CI", "PYTEST"))
+    }
+    line = [*tracer, sys.executable, "-m", "tomoloom_flows", "run", "a.yaml", "--prefect"]
+    done = subprocess.run(line, cwd=tmp_path, env=environment | {"HOME": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert addresses(tmp_path / "trace") == {"127.0.0.1"}
 
 
 def test_an_installed_plugin_runs_from_yaml(tmp_path):

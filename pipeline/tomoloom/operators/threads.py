@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
+from math import inf
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 _POOL_NAME = "tomoloom-kernel"
+_WORTH_SHARING_NS = 400_000  # less work takes no longer than waking the threads
 
 
 @cache
@@ -55,8 +57,8 @@ def spans(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-def shares(length: int, at_most: int | None = None) -> list[slice]:
-    """range(length) in nearly equal slices, the same number for each thread."""
+def shares(length: int, at_most: int | None = None, nanoseconds: float = inf) -> list[slice]:
+    """range(length) in nearly equal slices, the same number for each thread; or in one, if the work is that brief."""
     rounds = -(-length // (at_most * thread_count())) if at_most else 1
-    count = max(1, min(length, thread_count() * rounds))
+    count = max(1, min(length, thread_count() * rounds)) if nanoseconds > _WORTH_SHARING_NS else 1
     return [slice(*ends) for ends in pairwise(length * part // count for part in range(count + 1))]

@@ -19,7 +19,7 @@ from tomoloom.operators.cpu.resample import FIXED_ONE, interpolate, margin, over
 from tomoloom.operators.cpu.simd import LANES, Width, aligned_zeros, load, store, width, zeros
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.jit import inlined, kernel
-from tomoloom.operators.threads import in_parallel, shares, spans
+from tomoloom.operators.threads import in_parallel, shares
 
 _MOST_STEPS = 12
 _STAIR_VOXELS = {6: 0.35, _MOST_STEPS: 0.12}  # how far a strip of up to so many steps may stray from its rays
@@ -60,6 +60,7 @@ class Cone:
         self.margin = margin(self.footprint.matrices[:, 0, 2].max() / self.footprint.nearest)
         self.block = strip * round(np.clip((_BLOCK_VALUES / grid.shape[0]) ** 0.5, 12, 24) / strip)
         self.layout = Layout(int(grid.shape[0]), int(geometry.rows), self.margin, strip, self.block)
+        self._nanoseconds = geometry.shape[0] * grid.shape[1] * grid.shape[2] * (6 + grid.shape[0] / 5)  # roughly
 
     def forward(self, image: Array) -> Array:
         data = np.empty(self.geometry.shape, np.float32)
@@ -72,7 +73,7 @@ class Cone:
             self._lengthen(pixels, views)
             swap_last_axes(self.data(pixels), data[views])
 
-        in_parallel(project, shares(len(data), at_most=_VIEWS_PER_TASK))
+        in_parallel(project, shares(len(data), _VIEWS_PER_TASK, self._nanoseconds))
         return data
 
     def adjoint(self, data: Array) -> Array:
@@ -82,14 +83,14 @@ class Cone:
             swap_last_axes(data[views], self.data(pixels[views]))
             self._lengthen(pixels[views], views)
 
-        in_parallel(arrange, spans(len(data), 4))
+        in_parallel(arrange, shares(len(data), 4, nanoseconds=2 * data.size))
         # A block writes up to half a strip past its edges, so blocks that are near each other never run together.
         blocks, period = self._blocks(), 1 + -(-(self.layout.strip + 4) // self.block)
         for color in product(range(period), repeat=2):
             apart = blocks[(blocks // self.block % period == color).all(axis=1)]
             in_parallel(
                 lambda part: self._sweep(voxels, pixels, 0, part, forward=False),
-                [apart[part] for part in shares(len(apart), at_most=8)],
+                [apart[part] for part in shares(len(apart), 8, self._nanoseconds / period**2)],
             )
         image = np.empty(self.geometry.grid.shape, np.float32)
         swap_last_axes(self._image(voxels), image.swapaxes(0, 1))

@@ -11,7 +11,7 @@ def swap_last_axes(source: Array, out: Array) -> None:
     if 1 in source.shape[1:]:
         out[...] = source.swapaxes(1, 2)
     else:
-        in_parallel(lambda part: _swap(source[part], out[part]), shares(len(out)))
+        in_parallel(lambda part: _swap(source[part], out[part]), shares(len(out), nanoseconds=out.size))
 
 
 @kernel

@@ -70,6 +70,11 @@ def _lanes(count: int) -> Width:
     return width(next(lanes for lanes in _WIDTHS if lanes >= count))
 
 
+def _nanoseconds(footprint: Footprint, lanes: Width) -> float:
+    """Roughly, for a batch in either direction."""
+    return len(footprint.matrices) * footprint.nx * footprint.ny * (1.5 + len(lanes) / 20)
+
+
 def _forward_batch(footprint: Footprint, image: Array, data: Array) -> None:
     count, ny, nx = image.shape
     lanes = _lanes(count)
@@ -81,7 +86,7 @@ def _forward_batch(footprint: Footprint, image: Array, data: Array) -> None:
         _sum_along_rays(footprint, views.start, voxels, pixels, lanes)
         swap_last_axes(pixels[:, :, :count], data[views])
 
-    in_parallel(project, shares(len(data), at_most=_VIEWS_PER_TASK))
+    in_parallel(project, shares(len(data), _VIEWS_PER_TASK, _nanoseconds(footprint, lanes)))
 
 
 def _backward_batch(footprint: Footprint, data: Array, image: Array) -> None:
@@ -100,8 +105,8 @@ def _backward_batch(footprint: Footprint, data: Array, image: Array) -> None:
         _sum_over_views(footprint, y0, pixels, voxels, lanes)
         swap_last_axes(voxels[: y1 - y0, :nx, :count], image[:, y0:y1].swapaxes(0, 1))
 
-    in_parallel(arrange, shares(len(data), at_most=16))
-    in_parallel(project, shares(-(-ny // TILE), at_most=4))
+    in_parallel(arrange, shares(len(data), 16, nanoseconds=2 * pixels.size))
+    in_parallel(project, shares(-(-ny // TILE), 4, _nanoseconds(footprint, lanes)))
 
 
 @kernel

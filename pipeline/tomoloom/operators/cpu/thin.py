@@ -14,7 +14,7 @@ from tomoloom.operators.cpu.resample import interpolate, margin, overlap, sum_tr
 from tomoloom.operators.jit import kernel
 from tomoloom.operators.threads import in_parallel, shares
 
-_WORTH_SHARING = 2**20  # voxel updates: fewer take less time than waking a thread
+_UPDATE_NS = 0.4
 
 
 def suits(footprint: Footprint, depth: int) -> bool:
@@ -26,7 +26,8 @@ def forward(footprint: Footprint, image: Array, data: Array) -> None:
     for z, (views, transposed, order, lines) in product(range(len(image)), _orientations(footprint)):
         voxels = _padded(image[z].T if transposed else image[z], pad)
         pixels = np.zeros((len(views), footprint.columns + 2 * pad), np.float32)
-        in_parallel(lambda part: _forward(lines[part], voxels, pixels[part], pad), _parts(len(views), voxels.size))  # noqa: B023
+        parts = shares(len(views), nanoseconds=_UPDATE_NS * len(views) * voxels.size)
+        in_parallel(lambda part: _forward(lines[part], voxels, pixels[part], pad), parts)  # noqa: B023
         data[views, z] = pixels[:, pad:-pad][:, ::order]
 
 
@@ -39,13 +40,9 @@ def backward(footprint: Footprint, data: Array, image: Array) -> None:
         pixels = _padded(data[views, z, ::order], pad)
         in_parallel(
             lambda part: _backward(lines, voxels[part], part.start, pixels, pad, footprint.interpolate),  # noqa: B023
-            _parts(len(voxels), pixels.size),
+            shares(len(voxels), nanoseconds=_UPDATE_NS * len(voxels) * pixels.size),
         )
         target += voxels[:, pad:-pad]
-
-
-def _parts(count: int, work_each: int) -> list[slice]:
-    return shares(count) if count * work_each > _WORTH_SHARING else [slice(0, count)]
 
 
 def _padded(rows: Array, pad: int) -> Array:
