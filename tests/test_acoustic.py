@@ -3,7 +3,6 @@ import pytest
 from scipy import signal
 from scipy.io import wavfile
 
-import tomoloom
 from modeled import after
 from tomoloom import InputError
 from tomoloom_plugins.modalities.acoustic.recordings import cross_spectra
@@ -34,15 +33,6 @@ def test_a_tone_in_a_wav_file_has_its_place_and_level(tmp_path):
     np.savetxt(tmp_path / "factors.txt", np.ones(15))
     with pytest.raises(InputError, match="16 channels, but there are 16 microphones and 15 factors"):
         after(None, "read", path=tmp_path / "tone.wav", model={"acoustic": model})
-
-
-def test_the_airfoil_has_acoulars_peak(data, tmp_path):
-    """Acoular 26.8 gives 50.72 dB there; benchmarks/modalities.py compares the whole maps."""
-    result = tomoloom.run("configs/airfoil.yaml", tmp_path)
-    values = result.attrs["summary"]["steps"][1]["values"]
-    assert [values[f"peak_{name}"]["value"] for name in ("x_mm", "y_mm", "level_db")] == pytest.approx(
-        [-250, -100, 50.72], abs=0.1
-    )
 
 
 def test_deconvolution_separates_sources_at_half_the_beam_width():

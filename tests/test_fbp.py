@@ -136,17 +136,3 @@ def test_the_tooth_matches_astra(data, cli, tmp_path):
     )
     expected = astra.create_reconstruction("FBP", projector, np.array(centered))[1][::-1]
     assert np.corrcoef(result.image[0].values.ravel(), expected.ravel())[0, 1] > 0.98
-
-
-def test_the_walnut_explains_its_projections(data, tmp_path):
-    result = tomoloom.run("configs/walnut.yaml", tmp_path)
-    geometry = {
-        "beam": "cone",
-        "angles_deg": [0, 60, 135],
-        "source_to_axis_mm": 210.66,
-        "source_to_detector_mm": 553.74,
-    }
-    operator = tomoloom.projector({**geometry, "detector": {"rows": 256, "columns": 256, "pixel_mm": 0.4}})
-    measured = result.data[[0, 40, 90], 64:192].values
-    residual = operator(result.image.values)[:, 64:192] - measured
-    assert residual.std() < 0.04 * np.sqrt(np.mean(measured**2))

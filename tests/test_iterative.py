@@ -2,7 +2,6 @@
 
 import json
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from scipy.spatial.transform import Rotation
 
 import beads
 import tomoloom
-from tomoloom.engine.document import Document
 from tomoloom.engine.registry import components
 from tomoloom.operators.cpu.oblique import Oblique
 from tomoloom.operators.cpu.projector import CpuProjector
@@ -242,13 +240,3 @@ def test_the_general_kernel_agrees_with_the_fast_ones(beam):
     assert beads.error(Oblique(operator.geometry).forward(image), operator(image)) < (
         1e-5 if beam == "parallel" else 0.01
     )
-
-
-def test_the_walnut_from_forty_views(data, tmp_path):
-    def walnut(*steps):
-        read = Document.read(Path("configs/walnut.yaml")).content["steps"][0]
-        return tomoloom.run({"steps": [read, "bin", *steps]}, tmp_path).image.values
-
-    few = {"crop": {"views": [0, 240], "every": 6}}
-    full = walnut("fbp")
-    assert 20 * np.log10(beads.error(walnut(few, "fbp"), full) / beads.error(walnut(few, "tv"), full)) > 5

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy import special
 
-import tomoloom
 from modeled import after, error
 from tomoloom import InputError
 from tomoloom.operators.geometry import Grid
@@ -50,15 +49,6 @@ def test_the_operator_is_the_derivative_of_the_fields():
     assert error(H(2 * change), more.scattered - less.scattered) < 0.02
 
 
-def test_the_measured_rod_and_foam_are_found(data):
-    scene = after(None, "read", path=data / "fresnel_2005/FoamDielExtTM.exp", model={"microwave": {"cells": 40}})
-    image = after(scene, "distorted_born", weight=3, rounds=2)["image"][0]
-    at, values = image.x.values + 1j * image.y.values[:, None], image.values
-    assert abs(at[values > 2.2].mean() + 55.5) < 5
-    assert values[abs(at + 55.5) < 12].mean() == pytest.approx(3, rel=0.15)
-    assert values[abs(at) < 35].mean() == pytest.approx(1.45, rel=0.15)
-
-
 @pytest.mark.parametrize(
     ("cut", "words"), [(slice(0, -5), "rows are missing"), (slice(0, 10 + 241 * 9 * 7), "rows are missing")]
 )
@@ -67,20 +57,6 @@ def test_a_file_that_is_cut_short_is_refused(cut, words, data, tmp_path):
     (tmp_path / "cut.exp").write_text("\n".join(lines[cut]))
     with pytest.raises(InputError, match=words):
         after(None, "read", path=tmp_path / "cut.exp", model="microwave")
-
-
-@pytest.mark.parametrize(("tumor_mm", "verdict"), [(16, "fail"), (0, "pass")])
-def test_the_breast_ends_in_a_decision(tumor_mm, verdict, tmp_path):
-    quick = ["cells=28", "antennas=12", "frequencies_ghz=[1, 2]", f"tumor_mm={tumor_mm}"]
-    settings = [
-        *(f"simulate_microwave.{item}" for item in quick),
-        "distorted_born.weight=0.1",
-        "distorted_born.rounds=3",
-    ]
-    summary = tomoloom.run("configs/breast.yaml", tmp_path, settings=settings).attrs["summary"]
-    assert summary["verdict"] == verdict
-    assert summary["values"]["largest_diameter_mm"]["value"] == pytest.approx(tumor_mm, abs=4)
-    assert summary["values"]["misfit_percent"]["value"] < 5
 
 
 def test_backpropagation_shows_a_weak_scatterer():

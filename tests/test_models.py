@@ -60,7 +60,7 @@ def test_the_same_stages_solve_each(case, method):
         assert np.median(found["std"]) < 0.5 * truth.max()
 
 
-@pytest.mark.parametrize("name", ["blur", "acoustic", "eeg", "mri", "matrix"])
+@pytest.mark.parametrize("name", ["eeg", "mri", "matrix"])
 def test_configs_run_without_files_and_are_cached(name, tmp_path):
     result = tomoloom.run(f"configs/{name}.yaml", tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")

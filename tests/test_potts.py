@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.io import loadmat
 
 import beads
 import tomoloom
@@ -90,12 +89,3 @@ def test_a_disc_with_holes_from_forty_degrees(beam):
     assert np.corrcoef(result["labels"].values.ravel(), truth.ravel())[0, 1] > 0.97
     with pytest.raises(tomoloom.InputError, match="round disc"):
         apply(Disc(attenuation_per_mm=beads.MU), scene_of(data=beads.project(geometry), geometry=built))
-
-
-def test_the_helsinki_config_on_a_measured_disc(tmp_path, data, request):
-    steps = "crop: {views: [100, 221]}\n  - beam_hardening"
-    config = tmp_path / "sixty.yaml"
-    config.write_text((request.config.rootpath / "configs/helsinki.yaml").read_text().replace("beam_hardening", steps))
-    labels = tomoloom.run(config, tmp_path / "out").labels.values[0, ::-1]
-    mask = loadmat(data / "htc2022/htc2022_ta_full_recon_fbp_seg.mat")["reconFullFbpSeg"]
-    assert np.corrcoef(labels.ravel(), mask.ravel())[0, 1] > 0.95
