@@ -1,6 +1,7 @@
 """Each scanner's layout, with synthetic images and with the metadata of real scans."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -235,3 +236,13 @@ def test_zeiss_images_that_are_not_in_one_piece(tmp_path, monkeypatch):
     frames = open_path(path := write_shaken_zeiss(tmp_path, "cone")).frames
     monkeypatch.setattr("tomoloom_plugins.acquire.readers.zeiss._start", lambda *_: None)
     np.testing.assert_array_equal(open_path(path).frames.read(rows=slice(3, 9)), frames.read()[:, 3:9])
+
+
+def test_the_example_in_the_docs(tmp_path):
+    (example,) = re.findall("```yaml\n(.*?)```", Path("docs/formats.md").read_text("utf-8"), re.S)
+    (tmp_path / "example.yaml").write_text(example)
+    scan_files.write_nikon(tmp_path / "scans/bracket")
+    scan_files.write_tiffs(tmp_path / "scans/open_beam", "{}.tif", np.full((2, 40, 64), 777, np.uint16))
+    result = tomoloom.run(tmp_path / "example.yaml", tmp_path / "out")
+    assert (result.data.shape, result.flat.values.mean()) == ((120, 40, 64), 777)
+    assert result.attrs["geometry"]["center_known"]

@@ -30,6 +30,7 @@ _THIN = dict.fromkeys(("angle", "row", "z"), THICKNESS)  # the axes that scans a
 _WIDEST = {"y": 256, "x": 256}
 _LONGEST, _COUNTS_BYTES = 2**20, 3 * 2**19
 _MOST_LANES, _VALUES_PER_LANE = 8, 2**22
+_INTACT = 0x48674BC7  # the CRC-32C of any bytes that are followed by their own
 
 
 class Damaged(InputError):
@@ -78,14 +79,15 @@ class ChunkedArray(BackendArray):
     def write(self, region: tuple[slice, ...], values: Array) -> None:
         """`region` consists of whole chunks."""
 
-        def write(path: str, in_region: Any, in_chunk: Any, chunk: Array, raw: Array) -> None:
-            part = values[in_region]
+        def write(path: str, in_region: Any, in_chunk: Any) -> None:
+            raw = np.empty(self._chunk_bytes + 4, np.uint8).data
+            chunk, part = self._chunk_in(raw), values[in_region]
             for axis, (filled, extent) in enumerate(zip(part.shape, self.chunk_shape, strict=True)):
                 if filled < extent:
                     chunk[(slice(None),) * axis + (slice(filled, None),)] = 0
             chunk[in_chunk] = part
-            raw.data[-4:] = _checksum(chunk)
-            _overwrite(path, raw.data)
+            raw[-4:] = google_crc32c.value(chunk).to_bytes(4, "little")
+            _overwrite(path, raw)
 
         self.folder.mkdir(parents=True, exist_ok=True)
         self._each_chunk(write, region)
@@ -99,33 +101,32 @@ class ChunkedArray(BackendArray):
         region = tuple(part if isinstance(part, slice) else slice(part, part + 1) for part in key)
         out = np.empty([len(range(size)[part]) for part, size in zip(region, self.shape, strict=True)], self.dtype)
 
-        def read(path: str, in_region: Any, in_chunk: Any, chunk: Array, raw: Array) -> None:
-            try:
-                with FileIO(path) as file:
-                    intact = file.readinto(raw.data) == len(raw) and raw.data[-4:] == _checksum(chunk)
-            except FileNotFoundError:
-                intact = False
-            if not intact:
+        def read(path: str, in_region: Any, in_chunk: Any) -> None:
+            content = b""
+            with suppress(FileNotFoundError), FileIO(path) as file:
+                content = file.readall()  # other threads can run while bytes are checked, but not an array
+            if len(content) != self._chunk_bytes + 4 or google_crc32c.value(content) != _INTACT:
                 with suppress(OSError):  # with the chunk set aside, the next run sees the step as unfinished
                     Path(path).replace(f"{path}.damaged")
                 raise Damaged(Path(path))
-            out[in_region] = chunk[in_chunk]
+            out[in_region] = self._chunk_in(content)[in_chunk]
 
         self._each_chunk(read, region)
         return out[tuple(slice(None) if isinstance(part, slice) else 0 for part in key)]
 
+    @property
+    def _chunk_bytes(self) -> int:
+        return prod(self.chunk_shape) * self.dtype.itemsize
+
+    def _chunk_in(self, content: Any) -> Array:
+        return np.ndarray(self.chunk_shape, self.dtype.newbyteorder("<"), content)
+
     def _each_chunk(self, action: Callable[..., None], region: tuple[slice, ...]) -> None:
-        """On several threads if there is much to do, each with a buffer of its own."""
-        pieces, size = list(self._pieces(region)), prod(self.chunk_shape)
-
-        def handle(share: slice) -> None:
-            raw = np.empty(size * self.dtype.itemsize + 4, np.uint8)
-            chunk = raw[:-4].view(self.dtype.newbyteorder("<")).reshape(self.chunk_shape)
-            for piece in pieces[share]:
-                action(*piece, chunk, raw)
-
-        lanes = min(thread_count(), _MOST_LANES, 1 + len(pieces) * size // _VALUES_PER_LANE)
-        in_parallel(handle, spans(len(pieces), -(-len(pieces) // lanes) or 1))
+        """On several threads if there is much to do."""
+        pieces = list(self._pieces(region))
+        lanes = min(thread_count(), _MOST_LANES, 1 + len(pieces) * prod(self.chunk_shape) // _VALUES_PER_LANE)
+        shares = spans(len(pieces), -(-len(pieces) // lanes) or 1)
+        in_parallel(lambda share: [action(*piece) for piece in pieces[share]], shares)
 
     def _pieces(self, region: tuple[slice, ...]) -> Iterator[tuple[str, tuple[slice, ...], tuple[slice, ...]]]:
         """Each chunk that the region meets, with the place of their overlap in the region and in the chunk."""
@@ -152,7 +153,3 @@ def _overwrite(path: str, content: memoryview) -> None:
             content = content[os.write(file, content) :]
     finally:
         os.close(file)
-
-
-def _checksum(chunk: Array) -> bytes:
-    return google_crc32c.value(chunk).to_bytes(4, "little")
