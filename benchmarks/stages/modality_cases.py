@@ -224,7 +224,7 @@ def zero_filling(folder, large):
 @case("tv, mri")
 def compressed_sensing(folder, large):
     def estimate(mri, kspace, maps):
-        return mri.app.TotalVariationRecon(kspace, maps, 0.01, max_iter=15, show_pbar=False).run()
+        return mri.app.TotalVariationRecon(kspace, maps, 0.01, max_iter=15, max_power_iter=5, show_pbar=False).run()
 
     return beside_sigpy({"tv": {"weight": 0.02, "noise": 0.01, "iterations": 15, "tolerance": 0}}, large, estimate)
 

@@ -5,7 +5,7 @@ that is the peer of the fixed iterations. Building the matrix is not timed, and 
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -207,6 +207,12 @@ def tsvd(folder, large):
     return Trial(label, "tsvd", before, Peer("NumPy, with ASTRA's matrix", decomposed, prepare=astra_matrix))
 
 
+@cache
+def _matrices():
+    """svmbir keeps its own here."""
+    return TemporaryDirectory()
+
+
 def svmbir_recon(data, geometry, prepared):
     import svmbir
 
@@ -216,7 +222,7 @@ def svmbir_recon(data, geometry, prepared):
 def beside_svmbir(step, large, name="svmbir", work=svmbir_recon, times=1):
     """Each chooses its own weight, and when to stop."""
     label, before = scan(41, 21, 151) if large else few_views(large)
-    return Trial(label, step, before, Peer(name, work, times, lambda scene: TemporaryDirectory()))
+    return Trial(label, step, before, Peer(name, work, times, lambda scene: _matrices()))
 
 
 @case("tv")
