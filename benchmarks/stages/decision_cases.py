@@ -346,7 +346,7 @@ def plain_unet(outputs):
 
 @case("train")
 def train(folder, large):
-    size, steps = (129, 100) if large else (65, 30)
+    size, steps = (129, 40) if large else (65, 20)
 
     def adam(image, truth):
         import torch

@@ -1,5 +1,6 @@
 """scikit-learn classifiers with calibrated probabilities. They are fitted anew each time, so none is ever stored."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -29,9 +30,22 @@ class Classifier(Params):
 
     def chances(self, examples: Array, classes: Array, defects: Array) -> Array:
         """Each defect's probability of each class, in sorted order. Examples and defects are each a `matrix`."""
-        from joblib import parallel_config
-        from sklearn.calibration import CalibratedClassifierCV
+        predict = self._forest(examples, classes) if self.method == "forest" else self._in_folds(examples, classes)
+        return np.concatenate(
+            in_parallel(predict, np.array_split(defects, min(thread_count(), 1 + len(defects) // _MANY)))
+        )
+
+    def _forest(self, examples: Array, classes: Array) -> Callable[[Array], Array]:
+        """The trees that have not seen an example tell how far their votes can be trusted, so it needs no folds."""
         from sklearn.ensemble import RandomForestClassifier
+        from sklearn.linear_model import LogisticRegression
+
+        forest = RandomForestClassifier(80, min_samples_leaf=2, oob_score=True, random_state=0).fit(examples, classes)
+        calibration = LogisticRegression(C=10).fit(forest.oob_decision_function_, classes)
+        return lambda defects: calibration.predict_proba(forest.predict_proba(defects))
+
+    def _in_folds(self, examples: Array, classes: Array) -> Callable[[Array], Array]:
+        from sklearn.calibration import CalibratedClassifierCV
         from sklearn.model_selection import StratifiedKFold
         from sklearn.neighbors import KNeighborsClassifier
         from sklearn.pipeline import make_pipeline
@@ -40,18 +54,14 @@ class Classifier(Params):
         from sklearn.tree import DecisionTreeClassifier
 
         model = {
-            "forest": RandomForestClassifier(60, min_samples_leaf=2, random_state=0),
             "svm": SVC(class_weight="balanced"),
             "neighbors": KNeighborsClassifier(max(round(len(classes) ** 0.5 / 2), 1), weights="distance"),
             "tree": DecisionTreeClassifier(min_samples_leaf=max(round(len(classes) ** 0.5 / 3), 1), random_state=0),
         }[self.method]
-        if self.method in ("svm", "neighbors"):  # ranks put volumes, ratios and infinite gaps on one footing
-            model = make_pipeline(QuantileTransformer(n_quantiles=min(len(classes) // 2, 500), subsample=None), model)
-        model = CalibratedClassifierCV(model, cv=StratifiedKFold(LEAST_EXAMPLES, shuffle=True, random_state=0))
-        with parallel_config("threading", n_jobs=thread_count() if len(classes) > _MANY else 1):
-            model.fit(examples, classes)
-        parts = np.array_split(defects, min(thread_count(), 1 + len(defects) // _MANY))
-        return np.concatenate(in_parallel(model.predict_proba, parts))
+        # Ranks put volumes, ratios and infinite gaps on one footing.
+        ranks = QuantileTransformer(n_quantiles=min(len(classes) // 2, 500), subsample=None)
+        folds = StratifiedKFold(LEAST_EXAMPLES, shuffle=True, random_state=0)
+        return CalibratedClassifierCV(make_pipeline(ranks, model), cv=folds).fit(examples, classes).predict_proba
 
 
 def matrix(columns: Columns) -> Array:
