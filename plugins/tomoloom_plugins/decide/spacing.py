@@ -15,7 +15,7 @@ from tomoloom.operators.threads import in_parallel, shares
 _LEAF, _GROUP = 32, 16  # points in a leaf, and points that search together
 _MIXED, _NOBODY = -2, -1
 # Spreads a number's bits to every third place.
-_SPREAD = sum((np.arange(2**15) >> bit & 1) << 3 * bit for bit in range(15))
+_SPREAD = np.sum([(np.arange(2**15) >> bit & 1) << 3 * bit for bit in range(15)], axis=0)
 
 
 def distances(points: Array, owners: Array, targets: Array, their_owners: Array | None, voxel: Array) -> Array:
@@ -26,7 +26,7 @@ def distances(points: Array, owners: Array, targets: Array, their_owners: Array 
     ends = np.searchsorted(owners, np.arange(owners.max(initial=-1) + 2))
     if not (len(points) and len(targets)):
         return np.full(len(ends) - 1, np.inf)
-    keys = sum(_SPREAD[indices] << axis for axis, indices in enumerate(targets.T))
+    keys = _SPREAD[targets[:, 0]] | _SPREAD[targets[:, 1]] << 1 | _SPREAD[targets[:, 2]] << 2
     order, size = np.argsort(keys), voxel.astype(np.float32)
     others = np.full(len(order), _NOBODY) if their_owners is None else their_owners[order]
     places, targets = points * size, targets[order] * size
@@ -119,7 +119,7 @@ def _approach(squares: Array, group: Array, z: float, y: float, x: float) -> Non
 
 
 @inlined
-def _apart(box: Array, boxes: Array, node: int) -> float:
+def _apart(box: Array, boxes: Array, node: int) -> np.float32:
     square = np.float32(0)
     for axis in range(3):
         gap = max(boxes[node, axis] - box[axis + 3], box[axis] - boxes[node, axis + 3], np.float32(0))

@@ -55,7 +55,8 @@ class _Clustering(Stage):
 
         features, laws = self.features(image), laws.astype(np.float32)
         for part in spans(image.size, _STRETCH):
-            yield part, *likeliest(np.array([feature[part] for feature in features]), laws)
+            best, scores = likeliest(np.array([feature[part] for feature in features]), laws)
+            yield part, best, scores
 
     def fit(self, samples: Array, members: Array) -> Array:
         """The laws of samples of unit spread, (feature, sample), from a first guess of each one's class."""
@@ -168,7 +169,7 @@ class _Fit(Stage):
         # In one dimension, Otsu's classes are the best that k-means can find.
         members = classify(samples[-1], otsu([histogram(samples[-1])], classes)[0])
         count, center, scale = len(samples), samples.mean(), samples.std()
-        laws = self.clustering.fit(np.float32((samples - center) / scale), members).astype(float)
+        laws = self.clustering.fit(((samples - center) / scale).astype(np.float32), members).astype(float)
         means = center + scale * laws[:, 1 : 1 + count]
         laws = np.c_[laws[:, 0], means, laws[:, 1 + count :] / scale][np.argsort(means.sum(axis=1))]
         return {"class_laws": laws, **{f"class_{number}_mean": Value(float(law[1])) for number, law in enumerate(laws)}}
