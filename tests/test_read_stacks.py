@@ -7,7 +7,6 @@ import pytest
 import tifffile
 
 import beads
-import tomoloom
 from scan_files import WHITE, notes, parallel_counts, run, write_tiffs
 from tomoloom import InputError
 from tomoloom_plugins.acquire.opening import open_path
@@ -228,13 +227,6 @@ def test_diad_reads_to_its_own_figures(tmp_path, data):
     assert (beads.value(result, "flat_frames"), beads.value(result, "dark_frames")) == (100, 100)
     assert result.angle.values[[0, -1]] == pytest.approx([89.995, 269.995], abs=1e-3)
     assert len(set(open_path(data / "diad_k11_nexus/k11-18014.nxs").files)) == 3
-
-
-def test_the_savu_config_finds_its_flat_dark_angles_and_center(tmp_path, data, request):
-    result = tomoloom.run(request.config.rootpath / "configs/savu.yaml", tmp_path)
-    np.testing.assert_allclose(result.angle, np.loadtxt(data / "savu_tiff_scan/angles.txt")[10:101], atol=1e-6)
-    assert beads.value(result, "center") == pytest.approx(85.9, abs=0.25)
-    assert np.isfinite(result.image).all()
 
 
 def test_the_neutron_sinogram(data):

@@ -213,8 +213,8 @@ def export_zarr(folder, large):
 
 @case("export, CSV")
 def export_csv(folder, large):
-    count, before = 1500 if large else 60, ["scan", "normalize", "fbp", "threshold", "measure"]
-    phantom = {"phantom": {"size": 201 if large else 101, "count": count, "defect_size": [0.015, 0.02]}}
+    count, before = 400 if large else 60, ["scan", "normalize", "fbp", "threshold", "measure"]
+    phantom = {"phantom": {"size": 161 if large else 101, "count": count, "defect_size": [0.015, 0.02]}}
 
     def table(prepared, folder):
         np.savetxt(folder / "a.csv", np.column_stack(list(prepared.values())), "%.7g", ",")

@@ -73,9 +73,9 @@ def _execute(steps, out):
 
 
 def _best(seconds, least=2):
-    """The shortest of up to seven runs. A very long one is not repeated."""
+    """The shortest of up to five runs. A very long one is not repeated."""
     times = [seconds()]
-    while len(times) < 7 and sum(times) < (8 if len(times) < least else 1.2):
+    while len(times) < 5 and sum(times) < (8 if len(times) < least else 1.0):
         times.append(seconds())
     return min(times)
 
@@ -108,9 +108,13 @@ def _mover(outcome, out):
     sources, arrays = _files_in(stage.files()), tuple(outcome.scene[name].values for name in outcome.variables)
     exported = np.ones(sum(file.stat().st_size for file in _files_in(stage.targets(out))), np.uint8)
 
+    buffer = bytearray(2**24)
+
     def move(folder, **variables):
         for file in sources:
-            np.fromfile(file, np.uint8)
+            with file.open("rb", buffering=0) as stream:
+                while stream.readinto(buffer):
+                    pass
         return (*arrays, exported) if exported.size else arrays
 
     return move
