@@ -121,7 +121,7 @@ class ChunkedArray(BackendArray):
     def _chunk_in(self, content: Any) -> Array:
         return np.ndarray(self.chunk_shape, self.dtype.newbyteorder("<"), content)
 
-    def _each_chunk(self, action: Callable[..., None], region: tuple[slice, ...]) -> None:
+    def _each_chunk(self, action: Callable[..., Any], region: tuple[slice, ...]) -> None:
         """On several threads if there is much to do."""
         pieces = list(self._pieces(region))
         lanes = min(thread_count(), _MOST_LANES, 1 + len(pieces) * prod(self.chunk_shape) // _VALUES_PER_LANE)

@@ -86,7 +86,7 @@ def _fill(path: Path, start: int, volume: xr.DataArray, dtype: np.dtype) -> None
     _each_slab(write, volume)
 
 
-def _each_slab(write: Callable[[slice, Array], None], volume: xr.DataArray) -> None:
+def _each_slab(write: Callable[[slice, Array], Any], volume: xr.DataArray) -> None:
     slabs = spans(len(volume), THICKNESS)
     in_parallel(
         lambda lane: [write(slab, volume.variable[slab].values) for slab in slabs[lane::_LANES]],
