@@ -98,7 +98,7 @@ SOLVES = [
 @pytest.mark.parametrize(("name", "parameters"), SOLVES)
 @pytest.mark.parametrize(("views", "size"), [(8, 32), (200, 8)])
 def test_solvers_hold_no_more_than_they_forecast(name, parameters, views, size, monkeypatch):
-    for module, piece in ((arrays, "CACHED_VALUES"), (analytic, "_SAMPLES_PER_TASK"), (noise, "_MOST_SAMPLES")):
+    for module, piece in ((arrays, "CACHED_VALUES"), (analytic, "SAMPLES_PER_TASK"), (noise, "_MOST_SAMPLES")):
         monkeypatch.setattr(module, piece, 2**10)  # as with large arrays, work of a fixed size is a small share
     geometry = beads.scanner(angles=np.linspace(0, 180, views, endpoint=False), rows=64, columns=size, pixel=64 / size)
     scene = scene_of(data=beads.project(geometry), geometry=tomoloom.projector(geometry).geometry)

@@ -42,17 +42,22 @@ def conjugate_gradient(problem: Problem, start: State) -> Solver:
     else:  # the last two are the gradients of the data term, by the prediction, and of the priors
         direction, previous, pull = 0 * f, 0 * f, problem.data.gradient(H(f))
         prior = sum((term.gradient(f) for term in problem.penalties), 0 * f)
-    while True:
-        gradient = keep(pointwise(add, H.adjoint(pull), prior))
-        before = dot(previous, previous)
-        beta = max(dot(gradient, gradient) - dot(gradient, previous), 0) / before if before else 0.0
-        direction, previous = pointwise(lambda d, g, beta: beta * d - g, direction, gradient, beta), gradient
+
+    def descend(direction: Tensor) -> float:
+        """Move to the least J along it, in place, and give the step's length."""
         p, bends = H(direction), [term.transform.normal(direction, term.weight) for term in problem.penalties]
         curvature = dot(wp := w * p, p) + sum(dot(bent, direction) for bent in bends)
         length = -(dot(pull, p) + dot(prior, direction)) / (curvature or 1)
         for value, slope in ((f, direction), (pull, wp), *((prior, bent) for bent in bends)):
             add_to(value, length, slope)
-        change = abs(length) * norm(direction) / (norm(f) or 1)
+        return length
+
+    while True:
+        gradient = keep(pointwise(add, H.adjoint(pull), prior))
+        before = dot(previous, previous)
+        beta = max(dot(gradient, gradient) - dot(gradient, previous), 0) / before if before else 0.0
+        direction, previous = pointwise(lambda d, g, beta: beta * d - g, direction, gradient, beta), gradient
+        change = abs(descend(direction)) * norm(direction) / (norm(f) or 1)
         yield State(f, change, momentum={"held": (direction, previous, pull, prior)})
 
 

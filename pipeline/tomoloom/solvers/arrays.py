@@ -14,7 +14,7 @@ from tomoloom.operators.threads import in_parallel, spans
 
 Tensor = Any  # a numpy array, or one that lives on a GPU or on disk
 T = TypeVar("T")
-_WORTH_SHARING = 2 * CACHED_VALUES  # fewer take less time than waking a thread
+_WORTH_SHARING = 2  # pieces: less takes no longer than waking a thread
 
 
 def library(array: Tensor) -> Any:
@@ -85,14 +85,14 @@ def piecewise(formula: Callable[[Any], T], model: Tensor) -> list[T]:
     """
     if isinstance(model, DiskArray):
         return model.piecewise(formula)
-    if not isinstance(model, np.ndarray) or model.ndim < 2 or model.size <= _WORTH_SHARING:
+    if not isinstance(model, np.ndarray) or model.ndim < 2 or model.size <= _WORTH_SHARING * CACHED_VALUES:
         return [formula(...)]
     return in_parallel(formula, spans(len(model), 1 + CACHED_VALUES // prod(model.shape[1:])))
 
 
 def pointwise(formula: Callable[..., Tensor], model: Tensor, *others: Tensor) -> Tensor:
     """`formula(model, *others)`, for one that looks at no neighbors. On disk it takes one pass; see `piecewise`."""
-    if not isinstance(model, np.ndarray) or model.ndim < 3 or model.size <= _WORTH_SHARING:
+    if not isinstance(model, np.ndarray) or model.ndim < 3 or model.size <= _WORTH_SHARING * CACHED_VALUES:
         return slabwise(formula, model, *others)
     out, is_thin = np.empty_like(model), model.shape[-3] <= 3
     length = model.shape[-2 if is_thin else -3]

@@ -55,6 +55,8 @@ class Penalty:
         return self.weight * total(self.potential.value(self._magnitude(self.at(f).coefficients(f))))
 
     def gradient(self, f: Tensor) -> Tensor:
+        if self.is_quadratic:  # this needs no room for the coefficients
+            return self.transform.normal(f if self.reference is None else f - self.reference, self.weight)
         parts = self.at(f).coefficients(f)
         return self.weight * self.transform.adjoint(parts * self.potential.slope_over_t(self._magnitude(parts)))
 
