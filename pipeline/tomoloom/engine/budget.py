@@ -21,7 +21,7 @@ from tomoloom.operators.threads import thread_count
 PROGRAM_BYTES = 400_000_000  # Python, the libraries, the compiler and the allocator's slack
 SAFE_SHARE = 0.7  # of the memory that there is
 _SLACK = 1.1  # blocks of unlike sizes leave gaps in the heap
-_USUAL_BLOCK_BYTES = 64_000_000
+_USUAL_BLOCK_BYTES, _CACHED_BLOCK_BYTES = 64_000_000, 12_000_000
 _THINNEST_SHARE = 64  # of a threaded stage's work: thinner blocks lose more than sharing them gains
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
@@ -96,7 +96,9 @@ def _into_blocks(job: Job, outputs: list[xr.DataArray], room: int, threads: int,
     chunked = written or along or [array for array in job.scene.variables.values() if access.dim in array.dims]
     unit = lcm(*(chunks_for(array)[array.dims.index(access.dim)] for array in chunked if written or array.ndim > 1))
 
-    count = -(-length // (access.size or max(_USUAL_BLOCK_BYTES // per_index, 4 * access.halo, 1)))
+    # Blocks that stay in the cache are fastest, unless each costs a halo or a part to combine.
+    usual = _CACHED_BLOCK_BYTES if isinstance(access, Blocks) and not access.halo else _USUAL_BLOCK_BYTES
+    count = -(-length // (access.size or max(usual // per_index, 4 * access.halo, 1)))
     if access.threaded:  # cut alike for one machine and for the smallest cluster, which then give the same bits
         threads, workers = min(threads, 2), max(workers, 2)
         count = max(count, min(-(-count // workers) * workers, length // _THINNEST_SHARE))
