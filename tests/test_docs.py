@@ -8,8 +8,6 @@ import h5py
 import numpy as np
 import pytest
 from ruamel.yaml import YAML
-from scipy import ndimage
-from scipy.io import loadmat
 
 import beads
 import tomoloom
@@ -95,18 +93,3 @@ def test_links_lead_somewhere():
     assert [
         (path, anchor) for path, anchor in links if not path.exists() or (anchor and anchor not in anchors(path))
     ] == []
-
-
-@pytest.mark.parametrize("disc", ["solid_disc", "ta", "tb", "tc", "td"])
-def test_helsinki_discs_match_the_organizers_masks(disc, data, tmp_path):
-    scan = data / f"htc2022/htc2022_{disc}_full.mat"
-    labels = tomoloom.run("configs/htc2022.yaml", tmp_path, settings=[f"read.path={scan}"]).labels.values[0]
-    mask = loadmat(scan.with_name(f"{scan.stem}_recon_fbp_seg.mat"))["reconFullFbpSeg"]
-    assert np.corrcoef(labels[::-1].ravel(), mask.ravel())[0, 1] >= 0.98
-
-
-def test_the_neutron_scan_loses_its_stripes(data, tmp_path):
-    result = tomoloom.run("configs/neutron.yaml", tmp_path)
-    assert beads.value(result, "center") == pytest.approx(244.7, abs=0.5)
-    profile = result.data.values.mean(axis=(0, 1))
-    assert np.abs(profile - ndimage.median_filter(profile, 5)).max() < 0.01

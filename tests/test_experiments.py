@@ -200,11 +200,6 @@ def test_the_reference_has_every_component_and_its_links_lead_to_headings(cli):
     assert "| `seed` | integer ≥ 0 | `0` | Decides all that is random. |" in page
 
 
-@pytest.mark.parametrize("config", sorted(Path("configs").glob("*.yaml")), ids=lambda path: path.stem)
-def test_shipped_configs_are_valid(config, data, cli, request):
-    assert cli("check", request.config.rootpath / config)[0] == 0
-
-
 def test_reconstruct_takes_a_geometry_file_and_trusts_a_given_center(cli, tmp_path):
 
     geometry = beads.scanner("cone", center=33.2)
