@@ -164,3 +164,13 @@ def test_dicom_with_unused_bits_is_read_as_pydicom_reads_it(tmp_path, syntax, si
 def test_a_correction_after_a_volume_is_explained(tmp_path):
     with pytest.raises(InputError, match="already reconstructed"):
         run(tmp_path, write_series(tmp_path / "series"), "normalize")
+
+
+def test_thick_chunks_are_decoded_once(tmp_path, monkeypatch):
+    values, real, starts = np.resize(VOLUME, (192, 7, 8)), zarr.Array.__getitem__, []
+    zarr.create_array(tmp_path / "thick.zarr", data=values, chunks=(96, 7, 8))
+    monkeypatch.setattr("tomoloom.engine.budget._CACHED_BLOCK_BYTES", 1)
+    monkeypatch.setattr("tomoloom.engine.workers.thread_count", lambda: 2)
+    monkeypatch.setattr(zarr.Array, "__getitem__", lambda array, at: starts.append(at[0].start) or real(array, at))
+    np.testing.assert_array_equal(run(tmp_path, tmp_path / "thick.zarr").image, values)
+    assert sorted(starts) == [0, 96]

@@ -30,6 +30,8 @@ class Frames:
     load: Callable[[Array, slice], Array]
     is_stream: bool = False
     """Each load has to decode the file from its start, so few large ones are best."""
+    together: int = 1
+    """So many frames share the file's chunks, which a thinner load would decode again and again."""
 
     def __post_init__(self) -> None:
         """A header may claim anything, so this comes before any of it is read."""
@@ -148,6 +150,7 @@ def oriented(
     dtype: np.dtype,
     axes: tuple[int, ...],
     descending: tuple[bool, ...] = (False, False, False),
+    chunks: tuple[int, ...] | None = None,
 ) -> Frames:
     """An array that `take` slices, as frames. `axes` are its (frame, row, column) axes; any others have length 1."""
     if any(length != 1 for axis, length in enumerate(shape) if axis not in axes):
@@ -163,7 +166,7 @@ def oriented(
         values = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return (values[::-1] if descending[0] else values).astype(dtype, copy=False)
 
-    return Frames(stack, dtype, load).flipped(*descending[1:])
+    return Frames(stack, dtype, load, together=chunks[axes[0]] if chunks else 1).flipped(*descending[1:])
 
 
 def stack_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int, int]:

@@ -54,7 +54,8 @@ def _volume(path: Path, name: str, dims: Any, voxel_mm: tuple[float, float, floa
     import zarr
 
     array = zarr.open_array(path / name, mode="r")
-    frames = oriented(lambda index: np.asarray(array[index]), array.shape, array.dtype, _axes(dims, array.ndim))
+    axes = _axes(dims, array.ndim)
+    frames = oriented(lambda index: np.asarray(array[index]), array.shape, array.dtype, axes, chunks=array.chunks)
     return Volume(frames, [path], voxel_mm, str(array.attrs.get("units", "")))
 
 
@@ -81,9 +82,8 @@ def _labeled(path: Path, name: str) -> Volume:
     units = [
         coordinate.attrs.get("units", "mm" if coordinate.name in image.coords else "") for coordinate in coordinates
     ]
-    frames = oriented(
-        lambda index: image[index].values, image.shape, image.dtype, axes, tuple(step < 0 for step in steps)
-    )
+    descending, chunks = tuple(step < 0 for step in steps), image.encoding.get("chunks")
+    frames = oriented(lambda index: image[index].values, image.shape, image.dtype, axes, descending, chunks)
     lengths = [step * (millimeters(unit) or 0) for step, unit in zip(steps, units, strict=True)]
     return Volume(frames, [path], _sizes(lengths), str(image.attrs.get("units", "")))
 

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from tomoloom import Access, Blocks, InputError, Note, Outputs, Scan, Scene, Stage, Tally, Value, Volume
+from tomoloom.engine.chunks import THICKNESS
 from tomoloom.engine.geometry_spec import GeometrySpec
 from tomoloom.engine.model import ForwardModel, NamedModel
 from tomoloom.engine.numbers import read_column
@@ -218,9 +219,8 @@ class _Copy(Stage):
     """The template first, then facts."""
 
     def access(self) -> Access:
-        return Blocks(
-            "angle" if "data" in self.outputs else "z", size=len(self.stack) if self.stack.is_stream else None
-        )
+        together = len(self.stack) if self.stack.is_stream else self.stack.together
+        return Blocks("angle" if "data" in self.outputs else "z", size=together if together > THICKNESS else None)
 
     def describe(self, scene: Scene) -> Outputs:
         return self.outputs

@@ -68,7 +68,7 @@ def frames_of(path: Path, file: "h5py.File", name: str) -> tuple[Frames, list[Pa
             return inflated(values, index) if is_deflated(values) else values[index]
 
     as_sinograms = dataset.ndim == 3 and text(dataset.attrs.get("axes", "")).startswith("y:theta")
-    return oriented(take, shape, dataset.dtype, (1, 0, 2) if as_sinograms else (0, 1, 2)), files
+    return oriented(take, shape, dataset.dtype, (1, 0, 2) if as_sinograms else (0, 1, 2), chunks=dataset.chunks), files
 
 
 def listed_in(dataset: "h5py.Dataset") -> Array:
