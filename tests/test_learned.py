@@ -15,6 +15,7 @@ from tomoloom.learn import card as cards
 from tomoloom.testing import apply, block_test, scene_of
 from tomoloom_plugins.acquire.shapes import line_integrals, rasterize, scaled, solid
 from tomoloom_plugins.learn.examples import MakeExamples
+from tomoloom_plugins.learn.footprint import torch_bytes
 from tomoloom_plugins.learn.learned import Learned
 from tomoloom_plugins.learn.on_images import Unet
 from tomoloom_plugins.learn.train import Train
@@ -275,7 +276,7 @@ def test_without_the_extra_a_learned_stage_says_how_to_install_it(tmp_path):
 def test_a_volume_is_read_and_reconstructed_within_the_memory(tmp_path):
     from test_memory import PEAK
 
-    scene, budget = ellipse_scan(), 800_000_000
+    scene, budget = ellipse_scan(), 600_000_000 + torch_bytes()
     np.save(tmp_path / "scan.npy", scene["data"].values * np.linspace(0, 1, 20, dtype=np.float32)[:, None])
     read = {"path": "scan.npy", "values": "line_integrals", "geometry": {"angles_deg": {"stop": 180}}}
     (tmp_path / "volume.yaml").write_text(json.dumps({"steps": [{"read": read}, {"learned": {"weights": "ellipses"}}]}))

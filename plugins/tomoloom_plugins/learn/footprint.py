@@ -1,8 +1,18 @@
 """The memory that networks take, roughly."""
 
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
 from tomoloom.learn.card import PIXELS_AT_ONCE, Block, Card, Network
 
-TORCH_BYTES = 200_000_000
+
+@cache
+def torch_bytes() -> int:
+    """Importing it takes far more if it was built for CUDA, as PyPI's is on Linux, even without a GPU."""
+    spec = find_spec("torch")
+    has_cuda = spec and spec.origin and any(Path(spec.origin).with_name("lib").glob("*torch_cuda*"))
+    return 550_000_000 if has_cuda else 200_000_000
 
 
 def activation_bytes(card: Card, pixels: int, rays: int, kept: bool = False) -> int:
@@ -23,4 +33,4 @@ def activation_bytes(card: Card, pixels: int, rays: int, kept: bool = False) -> 
 def working_bytes(card: Card, pixels: int, rays: int) -> int:
     """To apply a network, which takes small slices several at a time."""
     at_once = max(1, PIXELS_AT_ONCE // max(pixels, rays))
-    return TORCH_BYTES + 6 * at_once * activation_bytes(card, pixels, rays)
+    return torch_bytes() + 6 * at_once * activation_bytes(card, pixels, rays)

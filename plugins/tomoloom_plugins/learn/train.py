@@ -14,7 +14,7 @@ from tomoloom.engine.scene import grid_of, template
 from tomoloom.learn.card import Card, Network, Schedule, Task, require_extra
 from tomoloom.learn.placement import require_slices, sinograms, spec_of
 from tomoloom.solvers.driver import Checkpoint
-from tomoloom_plugins.learn.footprint import TORCH_BYTES, activation_bytes
+from tomoloom_plugins.learn.footprint import activation_bytes, torch_bytes
 from tomoloom_plugins.learn.weights import Weights, card_of, files_of, model_of
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Train(Stage, Schedule):
         pixels = self.patch**2 if self.patch else prod((shapes.get("image") or shapes["truth"])[1:])
         rays = prod(shapes["data"][1:]) if self.network.takes == "data" else 0
         held = 4 * sum(map(prod, shapes.values())) * (2 if self.any_contrast else 1.2)
-        return int(TORCH_BYTES + held + 8 * self.batch * activation_bytes(self._card(scene), pixels, rays, kept=True))
+        return int(torch_bytes() + held + 8 * self.batch * activation_bytes(self._card(scene), pixels, rays, kept=True))
 
     def run(
         self,
