@@ -90,7 +90,8 @@ def _read_matrix(path: Path) -> Any:
     if path.suffix.lower() not in (".npz", ".mtx"):
         return read_array(path, complex_too=True)
     with reading(path):
-        matrix = sparse.coo_array(sparse.load_npz(path) if path.suffix.lower() == ".npz" else io.mmread(path))
+        is_npz = path.suffix.lower() == ".npz"
+        matrix = sparse.coo_array(sparse.load_npz(path) if is_npz else io.mmread(path, spmatrix=False))
         require_small((max(matrix.shape),))
         if not finite(matrix.data, complex_too=True).any():
             raise InputError("the matrix is all zero")
