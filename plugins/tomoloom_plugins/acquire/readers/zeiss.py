@@ -68,7 +68,7 @@ def _scans_in(folder: Path) -> list[Path]:
 
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
-    """Indexing a large file takes seconds, so the index is kept, and each user gets a handle of its own."""
+    """Indexing a large file takes a while, so the index is kept, and each user gets a handle of its own."""
     with path.open("rb") as file:
         ole = copy(_index(path, (status := path.stat()).st_size, status.st_ctime_ns))
         ole.fp = file
@@ -79,8 +79,19 @@ def _open(path: Path) -> Iterator[Any]:
 def _index(path: Path, length: int, changed: int) -> Any:
     import olefile
 
+    class Index(olefile.OleFileIO):
+        fat: Any
+
+        def loadfat_sect(self, sect: Any) -> Any:
+            """olefile copies the whole table for each sector that it adds, which takes quadratic time."""
+            earlier, self.fat = self.fat, self.fat[:0]
+            last = super().loadfat_sect(sect)
+            earlier.extend(self.fat)
+            self.fat = earlier
+            return last
+
     with path.open("rb") as file:
-        ole = olefile.OleFileIO(file)
+        ole = Index(file)
     if length < (promised := sum(entry.size for entry in _streams(ole.root).values())):
         raise InputError(f"it is truncated: its streams hold {promised:,} bytes, and it has {length:,}")
     return ole
