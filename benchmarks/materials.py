@@ -1,9 +1,11 @@
-"""Mislabeled voxels of `potts`, beside `tv` and `threshold`: `python benchmarks/materials.py`."""
+"""Mislabeled voxels and time of `potts` and `bayes`, beside `tv`: `python benchmarks/materials.py`."""
 
 import numpy as np
 
+from peers import best_seconds
 from scans import scanned
 from tomoloom.testing import apply
+from tomoloom_plugins.reconstruct.bayes import Bayes
 from tomoloom_plugins.reconstruct.potts import Potts
 from tomoloom_plugins.reconstruct.regularized import Tv
 from tomoloom_plugins.segment.threshold import Threshold
@@ -27,6 +29,15 @@ def labels_of(seed, slices, size, classes):
         inside = sum(((axis - at) / radius) ** 2 for axis, at, radius in zip((z, y, x), center, radii, strict=True)) < 1
         labels[inside] = [is_loose, *range(2, classes)][number % (classes - 1)]
     return labels
+
+
+def rows():
+    for slices, size, views, photons in [(32, 128, 7, 1e8), (32, 128, 16, 3e3), (48, 200, 90, 1e4)]:
+        scene, work = scanned(mixed_object(9, slices, size, 4)[0], views, photons), f"{slices} x {size}², {views} views"
+        given = Tv(weight=apply(Tv(), scene)["weight"].value)
+        for ours, peer, name in [(Potts(), Tv(), "Our `tv`"), (Bayes(), given, "Our `tv`, weight given")]:
+            seconds = [best_seconds(lambda stage=stage, scene=scene: apply(stage, scene), 1) for stage in (ours, peer)]
+            yield f"`{ours.name}`, {work}", seconds[0], name, seconds[1]
 
 
 if __name__ == "__main__":
