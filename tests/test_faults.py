@@ -59,21 +59,18 @@ def test_a_killed_run_resumes_and_keeps_a_rival_out(steps, clean, tmp_path, monk
     assert not list(tmp_path.glob("store/*.blocks"))
 
 
-@pytest.mark.parametrize(
-    ("module", "writer", "writes", "kept"),
-    [(chunks, "_overwrite", 3, 0), (chunks, "_overwrite", 12, 1), (disk, "overwriting", 200, 2)],
-)
-def test_a_disk_that_fills(module, writer, writes, kept, steps, clean, tmp_path, monkeypatch):
-    real, counter = getattr(module, writer), count()
+@pytest.mark.parametrize(("module", "writes", "kept"), [(chunks, 3, 0), (chunks, 12, 1), (disk, 200, 2)])
+def test_a_disk_that_fills(module, writes, kept, steps, clean, tmp_path, monkeypatch):
+    real, counter = module.overwriting, count()
 
-    def filling(path, *content):
+    def filling(path):
         if next(counter) < writes:
-            return real(path, *content)
+            return real(path)
         Path(path).write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="Free some space and run it again"):
-        patch.setattr(module, writer, filling)
+        patch.setattr(module, "overwriting", filling)
         tomoloom.run({"steps": steps}, tmp_path, memory=TIGHT)
     with pytest.raises(tomoloom.InputError, match="has not finished"):
         tomoloom.open_result(tmp_path)

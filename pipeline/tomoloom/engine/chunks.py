@@ -22,6 +22,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from tomoloom.operators.base import Array, InputError
+from tomoloom.operators.disk import overwriting
 from tomoloom.operators.threads import in_parallel, spans, thread_count
 
 THICKNESS = 16
@@ -87,7 +88,8 @@ class ChunkedArray(BackendArray):
                     chunk[(slice(None),) * axis + (slice(filled, None),)] = 0
             chunk[in_chunk] = part
             raw[-4:] = google_crc32c.value(chunk).to_bytes(4, "little")
-            _overwrite(path, raw)
+            with overwriting(path) as file:  # a task of a killed run may still be writing the same bytes
+                file.write(raw)
 
         self.folder.mkdir(parents=True, exist_ok=True)
         self._each_chunk(write, region)
@@ -143,13 +145,3 @@ class ChunkedArray(BackendArray):
         for piece in product(*map(along, region, self.shape, self.chunk_shape)):
             numbers, in_region, in_chunk = zip(*piece, strict=True)
             yield self.separator.join((stem, *numbers)), in_region, in_chunk
-
-
-def _overwrite(path: str, content: memoryview) -> None:
-    """The file is not emptied first: a task of a killed run may still be writing the same bytes."""
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
-    try:
-        while content:
-            content = content[os.write(file, content) :]
-    finally:
-        os.close(file)

@@ -52,8 +52,7 @@ def _factors(term: Penalty, ascent: float) -> Array:
 
 
 def _by_lines(sweep: Callable[..., None], f: Array, *arguments: Any) -> None:
-    count = f.shape[0] * f.shape[1]
-    parts = shares(count) if f.size > 2**16 else [slice(0, count)]
+    parts = shares(f.shape[0] * f.shape[1], nanoseconds=6 * f.size)
     in_parallel(lambda lines: sweep(lines.start, lines.stop, f, *arguments), parts)
 
 

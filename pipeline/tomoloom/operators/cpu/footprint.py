@@ -12,10 +12,9 @@ Both views evaluate this one formula, so forward and adjoint are exact transpose
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float32, uint32
 
 from tomoloom.operators.base import Array
-from tomoloom.operators.cpu.resample import FIXED_ONE
+from tomoloom.operators.cpu.resample import FIXED_ONE, whole_and_rest
 from tomoloom.operators.cpu.simd import (
     Lanes,
     absolute,
@@ -134,8 +133,8 @@ def trace(footprint: Footprint, view: int, column: int, voxels: Array, path: Any
 @inlined
 def crossing(path: Any, step: int) -> tuple[int, float]:
     """The offset of the nearer of the two voxels that a step falls between, and the farther one's part of FIXED_ONE."""
-    position = path.start + step * path.slope
-    return (step + 1) * path.along + (position >> 32) * path.across, float32(np.int64(uint32(position)))
+    before, far = whole_and_rest(path.start + step * path.slope)
+    return (step + 1) * path.along + before * path.across, far
 
 
 @inlined

@@ -9,10 +9,10 @@ from functools import partial
 from itertools import permutations, product
 
 import numpy as np
-from numba import float32, uint32
+from numba import float32
 
 from tomoloom.operators.base import Array
-from tomoloom.operators.cpu.resample import FIXED_ONE
+from tomoloom.operators.cpu.resample import FIXED_ONE, whole_and_rest
 from tomoloom.operators.cpu.simd import counting, load, store, width, zeros
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.jit import inlined, kernel
@@ -150,5 +150,4 @@ def _walk(
 @inlined
 def _crossing(start: float, slope: float, step: int) -> tuple[int, float]:
     """The voxel before start + slope * step, and the next one's part of FIXED_ONE."""
-    position = int(start * FIXED_ONE) + step * int(slope * FIXED_ONE)
-    return position >> 32, float32(np.int64(uint32(position)))
+    return whole_and_rest(int(start * FIXED_ONE) + step * int(slope * FIXED_ONE))

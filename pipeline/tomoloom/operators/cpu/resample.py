@@ -1,6 +1,7 @@
 """Resample a line of values at evenly spaced positions, by register permutes in place of gathers."""
 
-from numba import uint32
+import numpy as np
+from numba import float32, uint32
 
 from tomoloom.operators.base import Array
 from tomoloom.operators.cpu.simd import (
@@ -19,6 +20,12 @@ from tomoloom.operators.jit import inlined
 
 FIXED_ONE = 2**32
 """Positions are 32.32 fixed point: the whole part is an address, and the fraction stays exact on long lines."""
+
+
+@inlined
+def whole_and_rest(position: int) -> tuple[int, float]:
+    """The index before a position, and how far past it that lies, in parts of FIXED_ONE."""
+    return position >> 32, float32(np.int64(uint32(position)))
 
 
 def margin(reach: float) -> int:
