@@ -1,5 +1,6 @@
 """The small results of a stage. They are kept as JSON beside its arrays."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic import ConfigDict, Field, TypeAdapter
 from tomoloom.operators.geometry import Geometry, Grid
 
 Verdict = Literal["pass", "fail", "review"]
+WORST_FIRST: tuple[Verdict, ...] = ("fail", "review", "pass")
 Z_90 = 1.6448536  # standard errors from the middle of a 90% interval to its end
 
 
@@ -80,6 +82,13 @@ class Decision:
     @property
     def verdict(self) -> Verdict:
         return self.rulings[0].verdict
+
+
+def joint_decision(facts: Iterable[Any]) -> Decision | None:
+    """All the decisions among the facts as one. The worst counts."""
+    rulings = [ruling for fact in facts if isinstance(fact, Decision) for ruling in fact.rulings]
+    rulings.sort(key=lambda ruling: WORST_FIRST.index(ruling.verdict))
+    return Decision(rulings) if rulings else None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from tomoloom.engine.chunks import chunks_for
 from tomoloom.engine.experiment import Experiment, Step
-from tomoloom.engine.facts import FACTS_JSON, Decision, Facts, Note, Value
+from tomoloom.engine.facts import FACTS_JSON, Facts, Note, Value, joint_decision
 from tomoloom.engine.keys import parameters
 from tomoloom.engine.scene import Scene
 from tomoloom.engine.store import FORMAT, Entry, write_atomically
@@ -102,7 +102,7 @@ def generator() -> str:
 def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store: str = STORE) -> dict[str, Any]:
     """`store` is the way from `out` to the store."""
     facts = {name: fact for outcome in outcomes for name, fact in outcome.facts.items()}
-    decision = next((fact for fact in reversed(facts.values()) if isinstance(fact, Decision)), None)
+    decision = joint_decision(fact for outcome in outcomes for fact in outcome.facts.values())
     notes = [fact.text for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Note)]
     return {
         "format": FORMAT,

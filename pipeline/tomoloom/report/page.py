@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.engine.facts import Decision, Plot, Ruling
+from tomoloom.engine.facts import Plot, Ruling, joint_decision
 from tomoloom.engine.findings import Chart, Curve
 from tomoloom.engine.result import Outcome
 from tomoloom.report.templates import fitted
@@ -29,7 +29,7 @@ def render(summary: dict[str, Any], outcomes: list[Outcome], memory: int) -> str
     return fitted(
         "report.html",
         summary=summary,
-        decision=next((fact for fact in reversed(facts) if isinstance(fact, Decision)), None),
+        decision=joint_decision(facts),
         charts=list(map(_chart, plots)),
         views=views,
         script=script,
