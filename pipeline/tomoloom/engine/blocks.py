@@ -18,6 +18,7 @@ from tomoloom.operators.disk import Disk, DiskArray
 from tomoloom.operators.threads import spans
 
 _PROVIDED = {"scene", "block", "seed", "backend", "destination", "progress", "checkpoint", "parts"}
+_UNIT_ATTRIBUTES = ("units", "quantity")
 _SMALL_BYTES = 2**25
 
 
@@ -142,7 +143,8 @@ class Job:
         model = next((model for model in models if model is not None and model.ndim == values.ndim), None)
         if model is None:
             raise ValueError(f"`{self.stage.name}` must describe `{name}`: it has no input with the same axes")
-        return like(model, values.dtype, **(model.attrs if model is models[0] else {}))
+        inherited = {key: model.attrs[key] for key in _UNIT_ATTRIBUTES if key in model.attrs and model is models[0]}
+        return like(model, values.dtype, **inherited)
 
     @property
     def split(self) -> Split:
