@@ -3,22 +3,26 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadgroup
 
-.PHONY: demo test bench
+.PHONY: demo test test-slow bench
 
 demo: $(VENV)/has-tomoloom
 	$(BIN)/tomoloom demo
 
 # The tests run side by side, so the libraries' own thread pools would only spin.
-test: export OMP_NUM_THREADS = 1
-test: export OMP_WAIT_POLICY = PASSIVE
-test: export OPENBLAS_NUM_THREADS = 1
+test test-slow: export OMP_NUM_THREADS = 1
+test test-slow: export OMP_WAIT_POLICY = PASSIVE
+test test-slow: export OPENBLAS_NUM_THREADS = 1
 test: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/has-dev
+	$(PYTEST) -m slow
 
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py $(GROUPS)

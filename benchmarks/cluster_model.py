@@ -14,12 +14,12 @@ import numpy as np
 
 from peers import best_seconds
 from projectors import geometry
-from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.engine.workers import connect
+from tomoloom.arrays.disk import Disk, DiskArray
+from tomoloom.cluster.connecting import connect
 from tomoloom.operators.backend import cone_back_projection, projector_for
-from tomoloom.operators.disk import Disk, DiskArray
 from tomoloom.operators.ramp import Ramp
 from tomoloom.operators.tiled import TiledProjector
+from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.driver import State
 from tomoloom.solvers.potentials import Huber

@@ -5,11 +5,11 @@ from algotom.prep import calculation, correction, removal
 
 from tomoloom import Scene
 from tomoloom.testing import apply
-from tomoloom_plugins.acquire.phantom import Phantom
-from tomoloom_plugins.acquire.scanner import Scanner
 from tomoloom_plugins.preprocess.find_center import FindCenter
 from tomoloom_plugins.preprocess.normalize import Normalize
 from tomoloom_plugins.preprocess.remove_rings import RemoveRings
+from tomoloom_plugins.simulate.phantom import Phantom
+from tomoloom_plugins.simulate.scanner import Scanner
 
 ROWS = 8
 

@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 
 from scans import scanned
 from tomoloom import Scene, Stage, Value
-from tomoloom.engine.registry import components
+from tomoloom.plugin.registry import components
 from tomoloom.testing import apply
 
 FIRST_SEED = 2000

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import xxhash
 
 import tomoloom
-from tomoloom.engine.experiment import Recipe
+from tomoloom.experiment.recipe import Recipe
 from tomoloom.runner import Run
 from trials import command, dask_cluster, run, scan, wait_for
 

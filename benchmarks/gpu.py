@@ -5,11 +5,11 @@ import numpy as np
 import tomoloom
 from peers import best_seconds
 from projectors import geometry, pair_seconds
-from tomoloom.engine.blocks import Job
+from tomoloom.execution.blocks import Job
 from tomoloom.operators.backend import gpu_present
 from tomoloom.testing import scene_of
-from tomoloom_plugins.acquire import objects, shapes
 from tomoloom_plugins.reconstruct.regularized import Tv
+from tomoloom_plugins.simulate import objects, shapes
 
 
 def rows():

@@ -9,11 +9,11 @@ from scipy.io import loadmat
 
 import tomoloom
 from scans import data_folder, micro_ct, psnr, scanned
-from tomoloom.engine.experiment import load
+from tomoloom.experiment.recipe import load
 from tomoloom.testing import apply, scene_of
-from tomoloom_plugins.acquire.read import Read
 from tomoloom_plugins.learn import objects
 from tomoloom_plugins.learn.learned import Learned
+from tomoloom_plugins.read.read import Read
 from tomoloom_plugins.reconstruct.fbp import Fbp
 from tomoloom_plugins.reconstruct.regularized import Regularized, Tv
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from scans import data_folder
 from tomoloom import Scene, Stage
-from tomoloom.engine.registry import components
+from tomoloom.plugin.registry import components
 from tomoloom.testing import apply
 
 AIRFOIL = {"x_mm": (-600, 0), "y_mm": (-300, 300), "z_mm": -680, "sound_speed_m_s": 346.04, "invalid_channels": [1, 7]}

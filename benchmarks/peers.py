@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from tomoloom.operators.threads import thread_count
+from tomoloom.base.threads import thread_count
 
 
 def best_seconds(function, repeats=3):

@@ -12,10 +12,10 @@ import tomoloom
 from scans import chest, micro_ct, native_micro_ct, scanned
 from tomoloom.operators.sampling import mean_of_groups
 from tomoloom.testing import apply
-from tomoloom_plugins.acquire.phantom import Phantom
-from tomoloom_plugins.acquire.scanner import Scanner
 from tomoloom_plugins.preprocess.normalize import Normalize
 from tomoloom_plugins.reconstruct.bayes import Bayes
+from tomoloom_plugins.simulate.phantom import Phantom
+from tomoloom_plugins.simulate.scanner import Scanner
 
 KINDS = ["ellipsoids", "cement", "shepp_logan", "chest", "casting", "bone"]
 SAMPLES = 300

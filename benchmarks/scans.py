@@ -13,9 +13,9 @@ from tomoloom.operators.backend import projector_for
 from tomoloom.operators.geometry import Grid
 from tomoloom.operators.sampling import mean_of_groups
 from tomoloom.testing import apply, scene_of
-from tomoloom_plugins.acquire.phantom import Phantom
-from tomoloom_plugins.acquire.scanner import Scanner
 from tomoloom_plugins.preprocess.normalize import Normalize
+from tomoloom_plugins.simulate.phantom import Phantom
+from tomoloom_plugins.simulate.scanner import Scanner
 
 
 def data_folder():

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 from tomoloom import Scene
-from tomoloom.engine.experiment import load
+from tomoloom.experiment.recipe import load
 from tomoloom.learn.bridge import Layer
 from tomoloom.learn.training import Training
 from tomoloom.testing import apply

@@ -13,11 +13,11 @@ import numpy as np
 
 import tomoloom
 from projectors import geometry
-from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.operators.threads import spans
-from tomoloom_plugins.acquire import shapes
+from tomoloom.base.threads import spans
+from tomoloom.plugin.geometry_spec import GeometrySpec
+from tomoloom_plugins.simulate import shapes
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from dask_processes import dask_cluster as dask_cluster
 from dask_processes import wait_for as wait_for
 

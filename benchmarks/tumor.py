@@ -13,11 +13,11 @@ import numpy as np
 
 from scans import data_folder
 from tomoloom import Case, Scene
-from tomoloom.engine.experiment import load
+from tomoloom.experiment.recipe import load
 from tomoloom.testing import apply
-from tomoloom_plugins.acquire.volume_phantom import WATER_PER_MM
-from tomoloom_plugins.decide import detection
+from tomoloom_plugins.evaluate import detection
 from tomoloom_plugins.learn.learned import Learned
+from tomoloom_plugins.simulate.volume_phantom import WATER_PER_MM
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 SEEDS = (0, 1, 2)

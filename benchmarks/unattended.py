@@ -16,7 +16,7 @@ import tifffile
 
 import tomoloom
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import beads
 from serving import Serving, flow_runs, statuses, wait_for
 

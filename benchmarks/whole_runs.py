@@ -10,8 +10,8 @@ import numpy as np
 import tomoloom
 from peers import astra_seconds, rtk_seconds
 from projectors import geometry
-from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom_plugins.acquire import objects, shapes
+from tomoloom.plugin.geometry_spec import GeometrySpec
+from tomoloom_plugins.simulate import objects, shapes
 
 
 def run_seconds(scan, backend="cpu"):

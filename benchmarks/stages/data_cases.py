@@ -3,7 +3,7 @@
 import numpy as np
 
 from stages import Peer, Trial, case
-from tomoloom.operators.threads import in_parallel, thread_count
+from tomoloom.base.threads import in_parallel, thread_count
 
 SHAPES = {False: (301, 61, 331), True: (901, 75, 1101)}
 PAGANIN = {"delta_beta": 300, "energy_kev": 25, "distance_mm": 100}

@@ -281,7 +281,7 @@ class AstraSlices:
         self.projector = astra.create_projector("linear", rays, astra.create_vol_geom(size, size))
 
     def batch(self, adjoint, arrays):
-        from tomoloom.operators.threads import in_parallel
+        from tomoloom.base.threads import in_parallel
 
         def one(array):
             create = self.astra.create_backprojection if adjoint else self.astra.create_sino

@@ -14,9 +14,9 @@ import zarr
 from scipy.io import loadmat, savemat
 
 from stages import Peer, Trial, case
-from tomoloom.operators.threads import in_parallel
+from tomoloom.base.threads import in_parallel
 
-sys.path.append(str(Path(__file__).parents[2] / "tests"))
+sys.path.append(str(Path(__file__).parents[2] / "tests/support"))
 import scan_files
 
 TURN = {"geometry": {"angles_deg": {"stop": 180}}}

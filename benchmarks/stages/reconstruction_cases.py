@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from stages import Peer, Trial, case, measured
-from tomoloom.operators.threads import shares, thread_count
+from tomoloom.base.threads import shares, thread_count
 
 ITERATIONS, DRAWS = 20, 4
 MATRIX = "SciPy, with ASTRA's matrix"

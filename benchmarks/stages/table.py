@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from stages import CASES, Unavailable
 from stages.timing import measure
 from tomoloom import Reader, Stage
-from tomoloom.engine.registry import components
+from tomoloom.plugin.registry import components
 
 MOST_MOVES = 3
 LEGEND = f"""

@@ -9,13 +9,13 @@ import numpy as np
 
 import trials
 from stages import Peer
-from tomoloom.engine import registry
-from tomoloom.engine.budget import parse_memory
-from tomoloom.engine.execution import Executor, asked_by
-from tomoloom.engine.experiment import load
-from tomoloom.engine.result import claim
-from tomoloom.engine.scene import Scene
-from tomoloom.engine.workers import connect
+from tomoloom.base.memory import parse_memory
+from tomoloom.cluster.connecting import connect
+from tomoloom.execution.executor import Executor, asked_by
+from tomoloom.experiment.recipe import load
+from tomoloom.plugin import registry
+from tomoloom.plugin.scene import Scene
+from tomoloom.store.folder import claim
 
 
 @dataclass

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tomoloom import InputError
-from tomoloom.engine.params import suggestion
-from tomoloom.reference import catalog, parameters, summary
+from tomoloom.base.text import suggestion
+from tomoloom.experiment.reference import catalog, parameters, summary
 from tomoloom_flows.terminal import console, plain_table
 
 

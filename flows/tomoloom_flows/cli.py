@@ -10,7 +10,7 @@ import typer
 from tomoloom_flows.startup import load_library
 
 if TYPE_CHECKING:
-    from tomoloom.engine.experiment import Recipe
+    from tomoloom.experiment.recipe import Recipe
 
 app = typer.Typer(
     help="From a CT scan to a decision: acquire, reconstruct, segment, decide.",
@@ -136,7 +136,7 @@ def schema() -> None:
     load_library()
     import json
 
-    from tomoloom.schema import experiment_schema
+    from tomoloom.experiment.schema import experiment_schema
 
     print(json.dumps(experiment_schema(), indent=1))
 
@@ -144,7 +144,7 @@ def schema() -> None:
 @cache.command()
 def show(folder: Results = Path("results")) -> None:
     """List the result folders, with the disk that their results need and that earlier runs left."""
-    from tomoloom.engine.cache import survey
+    from tomoloom.store.pruning import survey
     from tomoloom_flows.display import show_holdings
 
     show_holdings(list(survey(folder)), folder, pruned=False)
@@ -158,7 +158,7 @@ def prune(
     ] = False,
 ) -> None:
     """Remove the stored steps that no result needs."""
-    from tomoloom.engine.cache import survey
+    from tomoloom.store.pruning import survey
     from tomoloom_flows.display import show_holdings
 
     show_holdings(list(survey(folder, prune=True, unfinished=unfinished)), folder, pruned=True)
@@ -171,7 +171,7 @@ def stages(
 ) -> None:
     """List the stages, or one stage's parameters."""
     load_library()
-    from tomoloom import reference
+    from tomoloom.experiment import reference
     from tomoloom_flows import catalog
 
     if markdown:
@@ -184,7 +184,7 @@ def stages(
 
 def _recipe(file: Path, settings: list[str] | None) -> "Recipe":
     load_library()
-    from tomoloom.engine.experiment import Recipe
+    from tomoloom.experiment.recipe import Recipe
 
     return Recipe(file, settings or ())
 

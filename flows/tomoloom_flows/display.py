@@ -10,16 +10,15 @@ import numpy as np
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from tomoloom import Geometry, hookimpl
-from tomoloom.engine.budget import size_text
-from tomoloom.engine.cache import Holdings
-from tomoloom.engine.facts import Value
-from tomoloom.engine.findings import number, text_of
-from tomoloom.engine.plan import Forecast, disk_bytes
-from tomoloom.engine.result import REPORT
-from tomoloom.engine.sweep import printable
-from tomoloom.engine.table import case_rows, columns_of
+from tomoloom.base.memory import size_text
+from tomoloom.base.text import number, printable, text_of
+from tomoloom.execution.plan import Forecast, disk_bytes
+from tomoloom.plugin.facts import Value
 from tomoloom.report.means import means_table, varied
+from tomoloom.results.table import case_rows, columns_of
 from tomoloom.runner import TABLE, Run, SweepRun
+from tomoloom.store.folder import REPORT
+from tomoloom.store.pruning import Holdings
 from tomoloom_flows.terminal import console, plain_table
 
 _MOST_LINES = 24
@@ -57,7 +56,7 @@ def progress_bars(quiet: bool = False) -> Iterator[Any]:
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bars, logger = _Bars(progress), logging.getLogger("tomoloom")
         logger.setLevel(logging.WARNING if quiet else logging.INFO)
-        logging.getLogger("tomoloom.operators.jit").setLevel(logging.INFO)  # that it compiles is always said
+        logging.getLogger("tomoloom.base.jit").setLevel(logging.INFO)  # that it compiles is always said
         logger.addHandler(bars)
         try:
             yield bars

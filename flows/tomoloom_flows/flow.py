@@ -9,12 +9,12 @@ from typing import Any
 from filelock import FileLock
 
 from tomoloom import InputError
-from tomoloom.engine.budget import parse_memory
-from tomoloom.engine.findings import number
-from tomoloom.engine.result import REPORT
+from tomoloom.base.memory import parse_memory
+from tomoloom.base.text import number
 from tomoloom.report.pictures import data_url
 from tomoloom.report.thumbnails import picture_of
 from tomoloom.runner import Run
+from tomoloom.store.folder import REPORT
 from tomoloom_flows.startup import importing
 
 FLOW = "tomoloom"

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from tomoloom import InputError
-from tomoloom.engine.document import Document
-from tomoloom.engine.experiment import Recipe
-from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.engine.params import Typed
-from tomoloom.engine.plan import forecast
+from tomoloom.execution.plan import forecast
+from tomoloom.experiment.document import Document
+from tomoloom.experiment.recipe import Recipe
+from tomoloom.plugin.geometry_spec import GeometrySpec
+from tomoloom.plugin.params import Typed
 
 
 def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings: list[str]) -> Recipe:

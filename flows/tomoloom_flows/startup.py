@@ -20,7 +20,7 @@ def importing() -> Iterator[None]:
 @importing()
 def load_library() -> None:
     _load_xarray()
-    from tomoloom.engine.registry import installed
+    from tomoloom.plugin.registry import installed
 
     installed()
 

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.engine.blocks import Job
-from tomoloom.engine.facts import Value
-from tomoloom.engine.scene import Scene, data_template, volume_template
-from tomoloom.engine.stage import Blocks, Reduce, Stage
-from tomoloom.operators.base import Array, Operator
+from tomoloom.base.threads import spans
+from tomoloom.base.types import Array
+from tomoloom.execution.blocks import Job
+from tomoloom.operators.base import Operator
 from tomoloom.operators.geometry import Grid
-from tomoloom.operators.threads import spans
+from tomoloom.plugin.facts import Value
+from tomoloom.plugin.scene import Scene
+from tomoloom.plugin.stage import Blocks, Reduce, Stage
+from tomoloom.plugin.templates import data_template, volume_template
 
 
 def dot_test(operator: Operator, tolerance: float = 1e-5, seed: int = 0) -> float:

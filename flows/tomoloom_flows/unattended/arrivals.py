@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from tomoloom.engine.keys import digest
-from tomoloom.engine.sweep import natural
-from tomoloom.engine.triggers import Watch
+from tomoloom.base.digests import digest
+from tomoloom.base.text import natural
+from tomoloom.experiment.triggers import Watch
 
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "~")
 _CLUTTER = ("thumbs.db", "desktop.ini", "lost+found")

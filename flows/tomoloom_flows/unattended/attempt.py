@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from tomoloom import InputError, hookimpl
-from tomoloom.engine.cache import needed_by
-from tomoloom.engine.keys import contents
-from tomoloom.engine.result import MARK, STORE, SUMMARY
 from tomoloom.report.thumbnails import picture_of
 from tomoloom.runner import Run
+from tomoloom.store.folder import MARK, STORE, SUMMARY
+from tomoloom.store.keys import contents
+from tomoloom.store.pruning import needed_by
 from tomoloom_flows.flow import as_task, publish
 from tomoloom_flows.unattended.index import PICTURE
 from tomoloom_flows.unattended.ledger import Record

@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from tomoloom.engine.keys import digest
-from tomoloom.engine.sweep import printable
+from tomoloom.base.digests import digest
+from tomoloom.base.text import printable
 from tomoloom.runner import Run, prepare
 from tomoloom_flows.flow import memory_beside_prefect
 from tomoloom_flows.unattended.arrivals import Arrivals

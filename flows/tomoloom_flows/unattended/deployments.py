@@ -14,9 +14,9 @@ from prefect.flow_engine import run_flow
 from prefect.states import Cancelled, Completed, Crashed, Pending
 from tzlocal import get_localzone_name
 
-from tomoloom.engine.experiment import Recipe
-from tomoloom.engine.sweep import printable
-from tomoloom.engine.triggers import Schedule
+from tomoloom.base.text import printable
+from tomoloom.experiment.recipe import Recipe
+from tomoloom.experiment.triggers import Schedule
 from tomoloom_flows.flow import FLOW
 from tomoloom_flows.unattended.backlog import Backlog
 from tomoloom_flows.unattended.ledger import Record

@@ -4,10 +4,10 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from tomoloom.engine.store import write_atomically
-from tomoloom.engine.sweep import printable
-from tomoloom.engine.table import write_csv
+from tomoloom.base.files import write_atomically
+from tomoloom.base.text import printable
 from tomoloom.report.templates import templates
+from tomoloom.results.table import write_csv
 from tomoloom_flows.unattended.ledger import Record
 from tomoloom_flows.unattended.orders import INDEX, LIST, STATE
 

@@ -9,10 +9,10 @@ from typing import Literal
 from uuid import uuid4
 
 from tomoloom import InputError
-from tomoloom.engine.experiment import folder_name
-from tomoloom.engine.keys import digest
-from tomoloom.engine.result import CASES, STORE
-from tomoloom.engine.store import write_atomically
+from tomoloom.base.digests import digest
+from tomoloom.base.files import write_atomically
+from tomoloom.base.text import folder_name
+from tomoloom.store.folder import CASES, STORE
 from tomoloom_flows.unattended.orders import STATE
 
 _FORMAT = 1

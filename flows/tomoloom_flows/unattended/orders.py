@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from tomoloom import InputError
-from tomoloom.engine.budget import parse_memory
-from tomoloom.engine.experiment import Recipe, folder_name
-from tomoloom.engine.geometry_spec import AngleRange
-from tomoloom.engine.result import is_ours
-from tomoloom.engine.sweep import expand, printable
+from tomoloom.base.memory import parse_memory
+from tomoloom.base.text import folder_name, printable
+from tomoloom.experiment.recipe import Recipe
+from tomoloom.experiment.sweep import expand
+from tomoloom.plugin.geometry_spec import AngleRange
 from tomoloom.runner import Run, prepare
+from tomoloom.store.folder import is_ours
 from tomoloom_flows.unattended.arrivals import Arrivals
 
 INDEX, LIST, STATE = "index.html", "index.csv", ".tomoloom"

@@ -1,1 +1,8 @@
-"""Networks and their training. `card` and `placement` need no PyTorch; the other modules import it."""
+"""Networks and their training. `card` and `placement` need no PyTorch; the other modules import it.
+
+The public names are listed in __init__.pyi, and imported when first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

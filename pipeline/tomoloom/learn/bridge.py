@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tomoloom.base.threads import spans
+from tomoloom.base.types import Array
 from tomoloom.learn.placement import stacked
 from tomoloom.operators.backend import Backend, projector_for
-from tomoloom.operators.base import Array, Operator
+from tomoloom.operators.base import Operator
 from tomoloom.operators.geometry import Geometry
-from tomoloom.operators.threads import spans
 
 Map = Callable[[Tensor], Tensor]
 _MOST_MATRIX_ENTRIES = 2**29

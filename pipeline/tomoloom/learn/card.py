@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
 
-from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.engine.params import Params, explain
-from tomoloom.operators.base import InputError
+from tomoloom.base.errors import InputError
+from tomoloom.plugin.geometry_spec import GeometrySpec
+from tomoloom.plugin.params import Params, explain
 
 FORMAT = 1
 PIXELS_AT_ONCE = 2**17

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tomoloom.base.threads import spans
+from tomoloom.base.types import Array
 from tomoloom.learn.bridge import Slices
 from tomoloom.learn.card import PIXELS_AT_ONCE
 from tomoloom.learn.model import Model, device
 from tomoloom.learn.networks import Given
 from tomoloom.learn.placement import stacked
 from tomoloom.operators.analytic import fbp
-from tomoloom.operators.base import Array
 from tomoloom.operators.geometry import Geometry
-from tomoloom.operators.threads import spans
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
 from tomoloom.learn.card import Card, Signal
-from tomoloom.operators.base import Array, InputError
 from tomoloom.solvers.noise import noise_growth, noise_level
 
 _SLACK = 1.5

@@ -10,13 +10,13 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from tomoloom.base.errors import InputError
+from tomoloom.base.threads import thread_count
 from tomoloom.learn.blocks import UNet
 from tomoloom.learn.bridge import Layer
 from tomoloom.learn.card import Card
 from tomoloom.learn.networks import Given, Svd, build
 from tomoloom.learn.physics import Physics
-from tomoloom.operators.base import InputError
-from tomoloom.operators.threads import thread_count
 
 _ONE_AT_A_TIME = threading.Lock()  # PyTorch draws first weights from one generator for all threads
 

@@ -5,11 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from tomoloom.engine.geometry_spec import DetectorSpec, GeometrySpec, GridSpec
-from tomoloom.operators.base import Array, InputError
+from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
 from tomoloom.operators.coverage import TURN, view_shares
 from tomoloom.operators.geometry import UP, Geometry, Grid
 from tomoloom.operators.sampling import along, mean_of_groups, rows_to_slices
+from tomoloom.plugin.geometry_spec import DetectorSpec, GeometrySpec, GridSpec
 
 
 def require_slices(geometry: Geometry) -> None:

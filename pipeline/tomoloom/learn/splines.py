@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 
 _KNOTS, _REACH = 51, 4.0
 _SPACING = 2 * _REACH / (_KNOTS - 1)

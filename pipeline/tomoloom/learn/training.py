@@ -9,11 +9,12 @@ from safetensors.torch import load, save
 from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
+from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
 from tomoloom.learn import muon
 from tomoloom.learn.card import Schedule
 from tomoloom.learn.inference import Examples, Running
 from tomoloom.learn.splines import Spline
-from tomoloom.operators.base import Array, InputError
 from tomoloom.solvers.driver import Checkpoint
 
 _REVIEWS, _REVIEWED_PIXELS = 12, 2**21

@@ -1,1 +1,8 @@
-"""Forward models: geometry, projectors and their back ends. Imports nothing else of tomoloom."""
+"""Forward models: geometry, projectors and their back ends.
+
+The public names are listed in __init__.pyi, and imported when first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

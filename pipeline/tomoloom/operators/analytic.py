@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from tomoloom.arrays.device import to_device, to_host
+from tomoloom.base.threads import in_parallel, shares, spans
+from tomoloom.base.types import Array
 from tomoloom.operators.analytic_plan import SAMPLES_PER_TASK, Method, is_fourier, views_per_batch
 from tomoloom.operators.backend import Backend, cone_back_projection
-from tomoloom.operators.base import Array
 from tomoloom.operators.cpu import gridding, planar
 from tomoloom.operators.cpu.footprint import footprint_of
-from tomoloom.operators.device import has_room, to_device, to_host
 from tomoloom.operators.geometry import Geometry
+from tomoloom.operators.gpu_memory import has_room
 from tomoloom.operators.ramp import FilterName, Ramp
 from tomoloom.operators.sampling import along, rows_to_slices
-from tomoloom.operators.threads import in_parallel, shares, spans
 
 Views = Callable[[slice], Array]
 _SAMPLES_PER_DEVICE_TASK = 2**25

@@ -3,9 +3,9 @@
 from math import prod
 from typing import Literal
 
+from tomoloom.base.threads import thread_count
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.sampling import rows_to_slices
-from tomoloom.operators.threads import thread_count
 
 Method = Literal["auto", "direct", "fourier"]
 SAMPLES_PER_TASK = 2**19

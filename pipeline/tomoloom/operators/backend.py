@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tomoloom.operators.base import Array, InputError
+from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.projector import Projector
 

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[Any]
+from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
+
 FOLDS = 8  # one datum in so many is held out at a time
-
-
-class InputError(ValueError):
-    """A fault in what the user gave. The message names the cause and needs no traceback."""
 
 
 class Operator(ABC):

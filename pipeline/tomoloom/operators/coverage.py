@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Geometry
 
 TURN = 2 * np.pi

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import PlainSerializer, PlainValidator
 
-from tomoloom.operators.base import Array, InputError
+from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
 
 Beam = Literal["parallel", "fan", "cone"]
 Numbers = Annotated[Array, PlainValidator(lambda values: np.array(values, float)), PlainSerializer(np.ndarray.tolist)]

@@ -8,9 +8,10 @@ from typing import Any
 import astra
 import numpy as np
 
-from tomoloom.operators.base import Array
-from tomoloom.operators.device import has_room, to_device, to_host
+from tomoloom.arrays.device import to_device, to_host
+from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Geometry, Grid
+from tomoloom.operators.gpu_memory import has_room
 from tomoloom.operators.projector import Projector
 from tomoloom.operators.sampling import along, slices_to_rows
 

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from tomoloom.operators.base import Array, Operator
+from tomoloom.base.types import Array
+from tomoloom.operators.base import Operator
 from tomoloom.operators.geometry import Geometry
 
 _INTERPOLATION_VARIANCE = 0.125  # in voxels squared

@@ -7,10 +7,10 @@ import numpy as np
 from ducc0 import fft
 from numba import float32, uint64
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import kernel
+from tomoloom.base.types import Array
 from tomoloom.operators.coverage import ray_weights
 from tomoloom.operators.geometry import Geometry
-from tomoloom.operators.jit import kernel
 
 FilterName = Literal["ramp", "shepp-logan", "cosine", "hamming", "hann"]
 _WINDOWS: dict[str, Callable[[Array], Array]] = {  # of the frequency over the cut-off

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Geometry
 
 

@@ -14,12 +14,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from tomoloom.operators.base import Array, InputError
-from tomoloom.operators.disk import GROUP, Disk, DiskArray
+from tomoloom.arrays.disk import GROUP, Disk, DiskArray
+from tomoloom.base.errors import InputError
+from tomoloom.base.threads import spans
+from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.projector import Projector
 from tomoloom.operators.sampling import slices_to_rows
-from tomoloom.operators.threads import spans
 
 _PADDING = 48  # what the kernels add to each line along z
 _THICKEST, _THINNEST = 256, 32  # thicker slabs gain nothing; thinner ones are not worth sharing out

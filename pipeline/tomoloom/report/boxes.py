@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from tomoloom.engine.chunks import chunks_for
-from tomoloom.operators.base import Array
-from tomoloom.operators.threads import in_parallel, thread_count
+from tomoloom.base.threads import in_parallel, thread_count
+from tomoloom.base.types import Array
+from tomoloom.store.chunks import chunks_for
 
 MEAN, EXTREMES = (np.add,), (np.minimum, np.maximum)
 """What a bin keeps of its voxels. Of classes it keeps the lowest and the highest, so that no pore is lost."""

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.engine.comparison import Trial
-from tomoloom.engine.experiment import folder_name
-from tomoloom.engine.facts import Value
-from tomoloom.engine.findings import Chart, Findings, Table, caption, is_repeat, number
-from tomoloom.engine.table import case_rows, columns_of
+from tomoloom.base.text import folder_name, number
+from tomoloom.plugin.facts import Value
+from tomoloom.plugin.findings import Chart, Findings, Table, caption, is_repeat
 from tomoloom.report.means import value_charts, varied
 from tomoloom.report.pictures import data_url, window_of
 from tomoloom.report.templates import fitted
 from tomoloom.report.thumbnails import as_png, central_slice
+from tomoloom.results.comparison import Trial
+from tomoloom.results.table import case_rows, columns_of
 
 _MOST_PICTURES = 36  # of noise, they take 5 MB
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from tomoloom.engine.scene import Scene
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
+from tomoloom.plugin.scene import Scene
 from tomoloom.report.boxes import voxel_of
 
 MOST_LISTED, _MOST_MARKED = 50, 3000

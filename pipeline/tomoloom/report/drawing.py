@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.engine.findings import Chart
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
+from tomoloom.plugin.findings import Chart
 
 WIDTH, HEIGHT = 280, 170
 _COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933", "#555"]

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.engine.facts import Value
-from tomoloom.engine.findings import Chart, Curve, Table, caption, is_repeat
-from tomoloom.engine.table import case_rows, columns_of
+from tomoloom.plugin.facts import Value
+from tomoloom.plugin.findings import Chart, Curve, Table, caption, is_repeat
+from tomoloom.results.table import case_rows, columns_of
 
 _MOST_CHARTS, _MOST_CURVES = 12, 10
 

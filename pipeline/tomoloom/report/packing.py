@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 
 LEVELS = 1024
 """Across the window that the viewer opens with. The codes go on for many windows to either side."""

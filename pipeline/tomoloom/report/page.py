@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.engine.facts import Plot, Ruling, joint_decision
-from tomoloom.engine.findings import Chart, Curve
-from tomoloom.engine.result import Outcome
+from tomoloom.execution.outcome import Outcome
+from tomoloom.plugin.facts import Plot, Ruling, joint_decision
+from tomoloom.plugin.findings import Chart, Curve
 from tomoloom.report.templates import fitted
 from tomoloom.report.views import stored_views
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from PIL import Image
 
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 from tomoloom.report.boxes import Box, voxel_of
 
 _MOST_PIXELS = 720

@@ -6,10 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
-from tomoloom.engine.findings import number, text_of
-from tomoloom.engine.result import generator
-from tomoloom.engine.sweep import printable
+from tomoloom.base.text import number, printable, text_of
 from tomoloom.report.drawing import layout
+from tomoloom.results.summary import generator
 
 MOST_BYTES = 10_000_000
 _MOST_CHARACTERS = 1000

@@ -6,10 +6,11 @@ from pathlib import Path
 import xarray as xr
 from PIL import Image
 
-from tomoloom.engine.result import read_summary, stored_scene
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 from tomoloom.report.boxes import Box, gather, voxel_of
 from tomoloom.report.pictures import shaded, upright, window_of
+from tomoloom.results.opening import stored_scene
+from tomoloom.store.folder import read_summary
 
 _SIDE = 320
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tomoloom.operators.base import Array
-from tomoloom.operators.threads import in_parallel
+from tomoloom.base.threads import in_parallel
+from tomoloom.base.types import Array
 from tomoloom.report.boxes import EXTREMES, MEAN, Box, gather, planes_through, voxel_of
 from tomoloom.report.defects import MOST_LISTED
 from tomoloom.report.packing import LEVELS, Scale, class_codes, packed

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tomoloom.engine.budget import PROGRAM_BYTES
-from tomoloom.engine.result import Outcome
-from tomoloom.engine.scene import Scene
-from tomoloom.engine.store import write_atomically
-from tomoloom.operators.base import Array
+from tomoloom.base.files import write_atomically
+from tomoloom.base.memory import PROGRAM_BYTES
+from tomoloom.base.types import Array
+from tomoloom.execution.outcome import Outcome
+from tomoloom.plugin.scene import Scene
 from tomoloom.report.boxes import gather, planes_through
 from tomoloom.report.defects import Defects
 from tomoloom.report.drawing import extremes

@@ -7,14 +7,15 @@ from typing import Any
 
 import xarray as xr
 
-from tomoloom.engine.document import Document
-from tomoloom.engine.experiment import Recipe, Source
-from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.engine.result import TABLE, open_result
+from tomoloom.experiment.document import Document
+from tomoloom.experiment.recipe import Recipe, Source
 from tomoloom.operators.backend import Preference, choose, projector_for
 from tomoloom.operators.base import Operator
+from tomoloom.plugin.geometry_spec import GeometrySpec
+from tomoloom.results.opening import open_result
 from tomoloom.runner.single import Run
 from tomoloom.runner.sweep import SweepRun
+from tomoloom.store.folder import TABLE
 
 __all__ = ["TABLE", "Run", "SweepRun", "prepare", "projector", "run"]
 

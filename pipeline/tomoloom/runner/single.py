@@ -5,17 +5,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tomoloom.engine import registry
-from tomoloom.engine.budget import parse_memory
-from tomoloom.engine.chunks import Damaged
-from tomoloom.engine.destination import Destination
-from tomoloom.engine.execution import Caller, Executor, directly
-from tomoloom.engine.experiment import Experiment, Recipe, Step, folder_name
-from tomoloom.engine.plan import disk_bytes, forecast, shortfall
-from tomoloom.engine.result import STORE, TABLE, claim, publish, summarize
-from tomoloom.engine.store import Entry
-from tomoloom.engine.workers import Workers, connect
-from tomoloom.operators.base import InputError
+from tomoloom.base.errors import InputError
+from tomoloom.base.memory import parse_memory
+from tomoloom.base.text import folder_name
+from tomoloom.cluster.connecting import connect
+from tomoloom.cluster.workers import Workers
+from tomoloom.execution.executor import Caller, Executor, directly
+from tomoloom.execution.plan import disk_bytes, forecast, shortfall
+from tomoloom.execution.preview import previewed
+from tomoloom.experiment.recipe import Experiment, Recipe, Step
+from tomoloom.plugin import registry
+from tomoloom.results.summary import summarize
+from tomoloom.store.chunks import Damaged
+from tomoloom.store.entry import Entry
+from tomoloom.store.exports import Destination
+from tomoloom.store.folder import STORE, TABLE, claim, publish
 
 
 class Run:
@@ -75,7 +79,7 @@ class Run:
 
     def _expand(self, preview: bool) -> Experiment:
         experiment = self.recipe.experiment()
-        return experiment.previewed() if preview else experiment
+        return previewed(experiment) if preview else experiment
 
     def _writers(self) -> Iterable[tuple[Step, Path, Any]]:
         """Each step, the folder that it writes to, and what tells it from all other steps."""

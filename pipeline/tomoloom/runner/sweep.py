@@ -9,24 +9,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tomoloom.engine import registry
-from tomoloom.engine.budget import PROGRAM_BYTES
-from tomoloom.engine.chunks import Damaged
-from tomoloom.engine.comparison import Trial, findings_of, summarize_sweep
-from tomoloom.engine.destination import Destination
-from tomoloom.engine.execution import Caller, Executor, asked_by
-from tomoloom.engine.experiment import Experiment, Step, folder_name
-from tomoloom.engine.findings import Table
-from tomoloom.engine.result import CASES, REPORT, STORE, SUMMARY, TABLE, is_ours, publish, summarize
-from tomoloom.engine.scene import Scene
-from tomoloom.engine.sweep import Variant, expand
-from tomoloom.engine.table import case_rows, write_csv
-from tomoloom.engine.workers import Workers
+from tomoloom.base.errors import InputError
+from tomoloom.base.memory import PROGRAM_BYTES
+from tomoloom.base.text import folder_name
+from tomoloom.base.threads import thread_count
+from tomoloom.cluster.workers import Workers
+from tomoloom.execution.executor import Caller, Executor, asked_by
+from tomoloom.execution.preview import previewed
+from tomoloom.experiment.recipe import Experiment, Step
+from tomoloom.experiment.sweep import Variant, expand
 from tomoloom.operators.backend import gpu_present
-from tomoloom.operators.base import InputError
-from tomoloom.operators.threads import thread_count
+from tomoloom.plugin import registry
+from tomoloom.plugin.findings import Table
+from tomoloom.plugin.scene import Scene
 from tomoloom.report.means import means_table
+from tomoloom.results.comparison import Trial, findings_of, summarize_sweep
+from tomoloom.results.summary import summarize
+from tomoloom.results.table import case_rows, write_csv
 from tomoloom.runner.single import Run
+from tomoloom.store.chunks import Damaged
+from tomoloom.store.exports import Destination
+from tomoloom.store.folder import CASES, REPORT, STORE, SUMMARY, TABLE, is_ours, publish
 
 _MOST_REPORTS = 50
 _REMEMBERED_BYTES = 25_000
@@ -63,7 +66,7 @@ class SweepRun(Run):
         return [seeds if seeded.get(item.step.id, True) else 1 for item in self.forecasts]
 
     def _expand(self, preview: bool) -> Experiment:
-        self.sweep = expand(self.recipe, preview)
+        self.sweep = expand(self.recipe, previewed if preview else None)
         self._remembered = _REMEMBERED_BYTES * sum(len(case.nodes) for case in self.sweep.cases)
         self.memory = max(self.memory - self._remembered, 0)
         return self.sweep.tree

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tomoloom.arrays.functions import Tensor, at_least, inverse, library, pointwise
 from tomoloom.operators.base import Operator
-from tomoloom.solvers.arrays import Tensor, at_least, inverse, library, pointwise
 from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.problem import Problem
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from math import inf, sqrt
 from operator import add
 
-from tomoloom.operators.base import InputError
-from tomoloom.solvers.arrays import Tensor, add_to, dot, library, norm, pointwise
+from tomoloom.arrays.functions import Tensor, add_to, dot, library, norm, pointwise
+from tomoloom.base.errors import InputError
 from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.primal_dual import pdhg, primal_step
 from tomoloom.solvers.problem import Problem

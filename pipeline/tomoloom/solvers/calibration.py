@@ -13,11 +13,11 @@ from functools import partial
 
 import numpy as np
 
-from tomoloom.operators.base import Array
-from tomoloom.solvers.arrays import Tensor, library, total, via_host
+from tomoloom.arrays.functions import Tensor, library, total, via_host
+from tomoloom.base.types import Array
+from tomoloom.operators.smoothing import smoothed
 from tomoloom.solvers.chance import Chance
 from tomoloom.solvers.problem import Problem
-from tomoloom.solvers.smoothing import smoothed
 from tomoloom.solvers.transforms import Gradient
 
 LOG_FACTOR = 1.329

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.operators.base import Array
-from tomoloom.operators.threads import in_parallel
-from tomoloom.solvers.arrays import Tensor, assembled, on_host
+from tomoloom.arrays.functions import Tensor, assembled, on_host
+from tomoloom.base.threads import in_parallel
+from tomoloom.base.types import Array
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from tomoloom.solvers.arrays import Tensor, at_least, library, total
+from tomoloom.arrays.functions import Tensor, at_least, library, total
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tomoloom.operators.base import InputError
-from tomoloom.solvers.arrays import Tensor, beside, dot, off_gpu, piecewise
+from tomoloom.arrays.functions import Tensor, beside, dot, off_gpu, piecewise
+from tomoloom.base.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ stiffness S is v_e over the prior variance of each coefficient of K f.
 from dataclasses import dataclass
 from functools import cached_property
 
-from tomoloom.solvers.arrays import Tensor, add_to, dot, library, piecewise
+from tomoloom.arrays.functions import Tensor, add_to, dot, library, piecewise
 from tomoloom.solvers.chance import Chance
 from tomoloom.solvers.driver import Solver, State, solve
 from tomoloom.solvers.problem import Problem

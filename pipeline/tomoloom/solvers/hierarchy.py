@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tomoloom.operators.base import Array
-from tomoloom.solvers.arrays import Tensor, at_least, dot, library, total
+from tomoloom.arrays.functions import Tensor, at_least, dot, library, total
+from tomoloom.base.types import Array
+from tomoloom.operators.smoothing import smoothed
 from tomoloom.solvers.chance import Chance
 from tomoloom.solvers.gaussian import Gaussian
-from tomoloom.solvers.smoothing import smoothed
 
 Law = Literal["gaussian", "laplace", "student_t"]
 _DEGREES = 3  # of freedom, of the Student prior

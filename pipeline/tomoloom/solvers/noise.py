@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 
 _MOST_SAMPLES, _BINS = 2**20, 8
 _MEDIAN_OF_NORMAL = 0.6745

@@ -5,8 +5,8 @@ from math import inf
 
 import numpy as np
 
-from tomoloom.operators.base import InputError
-from tomoloom.solvers.arrays import Tensor, at_least, library
+from tomoloom.arrays.functions import Tensor, at_least, library
+from tomoloom.base.errors import InputError
 
 
 class Potential:

@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.solvers.arrays import Tensor, at_least, library, piecewise, total
+from tomoloom.arrays.functions import Tensor, at_least, library, piecewise, total
+from tomoloom.operators.smoothing import smoothed
 from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.primal_dual import pdhg
 from tomoloom.solvers.problem import Problem
-from tomoloom.solvers.smoothing import smoothed
 
 _NEIGHBORHOOD = 1.1  # voxels
 _SWEEPS = 2  # of the image, in each round

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.solvers.arrays import add_to, dot, filtered, library, norm, piecewise
+from tomoloom.arrays.functions import add_to, dot, filtered, library, norm, piecewise
 from tomoloom.solvers.data_terms import Emission
 from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.problem import Problem, largest_eigenvalue

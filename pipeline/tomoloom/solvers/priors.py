@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from tomoloom.operators.base import InputError
-from tomoloom.solvers.arrays import Tensor, at_least, library, pointwise, total
+from tomoloom.arrays.functions import Tensor, at_least, library, pointwise, total
+from tomoloom.base.errors import InputError
 from tomoloom.solvers.potentials import Potential, Power
 from tomoloom.solvers.transforms import Transform
 

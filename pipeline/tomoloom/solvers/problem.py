@@ -6,8 +6,10 @@ from functools import cached_property
 from math import prod, sqrt
 from typing import Self
 
-from tomoloom.operators.base import Array, InputError, Masked, Operator
-from tomoloom.solvers.arrays import Tensor, beside, dot, library, noise_like, norm, piecewise
+from tomoloom.arrays.functions import Tensor, beside, dot, library, noise_like, norm, piecewise
+from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
+from tomoloom.operators.base import Masked, Operator
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.priors import Constraint, Penalty
 

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from tomoloom.operators.disk import DiskArray
-from tomoloom.solvers.arrays import Tensor, pointwise, slabwise
+from tomoloom.arrays.disk import DiskArray
+from tomoloom.arrays.functions import Tensor, pointwise, slabwise
 from tomoloom.solvers.potentials import Power
 from tomoloom.solvers.priors import Penalty
 from tomoloom.solvers.problem import Problem

@@ -9,9 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from tomoloom.operators.base import FOLDS, Array, Operator
+from tomoloom.arrays.functions import Tensor, dot, filtered, inverse, noise_like, total, via_host
+from tomoloom.base.types import Array
+from tomoloom.operators.base import FOLDS, Operator
 from tomoloom.solvers.algorithms import Algorithm, conjugate_gradient
-from tomoloom.solvers.arrays import Tensor, dot, filtered, inverse, noise_like, total, via_host
 from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.driver import Checkpoint, State, solve
 from tomoloom.solvers.problem import Problem

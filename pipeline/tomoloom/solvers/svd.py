@@ -4,7 +4,9 @@ from math import prod
 
 import numpy as np
 
-from tomoloom.operators.base import Array, InputError, Operator
+from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
+from tomoloom.operators.base import Operator
 
 MOST_DENSE_UNKNOWNS, MOST_DENSE_ENTRIES, MOST_RANK = 4096, 2**27, 300
 _LEAST_SHARE = 1e-5  # of the largest singular value

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.operators.base import InputError
-from tomoloom.solvers.arrays import Tensor, library, slabwise
+from tomoloom.arrays.functions import Tensor, library, slabwise
+from tomoloom.base.errors import InputError
 
 
 class Transform:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numba import float32, int32, uint64
 
-from tomoloom.operators.base import Array
-from tomoloom.operators.jit import kernel
-from tomoloom.operators.threads import in_parallel, shares
+from tomoloom.base.jit import kernel
+from tomoloom.base.threads import in_parallel, shares
+from tomoloom.base.types import Array
 from tomoloom.solvers.potentials import Huber, Power
 from tomoloom.solvers.priors import Constraint, Penalty
 

@@ -4,9 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from tomoloom import InputError, Outputs, Scene, Stage, Value
-from tomoloom.engine.facts import Z_90, Decision, Ruling, Verdict
-from tomoloom.engine.params import Params, suggestion
+from tomoloom import Z_90, Decision, InputError, Outputs, Params, Ruling, Scene, Stage, Value, Verdict, suggestion
 
 
 class Rule(Params):

@@ -6,9 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Array, InputError
-from tomoloom.engine.params import Params, suggestion
-from tomoloom.operators.threads import in_parallel, thread_count
+from tomoloom import Array, InputError, Params, in_parallel, suggestion, thread_count
 
 Columns = dict[str, Array]
 LEAST_EXAMPLES = 3

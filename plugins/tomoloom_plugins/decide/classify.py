@@ -3,8 +3,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from tomoloom import InputError, Outputs, Scene, Stage, Value
-from tomoloom.engine.scene import template
+from tomoloom import InputError, Outputs, Scene, Stage, Value, template
 from tomoloom_plugins.decide.classifier import LEAST_EXAMPLES, Classifier, Columns, can_learn, matrix
 from tomoloom_plugins.decide.examples import Examples
 

@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 
 from tomoloom import Array, InputError
-from tomoloom.engine.numbers import parse_number, read_lines
+from tomoloom.formats import parse_number, read_lines
 
 _MOST_CLASSES = 20
 _HEADER = r'^(?!#)(.*[,;\t])?[\s"]*class[\s"]*([,;\t]|$)'

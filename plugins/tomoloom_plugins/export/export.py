@@ -1,8 +1,7 @@
 from pathlib import Path
 from typing import Literal
 
-from tomoloom import InputError, Outputs, Scene, Stage
-from tomoloom.engine.destination import Destination
+from tomoloom import Destination, InputError, Outputs, Scene, Stage
 
 Format = Literal["ome-zarr", "tiff", "nifti", "csv"]
 _SUFFIXES: dict[str, Format] = {

@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tomoloom import Array
-from tomoloom.engine.chunks import THICKNESS
-from tomoloom.engine.pyramid import write_pyramid
-from tomoloom.engine.scene import grid_of
-from tomoloom.operators.threads import in_parallel, spans
+from tomoloom import Array, grid_of, in_parallel, spans
+from tomoloom.formats import THICKNESS, write_pyramid
 
 _LANES = 2  # one reads while the other writes
 

@@ -6,16 +6,27 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage
-from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.engine.scene import data_template, like, template, volume_template
-from tomoloom.learn.placement import require_slices, stacked
-from tomoloom.operators.backend import projector_for
-from tomoloom.operators.geometry import Grid
-from tomoloom.operators.sampling import mean_of_groups
-from tomoloom_plugins.acquire.lesions import Lesions
+from tomoloom import (
+    Access,
+    Array,
+    Blocks,
+    Geometry,
+    GeometrySpec,
+    Grid,
+    InputError,
+    Outputs,
+    Scene,
+    Stage,
+    data_template,
+    like,
+    template,
+    volume_template,
+)
+from tomoloom.learn import require_slices, stacked
+from tomoloom.operators import mean_of_groups, projector_for
 from tomoloom_plugins.learn.library import Slice, slices_of, volume_files
 from tomoloom_plugins.learn.source import Source
+from tomoloom_plugins.simulate.lesions import Lesions
 
 _NOISE = 11  # a stream of random numbers
 

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import xarray as xr
 
-from tomoloom import Array, Outputs, Scene, Value
-from tomoloom.engine.scene import like, template
-from tomoloom.learn.card import Task
+from tomoloom import Array, Outputs, Scene, Value, like, template
+from tomoloom.learn import Task
 
 
 def templates(task: Task | None, image: xr.DataArray) -> Outputs:

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from tomoloom.learn.card import PIXELS_AT_ONCE, Block, Card, Network
+from tomoloom.learn import PIXELS_AT_ONCE, Block, Card, Network
 
 
 @cache

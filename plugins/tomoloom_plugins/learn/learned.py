@@ -4,10 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom import Access, Array, Blocks, Geometry, InputError, Note, Outputs, Scene, Stage, Value
-from tomoloom.engine.scene import template, volume_template
-from tomoloom.learn.card import Card
-from tomoloom.learn.placement import Placement, sinograms
+from tomoloom import (
+    Access,
+    Array,
+    Blocks,
+    Geometry,
+    InputError,
+    Note,
+    Outputs,
+    Scene,
+    Stage,
+    Value,
+    template,
+    volume_template,
+)
+from tomoloom.learn import Card, Placement, sinograms
 from tomoloom_plugins.learn import findings
 from tomoloom_plugins.learn.footprint import working_bytes
 from tomoloom_plugins.learn.weights import Weights, card_of, files_of, model_of
@@ -64,7 +75,7 @@ class _Survey(_Phase):
         return 4 * (16 + 3 * _SURVEYED_SLICES) * scene["data"][:, 0].size
 
     def run(self, scene: Scene) -> Outputs:
-        from tomoloom.learn.levels import require_like
+        from tomoloom.learn import require_like
 
         count = scene["geometry"].grid.shape[0]
         chosen = np.unique(((np.arange(_SURVEYED_SLICES) + 0.5) * count / _SURVEYED_SLICES).astype(int))
@@ -90,9 +101,7 @@ class _Slabs(_Phase):
         return 4 * block_bytes + working_bytes(self.card, prod(geometry.grid.shape), rays)
 
     def run(self, data: Array, geometry: Geometry, scene: Scene) -> Outputs:
-        from tomoloom.learn.bridge import Slices
-        from tomoloom.learn.inference import Examples, Running, back_projected
-        from tomoloom.learn.levels import gains
+        from tomoloom.learn import Examples, Running, Slices, back_projected, gains
 
         placement, data = self.placement, self.prepared(data, geometry, scene)
         gain = gains(data, self.card)

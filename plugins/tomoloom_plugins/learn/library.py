@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import Array, InputError, Volume
-from tomoloom_plugins.acquire.opening import reading
-from tomoloom_plugins.acquire.volume_phantom import WATER_PER_MM, open_volume
+from tomoloom.formats import reading
+from tomoloom_plugins.simulate.volume_phantom import WATER_PER_MM, open_volume
 
 _SUFFIXES = (".dcm", ".dcm.gz", ".dicom", ".ima", ".nii", ".nii.gz", ".tif", ".tiff", ".npy")
 

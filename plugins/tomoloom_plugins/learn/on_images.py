@@ -8,12 +8,10 @@ import numpy as np
 from pydantic import Field, PositiveFloat, computed_field
 from xxhash import xxh3_64_hexdigest
 
-from tomoloom import Access, Array, Blocks, Domain, InputError, Outputs, Prior, Scene, Stage
-from tomoloom.engine.scene import grid_of
-from tomoloom.learn.card import Card
-from tomoloom.solvers.arrays import via_host
-from tomoloom.solvers.potentials import Power
-from tomoloom.solvers.priors import Constraint, Penalty
+from tomoloom import Access, Array, Blocks, Domain, InputError, Outputs, Prior, Scene, Stage, grid_of
+from tomoloom.arrays import via_host
+from tomoloom.learn import Card
+from tomoloom.prior import Constraint, Penalty, Power
 from tomoloom_plugins.learn import findings
 from tomoloom_plugins.learn.footprint import working_bytes
 from tomoloom_plugins.learn.weights import Weights, card_of, files_of, model_of
@@ -56,7 +54,7 @@ class _Slabs(Unet):
         return (1 + 2 * classes) * block_bytes + working_bytes(self.card, prod(scene["image"].shape[1:]), 0)
 
     def run(self, image: Array, scene: Scene) -> Outputs:
-        from tomoloom.learn.inference import Examples, Running
+        from tomoloom.learn import Examples, Running
 
         return findings.found(self.card.task, Running(model_of(self.weights, scene))(Examples(image=image))[1])
 
@@ -100,7 +98,7 @@ class LearnedDenoiser(Prior):
         return working_bytes(card_of(self.weights, Scene()), pixels, 0)
 
     def _denoised(self, f: Array) -> Array:
-        from tomoloom.learn.inference import Examples, Running
+        from tomoloom.learn import Examples, Running
 
         running = Running(model_of(self.weights, Scene()))
         slices = f.reshape(-1, *f.shape[-2:]) * running.scale

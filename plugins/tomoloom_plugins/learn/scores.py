@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from tomoloom.learn.inference import Examples
-    from tomoloom.learn.training import Training
+    from tomoloom.learn import Examples, Training
 
 
 def validation_scores(training: "Training", examples: "Examples") -> dict[str, float]:

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomoloom import Array, InputError
-from tomoloom.operators.geometry import Grid
-from tomoloom.operators.sampling import mean_of_groups
-from tomoloom_plugins.acquire.lesions import Lesions, room_in_lungs
+from tomoloom import Array, Grid, InputError
+from tomoloom.operators import mean_of_groups
 from tomoloom_plugins.learn.library import Slice
+from tomoloom_plugins.simulate.lesions import Lesions, room_in_lungs
 
 _OBJECTS = 10  # a stream of random numbers
 

@@ -7,19 +7,14 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from tomoloom import Array, InputError, Note, Outputs, Scene, Stage, Value
-from tomoloom.engine.destination import Destination
-from tomoloom.engine.facts import Plot
-from tomoloom.engine.scene import grid_of, template
-from tomoloom.learn.card import Card, Network, Schedule, Task, require_extra
-from tomoloom.learn.placement import require_slices, sinograms, spec_of
-from tomoloom.solvers.driver import Checkpoint
+from tomoloom import Array, Destination, InputError, Note, Outputs, Plot, Scene, Stage, Value, grid_of, template
+from tomoloom.learn import Card, Network, Schedule, Task, require_extra, require_slices, sinograms, spec_of
+from tomoloom.solvers import Checkpoint
 from tomoloom_plugins.learn.footprint import activation_bytes, torch_bytes
 from tomoloom_plugins.learn.weights import Weights, card_of, files_of, model_of
 
 if TYPE_CHECKING:
-    from tomoloom.learn.inference import Examples
-    from tomoloom.learn.training import Training
+    from tomoloom.learn import Examples, Training
 
 _MOST_ENTRIES = 2**26  # of a dense matrix
 
@@ -115,10 +110,7 @@ class Train(Stage, Schedule):
     def prepared(self, scene: Scene, examples: "Examples", card: Card, seed: int) -> "Training":
         import torch
 
-        from tomoloom.learn.bridge import Slices
-        from tomoloom.learn.inference import Running
-        from tomoloom.learn.model import Model, seeded
-        from tomoloom.learn.training import Training
+        from tomoloom.learn import Model, Running, Slices, Training, seeded
 
         with seeded(seed):
             model = Model(card)
@@ -190,8 +182,7 @@ class Train(Stage, Schedule):
         )
 
     def _examples(self, scene: Scene) -> tuple["Examples", Card]:
-        from tomoloom.learn.inference import Examples, back_projected
-        from tomoloom.learn.levels import gains, signal_of
+        from tomoloom.learn import Examples, back_projected, gains, signal_of
 
         card, arrays = self._card(scene), {part: scene[name].values for part, name in self._sources(scene).items()}
         if self.task and (highest := arrays["labels"].max()) >= self.task.classes:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from tomoloom import InputError, Scene
-from tomoloom.engine.params import suggestion
-from tomoloom.learn.card import Card, read_card, require_extra
+from tomoloom import InputError, Scene, suggestion
+from tomoloom.learn import Card, read_card, require_extra
 
 if TYPE_CHECKING:
-    from tomoloom.learn.model import Model
+    from tomoloom.learn import Model
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("shipped").glob("*.safetensors"))}
 TRAINED = "trained"
@@ -48,6 +47,6 @@ def model_of(weights: str | Path, scene: Scene) -> "Model":
 
 @lru_cache(2)
 def _loaded(card: str, content: bytes) -> "Model":
-    from tomoloom.learn.model import Model
+    from tomoloom.learn import Model
 
     return Model.loaded(Card.model_validate_json(card), content)

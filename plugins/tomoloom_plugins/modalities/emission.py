@@ -6,15 +6,25 @@ from typing import Any
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from tomoloom import Array, ForwardModel, Geometry, InputError, Operator, Outputs, Scene
-from tomoloom.engine.geometry_spec import GeometrySpec
-from tomoloom.engine.scene import data_template, volume_template
-from tomoloom.operators.backend import projector_for
-from tomoloom.operators.threads import in_parallel, spans
-from tomoloom_plugins.acquire.opening import open_path, reading
+from tomoloom import (
+    Array,
+    ForwardModel,
+    Geometry,
+    GeometrySpec,
+    InputError,
+    Operator,
+    Outputs,
+    Scene,
+    data_template,
+    in_parallel,
+    spans,
+    volume_template,
+)
+from tomoloom.formats import open_path, reading
+from tomoloom.inversion import volume_on
+from tomoloom.operators import projector_for
 from tomoloom_plugins.modalities.files import finite, require_small
 from tomoloom_plugins.modalities.stages import Method, Simulation, discs
-from tomoloom_plugins.reconstruct.posed import volume_on
 
 _BODY = (0, 0, 110)
 _ACTIVITY = [(*_BODY, 1), (-45, 20, 30, -0.8), (40, 35, 16, 3), (20, -50, 10, 3)]
@@ -98,7 +108,7 @@ class CorrectedFbp(Method):
     suits = Emission
 
     def estimate(self, model: Emission, scene: Scene) -> Array:
-        from tomoloom.operators.analytic import fbp
+        from tomoloom.operators import fbp
 
         return fbp(scene["data"].values / model.operator(scene).survival, scene["scanner"], "hann")[None]
 

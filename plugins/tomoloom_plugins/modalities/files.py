@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import Array, InputError
-from tomoloom.engine.numbers import read_table
-from tomoloom_plugins.acquire.opening import reading
+from tomoloom.formats import read_table, reading
 
 MOST_VALUES = 2**30
 

@@ -8,10 +8,8 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tomoloom import Array, ForwardModel, InputError, Operator, Outputs, Scene, Unknowns
-from tomoloom.operators.geometry import Grid
-from tomoloom.operators.threads import in_parallel, spans
-from tomoloom_plugins.acquire.opening import reading
+from tomoloom import Array, ForwardModel, Grid, InputError, Operator, Outputs, Scene, Unknowns, in_parallel, spans
+from tomoloom.formats import reading
 from tomoloom_plugins.modalities.files import finite, read_array, require_small
 from tomoloom_plugins.modalities.stages import Simulation, noisy
 

@@ -9,12 +9,23 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from tomoloom import Array, ForwardModel, InputError, Operator, Outputs, Scene, Stage, Unknowns
-from tomoloom.engine.model import random_folds
-from tomoloom.engine.scene import like, template
-from tomoloom.operators.geometry import Grid
-from tomoloom.operators.threads import in_parallel, shares
-from tomoloom.solvers.algorithms import solve_linear
+from tomoloom import (
+    Array,
+    ForwardModel,
+    Grid,
+    InputError,
+    Operator,
+    Outputs,
+    Scene,
+    Stage,
+    Unknowns,
+    in_parallel,
+    like,
+    random_folds,
+    shares,
+    template,
+)
+from tomoloom.solvers import solve_linear
 from tomoloom_plugins.modalities.files import read_array
 from tomoloom_plugins.modalities.stages import Method, Simulation, discs, noisy
 

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tomoloom import Array, ForwardModel, InputError, Outputs, Scene, Stage
-from tomoloom.engine.model import model_of
+from tomoloom import Array, ForwardModel, InputError, Outputs, Scene, Stage, model_of
 
 
 class Simulation(Stage):

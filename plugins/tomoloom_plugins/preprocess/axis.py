@@ -6,9 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
-from tomoloom import Array, Geometry, InputError
-from tomoloom.operators.sampling import mean_of_groups
-from tomoloom.operators.threads import in_parallel, spans
+from tomoloom import Array, Geometry, InputError, in_parallel, spans
+from tomoloom.operators import mean_of_groups
 from tomoloom_plugins.preprocess.symmetry import Search, Sinograms, WrongSense, search
 from tomoloom_plugins.preprocess.tilt import rows_needed, upright
 

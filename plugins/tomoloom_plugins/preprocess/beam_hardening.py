@@ -1,12 +1,9 @@
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Value
-from tomoloom.engine.facts import Plot
-from tomoloom.engine.scene import like, template
-from tomoloom.operators.sampling import mean_of_groups
-from tomoloom.operators.threads import spans
-from tomoloom_plugins.segment.otsu import histogram, otsu
+from tomoloom import Access, Array, Blocks, InputError, Outputs, Plot, Scene, Stage, Value, like, spans, template
+from tomoloom.arrays import histogram, otsu
+from tomoloom.operators import mean_of_groups
 
 _FIT_COLUMNS, _PIXELS_IN_CACHE = 256, 2**16
 
@@ -36,7 +33,7 @@ class BeamHardening(Stage):
         return 4 * 64 * scene["data"][:, 0].size
 
     def run(self, scene: Scene) -> Outputs:
-        from tomoloom.operators.analytic import fbp
+        from tomoloom.operators import fbp
 
         if self.coefficients:
             return {"hardening_polynomial": np.r_[0, 1, self.coefficients]}

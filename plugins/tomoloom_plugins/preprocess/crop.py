@@ -6,12 +6,9 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage
-from tomoloom.engine.chunks import THICKNESS
-from tomoloom.engine.scene import data_template, template
-from tomoloom.operators.coverage import full_field
-from tomoloom.operators.geometry import Grid
-from tomoloom.operators.sampling import mean_of_groups
+from tomoloom import Access, Array, Blocks, Geometry, Grid, InputError, Outputs, Scene, Stage, data_template, template
+from tomoloom.formats import THICKNESS
+from tomoloom.operators import full_field, mean_of_groups
 
 _BLOCK_PIXELS = 2**22  # of the input; a block then stays in the cache
 

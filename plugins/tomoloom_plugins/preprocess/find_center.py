@@ -1,10 +1,8 @@
 import numpy as np
 from pydantic import PositiveFloat
 
-from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage, Value
-from tomoloom.engine.facts import Plot
-from tomoloom.engine.scene import like
-from tomoloom.operators.coverage import full_field
+from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Plot, Scene, Stage, Value, like
+from tomoloom.operators import full_field
 
 
 class FindCenter(Stage):

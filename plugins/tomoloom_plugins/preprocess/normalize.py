@@ -3,9 +3,7 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import PositiveFloat
 
-from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally, Value
-from tomoloom.engine.scene import like, template
-from tomoloom.operators.threads import spans
+from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally, Value, like, spans, template
 
 _PIXELS_IN_CACHE = 2**16
 

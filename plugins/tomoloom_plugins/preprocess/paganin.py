@@ -1,8 +1,7 @@
 import numpy as np
 from pydantic import PositiveFloat
 
-from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage
-from tomoloom.engine.scene import like
+from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage, like
 
 _HC_KEV_MM = 1.23984198e-6
 

@@ -1,9 +1,7 @@
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally
-from tomoloom.engine.scene import like
-from tomoloom.operators.threads import in_parallel
+from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally, in_parallel, like
 
 
 class RemoveRings(Stage):

@@ -3,8 +3,7 @@
 import numpy as np
 from numba import float32, uint64
 
-from tomoloom import Array
-from tomoloom.operators.jit import inlined, kernel
+from tomoloom import Array, inlined, kernel
 
 _NARROW = 3
 _STARVED = 1e-5  # the transmission given to pixels that no photon reached

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage, signal
 
 from tomoloom import Array
-from tomoloom.operators.cpu.layout import swap_last_axes
+from tomoloom.operators import swap_last_axes
 
 
 def remove_stripes(sinogram: Array, width: int, out: Array) -> int:

@@ -6,10 +6,8 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import gaussian_filter1d
 
-from tomoloom import Array, Geometry, InputError
-from tomoloom.operators.coverage import TURN, view_shares
-from tomoloom.operators.jit import kernel
-from tomoloom.operators.sampling import mean_of_groups
+from tomoloom import Array, Geometry, InputError, kernel
+from tomoloom.operators import TURN, mean_of_groups, view_shares
 
 _COARSE_COLUMNS, _COARSE_VIEWS, _FINE_VIEWS = 200, 60, 400
 _SEAM_ONLY = np.radians(190)

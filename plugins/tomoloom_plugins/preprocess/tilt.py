@@ -3,8 +3,7 @@
 import numpy as np
 from numba import float32
 
-from tomoloom import Array, Geometry
-from tomoloom.operators.jit import inlined, kernel
+from tomoloom import Array, Geometry, inlined, kernel
 
 
 def rows_needed(geometry: Geometry, rows: slice, slope: float) -> slice:

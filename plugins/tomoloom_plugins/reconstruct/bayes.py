@@ -6,19 +6,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from tomoloom import InputError, Outputs, Scene, Stage
-from tomoloom.engine.model import model_of
-from tomoloom.engine.scene import like
-from tomoloom.operators.backend import Backend
-from tomoloom.solvers import hierarchy
-from tomoloom.solvers.arrays import Tensor, total
-from tomoloom.solvers.chance import Chance
-from tomoloom.solvers.driver import Checkpoint, Progress
-from tomoloom.solvers.gaussian import Gaussian
-from tomoloom.solvers.hierarchy import Hierarchy
-from tomoloom.solvers.smoothing import smoothed
+from tomoloom import InputError, Outputs, Scene, Stage, like, model_of
+from tomoloom.arrays import Tensor, total
+from tomoloom.inversion import Iterative
+from tomoloom.operators import Backend, smoothed
+from tomoloom.solvers import Chance, Checkpoint, Gaussian, Hierarchy, Progress, hierarchy
 from tomoloom_plugins.reconstruct import priors
-from tomoloom_plugins.reconstruct.iterative import Iterative
 from tomoloom_plugins.reconstruct.posteriors import Posterior
 from tomoloom_plugins.reconstruct.regularized import CORNER, Minimum, Regularized
 

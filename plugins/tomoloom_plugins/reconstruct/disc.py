@@ -8,19 +8,11 @@ beta = 0; beta then rises slowly, so that what the data leave gray becomes hole 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from tomoloom import Array, Geometry, InputError, Outputs, Scene, Stage, Value
-from tomoloom.engine.scene import volume_template
-from tomoloom.operators.backend import projector_for
-from tomoloom.operators.sampling import mean_of_groups
-from tomoloom.solvers.arrays import dot
-from tomoloom.solvers.data_terms import LeastSquares
-from tomoloom.solvers.driver import Progress, State, solve
-from tomoloom.solvers.potentials import Power
-from tomoloom.solvers.primal_dual import pdhg
-from tomoloom.solvers.priors import Constraint, Penalty
-from tomoloom.solvers.problem import Problem
-from tomoloom.solvers.smoothing import smoothed
-from tomoloom.solvers.transforms import Gradient
+from tomoloom import Array, Geometry, InputError, Outputs, Scene, Stage, Value, volume_template
+from tomoloom.arrays import dot
+from tomoloom.operators import mean_of_groups, projector_for, smoothed
+from tomoloom.prior import Constraint, Penalty, Power
+from tomoloom.solvers import Gradient, LeastSquares, Problem, Progress, State, pdhg, solve
 
 _COARSE_SIZE = 128  # voxels across the grid that is solved on
 _RIM = 0.04  # the share of the radius that has no holes

@@ -3,11 +3,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, Geometry, InputError, Note, Outputs, Scene, Stage
-from tomoloom.engine.scene import volume_template
-from tomoloom.operators.analytic_plan import peak_bytes
-from tomoloom.operators.backend import Backend
-from tomoloom.operators.coverage import TURN, is_offset_scan, view_shares
+from tomoloom import Access, Array, Geometry, InputError, Note, Outputs, Scene, Stage, volume_template
+from tomoloom.inversion import slab_bytes, slabs_of_fbp
+from tomoloom.operators import TURN, Backend, is_offset_scan, view_shares
 
 
 class Fbp(Stage):
@@ -29,8 +27,7 @@ class _Slabs(Fbp):
     beam: str
 
     def access(self) -> Access:
-        # A cone's slabs overlap on the detector and its kernels vectorize along z, so thick slabs pay.
-        return Blocks("z", size=256, threaded=True) if self.beam == "cone" else Blocks("z", size=16)
+        return slabs_of_fbp(self.beam)
 
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
@@ -40,12 +37,10 @@ class _Slabs(Fbp):
         return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit, linear=1)}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        geometry: Geometry = scene["geometry"]
-        starts = {0, max(0, geometry.grid.shape[0] - thickness)}
-        return max(peak_bytes(geometry.slab(slice(start, start + thickness))[0], self.method) for start in starts)
+        return slab_bytes(scene["geometry"], thickness, self.method)
 
     def run(self, scene: Scene, block: slice, backend: Backend) -> Outputs:
-        from tomoloom.operators.analytic import fbp
+        from tomoloom.operators import fbp
 
         geometry, rows = scene["geometry"].slab(block)
         variable, glimpses = scene["data"].variable, {}

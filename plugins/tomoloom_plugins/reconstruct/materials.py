@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from tomoloom import Array
-from tomoloom.solvers.arrays import Tensor, library, on_host, piecewise
-from tomoloom.solvers.potts import Classes
-from tomoloom.solvers.smoothing import smoothed
-from tomoloom.solvers.transforms import Gradient
-from tomoloom_plugins.segment.otsu import otsu
+from tomoloom.arrays import Tensor, library, on_host, otsu, piecewise
+from tomoloom.operators import smoothed
+from tomoloom.solvers import Classes, Gradient
 
 MOST_FOUND = 6
 _BINS = 512

@@ -8,14 +8,21 @@ from typing import Any
 import numpy as np
 
 from tomoloom import Note, Outputs, Value
-from tomoloom.solvers import calibration, hierarchy
-from tomoloom.solvers.arrays import Tensor, slabwise
-from tomoloom.solvers.chance import Chance
-from tomoloom.solvers.driver import Checkpoint, Progress, State, repeat, solve_resumably
-from tomoloom.solvers.hierarchy import Hierarchy
-from tomoloom.solvers.primal_dual import pdhg
-from tomoloom.solvers.problem import Problem
-from tomoloom.solvers.smoothing import smoothed
+from tomoloom.arrays import Tensor, slabwise
+from tomoloom.operators import smoothed
+from tomoloom.solvers import (
+    Chance,
+    Checkpoint,
+    Hierarchy,
+    Problem,
+    Progress,
+    State,
+    calibration,
+    hierarchy,
+    pdhg,
+    repeat,
+    solve_resumably,
+)
 from tomoloom_plugins.reconstruct.regularized import Minimum
 from tomoloom_plugins.reconstruct.stacks import empty_stack
 

@@ -8,18 +8,11 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from tomoloom import InputError, Outputs, Scene, Stage, Value
-from tomoloom.engine.model import model_of
-from tomoloom.engine.params import Params
-from tomoloom.engine.scene import like
-from tomoloom.engine.spilling import Spilling
-from tomoloom.operators.backend import Backend
-from tomoloom.operators.disk import GROUP
-from tomoloom.solvers import potts
-from tomoloom.solvers.arrays import Tensor, off_gpu, slabwise
-from tomoloom.solvers.driver import Checkpoint, Progress, Solver, State, solve_resumably
-from tomoloom.solvers.smoothing import smoothed
-from tomoloom_plugins.reconstruct.iterative import Iterative
+from tomoloom import InputError, Outputs, Params, Scene, Spilling, Stage, Value, like, model_of
+from tomoloom.arrays import GROUP, Tensor, off_gpu, slabwise
+from tomoloom.inversion import Iterative
+from tomoloom.operators import Backend, smoothed
+from tomoloom.solvers import Checkpoint, Progress, Solver, State, potts, solve_resumably
 from tomoloom_plugins.reconstruct.materials import MOST_FOUND, find_classes
 from tomoloom_plugins.reconstruct.regularized import Tv
 from tomoloom_plugins.reconstruct.stacks import stacked

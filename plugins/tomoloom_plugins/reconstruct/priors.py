@@ -6,9 +6,9 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveFloat
 
-from tomoloom.prior import Constraint, Domain, Penalty, Prior, Transform, via_host
+from tomoloom.arrays import library, via_host
+from tomoloom.prior import Constraint, Domain, Penalty, Prior, Transform
 from tomoloom.solvers import potentials
-from tomoloom.solvers.arrays import library
 
 Terms = list[Penalty | Constraint]
 

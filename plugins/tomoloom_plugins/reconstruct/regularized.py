@@ -9,29 +9,38 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tomoloom import Array, InputError, Note, Outputs, Scene, Value
-from tomoloom.engine.facts import Plot
-from tomoloom.operators.backend import Backend
-from tomoloom.prior import Domain, NamedPrior, Prior
-from tomoloom.solvers import data_terms
-from tomoloom.solvers.algorithms import ALGORITHMS, require_suited
-from tomoloom.solvers.arrays import Tensor, slabwise
-from tomoloom.solvers.driver import Checkpoint, Progress, State, solve_resumably
-from tomoloom.solvers.noise import noise_growth
-from tomoloom.solvers.priors import Constraint, Penalty
-from tomoloom.solvers.problem import Problem
-from tomoloom.solvers.proximal import is_plain_variation
-from tomoloom.solvers.selection import Choice, Criterion, choose_weight, chosen_once, prediction_error
-from tomoloom_plugins.acquire.opening import open_path
-from tomoloom_plugins.reconstruct import priors
-from tomoloom_plugins.reconstruct.iterative import (
+from tomoloom import Array, InputError, Note, Outputs, Plot, Scene, Value
+from tomoloom.arrays import Tensor, slabwise
+from tomoloom.formats import open_path
+from tomoloom.inversion import (
     Iterative,
+    Posed,
     convergence,
     is_nonnegative,
     pose,
     require_enough_to_hold_out,
+    volume_on,
 )
-from tomoloom_plugins.reconstruct.posed import Posed, volume_on
+from tomoloom.operators import Backend
+from tomoloom.prior import Constraint, Domain, NamedPrior, Penalty, Prior
+from tomoloom.solvers import (
+    ALGORITHMS,
+    Checkpoint,
+    Choice,
+    Criterion,
+    Problem,
+    Progress,
+    State,
+    choose_weight,
+    chosen_once,
+    data_terms,
+    is_plain_variation,
+    noise_growth,
+    prediction_error,
+    require_suited,
+    solve_resumably,
+)
+from tomoloom_plugins.reconstruct import priors
 
 CORNER = 0.03
 _OUTLIER_SIGMAS = 3

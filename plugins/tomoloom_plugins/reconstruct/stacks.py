@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import chain
 
-from tomoloom.solvers.arrays import Tensor, library
+from tomoloom.arrays import Tensor, library
 
 
 def empty_stack(volume: Tensor, count: int) -> Tensor:

@@ -8,23 +8,23 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from tomoloom import Array, Geometry, Outputs, Scene, Stage, Value
-from tomoloom.engine.facts import Plot
-from tomoloom.engine.scene import volume_template
-from tomoloom.operators.backend import Backend, projector_for
-from tomoloom.solvers import algebraic, algorithms, svd
-from tomoloom.solvers.driver import Checkpoint, Progress, State, solve_resumably
-from tomoloom.solvers.priors import Constraint
-from tomoloom.solvers.problem import Problem
-from tomoloom.solvers.selection import Choice, choose_iterations, chosen_once
-from tomoloom_plugins.reconstruct.iterative import (
-    Iterative,
-    convergence,
-    is_nonnegative,
-    pose,
-    require_enough_to_hold_out,
+from tomoloom import Array, Geometry, Outputs, Plot, Scene, Stage, Value, volume_template
+from tomoloom.inversion import Iterative, Posed, convergence, is_nonnegative, pose, require_enough_to_hold_out
+from tomoloom.operators import Backend, projector_for
+from tomoloom.prior import Constraint
+from tomoloom.solvers import (
+    Checkpoint,
+    Choice,
+    Problem,
+    Progress,
+    State,
+    algebraic,
+    algorithms,
+    choose_iterations,
+    chosen_once,
+    solve_resumably,
+    svd,
 )
-from tomoloom_plugins.reconstruct.posed import Posed
 
 _MOST_ITERATIONS = 400
 

@@ -4,10 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from tomoloom import Array
-from tomoloom.operators.jit import kernel
+from tomoloom import Array, kernel
+from tomoloom.arrays import root_of
 from tomoloom_plugins.segment.distances import squared_depths
-from tomoloom_plugins.segment.runs import root_of
 
 
 def walls(mask: Array, radius: int, neck: float) -> Array:

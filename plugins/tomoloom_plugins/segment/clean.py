@@ -48,7 +48,7 @@ class Clean(Stage):
 
     def _absorbed(self, source: Slices, side: int, length: int, start: int, stop: int) -> Array:
         """Without the small stretches that are above (side 1) or below (-1) all around them."""
-        from tomoloom_plugins.segment.runs import components, paint, runs_in
+        from tomoloom.arrays import components, paint, runs_in
 
         halo = self._first_halo
         while True:

@@ -8,10 +8,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, Outputs, Reduce, Scene, Stage, Value
-from tomoloom.engine.scene import like, template
-from tomoloom.operators.threads import spans
-from tomoloom_plugins.segment.otsu import classify, histogram, otsu
+from tomoloom import Access, Array, Blocks, Outputs, Reduce, Scene, Stage, Value, like, spans, template
+from tomoloom.arrays import classify, histogram, otsu
 
 _SAMPLES = 100_000
 _REACH = 2.5  # standard deviations of a Gaussian
@@ -42,7 +40,7 @@ class _Clustering(Stage):
 
     def features(self, image: Array) -> list[Array]:
         """Each is flat."""
-        from tomoloom.solvers.smoothing import smoothed
+        from tomoloom.operators import smoothed
 
         image = image.astype(np.float32, copy=False)
         if not np.isfinite(image).all():

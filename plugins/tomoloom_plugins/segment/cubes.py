@@ -8,8 +8,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from tomoloom import Array
-from tomoloom.operators.jit import inlined, kernel
+from tomoloom import Array, inlined, kernel
 
 Plane = tuple[Array, Array]
 Edge = tuple[int, int]

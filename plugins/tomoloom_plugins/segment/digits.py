@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from tomoloom import Array
-from tomoloom.operators.jit import kernel
+from tomoloom import Array, kernel
 
 _COMMA, _MINUS, _POINT, _ZERO, _NEWLINE = b",-.0\n"
 

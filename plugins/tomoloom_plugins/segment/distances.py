@@ -4,8 +4,7 @@ from math import prod
 
 import numpy as np
 
-from tomoloom import Array
-from tomoloom.operators.jit import kernel
+from tomoloom import Array, kernel
 
 
 def squared_depths(mask: Array, most: int) -> Array:

@@ -2,16 +2,7 @@
 
 import numpy as np
 
-from tomoloom import Array
-from tomoloom.operators.jit import kernel
-
-
-@kernel
-def tally(codes: Array, dropped_bits: int, counts: Array) -> Array:
-    """Adds np.bincount(codes >> dropped_bits) to the counts, without its copies."""
-    for code in codes:
-        counts[np.uint64(code >> dropped_bits)] += 1
-    return counts
+from tomoloom import Array, kernel
 
 
 @kernel

@@ -5,9 +5,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, model_validator
 
-from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage
-from tomoloom.engine.params import Params
-from tomoloom.engine.scene import like
+from tomoloom import Access, Array, Blocks, InputError, Outputs, Params, Scene, Stage, like
 
 Range = tuple[float, float] | None
 _TAKEN = {"true", "local", "defect"}  # these begin the names of other values

@@ -8,11 +8,19 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Array, InputError, Outputs, Scene, Stage, Value
-from tomoloom.engine.destination import Destination
-from tomoloom.engine.scene import grid_of
-from tomoloom.operators.threads import spans
-from tomoloom_plugins.segment.labels import require_label, unit_of
+from tomoloom import (
+    Array,
+    Destination,
+    InputError,
+    Outputs,
+    Scene,
+    Stage,
+    Value,
+    grid_of,
+    require_label,
+    spans,
+    unit_of,
+)
 
 if TYPE_CHECKING:
     from tomoloom_plugins.segment.cubes import Plane

@@ -3,9 +3,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from tomoloom import Access, Array, Blocks, Note, Outputs, Reduce, Scene, Stage, Value
-from tomoloom.engine.scene import like
-from tomoloom_plugins.segment.otsu import HISTOGRAM_BYTES, Histogram, classify, histogram, otsu
+from tomoloom import Access, Array, Blocks, Note, Outputs, Reduce, Scene, Stage, Value, like
+from tomoloom.arrays import HISTOGRAM_BYTES, Histogram, classify, histogram, otsu
 
 _ONE_PEAK = 0.7  # the best split of a single normal peak explains 64% of its variance
 

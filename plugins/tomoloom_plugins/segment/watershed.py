@@ -1,8 +1,8 @@
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Blocks, Outputs, Scene, Stage
-from tomoloom_plugins.segment.labels import edited, require_label
+from tomoloom import Access, Blocks, Outputs, Scene, Stage, require_label
+from tomoloom_plugins.segment.labels import edited
 
 _TILE = 48  # slices; blocks of any size flood the same tiles
 

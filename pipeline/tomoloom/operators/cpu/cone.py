@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import float32, uint64
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import inlined, kernel
+from tomoloom.base.threads import in_parallel, shares
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu.footprint import PATH, Footprint, bordered, crossing, footprint_of, trace
 from tomoloom.operators.cpu.layout import swap_last_axes
 from tomoloom.operators.cpu.resample import FIXED_ONE, interpolate, margin, overlap, sum_triangles
 from tomoloom.operators.cpu.simd import LANES, Width, aligned_zeros, load, store, width, zeros
 from tomoloom.operators.geometry import Geometry
-from tomoloom.operators.jit import inlined, kernel
-from tomoloom.operators.threads import in_parallel, shares
 
 _MOST_STEPS = 12
 _STAIR_VOXELS = {6: 0.35, _MOST_STEPS: 0.12}  # how far a strip of up to so many steps may stray from its rays

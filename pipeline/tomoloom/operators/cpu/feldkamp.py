@@ -5,15 +5,15 @@ As in `cone`, a strip of a few steps shares one resampling along z.
 
 import numpy as np
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import inlined, kernel
+from tomoloom.base.threads import in_parallel, spans
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu.cone import Cone, Layout, columns_seeing, on_detector, stretch
 from tomoloom.operators.cpu.footprint import Footprint, ray
 from tomoloom.operators.cpu.layout import swap_last_axes
 from tomoloom.operators.cpu.resample import interpolate, overlap
 from tomoloom.operators.cpu.simd import aligned_zeros, load, store, width, zeros
 from tomoloom.operators.geometry import Geometry
-from tomoloom.operators.jit import inlined, kernel
-from tomoloom.operators.threads import in_parallel, spans
 
 _BLOCK = 16
 _CHUNK = width(32)

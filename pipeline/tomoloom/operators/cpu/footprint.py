@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import inlined
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu.resample import FIXED_ONE, whole_and_rest
 from tomoloom.operators.cpu.simd import (
     Lanes,
@@ -28,7 +29,6 @@ from tomoloom.operators.cpu.simd import (
     width,
 )
 from tomoloom.operators.geometry import Geometry
-from tomoloom.operators.jit import inlined
 
 TILE = 8
 TILE_AREA = TILE * TILE

@@ -8,13 +8,13 @@ import numpy as np
 from ducc0 import fft
 from numba import uint64
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import inlined, kernel
+from tomoloom.base.threads import in_parallel, shares, spans
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu.footprint import footprint_of
 from tomoloom.operators.cpu.layout import swap_last_axes
 from tomoloom.operators.cpu.simd import Lanes, Width, aligned_zeros, load, store, times_i, width
-from tomoloom.operators.jit import inlined, kernel
 from tomoloom.operators.ramp import Ramp
-from tomoloom.operators.threads import in_parallel, shares, spans
 
 OVERSAMPLING = 1.5
 _TAPS, _PHASES = 4, 2048

@@ -1,9 +1,9 @@
 """Moves z (or the detector's rows) to the contiguous axis, where the kernels want it, and back."""
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import kernel
+from tomoloom.base.threads import in_parallel, shares
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu.simd import transpose_8x8
-from tomoloom.operators.jit import kernel
-from tomoloom.operators.threads import in_parallel, shares
 
 
 def swap_last_axes(source: Array, out: Array) -> None:

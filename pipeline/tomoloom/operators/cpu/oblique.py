@@ -11,12 +11,12 @@ from itertools import permutations, product
 import numpy as np
 from numba import float32
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import inlined, kernel
+from tomoloom.base.threads import in_parallel, shares
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu.resample import FIXED_ONE, whole_and_rest
 from tomoloom.operators.cpu.simd import counting, load, store, width, zeros
 from tomoloom.operators.geometry import Geometry
-from tomoloom.operators.jit import inlined, kernel
-from tomoloom.operators.threads import in_parallel, shares
 
 _PAIR = width(2)
 _STEPS = 96  # whose cache lines last from one ray to the next

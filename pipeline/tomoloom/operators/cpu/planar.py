@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numba import float32, uint64
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import inlined, kernel
+from tomoloom.base.threads import in_parallel, shares, spans
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu import symmetry, thin
 from tomoloom.operators.cpu.footprint import (
     PATH,
@@ -24,8 +26,6 @@ from tomoloom.operators.cpu.footprint import (
 from tomoloom.operators.cpu.layout import swap_last_axes
 from tomoloom.operators.cpu.resample import FIXED_ONE
 from tomoloom.operators.cpu.simd import LANES, Lanes, Width, aligned_zeros, load, prefetch, store, width, zeros
-from tomoloom.operators.jit import inlined, kernel
-from tomoloom.operators.threads import in_parallel, shares, spans
 
 _WIDTHS = (1, 4, 8, *range(16, 81, LANES))  # each is compiled when first needed
 _RAYS, _STEPS, _NEIGHBOR_VIEWS, _VIEWS_PER_TASK = 16, 16, 4, 64

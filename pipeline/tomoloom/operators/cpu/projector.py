@@ -1,6 +1,6 @@
 """The CPU projector: picks the kernels for a geometry, and fits rays to voxels of another size."""
 
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu import planar
 from tomoloom.operators.cpu.cone import Cone
 from tomoloom.operators.cpu.footprint import footprint_of

@@ -3,7 +3,8 @@
 import numpy as np
 from numba import float32, uint32
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import inlined
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu.simd import (
     LANES,
     PART_ONE,
@@ -16,7 +17,6 @@ from tomoloom.operators.cpu.simd import (
     store,
     whole_and_part,
 )
-from tomoloom.operators.jit import inlined
 
 FIXED_ONE = 2**32
 """Positions are 32.32 fixed point: the whole part is an address, and the fraction stays exact on long lines."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tomoloom.operators.base import Array
-from tomoloom.operators.jit import inlined, kernel
+from tomoloom.base.jit import inlined, kernel
+from tomoloom.base.types import Array
 
 
 @kernel

@@ -16,7 +16,7 @@ from numba.core.cgutils import get_or_insert_function, pack_array, voidptr_t
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tomoloom.operators.base import Array
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu.footprint import Footprint
 
 _TURNS = [np.linalg.matrix_power([[0, -1], [1, 0]], count) for count in range(4)]

@@ -8,11 +8,11 @@ from itertools import product
 
 import numpy as np
 
-from tomoloom.operators.base import Array
+from tomoloom.base.jit import kernel
+from tomoloom.base.threads import in_parallel, shares
+from tomoloom.base.types import Array
 from tomoloom.operators.cpu.footprint import Footprint
 from tomoloom.operators.cpu.resample import interpolate, margin, overlap, sum_triangles
-from tomoloom.operators.jit import kernel
-from tomoloom.operators.threads import in_parallel, shares
 
 _UPDATE_NS = 0.4
 

@@ -1,8 +1,7 @@
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Array, Scene
-from tomoloom.operators.threads import in_parallel, shares
+from tomoloom import Array, Scene, in_parallel, shares
 from tomoloom_plugins.modalities.acoustic.model import Acoustic, cells
 from tomoloom_plugins.modalities.stages import Method
 

@@ -10,10 +10,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from tomoloom import Array, ForwardModel, InputError, Outputs, Scene, Unknowns, Value
-from tomoloom.engine.model import random_folds
-from tomoloom.engine.params import Params
-from tomoloom.operators.geometry import Grid
+from tomoloom import Array, ForwardModel, Grid, InputError, Outputs, Params, Scene, Unknowns, Value, random_folds
 from tomoloom_plugins.modalities.acoustic.recordings import cross_spectra, open_recording, read_points
 from tomoloom_plugins.modalities.acoustic.spectra import CrossSpectra, phasors
 from tomoloom_plugins.modalities.files import require_small

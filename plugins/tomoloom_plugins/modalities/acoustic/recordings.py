@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from tomoloom import Array, InputError
-from tomoloom.engine.numbers import MOST_BYTES, parse_number
-from tomoloom_plugins.acquire.opening import reading
+from tomoloom.formats import MOST_BYTES, parse_number, reading
 from tomoloom_plugins.modalities.files import finite, read_array
 
 _VALUES_AT_ONCE = 2**19

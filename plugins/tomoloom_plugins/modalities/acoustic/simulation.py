@@ -3,9 +3,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from tomoloom import Array, Scene
-from tomoloom.engine.params import Params
-from tomoloom.operators.threads import in_parallel
+from tomoloom import Array, Params, Scene, in_parallel
 from tomoloom_plugins.modalities.acoustic.model import HEARING_PA2, Acoustic, Listening, cells
 from tomoloom_plugins.modalities.acoustic.recordings import cross_spectra
 from tomoloom_plugins.modalities.acoustic.spectra import phasors

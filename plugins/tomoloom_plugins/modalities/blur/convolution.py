@@ -6,8 +6,7 @@ import numpy as np
 from ducc0 import fft as ducc
 from scipy import fft
 
-from tomoloom import Array, Operator
-from tomoloom.operators.threads import thread_count
+from tomoloom import Array, Operator, thread_count
 
 _THREADED_FROM = 2**17  # values
 

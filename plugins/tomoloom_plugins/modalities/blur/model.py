@@ -5,10 +5,8 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, PositiveFloat, model_validator
 
-from tomoloom import Array, ForwardModel, InputError, Operator, Outputs, Scene, Unknowns
-from tomoloom.engine.scene import volume_template
-from tomoloom.operators.geometry import Grid
-from tomoloom.solvers.noise import noise_level
+from tomoloom import Array, ForwardModel, Grid, InputError, Operator, Outputs, Scene, Unknowns, volume_template
+from tomoloom.solvers import noise_level
 from tomoloom_plugins.modalities.blur.pictures import read_picture
 
 Width = Annotated[float, Field(gt=0, le=500)]

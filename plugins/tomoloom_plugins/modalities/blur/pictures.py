@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import Array, InputError
-from tomoloom_plugins.acquire.opening import reading
+from tomoloom.formats import reading
 from tomoloom_plugins.modalities.files import finite, read_array, require_small
 
 

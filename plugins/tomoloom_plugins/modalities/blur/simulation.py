@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from tomoloom import Array, InputError, Scene
-from tomoloom.operators.threads import in_parallel
+from tomoloom import Array, InputError, Scene, in_parallel
 from tomoloom_plugins.modalities.blur.model import Blur
 from tomoloom_plugins.modalities.blur.pictures import read_picture
 from tomoloom_plugins.modalities.stages import Simulation, discs

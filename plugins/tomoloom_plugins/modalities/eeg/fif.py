@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import Array, InputError
-from tomoloom_plugins.acquire.opening import reading
+from tomoloom.formats import reading
 
 
 def read_fif(evoked_path: Path, forward_path: Path, covariance_path: Path | None) -> tuple[Array, Array, Array, Array]:

@@ -5,10 +5,19 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from tomoloom import Array, ForwardModel, InputError, Operator, Outputs, Scene, Unknowns, Value
-from tomoloom.engine.model import model_of
-from tomoloom.engine.scene import template
-from tomoloom.operators.geometry import Grid
+from tomoloom import (
+    Array,
+    ForwardModel,
+    Grid,
+    InputError,
+    Operator,
+    Outputs,
+    Scene,
+    Unknowns,
+    Value,
+    model_of,
+    template,
+)
 from tomoloom_plugins.modalities.eeg import spheres
 from tomoloom_plugins.modalities.eeg.fif import read_fif
 from tomoloom_plugins.modalities.files import read_array

@@ -3,8 +3,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from tomoloom import Array, InputError, Scene
-from tomoloom.engine.params import Params
+from tomoloom import Array, InputError, Params, Scene
 from tomoloom_plugins.modalities.eeg.model import NANO, Eeg, on_grid
 from tomoloom_plugins.modalities.stages import Simulation, noisy
 

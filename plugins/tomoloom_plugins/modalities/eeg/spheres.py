@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from tomoloom import Array
-from tomoloom.operators.threads import in_parallel, spans
+from tomoloom import Array, in_parallel, spans
 
 RADII, SIEMENS_PER_M = (0.90, 0.92, 0.97, 1.0), (0.33, 1.0, 0.004, 0.33)  # brain, fluid, skull and scalp
 _TERMS, _PAIRS_AT_ONCE = 60, 2**15

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import Array, InputError
-from tomoloom.engine.numbers import read_lines
+from tomoloom.formats import read_lines
 
 _COLUMNS = "view, receiver, frequency, and the real and imaginary parts of the total and of the incident field"
 

@@ -3,14 +3,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from tomoloom import Array, Outputs, Scene, Value
-from tomoloom.engine.facts import Plot
-from tomoloom.engine.model import model_of
-from tomoloom.engine.scene import like
-from tomoloom.solvers.driver import Progress
+from tomoloom import Array, Outputs, Plot, Scene, Value, like, model_of
+from tomoloom.inversion import PosedModel
+from tomoloom.solvers import Progress
 from tomoloom_plugins.modalities.microwave.model import Microwave, measured
 from tomoloom_plugins.modalities.stages import Method
-from tomoloom_plugins.reconstruct.posed_model import PosedModel
 from tomoloom_plugins.reconstruct.regularized import Tv
 
 

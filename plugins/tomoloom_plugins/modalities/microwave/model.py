@@ -5,9 +5,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from tomoloom import Array, ForwardModel, InputError, Outputs, Scene, Unknowns
-from tomoloom.engine.model import random_folds
-from tomoloom.operators.geometry import Grid
+from tomoloom import Array, ForwardModel, Grid, InputError, Outputs, Scene, Unknowns, random_folds
 from tomoloom_plugins.modalities.microwave.fresnel import read_fresnel
 
 if TYPE_CHECKING:

@@ -6,9 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import fft, special
 
-from tomoloom import Array, InputError, Operator
-from tomoloom.operators.geometry import Grid
-from tomoloom.operators.threads import in_parallel, shares
+from tomoloom import Array, Grid, InputError, Operator, in_parallel, shares
 
 _LIGHT_MM_GHZ = 299.792458
 _TOLERANCE, _MOST_ITERATIONS = 1e-3, 1000

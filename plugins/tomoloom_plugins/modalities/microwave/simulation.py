@@ -3,8 +3,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from tomoloom import Array, Scene
-from tomoloom.operators.geometry import Grid
+from tomoloom import Array, Grid, Scene
 from tomoloom_plugins.modalities.microwave.model import Microwave
 from tomoloom_plugins.modalities.stages import Simulation, discs, noisy
 

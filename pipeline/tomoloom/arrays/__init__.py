@@ -1,0 +1,8 @@
+"""Arrays in memory, on disk and on a GPU, and the functions that work on any of them.
+
+The public names are listed in __init__.pyi, and imported when first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

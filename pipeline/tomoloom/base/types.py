@@ -1,0 +1,7 @@
+"""Names for types that all layers share."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]

@@ -1,0 +1,1 @@
+"""Starts and admits workers, and gives them tasks."""

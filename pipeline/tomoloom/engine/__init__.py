@@ -1,1 +1,0 @@
-"""Stages, experiments, the store and block execution."""

@@ -1,0 +1,1 @@
+"""Plans steps, cuts them into blocks within the memory, and runs them."""

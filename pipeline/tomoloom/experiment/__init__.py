@@ -1,0 +1,1 @@
+"""From YAML to validated steps: sweeps, triggers, the schema and the reference."""

@@ -1,0 +1,74 @@
+"""An experiment's `cluster:` block."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
+
+from tomoloom.base.errors import InputError
+from tomoloom.base.memory import PROGRAM_BYTES, SAFE_SHARE, parse_memory, size_text
+from tomoloom.plugin.params import Params
+
+# These go into a shell script unquoted.
+Word = Annotated[str, Field(pattern=r"^\w[\w.,@:+-]*$")]
+_NANNY_BYTES = 100_000_000  # the processes that restart a worker
+_FOR_JOBS = ("memory", "queue", "account", "walltime", "interface", "wait_minutes")
+
+
+class Cluster(Params):
+    """Workers that are started for a run and stopped after it. They talk over TLS, with keys made for the run."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind: Literal["local", "slurm", "pbs", "sge"] = "local"
+    """Processes on this machine, or jobs in this kind of queue."""
+    workers: int = Field(2, ge=1, le=1024)
+    """How many processes or jobs."""
+    cores: int | None = Field(None, ge=1, le=4096)
+    """Of each worker. Local ones share the machine's by default."""
+    gpu: bool = False
+    """Give each worker a GPU of its own."""
+    memory: str | None = None
+    """Of each job, such as 64GB. Local workers share --memory instead."""
+    queue: Word | None = None
+    """In SLURM, the partition."""
+    account: Word | None = None
+    """What the jobs are charged to."""
+    walltime: str | None = None
+    """Hours, minutes and seconds. By default that of the site's settings, or else 04:00:00."""
+    interface: Word | None = None
+    """The network between the nodes, such as ib0."""
+    wait_minutes: PositiveFloat = 120
+    """How long to wait while no job is running."""
+
+    @field_validator("memory")
+    @classmethod
+    def _enough(cls, memory: str | None) -> str | None:
+        if memory and SAFE_SHARE * parse_memory(memory) <= PROGRAM_BYTES:
+            raise ValueError(f"{size_text(parse_memory(memory))} is too little for a worker: write it like 64GB")
+        return memory
+
+    @field_validator("walltime")
+    @classmethod
+    def _in_hours(cls, walltime: str | None) -> str | None:
+        if walltime and not re.fullmatch(r"\d+:[0-5]\d:[0-5]\d", walltime):
+            raise ValueError(f'give hours, minutes and seconds, as in "36:00:00", not {walltime!r}')
+        return walltime
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.kind == "local" and (given := [name for name in _FOR_JOBS if name in self.model_fields_set]):
+            raise ValueError(f"`{given[0]}` is for jobs in a queue: give `kind` too, as slurm, pbs or sge")
+        if self.kind != "local" and not (self.cores and self.memory):
+            raise ValueError("jobs need `cores` and `memory`, as in {cores: 16, memory: 64GB}")
+        return self
+
+    def budget(self, memory: int) -> int:
+        """What each process may use, out of a run's."""
+        if self.kind != "local":
+            return min(memory, int(SAFE_SHARE * parse_memory(self.memory)))
+        each = (memory - PROGRAM_BYTES) // self.workers - _NANNY_BYTES
+        if each <= PROGRAM_BYTES:
+            least = size_text(PROGRAM_BYTES + self.workers * (PROGRAM_BYTES + _NANNY_BYTES))
+            raise InputError(f"{self.workers} local workers need over {least} of memory: raise --memory, or use fewer")
+        return each

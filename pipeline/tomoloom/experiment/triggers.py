@@ -1,0 +1,77 @@
+"""The `schedule:` and `watch:` blocks of an experiment, which `tomoloom serve` acts on."""
+
+from datetime import datetime
+from pathlib import Path, PurePath
+from typing import Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from tomoloom.base.text import suggestion
+from tomoloom.plugin.params import Params
+
+_NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+
+
+class Schedule(Params):
+    """With `watch`, the scans that have arrived wait for it."""
+
+    cron: str | None = None
+    """Minute, hour, day, month and weekday, as in "0 2 * * *"."""
+    interval_s: float | None = Field(None, ge=1, le=1e9)
+    """The time from one run to the next."""
+    timezone: str | None = None
+    """That of `cron`, such as Europe/Oslo. By default, the machine's."""
+
+    @field_validator("cron")
+    @classmethod
+    def _readable(cls, cron: str | None) -> str | None:
+        from cronsim import CronSim, CronSimError
+
+        cron = _NICKNAMES.get(cron or "", cron)
+        try:
+            if cron is not None and len(cron.split()) != 5:  # libraries disagree on which is a sixth
+                raise CronSimError("wrong number of fields")
+            CronSim(cron or "* * * * *", datetime.now())
+        except CronSimError as failure:
+            raise ValueError(
+                f'{str(failure).lower()}: give minute, hour, day, month and weekday, as in "0 2 * * *"'
+            ) from None
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        if zone and zone not in available_timezones():
+            hint = suggestion(zone, available_timezones())
+            raise ValueError(
+                f"there is no zone {zone}. {hint if hint.startswith('Did') else 'Write it like Asia/Tokyo.'}"
+            )
+        return zone
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.cron is None) == (self.interval_s is None):
+            raise ValueError("give either `cron` or `interval_s`")
+        return self
+
+
+class Watch(Params):
+    """Each scan that arrives becomes the path of `read`, and gets a result folder of its own."""
+
+    folder: Path
+    """Where scans arrive."""
+    pattern: str = "*"
+    """The files or folders in it that are scans, such as "*.h5" or "*/*.xtekct"."""
+    settle_s: float = Field(10, gt=0)
+    """A scan has arrived when none of its files has changed for this long."""
+    images: PositiveInt | Literal["any"] | None = None
+    """How many projections or slices a whole scan has. A folder of images gets no verdict unless this or its angles
+    tell, since a copy may stall. `any` trusts `settle_s` alone."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _inside(cls, pattern: str) -> str:
+        if not pattern or PurePath(pattern).is_absolute() or ".." in PurePath(pattern).parts:
+            raise ValueError("it must name something inside `folder`")
+        return pattern

@@ -1,0 +1,10 @@
+from .iterative import Iterative as Iterative
+from .iterative import convergence as convergence
+from .iterative import is_nonnegative as is_nonnegative
+from .iterative import pose as pose
+from .iterative import require_enough_to_hold_out as require_enough_to_hold_out
+from .posed import Posed as Posed
+from .posed import volume_on as volume_on
+from .posed_model import PosedModel as PosedModel
+from .slabs import slab_bytes as slab_bytes
+from .slabs import slabs_of_fbp as slabs_of_fbp

@@ -1,0 +1,10 @@
+from .analytic import fbp as fbp
+from .backend import Backend as Backend
+from .backend import projector_for as projector_for
+from .coverage import TURN as TURN
+from .coverage import full_field as full_field
+from .coverage import is_offset_scan as is_offset_scan
+from .coverage import view_shares as view_shares
+from .cpu.layout import swap_last_axes as swap_last_axes
+from .sampling import mean_of_groups as mean_of_groups
+from .smoothing import smoothed as smoothed

@@ -1,0 +1,79 @@
+"""What `Stage.summarize` is given about the cases of a sweep, and what it returns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tomoloom.base.text import text_of
+from tomoloom.plugin.facts import Note, Value
+from tomoloom.plugin.scene import Scene
+
+Label = str | int | float
+Coordinates = dict[str, Label]
+
+
+@dataclass(frozen=True)
+class Case:
+    coordinates: Coordinates
+    """Its choice on each axis of the sweep."""
+    scene: Scene
+    stage: Any
+    """The summarizing stage, with this case's parameters."""
+    seconds: Mapping[str, float]
+    """What each step took when it was computed, by id."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """It is also written as a CSV file. A cell is text, a number, a Value or None."""
+
+    title: str
+    rows: Sequence[Mapping[str, Any]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """With `low` and `high`, it has error bars. Text in `x` gives categories."""
+
+    label: str
+    x: Sequence[Any]
+    y: Sequence[float]
+    low: Sequence[float] | None = None
+    high: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x_label: str
+    y_label: str
+    curves: Sequence[Curve]
+    log_x: bool = False
+    marks: Sequence[float] = ()
+    """Where along x to draw upright lines."""
+
+
+Findings = dict[str, Table | Chart | Value | Note]
+
+
+def is_repeat(axis: str) -> bool:
+    """Seeds and input files repeat a trial. All other axes make its setting."""
+    return axis.rpartition(".")[2] in ("seed", "path")
+
+
+def by_setting(cases: Iterable[Case]) -> list[tuple[Coordinates, list[Case]]]:
+    """Each setting, with its cases: those that differ only in their seed or input file."""
+    groups: dict[tuple[tuple[str, Label], ...], list[Case]] = {}
+    for case in cases:
+        setting = tuple(item for item in case.coordinates.items() if not is_repeat(item[0]))
+        groups.setdefault(setting, []).append(case)
+    return [(dict(setting), group) for setting, group in groups.items()]
+
+
+def caption(coordinates: Mapping[str, Label]) -> str:
+    """Such as `tv, photons 1000`: a word explains itself, and a number does not."""
+    return ", ".join(
+        label if isinstance(label, str) and not label[:1].isdigit() else f"{axis.rpartition('.')[2]} {text_of(label)}"
+        for axis, label in coordinates.items()
+    )

@@ -1,0 +1,81 @@
+"""Priors as plugins: what users name under `priors:`, and how each becomes terms of a problem."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+
+from tomoloom.arrays.functions import Tensor
+from tomoloom.base.errors import InputError
+from tomoloom.plugin.params import Params
+from tomoloom.plugin.registry import by_name
+from tomoloom.solvers.priors import Constraint, Penalty
+from tomoloom.solvers.transforms import Gradient, Transform, Wavelet
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The image that a prior is about. Solvers work on it divided by `scale`, so that its values are about 1."""
+
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    """Infinite along an axis whose entries are not neighbors, such as that of the channels."""
+    scale: float
+    load: Callable[[Path], Tensor]
+    """A volume file's values, on this image's grid and device."""
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Those along which values have neighbors."""
+        return tuple(axis for axis, count in enumerate(self.shape) if count > 1 and self.spacing[axis] < inf)
+
+    @property
+    def gradient(self) -> Transform:
+        return Gradient.on(self.shape, self.spacing) if self.axes else Transform()
+
+    @property
+    def wavelet(self) -> Transform:
+        """Two levels of Haar details. Like the gradient, it is the identity where values have no neighbors."""
+        return Wavelet(self.axes, levels=2) if self.axes else Transform()
+
+
+class Prior(Params):
+    """What is believed about the image. Its fields are its parameters."""
+
+    name: ClassVar[str]
+
+    def terms(self, domain: Domain) -> list[Penalty | Constraint]:
+        raise InputError("it needs a method `terms(self, domain)`")
+
+    def checked_terms(self, domain: Domain) -> list[Penalty | Constraint]:
+        """A slip in a plugin's terms would otherwise give a plausible image that is not the one meant."""
+        try:
+            terms = self.terms(domain)
+            if not isinstance(terms, list | tuple) or not all(isinstance(term, Penalty | Constraint) for term in terms):
+                raise InputError(f"`terms` has to return a list of Penalty and Constraint, not {terms!r:.80}")
+            for term in terms:
+                if isinstance(term, Penalty):
+                    term.check(domain.shape)
+        except InputError as fault:
+            raise InputError(f"the prior `{getattr(self, 'name', type(self).__name__)}`: {fault}") from None
+        return terms
+
+    def memory(self, pixels: int) -> int:
+        """The bytes that it needs beside the solver's volumes, for slices of so many pixels."""
+        return 0
+
+    def files(self) -> list[Path]:
+        """Those whose content decides the result."""
+        return [value for _, value in self if isinstance(value, Path)]
+
+
+def _by_name(given: Any, info: ValidationInfo) -> Prior:
+    return by_name(Prior, "prior", "{huber: {corner: 0.1}}", given, info.context)
+
+
+NamedPrior = Annotated[
+    Prior, PlainValidator(_by_name), PlainSerializer(lambda prior: {prior.name: prior.model_dump(mode="json")})
+]

@@ -1,0 +1,20 @@
+"""Stages that see everything at once, and yet can work on arrays that stay on disk."""
+
+from tomoloom.plugin.scene import Scene
+from tomoloom.plugin.stage import Stage
+
+
+class Spilling(Stage):
+    """Where `memory` is too much, or a cluster can share the work, `run` gets its volumes as `DiskArray`s."""
+
+    def least_memory(self, scene: Scene) -> int:
+        """Peak bytes of `run` with its arrays on disk, in the smallest tiles."""
+        raise NotImplementedError
+
+    def fits(self, scene: Scene, memory: int) -> bool:
+        """Whether `run` can hold its arrays in so many bytes. The scene's values can be read."""
+        return self.memory(scene, 0, 0) <= memory
+
+    def is_worth_spreading(self, scene: Scene) -> bool:
+        """Whether a cluster would be faster than one of its workers."""
+        return False

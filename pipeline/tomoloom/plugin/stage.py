@@ -1,0 +1,108 @@
+"""What a plugin author writes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tomoloom.plugin.params import Params
+from tomoloom.plugin.scene import Outputs, Scene
+
+if TYPE_CHECKING:
+    from tomoloom.plugin.findings import Case, Findings
+
+
+@dataclass(frozen=True)
+class Whole:
+    """`run` is called once and sees everything."""
+
+
+@dataclass(frozen=True)
+class Split:
+    dim: str
+    halo: int = 0
+    """Indices that `run` also sees on each side of its block, where there are any."""
+    size: int | None = None
+    """The thickness at which the stage is most efficient, if it has one."""
+    threaded: bool = False
+    """The stage keeps all cores busy by itself."""
+
+
+class Blocks(Split):
+    """`run` is called for each block along `dim`, and returns that block of each output."""
+
+
+class Reduce(Split):
+    """`run` is called for each block along `dim`, and `combine` turns all that it returned into the outputs."""
+
+
+Access = Whole | Blocks | Reduce
+
+
+class Stage(Params):
+    """One step of an experiment. Its fields are its parameters, and their docstrings its help.
+
+    `run` asks for what it needs by the names of its arguments: a variable such as `image` or `data` (a numpy
+    array), a fact such as `geometry` (both cut to the block), or one of
+
+    - `scene`: everything, uncut and lazy;
+    - `block`: the slice that is being computed, without its halo;
+    - `seed`: the experiment's seed;
+    - `backend`: "cpu" or "astra";
+    - `progress`: a function to call with (done, total), for a stage that sees everything at once;
+    - `destination`: the means to write the stage's `targets`.
+
+    An argument with a default is optional.
+    """
+
+    name: ClassVar[str]
+
+    if TYPE_CHECKING:
+        run: ClassVar[Any]
+        combine: ClassVar[Any]
+
+    def access(self) -> Access:
+        return Whole()
+
+    def describe(self, scene: Scene) -> Outputs | None:
+        """Templates of the outputs, found without computing. Raise InputError if the inputs do not suit.
+
+        By default, outputs are taken to lie on the same axes as the first input. With no outputs at all,
+        `run` is not called.
+        """
+        return None
+
+    def phases(self, scene: Scene) -> list["Stage"]:
+        """The passes over the data. Each sees the outputs of those before it."""
+        return [self]
+
+    def files(self) -> list[Path]:
+        """The files whose content decides the result."""
+        return [value for _, value in self if isinstance(value, Path)]
+
+    def targets(self, out: Path) -> list[Path]:
+        """The files or folders that `run` writes through its `destination`, given the result folder."""
+        return []
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        """Peak bytes of one `run`, whose inputs and outputs come to `block_bytes` as float32."""
+        return 3 * block_bytes
+
+    def summarize(self, cases: list["Case"]) -> "Findings":
+        """What all the cases of a sweep show together, for its report. Each case has the scene after this step."""
+        return {}
+
+    def previewed(self) -> "Stage":
+        """A stage that brings data in returns one that brings only a few central slices."""
+        return self
+
+    def centered_on(self, z_mm: float) -> "Stage":
+        """One that brings data in returns one whose preview lies about this height."""
+        return self
+
+
+PREVIEW_SLICES = 8
+
+
+def parameters(stage: Stage) -> dict[str, Any]:
+    """By runtime type: by declared type, two subclasses of a field's class would look alike."""
+    return stage.model_dump(mode="json", serialize_as_any=True)

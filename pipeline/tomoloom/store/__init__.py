@@ -1,0 +1,1 @@
+"""What a result folder holds: chunks, entries, keys, checkpoints and exports."""

@@ -1,0 +1,1 @@
+"""Stacks of TIFF images."""

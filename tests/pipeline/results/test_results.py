@@ -1,0 +1,69 @@
+"""Result folders outlive the code that wrote them."""
+
+import json
+import shutil
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import tomoloom
+
+FIXTURE = Path(__file__).parents[2] / "fixtures/format_1"
+"""One slice of a casting, through bayes, threshold, measure and accept. Never write it again."""
+DIGESTS = {
+    "data": ("float32", (20, 1, 26), "d2c2ce811312"),
+    "image": ("float32", (1, 24, 24), "7fdb3aa4e1ae"),
+    "std": ("float32", (1, 24, 24), "153ea4e20e85"),
+    "draws": ("float32", (2, 1, 24, 24), "6d008ce1f41b"),
+    "labels": ("uint8", (1, 24, 24), "5c948cb830e1"),
+    "truth": ("float32", (1, 24, 24), "097026336c92"),
+    "defect_volume_mm3": ("float64", (2,), "ab663edd8a57"),
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(FIXTURE, tmp_path / "result")
+
+
+def test_format_1_opens_whole(folder):
+    result, summary = tomoloom.open_result(folder), json.loads((folder / "summary.json").read_bytes())
+    assert (result.attrs["summary"], summary["format"], summary["verdict"]) == (summary, 1, "fail")
+    assert summary["values"]["porosity_percent"] == pytest.approx(
+        {"value": 12.455, "low": 10.601, "high": 14.357}, 1e-4
+    )
+    assert (len(result), set(result)) == (33, set(summary["variables"]))
+    for name, store in summary["variables"].items():
+        xr.testing.assert_equal(xr.open_zarr(folder / store)[name], result[name])
+    for name, known in DIGESTS.items():
+        assert (result[name].dtype, result[name].shape, sha256(result[name].values).hexdigest()[:12]) == known
+    assert result.image.sel(z=0, y=0.5, x=-5.5) == pytest.approx(0.07676852)
+    assert (result.image.units, result.x.units, result.attrs["geometry"]["beam"]) == ("1/mm", "mm", "parallel")
+    assert (result.defect_x_mm.values.tolist(), result.defect_y_mm.values.tolist()) == ([0, 2.5], [0, 3.5])
+
+
+@pytest.mark.parametrize(
+    ("summary", "words"),
+    [('{"generator": "tomoloom 9", "format": 2}', "format 2, which needs a newer tomoloom"), ('{"gen', "is damaged")],
+)
+def test_what_cannot_be_read_is_refused(summary, words, folder):
+    (folder / "summary.json").write_text(summary)
+    with pytest.raises(tomoloom.InputError, match=words):
+        tomoloom.open_result(folder)
+
+
+def test_a_run_that_fails_leaves_the_one_before_it_within_reach(folder):
+    expected = tomoloom.open_result(folder).load()
+    steps = [
+        {"read": {"path": folder / "store/bayes-d5a8223887acae4c9785.zarr"}},
+        {"threshold": {"levels": 9}},
+        "measure",
+    ]
+    for _ in range(2):
+        with pytest.raises(tomoloom.InputError, match="there is no material"):
+            tomoloom.run({"steps": steps}, folder)
+    with pytest.raises(tomoloom.InputError, match=r"has not finished.*previous=True"):
+        tomoloom.open_result(folder)
+    xr.testing.assert_identical(tomoloom.open_result(folder, previous=True), expected)
