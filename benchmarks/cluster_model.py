@@ -14,7 +14,8 @@ import numpy as np
 
 from peers import best_seconds
 from projectors import geometry
-from tomoloom.arrays.disk import Disk, DiskArray
+from tomoloom.arrays.disk import Disk
+from tomoloom.arrays.plane_files import PlaneFiles
 from tomoloom.cluster.connecting import connect
 from tomoloom.operators.backend import cone_back_projection, projector_for
 from tomoloom.operators.ramp import Ramp
@@ -52,7 +53,12 @@ def kernel_seconds():
 
 def rest_of_an_iteration(folder, size=160):
     """Beside the projections: seconds and bytes for each voxel, and rounds of tasks. There are as many data."""
-    sent, moved, files = [], [], DiskArray._files
+    sent, moved, extents = [], [], PlaneFiles.extents
+
+    def counted_extents(*arguments):
+        for extent in extents(*arguments):
+            moved.append(extent.values.nbytes)
+            yield extent
 
     def send(tasks):
         start, before = time.perf_counter(), sum(moved)
@@ -65,7 +71,7 @@ def rest_of_an_iteration(folder, size=160):
     prior = Penalty(Huber(0.03), Gradient.on(H.image_shape), 0.1, isotropic=True)
     solver = pdhg(Problem(H, LeastSquares(ones, ones), (prior,), Constraint(0.0), (size, size)), State(0 * ones))
     next(solver), sent.clear()
-    with patch.object(DiskArray, "_files", lambda *given: (moved.append(at[2].nbytes) or at for at in files(*given))):
+    with patch.object(PlaneFiles, "extents", counted_extents):
         next(solver)
     seconds, count = np.sum([costs for is_projection, *costs in sent if not is_projection], axis=0) / size**3
     return seconds, count, len(sent)

@@ -1,5 +1,4 @@
 from .counting import tally as tally
-from .disk import GROUP as GROUP
 from .functions import Tensor as Tensor
 from .functions import dot as dot
 from .functions import library as library
@@ -14,6 +13,7 @@ from .histograms import Histogram as Histogram
 from .histograms import classify as classify
 from .histograms import histogram as histogram
 from .histograms import otsu as otsu
+from .plane_files import GROUP as GROUP
 from .runs import components as components
 from .runs import paint as paint
 from .runs import root_of as root_of

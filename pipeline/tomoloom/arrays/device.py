@@ -9,12 +9,14 @@ import numpy as np
 from tomoloom.base.threads import in_parallel, spans
 from tomoloom.base.types import Array
 
-_PIECE = 2**22
+_BUFFER_VALUES = 2**22  # a plain choice; benchmarks/gpu.py times the transfers
 
 
 def to_device(values: Array) -> Any:
+    """A CuPy copy of a NumPy array."""
     result = import_module("cupy").empty(values.shape, values.dtype)
-    source, target = values.reshape(-1), result.reshape(-1)
+    source = values.reshape(-1)
+    target = result.reshape(-1)
 
     def send(piece: slice, buffer: Array) -> None:
         buffer[:] = source[piece]
@@ -25,10 +27,12 @@ def to_device(values: Array) -> Any:
 
 
 def to_host(values: Any) -> Array:
+    """A NumPy copy of a CuPy array. A NumPy array is returned as it is."""
     if isinstance(values, np.ndarray):
         return values
     result = np.empty(values.shape, values.dtype)
-    source, target = values.ravel(), result.reshape(-1)
+    source = values.ravel()
+    target = result.reshape(-1)
 
     def fetch(piece: slice, buffer: Array) -> None:
         target[piece] = source[piece].get(out=buffer)
@@ -38,7 +42,10 @@ def to_host(values: Any) -> Array:
 
 
 def _through_buffers(move: Callable[[slice, Array], None], values: Any) -> None:
-    """Small page-locked buffers, filled by several threads: one thread copying pageable memory starves the bus."""
+    """Call `move` in threads for each piece of the GPU's `values`, with a page-locked buffer of the piece's size.
+
+    A single thread that copies ordinary, pageable memory cannot keep the bus busy.
+    """
     cupy = import_module("cupy")
 
     def move_piece(piece: slice) -> None:
@@ -48,4 +55,4 @@ def _through_buffers(move: Callable[[slice, Array], None], values: Any) -> None:
             stream.synchronize()
 
     values.device.synchronize()
-    in_parallel(move_piece, spans(values.size, _PIECE))
+    in_parallel(move_piece, spans(values.size, _BUFFER_VALUES))

@@ -7,15 +7,17 @@ from tomoloom.base.types import Array
 
 
 def runs_in(mask: Array) -> tuple[Array, Array]:
-    """Their starts and stops. The mask's first voxel and the last of each row must be empty."""
+    """The starts and the stops of a mask's runs. Its first voxel, and the last of each row, must be empty."""
     flat = mask.ravel()
     changes = np.flatnonzero(flat[1:] != flat[:-1])
-    return changes[::2] + 1, changes[1::2] + 1
+    starts = changes[::2] + 1
+    stops = changes[1::2] + 1
+    return starts, stops
 
 
 @inlined
 def root_of(parent: Array, node: int) -> int:
-    """Groups are trees, in an array of each node's parent."""
+    """The root of a node in a union-find forest, which is an array of each node's parent. It shortens the path."""
     while parent[node] != node:
         parent[node] = parent[parent[node]]
         node = parent[node]
@@ -24,22 +26,37 @@ def root_of(parent: Array, node: int) -> int:
 
 @kernel
 def components(starts: Array, stops: Array, offsets: Array) -> Array:
-    """Numbers from 0 the groups of sorted runs that overlap when one is moved by one of the offsets."""
+    """For each of the sorted runs, the number of its connected component, from 0.
+
+    Two runs are connected if they overlap when the first is moved by one of the offsets.
+    """
     parent = np.arange(len(starts))
     for offset in offsets:
-        this = that = 0
-        while this < len(starts) and that < len(starts):
-            if starts[this] + offset < stops[that] and starts[that] < stops[this] + offset:
-                a, b = root_of(parent, this), root_of(parent, that)
-                parent[max(a, b)] = min(a, b)
-            this, that = (this + 1, that) if stops[this] + offset < stops[that] else (this, that + 1)
+        moved = 0
+        fixed = 0
+        while moved < len(starts) and fixed < len(starts):
+            if starts[moved] + offset < stops[fixed] and starts[fixed] < stops[moved] + offset:
+                one = root_of(parent, moved)
+                other = root_of(parent, fixed)
+                parent[max(one, other)] = min(one, other)
+            if stops[moved] + offset < stops[fixed]:
+                moved += 1
+            else:
+                fixed += 1
+
+    # Each entry turns into its component's number. A parent comes before its children, so it already has its own.
     count = 0
-    for run in range(len(parent)):  # a parent comes before its children
-        parent[run], count = (count, count + 1) if parent[run] == run else (parent[parent[run]], count)
+    for run in range(len(parent)):
+        if parent[run] == run:
+            parent[run] = count
+            count += 1
+        else:
+            parent[run] = parent[parent[run]]
     return parent
 
 
 @kernel
 def paint(flat: Array, starts: Array, stops: Array, values: Array) -> None:
+    """Fill each run of a flattened volume with its value."""
     for run in range(len(starts)):
         flat[starts[run] : stops[run]] = values[run]

@@ -1,20 +1,27 @@
-"""glibc's allocator decides how much of the memory that we have freed still counts as ours."""
+"""Settings of glibc's allocator, which decides how much freed memory still counts toward the process' size."""
 
 import platform
 from ctypes import CDLL
 
-_LIBRARY = CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_GLIBC = CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+# The numbers of mallopt's parameters, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+
+# The largest values that glibc gives these two thresholds by itself; see mallopt(3).
+_MMAP_THRESHOLD_BYTES = 2**25
+_TRIM_THRESHOLD_BYTES = 2 * _MMAP_THRESHOLD_BYTES
 
 
 def release_freed_memory() -> None:
-    """It keeps some for each thread, which the next phase's threads could not use."""
-    if _LIBRARY:
-        _LIBRARY.malloc_trim(0)
+    """Return freed memory to the system. glibc keeps some for each thread, where other threads cannot use it."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 def reuse_freed_memory() -> None:
-    """Undo Dask's setting, under which every temporary array is paged in anew. These sizes are glibc's own limits."""
-    if _LIBRARY:
-        _LIBRARY.mallopt(_M_MMAP_THRESHOLD, 2**25)
-        _LIBRARY.mallopt(_M_TRIM_THRESHOLD, 2**26)
+    """Keep freed memory for later arrays. Under Dask's own setting, every temporary array is paged in anew."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, _MMAP_THRESHOLD_BYTES)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, _TRIM_THRESHOLD_BYTES)

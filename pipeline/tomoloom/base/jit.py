@@ -7,8 +7,9 @@ from typing import Any
 from numba import njit
 from numba.core import event
 
-# All of fast-math but the promise that nothing is NaN or infinite: measured data breaks it.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz", "afn"}}
+# All of LLVM's fast-math flags but the two that assume no NaN and no infinity, which measured data can hold.
+_FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -20,19 +21,25 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A helper of kernels, merged into its callers so that constant arguments unroll its loops."""
+    """A helper that is compiled into each kernel that calls it, so that constant arguments unroll its loops.
+
+    Python cannot call it, and it cannot allocate an array.
+    """
     return njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
-class _Announcer(event.Listener):
-    """Explains the pause of a first run."""
+class _CompileNotice(event.Listener):
+    """Explains the pause of a first run, when the first kernel is compiled."""
+
+    is_given = False
 
     def on_start(self, _: Any) -> None:
-        self.on_start = self.on_end  # type: ignore[method-assign]
-        logging.getLogger(__name__).info("Compiling kernels for this processor. Later runs start faster.")
+        if not self.is_given:
+            self.is_given = True
+            logging.getLogger(__name__).info("Compiling kernels for this processor. Later runs start faster.")
 
     def on_end(self, _: Any) -> None:
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _CompileNotice())

@@ -21,7 +21,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from tomoloom.arrays.disk import overwriting
+from tomoloom.arrays.plane_files import overwriting
 from tomoloom.base.errors import InputError
 from tomoloom.base.threads import in_parallel, spans, thread_count
 from tomoloom.base.types import Array

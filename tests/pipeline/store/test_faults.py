@@ -15,7 +15,7 @@ import pytest
 import beads
 import tomoloom
 from dask_processes import wait_for
-from tomoloom.arrays import disk
+from tomoloom.arrays import plane_files
 from tomoloom.execution import budget, plan
 from tomoloom.operators import analytic
 from tomoloom.store import chunks
@@ -61,7 +61,7 @@ def test_a_killed_run_resumes_and_keeps_a_rival_out(steps, clean, tmp_path, monk
     assert not list(tmp_path.glob("store/*.blocks"))
 
 
-@pytest.mark.parametrize(("module", "writes", "kept"), [(chunks, 3, 0), (chunks, 12, 1), (disk, 200, 2)])
+@pytest.mark.parametrize(("module", "writes", "kept"), [(chunks, 3, 0), (chunks, 12, 1), (plane_files, 200, 2)])
 def test_a_disk_that_fills(module, writes, kept, steps, clean, tmp_path, monkeypatch):
     real, counter = module.overwriting, count()
 
