@@ -5,7 +5,7 @@ import numpy as np
 import tomoloom
 from peers import best_seconds
 from projectors import geometry, pair_seconds
-from tomoloom.execution.blocks import Job
+from tomoloom.execution.job import Job
 from tomoloom.operators.backend import gpu_present
 from tomoloom.testing import scene_of
 from tomoloom_plugins.reconstruct.regularized import Tv

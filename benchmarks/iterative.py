@@ -12,7 +12,7 @@ from peers import best_seconds
 from projectors import geometry, pair_seconds
 from scans import micro_ct, psnr, scanned
 from tomoloom.base.threads import thread_count
-from tomoloom.execution.blocks import Job
+from tomoloom.execution.job import Job
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.reconstruct.regularized import Tv
 from tomoloom_plugins.simulate import objects, shapes

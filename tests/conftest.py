@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tomoloom.operators.backend import gpu_present
+from tomoloom.plugin import registry
 from tomoloom_flows.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -41,3 +42,10 @@ def cli(monkeypatch, capsys, tmp_path):
         return stop.value.code, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def register(monkeypatch):
+    """`tomoloom.register`, for the length of one test."""
+    monkeypatch.setattr(registry, "_registered", {})
+    return registry.register

@@ -23,7 +23,7 @@ cache = typer.Typer(help="Show and prune the stored steps.", no_args_is_help=Tru
 app.add_typer(cache, name="cache")
 
 Results = Annotated[Path, typer.Argument(metavar="[DIR]", help="A result folder, or a folder of them.")]
-File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file, or a result folder to run again.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The result folder. Default: results/NAME.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="STEP.PARAM=VALUE", help="Change a parameter. Repeatable.")
@@ -184,9 +184,9 @@ def stages(
 
 def _recipe(file: Path, settings: list[str] | None) -> "Recipe":
     load_library()
-    from tomoloom.experiment.recipe import Recipe
+    from tomoloom.runner import recipe_of
 
-    return Recipe(file, settings or ())
+    return recipe_of(file, settings or ())
 
 
 def _execute(

@@ -65,6 +65,8 @@ def progress_bars(quiet: bool = False) -> Iterator[Any]:
 
 
 def show_summary(summary: dict[str, Any], out: Path) -> None:
+    for doubt in summary["doubts"]:
+        console.print(f"Doubt ({doubt['name']}): {doubt['text']}", style="bold yellow", soft_wrap=True)
     values = plain_table()
     for name, item in summary["values"].items():
         interval = f"({number(item['low'])} to {number(item['high'])})" if item.get("low") != item.get("high") else ""
@@ -73,8 +75,8 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
         console.print("", values, sep="\n")
     if "sweep" in summary:
         _show_cases(summary)
-    for note in summary["notes"]:
-        console.print(f"Note: {note}", style="yellow", soft_wrap=True)
+    for note in summary["notes"][len(summary["doubts"]) :]:
+        console.print(f"Note: {note}", soft_wrap=True)
     if verdict := summary["verdict"]:
         console.print(f"\nVerdict: {verdict}. {summary['reason']}.", style=f"bold {_COLORS[verdict]}", soft_wrap=True)
     console.print(f"Report: {out / REPORT}", soft_wrap=True)

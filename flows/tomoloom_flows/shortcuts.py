@@ -20,7 +20,7 @@ def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings
         return Recipe({"name": scan.absolute().stem, "steps": [{"read": read}, *steps]}, settings)
 
     reading = recipe(settings=[item for item in settings if item.startswith("read.")])
-    (found,) = forecast(reading.experiment(), 2**62)
+    (found,) = forecast(reading.experiment())
     if "data" not in found.outputs:
         raise InputError(f"{scan} is a volume, not a scan: there is nothing to reconstruct")
     geometry, roll = found.outputs["geometry"], found.outputs.get("stated_tilt_deg")

@@ -1,19 +1,31 @@
 """Checks that every operator and stage should pass, ours and a plugin's."""
 
-from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from tomoloom.base.threads import spans
 from tomoloom.base.types import Array
-from tomoloom.execution.blocks import Job
+from tomoloom.cluster.workers import Workers
+from tomoloom.execution.budget import Division, chunk_thickness
+from tomoloom.execution.compute import Computation
+from tomoloom.execution.job import Job
+from tomoloom.execution.plan import UNLIMITED
 from tomoloom.operators.base import Operator
 from tomoloom.operators.geometry import Grid
-from tomoloom.plugin.facts import Value
-from tomoloom.plugin.scene import Scene
-from tomoloom.plugin.stage import Blocks, Reduce, Stage
+from tomoloom.plugin.facts import Doubt, Value
+from tomoloom.plugin.scene import Scene, arrays_in
+from tomoloom.plugin.stage import Stage
 from tomoloom.plugin.templates import data_template, volume_template
+from tomoloom.store.entry import Entry
+from tomoloom.store.exports import Destination
+from tomoloom.store.folder import STORE
+
+__all__ = ["apply", "block_test", "dot_test", "scene_of"]
 
 
 def dot_test(operator: Operator, tolerance: float = 1e-5, seed: int = 0) -> float:
@@ -26,10 +38,13 @@ def dot_test(operator: Operator, tolerance: float = 1e-5, seed: int = 0) -> floa
 
     def noise(shape: tuple[int, ...]) -> Array:
         values = random.standard_normal(shape) + 1j * random.standard_normal(shape)
-        return (values if issubclass(operator.dtype, np.complexfloating) else values.real).astype(operator.dtype)
+        is_complex = issubclass(operator.dtype, np.complexfloating)
+        return (values if is_complex else values.real).astype(operator.dtype)
 
-    image, data = noise(operator.image_shape), noise(operator.data_shape)
-    forward, back = operator(image).astype(complex), operator.adjoint(data).astype(complex)
+    image = noise(operator.image_shape)
+    data = noise(operator.data_shape)
+    forward = operator(image).astype(complex)
+    back = operator.adjoint(data).astype(complex)
     error = float(abs(np.vdot(data, forward) - np.vdot(back, image)) / (np.linalg.norm(forward) or 1))
     if not error <= tolerance:
         raise AssertionError(f"the adjoint is off by {error:.2g}, which is over {tolerance:g}")
@@ -49,40 +64,56 @@ def scene_of(**items: Any) -> Scene:
 
 
 def apply(stage: Stage, scene: Scene, thickness: int | None = None, seed: int = 0) -> Scene:
-    """The scene after a stage, computed in memory, in blocks of this thickness or else in one."""
-    for phase in stage.phases(scene):
-        scene = scene.updated(_outputs(Job(phase, scene, seed), thickness))
-    return scene
+    """The scene after a stage, in memory. It is computed as in a run, in blocks of this thickness or else in one."""
+    return _applied(stage, scene, thickness, seed, [])
 
 
-def block_test(stage: Stage, scene: Scene, thicknesses: tuple[int, ...] = (1, 3, 7), tolerance: float = 1e-5) -> None:
-    """Assert that a stage's arrays and values do not depend on the size of its blocks."""
-    expected = _numbers(apply(stage, scene))
+def block_test(stage: Stage, scene: Scene, thicknesses: tuple[int, ...] = (1, 3, 7), tolerance: float = 1e-5) -> int:
+    """Assert that a stage's arrays, values, intervals and doubts do not depend on the size of its blocks.
+
+    Returns the most blocks that a phase was cut into, which is 0 for a stage that sees everything at once.
+    """
+    divisions: list[Division] = []
+    expected = _numbers(_applied(stage, scene, None, 0, divisions))
+    if not divisions:
+        return 0
     for thickness in thicknesses:
-        found = _numbers(apply(stage, scene, thickness))
+        found = _numbers(_applied(stage, scene, thickness, 0, divisions))
+        if differing := found.keys() ^ expected.keys():
+            raise AssertionError(f"`{min(differing)}` of `{stage.name}` comes or goes in blocks of {thickness}")
         for name, values in expected.items():
             limit = tolerance * np.abs(values[np.isfinite(values)]).max(initial=0)
             message = f"`{name}` of `{stage.name}` changes in blocks of {thickness}"
             np.testing.assert_allclose(found[name], values, rtol=0, atol=limit, err_msg=message)
+    return max(len(range(0, division.length, division.piece)) for division in divisions)
 
 
-def _outputs(job: Job, thickness: int | None) -> Mapping[str, Any]:
-    access, templates = job.stage.access(), job.templates()
-    if templates is None:
-        return {}
-    outputs: dict[str, Any]
-    if isinstance(access, Blocks | Reduce):
-        length = job.length(list(templates.values()))
-        if isinstance(access, Reduce):
-            outputs = job.combine([job.part(block, length) for block in spans(length, thickness or length)])
-        else:
-            outputs = job.in_pieces(slice(0, length), thickness or length, length, templates)
-    else:
-        outputs = job.whole()
-    models = job.templates_for(outputs, templates)
-    return outputs | {name: model.copy(data=np.array(outputs[name], model.dtype)) for name, model in models.items()}
+def _applied(stage: Stage, scene: Scene, thickness: int | None, seed: int, divisions: list[Division]) -> Scene:
+    with TemporaryDirectory() as folder:
+        store = Path(folder, STORE)
+        store.mkdir()
+        divide = partial(_divided_at, thickness, divisions)
+        computation = Computation(Entry(store, stage.name), Workers(), UNLIMITED, lambda done, total: None, divide)
+        product = computation.run(stage.name, Job(stage, scene, seed, destination=Destination(Path(folder))))
+        loaded = {name: array.compute() for name, array in arrays_in(product.outputs).items()}
+    return replace(product, outputs=product.outputs | loaded).scene_after(stage.name, stage, scene)
+
+
+def _divided_at(
+    thickness: int | None, divisions: list[Division], job: Job, outputs: list[xr.DataArray], *_: int
+) -> Division:
+    """In place of the budget's choice. A block that is written holds whole chunks, and is computed in pieces."""
+    length = job.length(outputs)
+    piece = thickness or length
+    divisions.append(Division(length, int(np.lcm(piece, chunk_thickness(job, outputs))), piece))
+    return divisions[-1]
 
 
 def _numbers(scene: Scene) -> dict[str, Array]:
-    values = {name: np.array(fact.value) for name, fact in scene.facts.items() if isinstance(fact, Value)}
-    return values | {name: array.values.astype(float) for name, array in scene.variables.items()}
+    numbers = {name: np.asarray(array, np.result_type(array, float)) for name, array in scene.variables.items()}
+    for name, fact in scene.facts.items():
+        if isinstance(fact, Value):
+            numbers[name] = np.array([fact.value, *fact.ends], float)
+        elif isinstance(fact, Doubt):
+            numbers[name] = np.ones(1)
+    return numbers

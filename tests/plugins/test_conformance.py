@@ -68,8 +68,10 @@ def test_built_in_stages(beam, tmp_path):
     for_ct = {name for name, stage in stages.items() if ".modalities." not in stage.__module__}
     assert steps.keys() == for_ct - TESTED_ELSEWHERE
     for name, parameters in steps.items():
-        block_test(stages[name](**parameters), scene)
-        scene = apply(stages[name](**parameters), scene)
+        stage = stages[name](**parameters)
+        most_blocks = block_test(stage, scene)
+        assert most_blocks == 0 or most_blocks > 7, f"`{name}` was hardly cut into blocks"
+        scene = apply(stage, scene)
 
 
 @pytest.mark.parametrize("method", ["direct", "fourier"])

@@ -15,8 +15,8 @@ from tomoloom import InputError, hookimpl
 from tomoloom.report.thumbnails import picture_of
 from tomoloom.runner import Run
 from tomoloom.store.folder import MARK, STORE, SUMMARY
-from tomoloom.store.keys import contents
 from tomoloom.store.pruning import needed_by
+from tomoloom.store.sources import Snapshot
 from tomoloom_flows.flow import as_task, publish
 from tomoloom_flows.unattended.index import PICTURE
 from tomoloom_flows.unattended.ledger import Record
@@ -80,9 +80,9 @@ class Attempt:
 
 def input_of(run: Run) -> tuple[str, int, str]:
     """A record's `content`, `files` and `first_file`. The store remembers digests, so this seldom reads anything."""
-    read = [file for step in run.experiment.steps if step.stage.name == "read" for file in step.stage.files()]
-    read, first = list(dict.fromkeys(read)), read[0].stat()
-    return contents(read, run.out / STORE / "digests"), len(read), f"{first.st_size} {first.st_mtime_ns}"
+    files = Snapshot.of(path for step in run.experiment.steps if step.stage.reads_scans for path in step.stage.files())
+    first = files.paths[0].stat()
+    return run.digests.of(files), len(files.paths), f"{first.st_size} {first.st_mtime_ns}"
 
 
 def summary_time(out: Path) -> int:

@@ -1,13 +1,21 @@
 """Writing files so that a reader never finds half of one."""
 
+import os
 from pathlib import Path
 from uuid import uuid4
 
+DRAFT = ".tomoloom-draft-"  # begins the name of all that is still being written
 
-def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}.tomoloom-draft")
+
+def write_atomically(path: Path, content: str | bytes, *, durably: bool = False) -> None:
+    """`durably` waits for the disk, for a file that could not be made again after a power cut."""
+    draft = path.with_name(DRAFT + uuid4().hex)
     try:
-        draft.write_text(text, encoding="utf-8")
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            if durably:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -19,10 +19,13 @@ from tomoloom.base.allocator import release_freed_memory
 from tomoloom.base.memory import PROGRAM_BYTES
 from tomoloom.base.threads import spans
 from tomoloom.cluster.workers import Task, Workers
-from tomoloom.execution.blocks import Job, arguments, index
 from tomoloom.execution.budget import Division, divide
+from tomoloom.execution.job import Job, Templates, arguments, index
+from tomoloom.execution.outputs import merged, require_described, require_even_tables, require_shape
+from tomoloom.execution.phases import Product, through_phases
 from tomoloom.execution.plan import shortfall
-from tomoloom.plugin.facts import Facts, merged
+from tomoloom.plugin.facts import Facts
+from tomoloom.plugin.scene import Outputs, arrays_in
 from tomoloom.plugin.spilling import Spilling
 from tomoloom.plugin.stage import Blocks, Reduce
 from tomoloom.store.checkpoints import Checkpoints
@@ -38,21 +41,19 @@ class Computation:
     workers: Workers
     memory: int
     progress: Callable[[int, int], None]
+    divide: Callable[..., Division] = divide
+    """Cuts a phase into blocks."""
 
-    def run(self, job: Job) -> None:
-        scene = job.scene
-        facts: Facts = {}
+    def run(self, id: str, job: Job) -> Product:
         try:
-            for number, phase in enumerate(job.stage.phases(job.scene)):
-                scene = scene.updated({**self.entry.variables(), **facts}) if number else job.scene
-                facts |= self._phase(replace(job, stage=phase, scene=scene), number)
-                release_freed_memory()
-            self.entry.finish(facts)
+            product = through_phases(id, job, self._perform)
         except OSError as failure:
             if failure.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             cause = f"`{job.stage.name}` stopped: {failure.strerror}. Free some space and run it again to resume"
             raise OSError(failure.errno, cause) from None
+        require_even_tables(job.stage.name, product.scene_after(id, job.stage, job.scene).variables)
+        return product
 
     @property
     def _budget(self) -> int:
@@ -62,63 +63,88 @@ class Computation:
         if cause := shortfall(needed, self.entry.group, self.entry.unfinished):
             raise OSError(errno.ENOSPC, cause)
 
-    def _phase(self, job: Job, number: int) -> Facts:
-        access, templates = job.stage.access(), job.templates()
-        if templates is None:
-            return {}
+    def _perform(self, job: Job, described: Outputs | None, number: int) -> dict[str, Any]:
+        access = job.stage.access()
+        templates = arrays_in(described or {})
+        if described is None and isinstance(access, Blocks):
+            templates = job.probed_templates()
         self._require_room(sum(map(stored_bytes, templates.values())))
-        if not isinstance(access, Blocks | Reduce):
-            return self._whole(job, number, templates)
-        division = divide(job, list(templates.values()), self._budget, self.workers.threads, self.workers.count)
-        blocks, length = spans(division.length, division.thickness), division.length
-        if isinstance(access, Reduce):
-            parts = self._map([partial(job.part, block, length) for block in blocks], division.at_once)
-            return _keep(job, job.combine(parts), templates, self.entry)
+        if isinstance(access, Blocks):
+            facts = self._in_blocks(job, number, templates)
+        elif isinstance(access, Reduce):
+            facts = self._reduced(job, templates)
+        else:
+            facts = self._whole(job, number, templates)
+        release_freed_memory()
+        return {**self.entry.variables(), **facts}
 
+    def _division(self, job: Job, templates: Templates) -> Division:
+        return self.divide(job, list(templates.values()), self._budget, self.workers.threads, self.workers.count)
+
+    def _in_blocks(self, job: Job, number: int, templates: Templates) -> Facts:
+        division = self._division(job, templates)
         arrays = self.entry.create(templates)
-        labels = [f"{number}-{block.start}-{block.stop}" for block in blocks]
+        blocks = {f"{number}-{block.start}-{block.stop}": block for block in spans(division.length, division.thickness)}
         tasks: list[Task] = [
             partial(_write_block, job, block, division, templates, arrays, self.entry, label)
-            for block, label in zip(blocks, labels, strict=True)
+            for label, block in blocks.items()
             if self.entry.finished_block(label) is None
         ]
         self._map(tasks, division.at_once)
-        return merged([self.entry.finished_block(label) or {} for label in labels])
+        return merged(job.stage.name, [self.entry.facts_of_block(label) for label in blocks])
+
+    def _reduced(self, job: Job, templates: Templates) -> Facts:
+        division = self._division(job, templates)
+        blocks = spans(division.length, division.thickness)
+        parts = self._map([partial(job.part, block, division.length) for block in blocks], division.at_once)
+        return _keep(job, job.combine(parts), templates, self.entry)
 
     def _map(self, tasks: list[Task], at_once: int) -> list[Any]:
         done = count(1)
         self.progress(0, len(tasks))
         return self.workers(tasks, at_once, lambda: self.progress(next(done), len(tasks)))
 
-    def _whole(self, job: Job, number: int, templates: dict[str, xr.DataArray]) -> Facts:
-        stage, scene, memory = job.stage, job.scene, self._budget - PROGRAM_BYTES
+    def _whole(self, job: Job, number: int, templates: Templates) -> Facts:
         saved = self.entry.unfinished / f"checkpoints-{number}"
-        if isinstance(stage, Spilling):
-            # One GPU that holds a whole problem beats several that pass it through files.
-            spreads = self.workers.is_remote and job.backend == "cpu" and stage.is_worth_spreading(scene)
-            if not stage.fits(scene, memory) or (spreads and stage.least_memory(scene) <= memory):
-                self._require_room(stage.memory(scene, 0, 0))
-                return self._on_disk(replace(job, progress=self.progress), saved, templates)
-        if self.workers.is_remote and "backend" in arguments(stage.run):
+        if self._goes_on_disk(job):
+            self._require_room(job.stage.memory(job.scene, 0, 0))
+            return self._on_disk(replace(job, progress=self.progress), saved, templates)
+        if self.workers.is_remote and "backend" in arguments(job.stage.run):
             return self.workers([partial(_run_whole, job, saved, templates, self.entry)])[0]
         return _run_whole(replace(job, progress=self.progress), saved, templates, self.entry)
 
-    def _on_disk(self, job: Job, saved: Path, templates: dict[str, xr.DataArray]) -> Facts:
+    def _goes_on_disk(self, job: Job) -> bool:
+        """Whether its arrays do not fit in memory, or a cluster can share them."""
+        if not isinstance(job.stage, Spilling):
+            return False
+        memory = self._budget - PROGRAM_BYTES
+        if not job.stage.fits(job.scene, memory):
+            return True
+        # One GPU that holds a whole problem beats several that pass it through files.
+        can_spread = self.workers.is_remote and job.backend == "cpu"
+        return can_spread and job.stage.is_worth_spreading(job.scene) and job.stage.least_memory(job.scene) <= memory
+
+    def _on_disk(self, job: Job, saved: Path, templates: Templates) -> Facts:
         """A task that is cut short leaves its arrays half changed, so the stage then resumes from its checkpoint."""
+        scratch = self.entry.unfinished / "scratch"
         losses = 0
         while True:
-            shutil.rmtree(home := self.entry.unfinished / "scratch", ignore_errors=True)
-            (folder := home / uuid4().hex).mkdir(parents=True)  # tasks left from before must not find it
+            shutil.rmtree(scratch, ignore_errors=True)
+            folder = scratch / uuid4().hex  # tasks left from before must not find it
+            folder.mkdir(parents=True)
             send = partial(_each_once, self.workers, folder) if self.workers.is_remote else None
-            disk, before = Disk(folder, self._budget - PROGRAM_BYTES, self.workers.count, send), _latest(saved)
+            disk = Disk(folder, self._budget - PROGRAM_BYTES, self.workers.count, send)
+            checkpoints_before = _checkpoints_in(saved)
             try:
                 return _run_whole(replace(job, disk=disk), saved, templates, self.entry)
             except WorkerLost:
-                losses = 1 + losses * (_latest(saved) == before)
+                if _checkpoints_in(saved) != checkpoints_before:
+                    losses = 0
+                losses += 1
                 if losses > _MOST_LOSSES:
                     raise
             finally:
-                shutil.rmtree(home, ignore_errors=True)
+                shutil.rmtree(scratch, ignore_errors=True)
 
 
 class WorkerLost(ConnectionError):
@@ -139,26 +165,35 @@ def _once(task: Task, marker: Path) -> Any:
     return task()
 
 
-def _latest(checkpoints: Path) -> set[Path]:
-    return set(checkpoints.glob("*/*"))
+def _checkpoints_in(folder: Path) -> set[Path]:
+    return set(folder.glob("*/*"))
 
 
-def _run_whole(job: Job, saved: Path, templates: dict[str, xr.DataArray], entry: Entry) -> Facts:
-    return _keep(job, replace(job, checkpoint=Checkpoints(saved, job.disk)).whole(), templates, entry)
+def _run_whole(job: Job, saved: Path, templates: Templates, entry: Entry) -> Facts:
+    outputs = replace(job, checkpoint=Checkpoints(saved, job.disk)).whole()
+    return _keep(job, outputs, templates, entry)
 
 
-def _keep(job: Job, outputs: dict[str, Any], templates: dict[str, xr.DataArray], entry: Entry) -> Facts:
-    models = job.templates_for(outputs, templates)
-    for name, model in models.items():
-        job.require_shape(name, outputs[name], model.shape)
-    for name, array in entry.create(models).items():
-        item = given.data if isinstance(given := outputs[name], xr.DataArray) else given
-        if isinstance(item, DiskArray):
-            plane_bytes = 8 * item.shape[-2] * item.shape[-1]
-            item.device.map(partial(_copy, item, array), item.shape[-3], THICKNESS, plane_bytes, THICKNESS)
-        else:
-            array.write((slice(None),) * len(array.shape), np.asarray(item))
-    return {name: item for name, item in outputs.items() if name not in models}
+def _keep(job: Job, outputs: dict[str, Any], described: Templates, entry: Entry) -> Facts:
+    """Store the arrays among the outputs, and give the rest."""
+    require_described(job.stage.name, outputs, described)
+    templates = job.templates_for(outputs, described)
+    for name, template in templates.items():
+        require_shape(job.stage.name, name, outputs[name], template.shape)
+    require_even_tables(job.stage.name, templates)
+    for name, array in entry.create(templates).items():
+        _store(outputs[name], array)
+    return {name: item for name, item in outputs.items() if name not in templates}
+
+
+def _store(values: Any, target: ChunkedArray) -> None:
+    if isinstance(values, xr.DataArray):
+        values = values.data
+    if isinstance(values, DiskArray):
+        plane_bytes = 2 * 4 * values.shape[-2] * values.shape[-1]  # as read, and as written
+        values.device.map(partial(_copy, values, target), values.shape[-3], THICKNESS, plane_bytes, THICKNESS)
+    else:
+        target.write((slice(None),) * len(target.shape), np.asarray(values))
 
 
 def _copy(source: DiskArray, target: ChunkedArray, span: slice) -> None:
@@ -171,12 +206,12 @@ def _write_block(
     job: Job,
     block: slice,
     division: Division,
-    templates: dict[str, xr.DataArray],
+    templates: Templates,
     arrays: dict[str, ChunkedArray],
     entry: Entry,
     label: str,
 ) -> None:
-    outputs: dict[str, Any] = job.in_pieces(block, division.piece, division.length, templates)
+    outputs = job.block(block, division.piece, division.length, templates)
     for name, array in arrays.items():
         array.write(index(templates[name].dims, job.split.dim, block), outputs.pop(name))
     entry.finish_block(label, outputs)

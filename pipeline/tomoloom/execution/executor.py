@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,17 +10,19 @@ from typing import Any, TypeVar
 
 from tomoloom.base.errors import InputError
 from tomoloom.cluster.workers import Workers
-from tomoloom.execution.blocks import Job, arguments
 from tomoloom.execution.compute import Computation
+from tomoloom.execution.job import Job
 from tomoloom.execution.outcome import Outcome
+from tomoloom.execution.phases import Product, asked_by
 from tomoloom.experiment.recipe import Experiment, Step
 from tomoloom.operators.backend import Choice
-from tomoloom.plugin.facts import Facts, Note
-from tomoloom.plugin.scene import Scene
+from tomoloom.plugin.facts import Note
+from tomoloom.plugin.scene import Scene, arrays_in
 from tomoloom.store.chunks import Damaged
-from tomoloom.store.entry import Entry
+from tomoloom.store.entry import Entry, Manifest
 from tomoloom.store.exports import Destination
-from tomoloom.store.keys import step_key
+from tomoloom.store.keys import files_read, step_key
+from tomoloom.store.sources import Changed, Digests, Snapshot
 
 T = TypeVar("T")
 Caller = Callable[[str, str, Callable[[], Any]], Any]
@@ -35,6 +36,7 @@ def directly(kind: str, name: str, work: Callable[[], T]) -> T:
 @dataclass(frozen=True)
 class Executor:
     store: Path
+    digests: Digests
     workers: Workers
     memory: int
     hooks: Any
@@ -44,64 +46,86 @@ class Executor:
     def run(self, experiment: Experiment, out: Path, call: Caller = directly) -> list[Outcome]:
         outcomes: dict[str, Outcome] = {}
         for step in experiment.steps:
-            work = partial(self._step, experiment, out, step, outcomes[step.parent] if step.parent else None)
-            outcome = outcomes[step.id] = call(step.stage.name, step.id, work)
+            parent = outcomes[step.parent] if step.parent else None
+            outcome = call(step.stage.name, step.id, partial(self.step, experiment, out, step, parent))
+            outcomes[step.id] = outcome
             self.hooks.tomoloom_step_finished(step=step.id, seconds=outcome.seconds, cached=outcome.cached)
         return list(outcomes.values())
 
-    def _step(self, experiment: Experiment, out: Path, step: Step, parent: Outcome | None) -> Outcome:
-        start, scene = time.perf_counter(), parent.scene if parent else Scene()
+    def step(self, experiment: Experiment, out: Path, step: Step, parent: Outcome | None) -> Outcome:
         try:
-            asked = asked_by(step, scene)
-            projects = "backend" in asked and "model" not in scene
-            choice = self.workers.choose(scene["geometry"], experiment.backend) if projects else Choice("cpu")
-            context = {"seed": experiment.seed, "backend": choice.backend}
-            context = {name: value for name, value in context.items() if name in asked}
-            key = step_key(step.stage, parent.entry.name if parent else "", context, self.store / "digests")
-            entry, keyed = Entry(self.store, f"{step.stage.name}-{key}"), time.perf_counter() - start
-            job = Job(
-                step.stage, scene, experiment.seed, choice.backend, Destination(out, entry.name, self.store.parent)
-            )
-            with self._locks.setdefault(entry.name, threading.Lock()):
-                if isinstance(done := self._done.get(entry.name), InputError):
-                    raise done
-                if done and not step.stage.targets(out):
-                    return replace(done, step=step, seconds=0.0, cached=True)
-                start = time.perf_counter() - keyed
-                cached, took = self._provide(step, job, entry)
-                variables = entry.variables()
-                facts: Facts = entry.facts() | ({"backend_refused": Note(choice.reason)} if choice.reason else {})
-                scene, backend = scene.updated({**variables, **facts}), choice.backend if "backend" in asked else None
-                seconds = time.perf_counter() - start
-                done = Outcome(step, entry, seconds, cached, facts, list(variables), scene, backend, took)
-                self._done[entry.name] = done
-                return done
+            return self._outcome(experiment, out, step, parent)
         except Damaged:
             raise
         except InputError as cause:
             raise experiment.fault(step, cause) from None
 
-    def _provide(self, step: Step, job: Job, entry: Entry) -> tuple[bool, float]:
-        """Compute a step unless the store has it. Gives whether it had, and what the computing took."""
-        timing = self.store / f"{entry.name}.seconds"
-        if entry.is_finished() and all(map(job.destination.is_current, step.stage.targets(job.destination.out))):
-            with suppress(OSError, ValueError):
-                return True, float(timing.read_text())
-            return True, float("nan")
+    def _outcome(self, experiment: Experiment, out: Path, step: Step, parent: Outcome | None) -> Outcome:
+        start = time.perf_counter()
+        scene = parent.scene if parent else Scene()
+        asked = asked_by(step.stage, scene)
+        choice = Choice("cpu")
+        if "backend" in asked and "model" not in scene:
+            choice = self.workers.choose(scene["geometry"], experiment.backend)
+        settings = {"seed": experiment.seed, "backend": choice.backend}
+        context = {name: value for name, value in settings.items() if name in asked}
+        files = Snapshot.of(files_read(step.stage))
+        file_digest = self.digests.of(files)
+        key = step_key(step.stage, parent.entry.name if parent else "", context, file_digest)
+        entry = Entry(self.store, f"{step.stage.name}-{key}")
+        keying_seconds = time.perf_counter() - start
 
+        with self._locks.setdefault(entry.name, threading.Lock()):
+            start = time.perf_counter()  # the wait for another case is no part of this step's time
+            done = self._done.get(entry.name)
+            if isinstance(done, InputError):
+                raise done
+            if done and done.step.id == step.id and not step.stage.targets(out):
+                return replace(done, step=step, seconds=0.0, cached=True)
+
+            destination = Destination(out, entry.name, self.store.parent)
+            has_exports = all(map(destination.is_current, step.stage.targets(out)))
+            stored = entry.finished() if has_exports else None
+            job = Job(step.stage, scene, experiment.seed, choice.backend, destination)
+            manifest = stored or self._compute(step, job, entry, files)
+            facts = dict(manifest.facts)
+            if choice.reason:
+                facts["backend_refused"] = Note(choice.reason)
+            variables = entry.variables()
+            product = Product({**variables, **facts}, manifest.sources, manifest.sees_all)
+            outcome = Outcome(
+                step,
+                entry,
+                seconds=keying_seconds + time.perf_counter() - start,
+                cached=stored is not None,
+                facts=facts,
+                variables=list(variables),
+                sources=manifest.sources,
+                scene=product.scene_after(step.id, step.stage, scene),
+                backend=context.get("backend"),  # type: ignore[arg-type]
+                computed_seconds=manifest.seconds,
+                file_digest=file_digest,
+            )
+            self._done[entry.name] = outcome
+            return outcome
+
+    def _compute(self, step: Step, job: Job, entry: Entry, files: Snapshot) -> Manifest:
         def progress(done: int, total: int) -> None:
             self.hooks.tomoloom_progress(step=step.id, done=done, total=total)
 
         start = time.perf_counter()
         progress(0, 1)
+        entry.begin(files.stamp)
         try:
-            Computation(entry, self.workers, self.memory, progress).run(job)
+            try:
+                product = Computation(entry, self.workers, self.memory, progress).run(step.id, job)
+            finally:  # a file that is being overwritten may also look damaged, and the change is the true cause
+                self.digests.require_unchanged(files)
         except InputError as failure:
+            if isinstance(failure, Changed):
+                entry.discard()
             self._done[entry.name] = failure  # the other cases that share it need not try
             raise
-        timing.write_text(str(took := time.perf_counter() - start))
-        return False, took
-
-
-def asked_by(step: Step, scene: Scene) -> set[str]:
-    return {name for phase in step.stage.phases(scene) for name in arguments(phase.run)}
+        arrays = arrays_in(product.outputs)
+        facts = {name: item for name, item in product.outputs.items() if name not in arrays}
+        return entry.finish(Manifest(facts, product.sources, product.sees_all, time.perf_counter() - start))

@@ -1,4 +1,4 @@
-"""What a step came to."""
+"""What a step came to, and the branches that steps form."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,31 @@ class Outcome:
     """The step's own."""
     variables: list[str]
     """The step's own."""
+    sources: list[str]
+    """The names that it asked for."""
     scene: Scene
+    """The one that it leaves."""
     backend: str | None
-    computed_seconds: float = float("nan")
+    computed_seconds: float
     """What it took when it was computed, in this run or an earlier one."""
+    file_digest: str = ""
+    """Of the content of the files that it read."""
+
+    @property
+    def gives(self) -> list[str]:
+        return [*self.variables, *self.facts]
+
+
+def branch_to(last: Outcome, outcomes: list[Outcome]) -> list[Outcome]:
+    """The steps that lead to `last`, and `last` itself, in their order."""
+    by_id = {outcome.step.id: outcome for outcome in outcomes}
+    branch = [last]
+    while parent := branch[-1].step.parent:
+        branch.append(by_id[parent])
+    return branch[::-1]
+
+
+def result_branch(outcomes: list[Outcome]) -> list[Outcome]:
+    """The branch that a result shows: that of the last step that gives anything. An export gives nothing."""
+    last = next((outcome for outcome in reversed(outcomes) if outcome.gives), outcomes[-1])
+    return branch_to(last, outcomes)

@@ -10,18 +10,23 @@ import xarray as xr
 
 from tomoloom.base.errors import InputError
 from tomoloom.base.memory import PROGRAM_BYTES, size_text
-from tomoloom.execution.blocks import Job
-from tomoloom.execution.budget import divide
+from tomoloom.execution.budget import Division, divide
+from tomoloom.execution.job import Job
+from tomoloom.execution.phases import through_phases
 from tomoloom.experiment.recipe import Experiment, Step
-from tomoloom.plugin.scene import Scene, arrays_in
+from tomoloom.plugin.scene import Outputs, Scene, arrays_in
 from tomoloom.plugin.templates import like
 from tomoloom.store.chunks import stored_bytes
+
+UNLIMITED = 2**62  # bytes, for a forecast that is made only to learn the shapes
 
 
 @dataclass(frozen=True)
 class Forecast:
     step: Step
     outputs: dict[str, Any]
+    scene: Scene
+    """The one that it leaves."""
     memory_bytes: int
     scratch_bytes: int = 0
     """The disk that it needs only while it runs."""
@@ -35,30 +40,47 @@ class Forecast:
         return sum(map(stored_bytes, self.arrays.values()))
 
 
-def forecast(experiment: Experiment, memory: int) -> list[Forecast]:
-    scenes: dict[str | None, Scene] = {None: Scene()}
-    forecasts = []
+def forecast(experiment: Experiment, memory: int = UNLIMITED) -> list[Forecast]:
+    forecasts: dict[str, Forecast] = {}
     for step in experiment.steps:
-        scene, peak, scratch = scenes[step.parent], 0, 0
-        outputs: dict[str, Any] = {}
+        scene = forecasts[step.parent].scene if step.parent else Scene()
         try:
-            for phase in step.stage.phases(scene):
-                job = Job(phase, scene)
-                described = phase.describe(scene)
-                if described == {}:
-                    continue
-                job.inputs()
-                if described is None:
-                    described = {name: item for name, item in arrays_in(job.inputs()).items() if item.ndim == 3}
-                    scene = replace(scene.updated(_possible(scene)), open_ended=True)
-                division = divide(job, list(arrays_in(described).values()), memory)
-                peak, scratch = max(peak, division.peak_bytes), max(scratch, division.scratch_bytes)
-                scene, outputs = scene.updated(described), outputs | described
+            forecasts[step.id] = _forecast_of(step, scene, memory)
         except InputError as cause:
             raise experiment.fault(step, cause) from None
-        scenes[step.id] = scene
-        forecasts.append(Forecast(step, outputs, PROGRAM_BYTES + peak, scratch))
-    return forecasts
+    return list(forecasts.values())
+
+
+def _forecast_of(step: Step, scene: Scene, memory: int) -> Forecast:
+    divisions = [Division()]
+    is_guessed = False
+
+    def rehearse(job: Job, described: Outputs | None, number: int) -> dict[str, Any]:
+        nonlocal is_guessed
+        inputs = job.inputs()
+        if described is None:
+            is_guessed = True
+            described = {name: array for name, array in arrays_in(inputs).items() if array.ndim == 3}
+        divisions.append(divide(job, list(arrays_in(described).values()), memory))
+        return described
+
+    product = through_phases(step.id, Job(step.stage, scene), rehearse)
+    if is_guessed:  # later steps get the benefit of the doubt, and are checked again when they run
+        origin = product.origin(step.id, step.stage, scene)
+        after = replace(scene.updated(_possible(scene) | product.outputs, origin), open_ended=True)
+    else:
+        after = product.scene_after(step.id, step.stage, scene)
+    peak = max(division.peak_bytes for division in divisions)
+    scratch = max(division.scratch_bytes for division in divisions)
+    return Forecast(step, product.outputs, after, PROGRAM_BYTES + peak, scratch)
+
+
+def _possible(scene: Scene) -> dict[str, Any]:
+    """What a stage that does not describe itself might add."""
+    if "image" not in scene:
+        return {}
+    types = {"labels": np.uint8, "std": np.float32}
+    return {name: like(scene["image"], dtype) for name, dtype in types.items() if name not in scene}
 
 
 def disk_bytes(forecasts: list[Forecast], copies: list[int]) -> int:
@@ -67,18 +89,12 @@ def disk_bytes(forecasts: list[Forecast], copies: list[int]) -> int:
     return kept + max(item.scratch_bytes for item in forecasts)
 
 
-def shortfall(needed: int, *folders: Path) -> str:
-    """Why there is no room for so many bytes; empty if there is. What the folders hold counts as written already."""
+def shortfall(needed: int, *folders: Path) -> str | None:
+    """Why there is no room for so many bytes, if there is none. What the folders hold counts as written already."""
     place = next(parent for parent in (folders[0], *folders[0].parents) if parent.exists())
     free = shutil.disk_usage(place).free
     if needed > free:
         needed -= sum(file.stat().st_size for folder in folders for file in folder.rglob("*") if file.is_file())
-    return f"it needs about {size_text(needed)} of disk, but {place} has {size_text(free)} free" * (needed > free)
-
-
-def _possible(scene: Scene) -> dict[str, xr.DataArray]:
-    """What a stage that does not describe itself might add. Later steps get the benefit of the doubt."""
-    if "image" not in scene:
-        return {}
-    kinds = {"labels": np.uint8, "std": np.float32}
-    return {name: like(scene["image"], dtype) for name, dtype in kinds.items() if name not in scene}
+    if needed > free:
+        return f"it needs about {size_text(needed)} of disk, but {place} has {size_text(free)} free"
+    return None

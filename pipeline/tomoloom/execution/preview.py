@@ -2,30 +2,37 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from tomoloom.execution.plan import forecast
 from tomoloom.experiment.recipe import Experiment
-
-
-def _cropped_heights(experiment: Experiment) -> dict[str, float]:
-    """For each step whose scan loses rows to `crop`, the z in the middle of those that are left."""
-    if not any(step.stage.name == "crop" for step in experiment.steps):
-        return {}
-    scans: dict[str | None, tuple[str, int]] = {}  # after each step: where its scan came in, and how many rows it has
-    heights = {}
-    for item in forecast(experiment, 2**62):
-        step, geometry = item.step, item.outputs.get("geometry")
-        source, rows = scans.get(step.parent, ("", 0))
-        if geometry and step.stage.name == "crop" and geometry.rows < rows:
-            heights[source] = geometry.height_at_axis((geometry.rows - 1) / 2)
-        scans[step.id] = (source or step.id, geometry.rows) if geometry else (source, rows)
-    return heights
+from tomoloom.operators.geometry import Geometry
 
 
 def previewed(experiment: Experiment) -> Experiment:
-    """On a few slices: the central ones of the rows that are kept."""
-    heights = _cropped_heights(experiment)
+    """On a few slices: the central ones of the rows that its steps keep."""
+    heights = _middle_heights(experiment)
     steps = []
     for step in experiment.steps:
         stage = step.stage.centered_on(heights[step.id]) if step.id in heights else step.stage
         steps.append(replace(step, stage=stage.previewed()))
     return replace(experiment, name=f"{experiment.name} (preview)", steps=steps, is_preview=True)
+
+
+def _middle_heights(experiment: Experiment) -> dict[str, float]:
+    """For each step whose scan later loses rows at its top or bottom, the z in the middle of those that are left."""
+    scans: dict[str | None, tuple[str, Geometry]] = {}  # after each step: where its scan came in, and as what
+    heights = {}
+    for item in forecast(experiment):
+        geometry = item.outputs.get("geometry")
+        if item.step.parent in scans:
+            source, whole = scans[item.step.id] = scans[item.step.parent]
+            if geometry and not np.isclose(_middle(geometry), _middle(whole)):
+                heights[source] = _middle(geometry)
+        elif geometry:
+            scans[item.step.id] = (item.step.id, geometry)
+    return heights
+
+
+def _middle(geometry: Geometry) -> float:
+    return geometry.height_at_axis((geometry.rows - 1) / 2)

@@ -23,6 +23,8 @@ class Document:
     content: Any
     path: Path | None = None
     lines: dict[Place, int] = field(default_factory=dict)
+    paths: dict[tuple[str, str], Path] = field(default_factory=dict)
+    """What each path has come to when it was validated, under its parameter's name and its text."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -71,7 +73,7 @@ class Document:
     ) -> Model:
         """`moved` maps parts of `given` to their own places, where those are not under `place`."""
         try:
-            return model.model_validate(given, context={"folder": self.folder})
+            return model.model_validate(given, context={"folder": self.folder, "paths": self.paths})
         except ValidationError as failure:
             inner, message = explain(failure)
             way = tuple(map(str, inner))

@@ -1,6 +1,6 @@
 """An experiment file, validated and turned into steps."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from math import prod
@@ -108,18 +108,23 @@ class Recipe:
             if key[0] not in self.drafts:
                 fault = f"{'.'.join(key)}: there is no step `{key[0]}`. {suggestion(key[0], [*self.drafts, 'seed'])}"
                 raise self.document.fault(change.place, fault) if change.place else InputError(f"--set {fault}")
-        steps: list[Step] = []
+        steps = []
+        for draft, parent in self.chain(changes):
+            own = {key[1:]: change for key, change in changes.items() if key[0] == draft.id and key[1:]}
+            steps.append(Step(draft.id, self._stage(draft, own), parent, draft.place))
+        if not steps:
+            raise self.document.fault(("sweep",), "no step is left")
+        return Experiment(self.name, seed, backend, steps, self.document)
+
+    def chain(self, changes: Mapping[Key, Change]) -> Iterator[tuple[Draft, str | None]]:
+        """Each step and its parent's id, after the changes that put other stages, or none, in a step's place."""
         ends: dict[str | None, str | None] = {None: None}  # a step that is left out ends where its parent does
         for id, written in self.drafts.items():
             ends[id] = ends[written.parent]
             swap = changes.get((id,))
             for draft in in_place_of(written, swap, self.document, self.drafts) if swap else [written]:
-                own = {key[1:]: change for key, change in changes.items() if key[0] == draft.id and key[1:]}
-                steps.append(Step(draft.id, self._stage(draft, own), ends[id], draft.place))
+                yield draft, ends[id]
                 ends[id] = draft.id
-        if not steps:
-            raise self.document.fault(("sweep",), "no step is left")
-        return Experiment(self.name, seed, backend, steps, self.document)
 
     @property
     def awaited(self) -> Watch | None:
@@ -143,7 +148,7 @@ class Recipe:
             raise self.document.fault(("sweep",), f"the sweep has more than {MOST_CASES:,} cases: split it, or thin it")
 
     def _reads(self) -> list[Draft]:
-        return [draft for draft in self.drafts.values() if draft.stage.name == "read"]
+        return [draft for draft in self.drafts.values() if draft.stage.reads_scans]
 
     def _overall(self, name: str, changes: dict[Key, Change]) -> Any:
         if not (change := changes.pop((name,), None)):

@@ -132,6 +132,7 @@ def _matches(recipe: Recipe, value: Any, place: Place) -> list[tuple[Label, Chan
             cause = str(unset)
         raise recipe.document.fault(place, cause)
     recipe.require_few(len(found))
+    recipe.document.paths[key_of(str(place[1]))[-1], str(Path(value))] = Path(glob.escape(str(folder)), pattern)
     shared = os.path.commonpath([Path(name).parent for name in found]) if Path(pattern).is_absolute() else ""
     return [
         (printable(Path(name).relative_to(shared).as_posix()), Change(Found(folder / name), place))

@@ -16,7 +16,7 @@ from tomoloom.inversion.posed_scan import PosedScan
 from tomoloom.operators import tiled
 from tomoloom.operators.analytic_plan import peak_bytes
 from tomoloom.operators.backend import Backend
-from tomoloom.plugin.facts import Plot, Value
+from tomoloom.plugin.facts import Chart, Value
 from tomoloom.plugin.model import model_of
 from tomoloom.plugin.scene import Outputs, Scene
 from tomoloom.plugin.spilling import Spilling
@@ -101,5 +101,5 @@ def convergence(solution: Solution) -> Outputs:
     curve = np.log10(np.maximum(solution.changes, 1e-9)).tolist()
     return {
         "iterations": Value(len(counts)),
-        "convergence": Plot("Convergence", "iteration", "log10 of the relative change", [*counts], curve),
+        "convergence": Chart.line("Convergence", "iteration", "log10 of the relative change", [*counts], curve),
     }

@@ -8,7 +8,7 @@ from typing import Self
 from tomoloom.arrays.functions import Tensor
 from tomoloom.base.errors import InputError
 from tomoloom.operators.geometry import Geometry
-from tomoloom.plugin.facts import Model
+from tomoloom.plugin.facts import StoredModel
 from tomoloom.plugin.opening import open_path
 from tomoloom.plugin.prior import Domain
 from tomoloom.plugin.reader import Frames
@@ -94,7 +94,7 @@ class Posed(ABC):
         return noise / self.scale / self.units[1] ** 0.5
 
 
-def volume_on(path: Path, geometry: Geometry | Model) -> Frames:
+def volume_on(path: Path, geometry: Geometry | StoredModel) -> Frames:
     """A volume file that has to match the grid. One slice may be saved as a plain picture."""
     frames, shape = open_path(path).frames, geometry.grid.shape
     if shape[0] == 1 and frames.shape == (shape[1], 1, shape[2]):

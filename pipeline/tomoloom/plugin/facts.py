@@ -1,8 +1,8 @@
 """The small results of a stage. They are kept as JSON beside its arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
@@ -10,7 +10,7 @@ from tomoloom.operators.geometry import Geometry, Grid
 
 Verdict = Literal["pass", "fail", "review"]
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "review", "pass")
-Z_90 = 1.6448536  # standard errors from the middle of a 90% interval to its end
+Z_90 = 1.6448536  # the normal law's 95th percentile: standard errors from the middle of a 90% interval to its end
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,10 @@ class Value:
 
     @property
     def ends(self) -> tuple[float, float]:
-        return self.value if self.low is None else self.low, self.value if self.high is None else self.high
+        """Of the interval. Where none is given, the value stands for that end."""
+        low = self.value if self.low is None else self.low
+        high = self.value if self.high is None else self.high
+        return low, high
 
 
 @dataclass(frozen=True)
@@ -36,27 +39,59 @@ class Tally(Value):
 
 @dataclass(frozen=True)
 class Note:
-    """Something that the reader of the report should know."""
+    """Something unusual that the reader of the report should know, and that leaves the result sound."""
 
     text: str
     kind: Literal["note"] = field(default="note", repr=False)
 
 
 @dataclass(frozen=True)
-class Plot:
-    """A curve for the report, with upright lines at `marks`."""
+class Doubt:
+    """A reason not to trust the result. A run with one never passes, unless a decision waives it by its name."""
+
+    text: str
+    about: Literal["result", "scan"] = "result"
+    """A fault of the scan can also make defects that are not there, so it turns `fail` into `review` too."""
+    kind: Literal["doubt"] = field(default="doubt", repr=False)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """With `low` and `high`, it has error bars. Text in `x` gives categories."""
+
+    label: str
+    x: Sequence[Any]
+    y: Sequence[float]
+    low: Sequence[float] | None = None
+    high: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Curves for the report."""
 
     title: str
     x_label: str
     y_label: str
-    x: list[float]
-    y: list[float]
-    marks: list[float] = field(default_factory=list)
-    kind: Literal["plot"] = field(default="plot", repr=False)
+    curves: Sequence[Curve]
+    log_x: bool = False
+    marks: Sequence[float] = ()
+    """Where along x to draw upright lines."""
+    kind: Literal["chart"] = field(default="chart", repr=False)
+
+    @classmethod
+    def line(
+        cls, title: str, x_label: str, y_label: str, x: Sequence[float], y: Sequence[float], marks: Sequence[float] = ()
+    ) -> Self:
+        """A chart of one curve."""
+        curve = Curve("", [float(item) for item in x], [float(item) for item in y])
+        return cls(title, x_label, y_label, [curve], marks=[float(mark) for mark in marks])
 
 
 @dataclass(frozen=True)
 class Ruling:
+    """One rule, held against the value that was measured."""
+
     quantity: str
     measured: Value
     min: float | None
@@ -66,33 +101,26 @@ class Ruling:
     """That the rule holds."""
 
     def __str__(self) -> str:
-        limits = [
-            f"{word} {limit:g}" for word, limit in (("at least", self.min), ("at most", self.max)) if limit is not None
-        ]
+        limits = []
+        if self.min is not None:
+            limits.append(f"at least {self.min:g}")
+        if self.max is not None:
+            limits.append(f"at most {self.max:g}")
         return f"{self.quantity} is {self.measured.value:.4g}; it must be {' and '.join(limits)}"
 
 
 @dataclass(frozen=True)
 class Decision:
-    """All rules, the one that decided first."""
+    """A step's rulings, the most urgent first. Those of all steps count toward the verdict."""
 
     rulings: list[Ruling]
+    waived: list[str] = field(default_factory=list)
+    """The names of earlier steps' doubts that the user has looked into."""
     kind: Literal["decision"] = field(default="decision", repr=False)
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.rulings[0].verdict
-
-
-def joint_decision(facts: Iterable[Any]) -> Decision | None:
-    """All the decisions among the facts as one. The worst counts."""
-    rulings = [ruling for fact in facts if isinstance(fact, Decision) for ruling in fact.rulings]
-    rulings.sort(key=lambda ruling: WORST_FIRST.index(ruling.verdict))
-    return Decision(rulings) if rulings else None
 
 
 @dataclass(frozen=True)
-class Model:
+class StoredModel:
     """A registered `ForwardModel`, which stands where CT has its geometry."""
 
     name: str
@@ -105,16 +133,6 @@ class Model:
     kind: Literal["model"] = field(default="model", repr=False)
 
 
-Fact = Value | Tally | Note | Plot | Decision | Geometry | Model
+Fact = Value | Tally | Note | Doubt | Chart | Decision | Geometry | StoredModel
 Facts = dict[str, Annotated[Fact, Field(discriminator="kind")]]
 FACTS_JSON: TypeAdapter[Facts] = TypeAdapter(Facts, config=ConfigDict(ser_json_inf_nan="constants"))
-
-
-def merged(parts: list[Facts]) -> Facts:
-    """The facts of all blocks: tallies add up, and otherwise the last one counts."""
-    facts: Facts = {}
-    for name, fact in (item for part in parts for item in part.items()):
-        before = facts.get(name)
-        both_count = isinstance(fact, Tally) and isinstance(before, Tally)
-        facts[name] = Tally(before.value + fact.value) if both_count else fact  # type: ignore[union-attr]
-    return facts

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tomoloom.base.text import text_of
-from tomoloom.plugin.facts import Note, Value
+from tomoloom.plugin.facts import Chart, Note, Value
 from tomoloom.plugin.scene import Scene
 
 Label = str | int | float
@@ -30,28 +30,6 @@ class Table:
     title: str
     rows: Sequence[Mapping[str, Any]]
     caption: str = ""
-
-
-@dataclass(frozen=True)
-class Curve:
-    """With `low` and `high`, it has error bars. Text in `x` gives categories."""
-
-    label: str
-    x: Sequence[Any]
-    y: Sequence[float]
-    low: Sequence[float] | None = None
-    high: Sequence[float] | None = None
-
-
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    x_label: str
-    y_label: str
-    curves: Sequence[Curve]
-    log_x: bool = False
-    marks: Sequence[float] = ()
-    """Where along x to draw upright lines."""
 
 
 Findings = dict[str, Table | Chart | Value | Note]

@@ -55,8 +55,8 @@ class GridSpec(Params):
     """Along z, y and x. By default, rows x columns x columns."""
     voxel_mm: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
     """By default, the detector's pitch over the magnification. For a volume that is read, its voxel size."""
-    center_mm: tuple[float, float, float] = (0, 0, 0)
-    """Along z, y and x, from the axis at the middle row."""
+    center_mm: tuple[float, float, float] | None = None
+    """Along z, y and x, from the axis at the middle row. By default, that point."""
 
 
 class GeometrySpec(Params):
@@ -77,9 +77,9 @@ class GeometrySpec(Params):
     """For a fan or cone beam. Scanners call it SOD or FOD."""
     source_to_detector_mm: PositiveFloat | None = None
     """For a fan or cone beam. Scanners call it SDD or FDD."""
-    helix_pitch_mm: float = 0
+    helix_pitch_mm: float | None = None
     """How far the source and the detector rise in a turn. The helix is centered on z = 0."""
-    laminography_deg: float = Field(0, gt=-90, lt=90)
+    laminography_deg: float | None = Field(None, gt=-90, lt=90)
     """The angle at which the rays climb out of the plane of rotation."""
     vectors: Annotated[list[list[float]] | Path | None, BeforeValidator(_as_lists)] = None
     """In place of angles and distances: ASTRA's 12 numbers in mm for each view, as a list or a .npy file."""
@@ -100,9 +100,6 @@ class GeometrySpec(Params):
         for name in ("detector", "grid"):
             changes[name] = getattr(base, name).model_copy(update=_given(getattr(self, name)))
         return base.model_copy(update=changes)
-
-    def files(self) -> list[Path]:
-        return [given for given in (self.angles_deg, self.angles_rad, self.vectors) if isinstance(given, Path)]
 
     def build(self, data_shape: tuple[int, ...] | None = None, usual_views: int | None = None) -> Geometry:
         if self.beam == "fan" and (self.helix_pitch_mm or self.laminography_deg or self.vectors):
@@ -219,7 +216,7 @@ class GeometrySpec(Params):
         shape = self.grid.shape or tuple(max(1, round(count)) for count in (extent / voxel).tolist())
         if max(shape) > MOST_PIXELS:
             raise InputError(f"a grid of {shape} voxels is over the limit of {MOST_PIXELS:,} a side")
-        return Grid(shape, voxel, self.grid.center_mm)  # type: ignore[arg-type]
+        return Grid(shape, voxel, self.grid.center_mm or (0, 0, 0))  # type: ignore[arg-type]
 
 
 def _check_unit(angles: Array, name: str) -> None:
@@ -237,7 +234,7 @@ def _check_unit(angles: Array, name: str) -> None:
 
 
 def _given(model: Params) -> dict[str, Any]:
-    return {name: value for name, value in model if name in model.model_fields_set and value is not None}
+    return {name: value for name, value in model if value is not None}
 
 
 def _spread(value: Any, count: int) -> Any:

@@ -11,7 +11,7 @@ from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
 from tomoloom.operators.base import FOLDS, Operator
 from tomoloom.operators.geometry import Grid
-from tomoloom.plugin.facts import Model
+from tomoloom.plugin.facts import StoredModel
 from tomoloom.plugin.params import Params
 from tomoloom.plugin.registry import by_name, components
 from tomoloom.plugin.scene import Outputs, Scene
@@ -65,16 +65,13 @@ class ForwardModel(Params):
         """`data`, `model` (see `on`), and the arrays that the operator needs."""
         raise InputError(f"the model `{self.name}` reads no files")
 
-    def files(self) -> list[Path]:
-        return [value for _, value in self if isinstance(value, Path)]
-
     def preparation(self) -> list[Stage]:
         """Work that follows the reading, and that a mere check should not do."""
         return []
 
-    def on(self, grid: Grid, unit: str = "mm", caption: str = "") -> Model:
+    def on(self, grid: Grid, unit: str = "mm", caption: str = "") -> StoredModel:
         """This model as a fact, with the grid of `image`, its unit of length, and a line for the report."""
-        return Model(self.name, self.version, self.model_dump(mode="json"), grid, unit, caption)
+        return StoredModel(self.name, self.version, self.model_dump(mode="json"), grid, unit, caption)
 
     def unknowns(self, scene: Scene) -> Unknowns:
         return Unknowns(scene["model"].grid.shape)
@@ -126,7 +123,7 @@ def random_folds(shape: tuple[int, ...]) -> Array:
 
 
 def model_of(scene: Scene) -> ForwardModel:
-    fact: Model = scene["model"]
+    fact: StoredModel = scene["model"]
     if (kind := components(ForwardModel).get(fact.name)) is None:
         raise InputError(f"the model `{fact.name}` is from a plugin that is not installed")
     if fact.version != kind.version:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +50,47 @@ class Params(BaseModel):
         value = validate(given)
         if isinstance(given, bool) and not isinstance(value, bool):
             raise ValueError(f"expected a number, not {str(given).lower()}")
-        if isinstance(value, Path) and info.context and not isinstance(given, Found):
-            return resolve(value, Path() if isinstance(given, Typed) else info.context["folder"])
-        return value
+        return _with_paths_resolved(value, given, str(info.field_name), info.context) if info.context else value
+
+    def files(self) -> list[Path]:
+        """The files whose content decides the result. By default, all paths among the parameters."""
+        return [path for _, value in self for path in _files_in(value)]
+
+
+def _files_in(value: Any) -> list[Path]:
+    if isinstance(value, Path):
+        return [value]
+    if isinstance(value, Params):
+        return value.files()
+    return [path for item in _members(value) for path in _files_in(item)]
+
+
+def nested_in(value: Any) -> Iterator[Any]:
+    """A value, and all that it holds in parameters, lists and mappings, to any depth."""
+    yield value
+    for item in _members(value):
+        yield from nested_in(item)
+
+
+def _members(value: Any) -> Iterable[Any]:
+    if isinstance(value, Params):
+        return [item for _, item in value]
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list | tuple) else ()
+
+
+def _with_paths_resolved(value: Any, given: Any, name: str, context: dict[str, Any]) -> Any:
+    """`context["paths"]` notes what each path came to, under its parameter's name and its text."""
+    if isinstance(value, Path) and not isinstance(given, Found):
+        found = resolve(value, Path() if isinstance(given, Typed) else context["folder"])
+        context["paths"][name, str(value)] = found
+        return found
+    if isinstance(value, list | tuple) and isinstance(given, list | tuple) and len(value) == len(given):
+        return type(value)(_with_paths_resolved(*pair, name, context) for pair in zip(value, given, strict=True))
+    if isinstance(value, dict) and isinstance(given, dict):
+        return {key: _with_paths_resolved(item, given.get(key), str(key), context) for key, item in value.items()}
+    return value
 
 
 def _group(field: FieldInfo) -> dict[str, FieldInfo]:

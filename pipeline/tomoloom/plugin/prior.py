@@ -67,10 +67,6 @@ class Prior(Params):
         """The bytes that it needs beside the solver's volumes, for slices of so many pixels."""
         return 0
 
-    def files(self) -> list[Path]:
-        """Those whose content decides the result."""
-        return [value for _, value in self if isinstance(value, Path)]
-
 
 def _by_name(given: Any, info: ValidationInfo) -> Prior:
     return by_name(Prior, "prior", "{huber: {corner: 0.1}}", given, info.context)

@@ -1,4 +1,4 @@
-"""What a step sees: the latest value of each variable and fact."""
+"""What a step sees: the outputs of the steps before it that still hold."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,16 +8,17 @@ import xarray as xr
 
 from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
-from tomoloom.plugin.facts import Fact, Facts, Model
+from tomoloom.plugin.facts import Fact, Facts
+from tomoloom.plugin.origins import MAIN_VARIABLES, Origin, outdated_by, outdated_columns, table_of
 
 Outputs = dict[str, Array | xr.DataArray | Fact]
 
-_MADE_BY = {
-    "data": "read or scan",
-    "geometry": "read or scan",
-    "image": "a reconstruction such as fbp",
-    "labels": "threshold",
-    "truth": "phantom",
+_GIVEN_BY = {
+    "data": "reads or simulates a scan",
+    "geometry": "reads or simulates a scan",
+    "image": "reconstructs",
+    "labels": "segments",
+    "truth": "makes a phantom",
 }
 
 
@@ -27,10 +28,13 @@ class Scene:
 
     variables: Mapping[str, xr.DataArray] = field(default_factory=dict)
     facts: Facts = field(default_factory=dict)
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    """The step that made each variable and fact."""
+    retired: Mapping[str, str] = field(default_factory=dict)
+    """Names that no longer hold, each with what the user can do about it."""
     open_ended: bool = False
     """In a check: an earlier stage did not describe itself, so it may give values that are not listed."""
-    ages: Mapping[str, int] = field(default_factory=dict)
-    """How many updates ago each name was given."""
+    _asked: set[str] = field(default_factory=set, repr=False, compare=False)
 
     def __contains__(self, name: str) -> bool:
         return name in self.variables or name in self.facts
@@ -39,24 +43,17 @@ class Scene:
         if name == "geometry":
             self._require_ct()
         if name not in self:
-            if name in ("data", "geometry") and "image" in self:
-                raise InputError(f"it needs `{name}`, but what was read is already reconstructed: leave this step out")
-            advice = f": put {_MADE_BY[name]} before it" if name in _MADE_BY else ""
-            raise InputError(f"it needs `{name}`, which no earlier step gives{advice}")
+            raise InputError(self._why_missing(name))
+        self._asked.add(name)
         return self.variables[name] if name in self.variables else self.facts[name]
 
-    def updated(self, outputs: Mapping[str, Any]) -> Self:
-        variables = arrays_in(outputs)
-        facts = {name: item for name, item in outputs.items() if name not in variables}
-        ages = {name: age + 1 for name, age in self.ages.items()} | dict.fromkeys(outputs, 0)
-        # The data have one forward model.
-        outdated = "geometry" if isinstance(facts.get("model"), Model) else "model" if "geometry" in facts else ""
-        kept = {name: fact for name, fact in self.facts.items() if name != outdated}
-        return replace(self, variables={**self.variables, **variables}, facts={**kept, **facts}, ages=ages)
+    def is_made_from(self, name: str, source: str) -> bool:
+        """Whether both are there, and `name` was derived from this `source`, directly or through other outputs."""
+        return name in self and source in self and self.origins[name].descends_from(self.origins[source])
 
-    def has_current(self, name: str, of: str = "image") -> bool:
-        """Whether `name` is there and came with `of` or after it. A `std` says nothing about a later `image`."""
-        return name in self and self.ages.get(name, 0) <= self.ages.get(of, 0)
+    def came_with(self, name: str, other: str) -> bool:
+        """Whether both are there, and one step gave them."""
+        return name in self and other in self and self.origins[name] is self.origins[other]
 
     def projections(self) -> xr.DataArray:
         """`data`, for a stage that makes sense only in CT."""
@@ -66,21 +63,68 @@ class Scene:
     def line_integrals(self) -> xr.DataArray:
         """`data`, for a stage that makes sense only after the logarithm and the repairs."""
         data = self.projections()
-        if data.attrs["quantity"] != "line_integrals":
-            raise InputError(
-                f"it needs line integrals, but the data are {data.attrs['quantity']}: put normalize before it"
-            )
-        if "values_not_finite" in self and "pixels_repaired" not in self:
-            raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
+        quantity = data.attrs["quantity"]
+        if quantity != "line_integrals":
+            raise InputError(f"it needs line integrals, but the data are {quantity}: normalize them first")
+        if self.came_with("values_not_finite", "data"):
+            raise InputError("the data hold NaN or infinity: normalize them first, which repairs them")
         return data
 
     def table(self, dim: str) -> dict[str, Array]:
         """The variables that lie along `dim` alone, as columns, without the prefix `dim_`."""
-        return {
-            name.removeprefix(f"{dim}_"): variable.values
-            for name, variable in self.variables.items()
-            if variable.dims == (dim,)
+        columns = [name for name, variable in self.variables.items() if variable.dims == (dim,)]
+        return {name.removeprefix(f"{dim}_"): self[name].values for name in columns}
+
+    def updated(self, outputs: Mapping[str, Any], origin: Origin | None = None) -> Self:
+        """With these outputs in the place of any of the same names. Nothing is retired."""
+        scene = self._without(set(outputs))
+        arrays = arrays_in(outputs)
+        facts = {name: item for name, item in outputs.items() if name not in arrays}
+        return replace(
+            scene,
+            variables={**scene.variables, **arrays},
+            facts={**scene.facts, **facts},
+            origins={**scene.origins, **dict.fromkeys(outputs, origin or Origin())},
+            retired={name: advice for name, advice in self.retired.items() if name not in outputs},
+        )
+
+    def after(self, origin: Origin, outputs: Mapping[str, Any]) -> Self:
+        """The scene that a step leaves: with its outputs, and without what they have outdated."""
+        arrays = arrays_in(outputs)
+        replaced = {
+            column: f"the table `{table_of(column, self.variables[column])}`"
+            for column in outdated_columns(arrays, self.variables, self.origins)
         }
+        for variable in MAIN_VARIABLES:
+            if variable in arrays and variable in self:
+                outdated = outdated_by(variable, origin, self.origins, self.variables)
+                replaced |= dict.fromkeys(outdated, f"`{variable}`")
+        retired = {
+            name: f"step `{origin.step}` has since replaced {what}, so repeat step `{self.origins[name].step}` after it"
+            for name, what in replaced.items()
+        }
+        return replace(self._without(set(retired)), retired={**self.retired, **retired}).updated(outputs, origin)
+
+    def watched(self, asked: set[str]) -> Self:
+        """The same scene, which adds to `asked` each name that is taken from it."""
+        return replace(self, _asked=asked)
+
+    def _without(self, names: set[str]) -> Self:
+        return replace(
+            self,
+            variables={name: array for name, array in self.variables.items() if name not in names},
+            facts={name: fact for name, fact in self.facts.items() if name not in names},
+            origins={name: origin for name, origin in self.origins.items() if name not in names},
+            _asked=set(),
+        )
+
+    def _why_missing(self, name: str) -> str:
+        if name in self.retired:
+            return f"it needs `{name}`, which no longer holds: {self.retired[name]}"
+        if name in ("data", "geometry") and "image" in self:
+            return f"it needs `{name}`, but what was read is already reconstructed: leave this step out"
+        advice = f": put a step before it that {_GIVEN_BY[name]}" if name in _GIVEN_BY else ""
+        return f"it needs `{name}`, which no earlier step gives{advice}"
 
     def _require_ct(self) -> None:
         if "model" in self:

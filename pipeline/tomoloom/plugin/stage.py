@@ -49,12 +49,17 @@ class Stage(Params):
     - `seed`: the experiment's seed;
     - `backend`: "cpu" or "astra";
     - `progress`: a function to call with (done, total), for a stage that sees everything at once;
-    - `destination`: the means to write the stage's `targets`.
+    - `destination`: the means to write the stage's `targets`;
+    - `checkpoint`: where a long stage saves its state, so that it can resume.
 
     An argument with a default is optional.
     """
 
     name: ClassVar[str]
+    reads_scans: ClassVar[bool] = False
+    """Its `path` is a scan. A watched folder fills it in, and a result is known by it."""
+    outlives_inputs: ClassVar[bool] = False
+    """Its outputs still hold when the scan or the image is replaced, as trained weights do."""
 
     if TYPE_CHECKING:
         run: ClassVar[Any]
@@ -74,10 +79,6 @@ class Stage(Params):
     def phases(self, scene: Scene) -> list["Stage"]:
         """The passes over the data. Each sees the outputs of those before it."""
         return [self]
-
-    def files(self) -> list[Path]:
-        """The files whose content decides the result."""
-        return [value for _, value in self if isinstance(value, Path)]
 
     def targets(self, out: Path) -> list[Path]:
         """The files or folders that `run` writes through its `destination`, given the result folder."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tomoloom.base.text import folder_name, number
-from tomoloom.plugin.facts import Value
-from tomoloom.plugin.findings import Chart, Findings, Table, caption, is_repeat
+from tomoloom.plugin.facts import Chart, Value
+from tomoloom.plugin.findings import Findings, Table, caption, is_repeat
 from tomoloom.report.means import value_charts, varied
 from tomoloom.report.pictures import data_url, window_of
 from tomoloom.report.templates import fitted

@@ -23,7 +23,7 @@ class Defects:
 
     @classmethod
     def of(cls, scene: Scene, volume: xr.DataArray | None) -> Self:
-        columns = _current_columns(scene)
+        columns = scene.table("defect")
         by_name = {name.rpartition("_")[0]: column for name, column in columns.items()}  # without the unit
         count = min(map(len, columns.values()), default=0)
         closed = np.flatnonzero(columns["open"] == 0) if "open" in columns else np.arange(count)
@@ -41,18 +41,11 @@ class Defects:
         return cls(table, np.column_stack([centers.round(2), diameters]))
 
 
-def _current_columns(scene: Scene) -> dict[str, Array]:
-    """After a second `measure`, without those that only the first gave."""
-    positions = [name for name in scene.variables if name.startswith("defect_x_")]
-    columns = scene.table("defect")
-    return {name: columns[name] for name in columns if all(scene.has_current(f"defect_{name}", x) for x in positions)}
-
-
 def _first(rows: list[Any], most: int) -> list[int]:
     return list(dict.fromkeys(map(int, rows)))[:most]
 
 
 def _cells(name: str, column: Array, scene: Scene) -> list[Any]:
-    if name == "region" and "regions" in scene and scene.has_current("defect_region", "regions"):
+    if name == "region" and scene.is_made_from("defect_region", "regions"):
         return [["", *scene["regions"].attrs["names"]][number] for number in column]
     return ["yes" * flag for flag in column.tolist()] if name in ("open", "faint") else column.tolist()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tomoloom.base.types import Array
-from tomoloom.plugin.findings import Chart
+from tomoloom.plugin.facts import Chart
 
 WIDTH, HEIGHT = 280, 170
 _COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933", "#555"]

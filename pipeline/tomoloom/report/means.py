@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.plugin.facts import Value
-from tomoloom.plugin.findings import Chart, Curve, Table, caption, is_repeat
+from tomoloom.plugin.facts import Chart, Curve, Value
+from tomoloom.plugin.findings import Table, caption, is_repeat
 from tomoloom.results.table import case_rows, columns_of
 
 _MOST_CHARTS, _MOST_CURVES = 12, 10

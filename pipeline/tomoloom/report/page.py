@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom.execution.outcome import Outcome
-from tomoloom.plugin.facts import Plot, Ruling, joint_decision
-from tomoloom.plugin.findings import Chart, Curve
+from tomoloom.execution.outcome import Outcome, result_branch
+from tomoloom.plugin.facts import Chart, Ruling
 from tomoloom.report.templates import fitted
 from tomoloom.report.views import stored_views
+from tomoloom.results.verdict import Judgment
 
 _MOST_CHARACTERS = 400
 
@@ -22,30 +22,26 @@ _MOST_CHARACTERS = 400
 def render(summary: dict[str, Any], outcomes: list[Outcome], memory: int) -> str:
     facts = [fact for outcome in outcomes for fact in outcome.facts.values()]
     views = stored_views(outcomes, memory)
-    plots = [Plot(**fields) for fields in views.get("profiles", ())] + [
-        fact for fact in facts if isinstance(fact, Plot)
-    ]
+    charts = [Chart.line(**fields) for fields in views.get("profiles", ())]
+    charts += [fact for fact in facts if isinstance(fact, Chart)]
+    scene = result_branch(outcomes)[-1].scene
     script = files("tomoloom.report").joinpath("web/viewer.js").read_text("utf-8")
     return fitted(
         "report.html",
         summary=summary,
-        decision=joint_decision(facts),
-        charts=list(map(_chart, plots)),
+        rulings=Judgment.of(outcomes).rulings,
+        charts=charts,
         views=views,
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        geometry=outcomes[-1].scene.facts.get("geometry"),
-        model=outcomes[-1].scene.facts.get("model"),
+        geometry=scene.facts.get("geometry"),
+        model=scene.facts.get("model"),
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         python=platform.python_version(),
         brief=_brief,
         chance=_chance,
         gauge=_gauge,
     )
-
-
-def _chart(plot: Plot) -> Chart:
-    return Chart(plot.title, plot.x_label, plot.y_label, [Curve("", plot.x, plot.y)], marks=plot.marks)
 
 
 def _brief(parameters: Any) -> str:

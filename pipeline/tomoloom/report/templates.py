@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from tomoloom.base.text import number, printable, text_of
 from tomoloom.report.drawing import layout
-from tomoloom.results.summary import generator
+from tomoloom.results.software import generator
 
 MOST_BYTES = 10_000_000
 _MOST_CHARACTERS = 1000

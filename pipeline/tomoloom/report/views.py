@@ -1,22 +1,20 @@
 """All that a report shows of a run's arrays. It is kept in the store, so that a repeated run reads none of them."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from tomoloom.base.files import write_atomically
 from tomoloom.base.memory import PROGRAM_BYTES
 from tomoloom.base.types import Array
-from tomoloom.execution.outcome import Outcome
+from tomoloom.execution.outcome import Outcome, result_branch
 from tomoloom.plugin.scene import Scene
 from tomoloom.report.boxes import gather, planes_through
 from tomoloom.report.defects import Defects
 from tomoloom.report.drawing import extremes
 from tomoloom.report.pictures import RAMPS, shaded, still, window_of
 from tomoloom.report.viewer import Viewer, ramp_of
+from tomoloom.store.sealed import read_sealed, write_sealed
 
 MOST_BINS, _FEWEST_BINS, _MEMORY_PER_BIN = 4_500_000, 300_000, 80
 _PICTURE_BYTES, _VOXEL_AND_PICTURE_BYTES = 2_000_000, 9_000_000
@@ -25,15 +23,14 @@ _MOST_OTHERS = 4
 
 def stored_views(outcomes: list[Outcome], memory: int) -> dict[str, Any]:
     bins = int(np.clip((memory - PROGRAM_BYTES) // _MEMORY_PER_BIN, _FEWEST_BINS, MOST_BINS))
-    by_id, newest = {outcome.step.id: outcome for outcome in outcomes}, outcomes[-1]
-    while not newest.variables and newest.step.parent:  # another limit in a rule changes no picture
-        newest = by_id[newest.step.parent]
+    branch = result_branch(outcomes)
+    # Another limit in a rule changes no picture.
+    newest = next((outcome for outcome in reversed(branch) if outcome.variables), branch[0])
     path = newest.entry.group.with_suffix(".views")
-    with suppress(OSError, ValueError):
-        if newest.cached and (views := json.loads(path.read_bytes()))["bins"] >= bins:
-            return views
-    views = views_of(newest.scene, bins) | {"bins": bins}
-    write_atomically(path, json.dumps(views))
+    views = read_sealed(path) if newest.cached else None
+    if views is None or views["bins"] < bins:
+        views = views_of(newest.scene, bins) | {"bins": bins}
+        write_sealed(path, views)
     return views
 
 
@@ -57,7 +54,7 @@ def views_of(scene: Scene, bins: int = MOST_BINS) -> dict[str, Any]:
     others = [
         item
         for name, item in scene.variables.items()
-        if "title" in item.attrs and scene.has_current(name, "model") and _is_volume(item) and item.sizes["y"] > 1
+        if "title" in item.attrs and _is_volume(item) and item.sizes["y"] > 1
     ][:_MOST_OTHERS]
     each = _PICTURE_BYTES // (len(viewer.planes) * (1 + ("std" in volumes)) + 3 * len(others))
     stills = [_of_layer(viewer, "image", f"Slices through {place}", each)]
@@ -75,7 +72,7 @@ def _volumes(scene: Scene) -> dict[str, xr.DataArray]:
     image = scene[names[0]]
     beside = ["labels", "regions"]
     if names[0] == "image":
-        beside += ["truth"] * ("zero_db" not in image.attrs) + ["std"] * scene.has_current("std")
+        beside += ["std"] if "zero_db" in image.attrs else ["truth", "std"]
     volumes = {name: scene[name] for name in beside if name in scene and scene[name].sizes == image.sizes}
     return {"image": _in_decibels(image) if "zero_db" in image.attrs else image, **volumes}
 
@@ -92,7 +89,7 @@ def _in_decibels(power: xr.DataArray) -> xr.DataArray:
 
 
 def _profile(title: str, line: xr.DataArray) -> dict[str, Any]:
-    """The fields of a Plot, for an image with one axis."""
+    """The arguments of `Chart.line`, for an image with one axis."""
     values = np.abs(line.values.ravel()) if line.dtype.kind == "c" else line.values.ravel()
     kept = extremes(values, 2000)
     labels = {"title": title, "x_label": line.x.attrs["units"], "y_label": line.attrs.get("units") or "value"}

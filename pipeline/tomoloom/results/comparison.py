@@ -1,5 +1,6 @@
 """What the cases of a sweep come to: its summary, and the findings of its stages."""
 
+from pathlib import PurePosixPath
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -12,11 +13,16 @@ from tomoloom.plugin.facts import Note
 from tomoloom.plugin.findings import Case, Findings, Table, caption
 from tomoloom.store.folder import CASES, STORE
 from tomoloom.execution.outcome import Outcome
-from tomoloom.results.summary import generator, values_in
-from tomoloom.store.entry import FORMAT
+from tomoloom.results.summary import scans_of, values_in
+from tomoloom.store.folder import FORMAT
+from tomoloom.results.software import generator, provenance
+from tomoloom.execution.outcome import result_branch
+from tomoloom.plugin.facts import WORST_FIRST
 from tomoloom.experiment.sweep import Sweep, Variant
 from tomoloom.results.table import flat
 from tomoloom.base.errors import InputError
+
+_MOST_NOTES = 10
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Trial:
 
     @property
     def variables(self) -> dict[str, xr.DataArray]:
-        return {name: outcome.scene[name] for outcome in self.outcomes for name in outcome.variables}
+        return dict(result_branch(self.outcomes)[-1].scene.variables) if self.outcomes else {}
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -61,7 +67,7 @@ def summarize_sweep(sweep: Sweep, trials: list[Trial], findings: Findings) -> di
     first, *others = [trial.summary["values"] for trial in finished]
     shared = {name: item for name, item in first.items() if all(other.get(name) == item for other in others)}
     verdicts = Counter(case["verdict"] for case in cases if case["verdict"])
-    worst = next((verdict for verdict in ("fail", "review", "pass") if verdict in verdicts), None)
+    worst = next((verdict for verdict in WORST_FIRST if verdict in verdicts), None)
     counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
     steps: dict[str, list[Outcome]] = {}
     for outcome in (outcome for trial in finished for outcome in trial.outcomes):
@@ -72,8 +78,9 @@ def summarize_sweep(sweep: Sweep, trials: list[Trial], findings: Findings) -> di
         "name": sweep.tree.name,
         "verdict": "review" if worst == "pass" and len(finished) < len(trials) else worst,
         "reason": f"Of {len(trials)} cases: {counts}" if worst else None,
+        "doubts": _doubts(trials),
         "values": shared | values_in(findings),
-        "notes": _notes(trials) + [finding.text for finding in findings.values() if isinstance(finding, Note)],
+        "notes": [doubt["text"] for doubt in _doubts(trials)] + _notes(trials) + [finding.text for finding in findings.values() if isinstance(finding, Note)],
         "exports": list(dict.fromkeys(path for trial in finished for path in trial.summary["exports"])),
         "variables": {},
         "steps": [
@@ -90,6 +97,8 @@ def summarize_sweep(sweep: Sweep, trials: list[Trial], findings: Findings) -> di
         "stacked": _stacked([trial.variables for trial in finished]),
         "tables": {name: list(map(flat, item.rows)) for name, item in findings.items() if isinstance(item, Table)},
         "cases": cases,
+        "scans": scans_of(outcome for trial in finished for outcome in trial.outcomes),
+        **provenance(),
     }
 
 
@@ -97,23 +106,29 @@ def _case(trial: Trial) -> dict[str, Any]:
     """The values of late steps come first: they are what the experiment is for."""
     steps = trial.summary.get("steps", [])
     givers = Counter(name for step in steps for name in step["values"])
-    latest = {name: trial.summary["values"][name] for step in reversed(steps) for name in step["values"]}
-    # Where branches give the same value, each has a column.
-    each = {f"{step['id']}.{name}": item for step in steps for name, item in step["values"].items() if givers[name] > 1}
+    held = trial.summary.get("values", {})
+    latest = {name: held[name] for step in reversed(steps) for name in step["values"] if name in held}
+    # A value that several steps give has a column for each, and so has one that is no part of the result.
+    each = {
+        f"{step['id']}.{name}": item
+        for step in steps
+        for name, item in step["values"].items()
+        if givers[name] > 1 or name not in held
+    }
     return {
         "name": trial.variant.name,
         "folder": f"{CASES}/{trial.variant.name}",
         "coordinates": trial.variant.coordinates,
         "verdict": trial.summary.get("verdict"),
+        "doubts": [doubt["name"] for doubt in trial.summary.get("doubts", ())],
         "error": trial.error,
         "values": latest | each,
         "seconds": _rounded(sum(trial.seconds.values())) if steps else None,
         "step_seconds": {id: _rounded(took) for id, took in trial.seconds.items()},
         "variables": {
-            name: f"{STORE}/{outcome.entry.group.name}"
-            for outcome in trial.outcomes
-            for name in outcome.variables
-            if outcome.scene[name].ndim == 3
+            name: f"{STORE}/{PurePosixPath(trial.summary['variables'][name]).name}"
+            for name, array in trial.variables.items()
+            if array.ndim == 3
         },
     }
 
@@ -122,20 +137,45 @@ def _rounded(seconds: float) -> float | None:
     return round(seconds, 4) if isfinite(seconds) else None
 
 
+def _doubts(trials: list[Trial]) -> list[dict[str, Any]]:
+    """Each doubt of the cases once, in the words of the first that has it."""
+    raised: dict[tuple[str, str], dict[int, Any]] = {}
+    for number, trial in enumerate(trials):
+        for doubt in trial.summary.get("doubts", ()):
+            raised.setdefault((doubt["name"], doubt["step"]), {})[number] = doubt
+    doubts = []
+    for by_case in raised.values():
+        texts = {number: doubt["text"] for number, doubt in by_case.items()}
+        doubts.append(by_case[min(by_case)] | {"text": _with_its_cases(texts, trials)})
+    return doubts
+
+
 def _notes(trials: list[Trial]) -> list[str]:
     """The commonest notes of the cases. Of those that differ only in their numbers, one stands for all."""
-    where: dict[str, dict[int, str]] = {}
-    for index, trial in enumerate(trials):
+    alike: dict[str, dict[int, str]] = {}
+    for number, trial in enumerate(trials):
+        doubts = [doubt["text"] for doubt in trial.summary.get("doubts", ())]
         for note in trial.summary.get("notes", ()):
-            where.setdefault(re.sub(r"\d[\d.,]*", "", note), {})[index] = note
+            if note not in doubts:
+                alike.setdefault(re.sub(r"\d[\d.,]*", "", note), {})[number] = note
     notes = []
     if failed := sum(bool(trial.error) for trial in trials):
         notes.append(f"{failed} of {len(trials)} cases failed. Means and plots leave them out.")
-    for found in sorted(where.values(), key=len, reverse=True)[:10]:
-        note, case = found[min(found)], caption(trials[min(found)].variant.coordinates)
-        some = f"In {len(found)} cases, such as ({case})" if len(found) > 1 else f"In the case ({case})"
-        notes.append(note if list(found.values()) == [note] * len(trials) else f"{some}: {note}")
-    return notes + [f"{len(where) - 10} more notes are in the cases' own summaries."] * (len(where) > 10)
+    commonest = sorted(alike.values(), key=len, reverse=True)[:_MOST_NOTES]
+    notes += [_with_its_cases(texts, trials) for texts in commonest]
+    if len(alike) > _MOST_NOTES:
+        notes.append(f"{len(alike) - _MOST_NOTES} more notes are in the cases' own summaries.")
+    return notes
+
+
+def _with_its_cases(texts: dict[int, str], trials: list[Trial]) -> str:
+    """The first of the texts that these cases have. Unless all cases have the same, it says which."""
+    first = min(texts)
+    if list(texts.values()) == [texts[first]] * len(trials):
+        return texts[first]
+    case = caption(trials[first].variant.coordinates)
+    where = f"In {len(texts)} cases, such as ({case})" if len(texts) > 1 else f"In the case ({case})"
+    return f"{where}: {texts[first]}"
 
 
 def _stacked(variables: list[dict[str, xr.DataArray]]) -> list[str]:

@@ -1,91 +1,87 @@
-"""A result folder: claiming it for a run, its summary, and opening it later."""
+"""The summary.json of one run."""
 
-from collections.abc import Mapping
-from functools import cache
-from importlib.metadata import version
+from collections.abc import Iterable, Mapping
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
-from tomoloom.execution.outcome import Outcome
+from tomoloom.execution.outcome import Outcome, branch_to, result_branch
 from tomoloom.experiment.recipe import Experiment
-from tomoloom.plugin.facts import Note, Value, joint_decision
-from tomoloom.store.entry import FORMAT
-from tomoloom.store.folder import STORE
+from tomoloom.plugin.facts import Note, Value
 from tomoloom.plugin.stage import parameters
+from tomoloom.results.software import generator, provenance
+from tomoloom.results.verdict import Judgment
+from tomoloom.store.folder import FORMAT, STORE
 
-_PREVIEW = "This is a preview of a few central slices. Its values and its verdict do not hold for the whole part."
-
-
-
-
-
-
-
-
-
-
-
-
-@cache
-def generator() -> str:
-    return f"tomoloom {version('tomoloom')}"
+_OF_A_RULE = ("quantity", "min", "max", "verdict", "probability")
 
 
 def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store: str = STORE) -> dict[str, Any]:
     """`store` is the way from `out` to the store."""
-    facts = {name: fact for outcome in outcomes for name, fact in outcome.facts.items()}
-    decision = joint_decision(fact for outcome in outcomes for fact in outcome.facts.values())
-    notes = [fact.text for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Note)]
+    judgment = Judgment.of(outcomes, experiment.is_preview)
+    branch = result_branch(outcomes)
+    scene = branch[-1].scene
+    givers = _givers(branch)
+    notes = [item.doubt.text for item in judgment.doubts]
+    notes += [f"Waived: {item.doubt.text}" for item in judgment.waived]
+    notes += [fact.text for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Note)]
     return {
         "format": FORMAT,
         "generator": generator(),
         "name": experiment.name,
         "seed": experiment.seed,
-        "verdict": decision.verdict if decision else None,
-        "reason": str(decision.rulings[0]) if decision else None,
-        "rules": [
-            {name: getattr(ruling, name) for name in ("quantity", "min", "max", "verdict", "probability")}
-            for ruling in (decision.rulings if decision else ())
-        ],
-        "values": values_in(facts),
-        "notes": [_PREVIEW] * experiment.is_preview + notes,
+        "verdict": judgment.verdict,
+        "reason": judgment.reason,
+        "doubts": [item.as_json() for item in judgment.doubts],
+        "waived": [item.as_json() for item in judgment.waived],
+        "rules": [{name: getattr(ruling, name) for name in _OF_A_RULE} for ruling in judgment.rulings],
+        "values": values_in(scene.facts),
+        "notes": notes,
         "exports": [str(target) for outcome in outcomes for target in outcome.step.stage.targets(out)],
         "store": store,
-        "variables": {
-            name: f"{store}/{outcome.entry.group.name}" for outcome in outcomes for name in outcome.variables
-        },
-        "steps": [
-            {
-                "id": outcome.step.id,
-                "stage": outcome.step.stage.name,
-                "from": outcome.step.parent,
-                "seconds": round(outcome.seconds, 3),
-                "cached": outcome.cached,
-                "entry": outcome.entry.name,
-                "backend": outcome.backend,
-                "parameters": parameters(outcome.step.stage),
-                "values": values_in(outcome.facts),
-            }
-            for outcome in outcomes
-        ],
+        "branch": branch[-1].step.id,
+        "variables": {name: f"{store}/{givers[name].entry.group.name}" for name in scene.variables},
+        "steps": [_step(outcome, outcomes) for outcome in outcomes],
+        "scans": scans_of(outcomes),
+        **provenance(),
     }
+
+
+def _givers(branch: list[Outcome]) -> dict[str, Outcome]:
+    """The last step to give each name."""
+    return {name: outcome for outcome in branch for name in outcome.gives}
+
+
+def _step(outcome: Outcome, outcomes: list[Outcome]) -> dict[str, Any]:
+    before = branch_to(outcome, outcomes)[:-1]
+    givers = _givers(before)
+    held_before = before[-1].scene.origins if before else {}
+    return {
+        "id": outcome.step.id,
+        "stage": outcome.step.stage.name,
+        "from": outcome.step.parent,
+        "seconds": round(outcome.seconds, 3),
+        "cached": outcome.cached,
+        "entry": outcome.entry.name,
+        "backend": outcome.backend,
+        "parameters": parameters(outcome.step.stage),
+        "values": values_in(outcome.facts),
+        "takes": {name: givers[name].step.id for name in outcome.sources},
+        "gives": outcome.gives,
+        "retires": [name for name in held_before if name not in outcome.scene],
+    }
+
+
+def scans_of(outcomes: Iterable[Outcome]) -> list[str]:
+    """A digest of each scan that was read."""
+    return sorted({outcome.file_digest for outcome in outcomes if outcome.step.stage.reads_scans})
 
 
 def values_in(facts: Mapping[str, Any]) -> dict[str, dict[str, float | None]]:
+    return {name: _value_as_json(fact) for name, fact in facts.items() if isinstance(fact, Value)}
+
+
+def _value_as_json(value: Value) -> dict[str, float | None]:
     """JSON has no infinity and no NaN, so those become null."""
-    return {
-        name: {
-            key: float(number) if isfinite(number) else None
-            for key in ("value", "low", "high")
-            if (number := getattr(fact, key)) is not None
-        }
-        for name, fact in facts.items()
-        if isinstance(fact, Value)
-    }
-
-
-
-
-
-
+    numbers = {"value": value.value, "low": value.low, "high": value.high}
+    return {key: float(number) if isfinite(number) else None for key, number in numbers.items() if number is not None}

@@ -32,7 +32,7 @@ def case_rows(summary: dict[str, Any]) -> list[dict[str, Any]]:
         }
         times = {f"{id}.seconds": seconds for id, seconds in case["step_seconds"].items()}
         row = {**case["coordinates"], "verdict": case["verdict"], **values, "seconds": case["seconds"], **times}
-        rows.append(row | {"case": case["name"], "error": case["error"]})
+        rows.append(row | {"doubts": " ".join(case.get("doubts", ())) or None, "case": case["name"], "error": case["error"]})
     return rows
 
 

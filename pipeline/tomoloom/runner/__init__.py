@@ -7,6 +7,7 @@ from typing import Any
 
 import xarray as xr
 
+from tomoloom.base.errors import InputError
 from tomoloom.experiment.document import Document
 from tomoloom.experiment.recipe import Recipe, Source
 from tomoloom.operators.backend import Preference, choose, projector_for
@@ -15,9 +16,9 @@ from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.results.opening import open_result
 from tomoloom.runner.single import Run
 from tomoloom.runner.sweep import SweepRun
-from tomoloom.store.folder import TABLE
+from tomoloom.store.folder import EXPERIMENT, TABLE, experiment_path
 
-__all__ = ["TABLE", "Run", "SweepRun", "prepare", "projector", "run"]
+__all__ = ["TABLE", "Run", "SweepRun", "prepare", "projector", "recipe_of", "run"]
 
 
 def run(
@@ -29,11 +30,11 @@ def run(
     scheduler: str | None = None,
     preview: bool = False,
 ) -> xr.Dataset:
-    """Run an experiment file or mapping, and return the latest value of each variable, lazily.
+    """Run an experiment file, a mapping or a result folder's experiment, and return its variables, lazily.
 
     `out` defaults to results/NAME. The other options are as on the command line.
     """
-    prepared = prepare(Recipe(experiment, settings), out, memory, scheduler, preview)
+    prepared = prepare(recipe_of(experiment, settings), out, memory, scheduler, preview)
     prepared.execute()
     return open_result(prepared.out)
 
@@ -45,6 +46,15 @@ def projector(geometry: Mapping[str, Any], backend: Preference = "auto") -> Oper
     if choice.reason:
         warnings.warn(choice.reason, stacklevel=2)
     return projector_for(built, choice.backend)
+
+
+def recipe_of(source: Source, settings: Iterable[str] = ()) -> Recipe:
+    """A result folder stands for the experiment that made it."""
+    if not isinstance(source, Mapping) and (folder := Path(source).expanduser()).is_dir():
+        source = experiment_path(folder)
+        if not source.exists():
+            raise InputError(f"{folder} holds no {EXPERIMENT}: name an experiment file, or the folder of a whole run")
+    return Recipe(source, settings)
 
 
 def prepare(

@@ -13,13 +13,17 @@ from tomoloom.cluster.workers import Workers
 from tomoloom.execution.executor import Caller, Executor, directly
 from tomoloom.execution.plan import disk_bytes, forecast, shortfall
 from tomoloom.execution.preview import previewed
+from tomoloom.experiment.as_run import as_yaml
 from tomoloom.experiment.recipe import Experiment, Recipe, Step
 from tomoloom.plugin import registry
 from tomoloom.results.summary import summarize
 from tomoloom.store.chunks import Damaged
 from tomoloom.store.entry import Entry
 from tomoloom.store.exports import Destination
-from tomoloom.store.folder import STORE, TABLE, claim, publish
+from tomoloom.store.folder import STORE, claim, publish
+from tomoloom.store.history import make_room
+from tomoloom.store.keys import files_read
+from tomoloom.store.sources import Digests, Snapshot
 
 
 class Run:
@@ -33,16 +37,22 @@ class Run:
         scheduler: str | None = None,
         preview: bool = False,
     ) -> None:
-        self.recipe, self.scheduler, self.memory = recipe, scheduler, parse_memory(memory)
+        self.recipe = recipe
+        self.scheduler = scheduler
         self.cluster = None if scheduler else recipe.outline.cluster
+        self.memory = parse_memory(memory)
         if self.cluster:
             self.memory = self.cluster.budget(self.memory)
         self.out = Path(out or Path("results", folder_name(recipe.name))).expanduser().absolute()
         if preview:  # in a folder of its own, so that it never passes for the full result
             self.out /= "preview"
+        self.digests = Digests(self.out / STORE / "digests")
         self.experiment = self._expand(preview)
         self.forecasts = forecast(self.experiment, self.memory)
         self._check_targets()
+        # Their headers have been read by now, so from here on they must not change.
+        self.scans = [Snapshot.of(files_read(step.stage)) for step in self.experiment.steps if step.stage.reads_scans]
+        self._notes: list[str] = []
 
     @property
     def peak_bytes(self) -> int:
@@ -56,19 +66,20 @@ class Run:
         """Run the steps, each through `call`, and return the summary."""
         observers = [*registry.installed(), *observers]
         self.require_disk()
-        files = {file for step in self.experiment.steps for file in step.stage.files()[:1]}
-        with connect(self.scheduler, self.cluster, self.out, files) as workers:
+        inputs = [files_read(step.stage) for step in self.experiment.steps]
+        one_of_each = {files[0] for files in inputs if files}
+        with connect(self.scheduler, self.cluster, self.out, one_of_each) as workers:
             if workers.memory < self.memory:
                 forecast(self.experiment, workers.memory)
             with claim(self.out) as store:
-                for table in filter(Destination(self.out, TABLE).is_current, self.out.glob("*.csv")):
-                    table.unlink()  # of an earlier sweep, and not edited since
+                self._make_room({file for files in inputs for file in files})
                 restored = set()
                 while True:
                     try:
                         return self._complete(store, workers, observers, call)
                     except Damaged as damage:
-                        if (entry := Entry.holding(damage.path)) in restored:
+                        entry = Entry.holding(damage.path)
+                        if entry in restored or entry.folder != store:
                             raise
                         restored.add(entry)
                         entry.discard()
@@ -76,6 +87,11 @@ class Run:
     def require_disk(self) -> None:
         if cause := shortfall(disk_bytes(self.forecasts, self.copies()), self.out / STORE):
             raise InputError(f"{self.experiment.name} cannot run: {cause}") from OSError(errno.ENOSPC, cause)
+
+    def _make_room(self, inputs: set[Path]) -> None:
+        scans = [scan.require_unwritten() for scan in self.scans]
+        targets = {target for step, out, _ in self._writers() for target in step.stage.targets(out)}
+        self._notes = make_room(self.out, lambda: list(map(self.digests.of, scans)), targets, inputs)
 
     def _expand(self, preview: bool) -> Experiment:
         experiment = self.recipe.experiment()
@@ -88,12 +104,10 @@ class Run:
     def _check_targets(self) -> None:
         taken: dict[Path, Any] = {}
         for step, out, writer in self._writers():
+            advice = "give it a path of its own" if out == self.out else "without a path, each case has its own"
             for target in step.stage.targets(out):
                 try:
                     if taken.setdefault(target, writer) != writer or out.is_relative_to(target):
-                        advice = (
-                            "give it a path of its own" if out == self.out else "without a path, each case has its own"
-                        )
                         raise InputError(f"{target} is the result folder or another step's file: {advice}")
                     Destination(self.out).require_free(target)
                 except InputError as cause:
@@ -102,8 +116,9 @@ class Run:
     def _complete(self, store: Path, workers: Workers, observers: list[Any], call: Caller) -> dict[str, Any]:
         from tomoloom.report.page import render
 
-        executor = Executor(store, workers, self.memory, registry.hooks(observers))
+        executor = Executor(store, self.digests, workers, self.memory, registry.hooks(observers))
         outcomes = executor.run(self.experiment, self.out, call)
         summary = summarize(self.experiment, self.out, outcomes)
-        publish(self.out, summary, render(summary, outcomes, self.memory))
+        summary["notes"] += self._notes
+        publish(self.out, summary, render(summary, outcomes, self.memory), as_yaml(self.recipe))
         return summary

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
@@ -14,8 +13,10 @@ from tomoloom.base.memory import PROGRAM_BYTES
 from tomoloom.base.text import folder_name
 from tomoloom.base.threads import thread_count
 from tomoloom.cluster.workers import Workers
-from tomoloom.execution.executor import Caller, Executor, asked_by
+from tomoloom.execution.executor import Caller, Executor
+from tomoloom.execution.phases import asked_by
 from tomoloom.execution.preview import previewed
+from tomoloom.experiment.as_run import as_yaml
 from tomoloom.experiment.recipe import Experiment, Step
 from tomoloom.experiment.sweep import Variant, expand
 from tomoloom.operators.backend import gpu_present
@@ -29,7 +30,7 @@ from tomoloom.results.table import case_rows, write_csv
 from tomoloom.runner.single import Run
 from tomoloom.store.chunks import Damaged
 from tomoloom.store.exports import Destination
-from tomoloom.store.folder import CASES, REPORT, STORE, SUMMARY, TABLE, is_ours, publish
+from tomoloom.store.folder import CASES, REPORT, STORE, SUMMARY, TABLE, is_foreign, publish
 
 _MOST_REPORTS = 50
 _REMEMBERED_BYTES = 25_000
@@ -55,15 +56,12 @@ class SweepRun(Run):
         return len(self.sweep.cases) <= _MOST_REPORTS
 
     def copies(self) -> list[int]:
-        scenes: dict[str | None, Scene] = {None: Scene()}
+        scenes = {None: Scene()} | {item.step.id: item.scene for item in self.forecasts}
         seeded: dict[str | None, bool] = {None: False}
-        for item in self.forecasts:
-            step, scene = item.step, scenes[item.step.parent]
-            with suppress(InputError):  # an earlier stage did not describe what this one needs
-                seeded[step.id] = seeded.get(step.parent, True) or "seed" in asked_by(step, scene)
-            scenes[step.id] = scene.updated(item.outputs)
+        for step in self.experiment.steps:
+            seeded[step.id] = seeded[step.parent] or "seed" in asked_by(step.stage, scenes[step.parent])
         seeds = len(self.sweep.axes.get("seed", [0]))
-        return [seeds if seeded.get(item.step.id, True) else 1 for item in self.forecasts]
+        return [seeds if seeded[item.step.id] else 1 for item in self.forecasts]
 
     def _expand(self, preview: bool) -> Experiment:
         self.sweep = expand(self.recipe, previewed if preview else None)
@@ -80,13 +78,13 @@ class SweepRun(Run):
         super()._check_targets()
         Destination(self.out).require_free(self.out / TABLE)
         for path in (self.out / CASES / case.name / name for case in self.sweep.cases for name in (SUMMARY, REPORT)):
-            if path.exists() and not is_ours(path):
+            if is_foreign(path):
                 raise InputError(f"{path} was not written by tomoloom: move it, or choose another --out")
 
     def _complete(self, store: Path, workers: Workers, observers: list[Any], call: Caller) -> dict[str, Any]:
         hooks, brake, at_once = registry.hooks(observers), _Brake(), self.at_once
         share = PROGRAM_BYTES + (self.memory - PROGRAM_BYTES) // at_once
-        executor, cases = Executor(store, workers, share, registry.hooks([brake])), self.sweep.cases
+        executor, cases = Executor(store, self.digests, workers, share, registry.hooks([brake])), self.sweep.cases
 
         def attempt(case: Variant) -> Trial:
             try:
@@ -134,13 +132,15 @@ class SweepRun(Run):
 
         findings = findings_of(trials)
         summary = summarize_sweep(self.sweep, trials, findings)
+        summary["notes"] += self._notes
         if means := means_table(summary):
             findings.setdefault("means", means)
         tables = {f"{folder_name(name)}.csv": item.rows for name, item in findings.items() if isinstance(item, Table)}
         for name, rows in (tables | {TABLE: case_rows(summary)}).items():
             with Destination(self.out, TABLE).writing(self.out / name) as draft:
                 write_csv(rows, draft)
-        publish(self.out, summary, render_comparison(summary, trials, findings, linked=self._has_case_reports))
+        report = render_comparison(summary, trials, findings, linked=self._has_case_reports)
+        publish(self.out, summary, report, as_yaml(self.recipe))
         return summary
 
 

@@ -13,9 +13,8 @@ from uuid import uuid4
 import numpy as np
 
 from tomoloom.arrays.disk import Disk, DiskArray
-from tomoloom.base.digests import digest
-from tomoloom.base.files import write_atomically
 from tomoloom.store.chunks import ChunkedArray, Damaged
+from tomoloom.store.sealed import read_sealed, write_sealed
 
 _INTERVAL_S = 60.0
 _WORK_PER_SAVE = 20  # where saving is slow, it still takes no more than a twentieth of the time
@@ -38,7 +37,7 @@ class Checkpoints:
         try:
             home.mkdir(parents=True, exist_ok=True)
             text = json.dumps(content, default=lambda item: _stored(item, arrays))
-            write_atomically(home / "content.json", json.dumps([digest(text), text]))
+            write_sealed(home / "content.json", {"text": text})
             outdated = [path for path in home.iterdir() if path.is_dir() and path != arrays]
         except ConnectionError:
             raise
@@ -52,10 +51,9 @@ class Checkpoints:
     def load(self, name: str) -> Any:
         """None if there is no checkpoint, or it is damaged."""
         home = self.folder / name
-        with suppress(FileNotFoundError, Damaged, json.JSONDecodeError, UnicodeDecodeError):
-            signed, text = json.loads((home / "content.json").read_bytes())
-            if signed == digest(text):
-                return json.loads(text, object_hook=lambda item: self._loaded(item, home))
+        if saved := read_sealed(home / "content.json"):
+            with suppress(Damaged):
+                return json.loads(saved["text"], object_hook=lambda item: self._loaded(item, home))
         return None
 
     def _loaded(self, item: dict[str, Any], home: Path) -> Any:

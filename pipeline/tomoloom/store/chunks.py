@@ -32,6 +32,7 @@ _THIN = dict.fromkeys(("angle", "row", "z"), THICKNESS)  # the axes that scans a
 _WIDEST = {"y": 256, "x": 256}
 _LONGEST, _COUNTS_BYTES = 2**20, 3 * 2**19
 _MOST_LANES, _VALUES_PER_LANE = 8, 2**22
+_CRC_BYTES = 4
 _INTACT = 0x48674BC7  # the CRC-32C of any bytes that are followed by their own
 
 
@@ -41,7 +42,9 @@ class Damaged(InputError):
         self.path = path
 
     def __str__(self) -> str:
-        return f"the stored chunk {self.path} is missing or damaged: run the experiment again to restore it"
+        return (
+            f"{self.path} is missing or damaged: delete it if it is there, and run the experiment again to restore it"
+        )
 
 
 def chunks_for(array: xr.DataArray) -> tuple[int, ...]:
@@ -82,40 +85,49 @@ class ChunkedArray(BackendArray):
         """`region` consists of whole chunks."""
 
         def write(path: str, in_region: Any, in_chunk: Any) -> None:
-            raw = np.empty(self._chunk_bytes + 4, np.uint8).data
+            raw = np.empty(self._chunk_bytes + _CRC_BYTES, np.uint8).data
             chunk, part = self._chunk_in(raw), values[in_region]
             for axis, (filled, extent) in enumerate(zip(part.shape, self.chunk_shape, strict=True)):
                 if filled < extent:
                     chunk[(slice(None),) * axis + (slice(filled, None),)] = 0
             chunk[in_chunk] = part
-            raw[-4:] = google_crc32c.value(chunk).to_bytes(4, "little")
+            raw[-_CRC_BYTES:] = google_crc32c.value(chunk).to_bytes(_CRC_BYTES, "little")
             with overwriting(path) as file:  # a task of a killed run may still be writing the same bytes
                 file.write(raw)
 
         self.folder.mkdir(parents=True, exist_ok=True)
         self._each_chunk(write, region)
 
-    def missing(self) -> Path | None:
-        """A chunk that is not there."""
-        paths = (path for path, _, _ in self._pieces((slice(None),) * len(self.shape)))
-        return next((Path(path) for path in paths if not os.access(path, os.F_OK)), None)
+    def find_damage(self, changed_after_ns: int | None = None) -> Path | None:
+        """A chunk that is missing or cut short, or that has been changed after this time and fails its checksum."""
+        for path, _, _ in self._pieces((slice(None),) * len(self.shape)):
+            try:
+                stat = os.stat(path)  # noqa: PTH116
+                if stat.st_size != self._chunk_bytes + _CRC_BYTES:
+                    return Path(path)
+                if changed_after_ns is not None and stat.st_mtime_ns > changed_after_ns:
+                    self._checked_content(path)
+            except (FileNotFoundError, Damaged):
+                return Path(path)
+        return None
 
     def read(self, key: tuple[int | slice, ...]) -> Array:
         region = tuple(part if isinstance(part, slice) else slice(part, part + 1) for part in key)
         out = np.empty([len(range(size)[part]) for part, size in zip(region, self.shape, strict=True)], self.dtype)
 
         def read(path: str, in_region: Any, in_chunk: Any) -> None:
-            content = b""
-            with suppress(FileNotFoundError), FileIO(path) as file:
-                content = file.readall()  # other threads can run while bytes are checked, but not an array
-            if len(content) != self._chunk_bytes + 4 or google_crc32c.value(content) != _INTACT:
-                with suppress(OSError):  # with the chunk set aside, the next run sees the step as unfinished
-                    Path(path).replace(f"{path}.damaged")
-                raise Damaged(Path(path))
-            out[in_region] = self._chunk_in(content)[in_chunk]
+            out[in_region] = self._chunk_in(self._checked_content(path))[in_chunk]
 
         self._each_chunk(read, region)
         return out[tuple(slice(None) if isinstance(part, slice) else 0 for part in key)]
+
+    def _checked_content(self, path: str) -> bytes:
+        content = b""
+        with suppress(FileNotFoundError), FileIO(path) as file:
+            content = file.readall()  # other threads can run while bytes are checked, but not an array
+        if len(content) != self._chunk_bytes + _CRC_BYTES or google_crc32c.value(content) != _INTACT:
+            raise Damaged(Path(path))
+        return content
 
     @property
     def _chunk_bytes(self) -> int:

@@ -1,20 +1,30 @@
 """Each step's result, under its key: a Zarr group, markers for finished blocks, and a manifest written last."""
 
-import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from pydantic_core import from_json
 
-from tomoloom.base.files import write_atomically
+from tomoloom.base.errors import InputError
 from tomoloom.plugin.facts import FACTS_JSON, Facts
 from tomoloom.store.chunks import ChunkedArray, Damaged
-from tomoloom.store.groups import _array, _metadata, create_arrays, open_arrays
+from tomoloom.store.groups import create_arrays, find_damage, forget_arrays, metadata_digest, open_arrays
+from tomoloom.store.sealed import read_sealed, write_sealed
 
-FORMAT = 1
+STORE_FORMAT = 2
+"""Format 1 had no checksums on its small files, and did not record what a step was made from."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    facts: Facts
+    sources: list[str]
+    sees_all: bool
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -23,57 +33,63 @@ class Entry:
     name: str
 
     @classmethod
-    def holding(cls, chunk: Path) -> "Entry":
-        group = next(parent for parent in chunk.parents if parent.suffix == ".zarr")
-        return cls(group.parent, group.stem)
+    def holding(cls, file: Path) -> "Entry":
+        """The entry that a chunk, a marker or a manifest belongs to."""
+        part = next((parent for parent in file.parents if parent.suffix in (".zarr", ".blocks")), file)
+        return cls(part.parent, part.stem)
 
     @property
     def group(self) -> Path:
         return self.folder / f"{self.name}.zarr"
 
     @property
-    def _manifest(self) -> Path:
-        return self.folder / f"{self.name}.json"
-
-    @property
     def unfinished(self) -> Path:
         """Holds the markers, and any checkpoints and working arrays."""
         return self.folder / f"{self.name}.blocks"
 
-    def is_finished(self) -> bool:
-        """Whether the step is done. If some of it has been lost since, the rest is cleared too."""
-        if not self._manifest.exists():
-            return False
-        try:
-            if from_json(self._manifest.read_bytes())["arrays"] == sorted(_metadata(self.group)) and not self._lost():
-                self.variables()
-                return True
-        except ValueError:
-            pass
-        self.discard()
-        return False
+    @property
+    def _manifest(self) -> Path:
+        return self.folder / f"{self.name}.json"
 
-    def _lost(self) -> Path | None:
-        missing = (_array(self.group / name, node).missing() for name, node in _metadata(self.group).items())
-        return next(filter(None, missing), None)
+    def finished(self) -> Manifest | None:
+        """Its manifest, if the step is done. If some of it has been lost since, the rest is cleared too."""
+        if not self._manifest.exists():
+            return None
+        content = read_sealed(self._manifest)
+        if (
+            content is None
+            or content["metadata"] != metadata_digest(self.group)
+            or find_damage(self.group, changed_after_ns=self._manifest.stat().st_mtime_ns)
+        ):
+            self.discard()
+            return None
+        facts = FACTS_JSON.validate_python(content["facts"])
+        return Manifest(facts, content["sources"], content["sees_all"], content["seconds"])
+
+    def begin(self, stamp: str) -> None:
+        """Get ready to compute. Work that was interrupted is kept if the step's files still have this `stamp`."""
+        self._manifest.unlink(missing_ok=True)
+        forget_arrays(self.group)
+        record = self.unfinished / "sources"
+        if self.unfinished.exists() and read_sealed(record) != {"stamp": stamp}:
+            self.discard()
+        self.unfinished.mkdir(exist_ok=True)
+        write_sealed(record, {"stamp": stamp})
+
+    def finish(self, manifest: Manifest) -> Manifest:
+        """Gives the manifest as a later run will read it."""
+        if damaged := find_damage(self.group):
+            raise Damaged(damaged)
+        facts = _plain(manifest.facts)
+        content = {**vars(manifest), "facts": facts, "metadata": metadata_digest(self.group)}
+        write_sealed(self._manifest, {"format": STORE_FORMAT, **content})
+        shutil.rmtree(self.unfinished, ignore_errors=True)
+        return Manifest(FACTS_JSON.validate_python(facts), manifest.sources, manifest.sees_all, manifest.seconds)
 
     def discard(self) -> None:
         self._manifest.unlink(missing_ok=True)
         for folder in (self.unfinished, self.group):
             shutil.rmtree(folder, ignore_errors=True)
-
-    def finish(self, facts: Facts) -> None:
-        if lost := self._lost():
-            raise Damaged(lost)
-        arrays, dumped = json.dumps(sorted(_metadata(self.group))), FACTS_JSON.dump_json(facts).decode()
-        write_atomically(self._manifest, f'{{"format": {FORMAT}, "arrays": {arrays}, "facts": {dumped}}}')
-        shutil.rmtree(self.unfinished, ignore_errors=True)
-
-    def facts(self) -> Facts:
-        try:
-            return FACTS_JSON.validate_python(from_json(self._manifest.read_bytes())["facts"])
-        except FileNotFoundError:
-            raise Damaged(self._manifest) from None
 
     def variables(self) -> dict[str, xr.DataArray]:
         return open_arrays(self.group)
@@ -81,10 +97,39 @@ class Entry:
     def create(self, templates: Mapping[str, xr.DataArray]) -> dict[str, ChunkedArray]:
         return create_arrays(self.group, templates)
 
+    def opened(self, fact_names: Collection[str]) -> dict[str, Any]:
+        """All its variables, and its facts of these names. Nothing is written, whatever is found."""
+        content = read_sealed(self._manifest) or self._manifest_of_format_1()
+        if content["format"] > STORE_FORMAT:
+            raise InputError(f"{self.folder} has format {content['format']}, which needs a newer tomoloom")
+        if "metadata" in content and content["metadata"] != metadata_digest(self.group):
+            raise Damaged(self.group / "zarr.json")
+        facts = {name: fact for name, fact in content["facts"].items() if name in fact_names}
+        return {**self.variables(), **FACTS_JSON.validate_python(facts)}
+
+    def _manifest_of_format_1(self) -> dict[str, Any]:
+        try:
+            text = self._manifest.read_bytes()
+            if text.startswith(b'{"format": 1,'):
+                return from_json(text)
+        except (FileNotFoundError, ValueError):
+            pass
+        raise Damaged(self._manifest)
+
     def finished_block(self, label: str) -> Facts | None:
-        marker = self.unfinished / label
-        return FACTS_JSON.validate_json(marker.read_bytes()) if marker.exists() else None
+        content = read_sealed(self.unfinished / label)
+        return None if content is None else FACTS_JSON.validate_python(content["facts"])
+
+    def facts_of_block(self, label: str) -> Facts:
+        facts = self.finished_block(label)
+        if facts is None:
+            raise Damaged(self.unfinished / label)
+        return facts
 
     def finish_block(self, label: str, facts: Facts) -> None:
         self.unfinished.mkdir(exist_ok=True)
-        write_atomically(self.unfinished / label, FACTS_JSON.dump_json(facts).decode())
+        write_sealed(self.unfinished / label, {"facts": _plain(facts)})
+
+
+def _plain(facts: Facts) -> dict[str, Any]:
+    return from_json(FACTS_JSON.dump_json(facts))

@@ -4,16 +4,15 @@ Code in files counts by its package's files. Code without a file counts by its b
 Libraries that such code merely calls count by name.
 """
 
+import ast
 import dis
 import io
 import pickle
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -23,6 +22,7 @@ from uuid import uuid4
 import xxhash
 
 _OURS = ("tomoloom", "tomoloom_plugins")
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _BOOKKEEPING = ("__", "_abc_")  # what Python and pydantic add to a class
 _unpicklable: dict[int, tuple[Any, str]] = {}
 
@@ -35,7 +35,7 @@ def fingerprint(classes: Sequence[type]) -> str:
 @cache
 def code_digest(package: str) -> str:
     """Of a package's files, as they were when it was first asked for."""
-    return _digest(_files(sys.modules[package]))
+    return _digest(_files(package))
 
 
 class _Describer(pickle.Pickler):
@@ -71,18 +71,44 @@ class _Describer(pickle.Pickler):
     def _is_users(self, package: str) -> bool:
         if package in _OURS or _is_typed(package):
             return False
-        return package in self._plugins or not _is_installed(getattr(sys.modules[package], "__spec__", None))
+        return package in self._plugins or _is_editable(package)
 
     def _source(self, package: str) -> Any:
-        if not self._is_users(package):
-            return code_digest(package) if package in _OURS else None
-        files = _files(sys.modules[package])
-        loaded = [module for name, module in sorted(sys.modules.copy().items()) if name.partition(".")[0] == package]
-        used = {_package_of(value) for module in loaded for value in vars(module).values()} - {package}
-        # Files that were edited while this process ran may not be the code that it holds.
-        is_edited = any(file.stat().st_mtime > _started() for file in files)
-        loads = [vars(module.__spec__ or module).setdefault("_load", uuid4().hex) for module in loaded if is_edited]
-        return [_digest(files), loads, [sys.modules[name] for name in sorted(used) if self._is_users(name)]]
+        if package in _OURS:
+            return code_digest(package)
+        return _with_helpers(package) if self._is_users(package) else None
+
+
+def _with_helpers(package: str) -> list[Any]:
+    """Digests of a user's package, and of each module of the user's that it imports, anywhere in its code."""
+    files = {package: _files(package)}
+    waiting = [package]
+    while waiting:
+        for name in sorted({name for file in files[waiting.pop()] for name in _imports(file.read_bytes())}):
+            if name not in files and name not in _OURS and _is_editable(name):
+                files[name] = _files(name)
+                waiting.append(name)
+    return [[name, _digest(own), _loads(name, own)] for name, own in files.items()]
+
+
+def _loads(package: str, files: list[Path]) -> list[str]:
+    """Files that were edited while this process ran may not be the code that it holds, so then each load counts."""
+    if not any(file.stat().st_mtime > _started() for file in files):
+        return []
+    loaded = [module for name, module in sorted(sys.modules.copy().items()) if name.partition(".")[0] == package]
+    return [vars(module.__spec__ or module).setdefault("_load", uuid4().hex) for module in loaded]
+
+
+@cache
+def _imports(source: bytes) -> set[str]:
+    """The top-level packages that a file's import statements name."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except SyntaxError:  # then nothing can import it either
+        return set()
+    plain = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    absolute = [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
+    return {name.partition(".")[0] for name in (*plain, *absolute)}
 
 
 def _definition(thing: Any) -> list[Any]:
@@ -96,7 +122,8 @@ def _definition(thing: Any) -> list[Any]:
         return [thing.__bases__, members, private]
     code, scope = thing.__code__, thing.__globals__
     named = {name: scope[name] for name in _operands(code, "LOAD_GLOBAL", "LOAD_NAME") if name in scope}
-    imported = [import_module(name) for name in _operands(code, "IMPORT_NAME") if _is_users_to_import(name)]
+    packages = {name.partition(".")[0] for name in _operands(code, "IMPORT_NAME")}
+    imported = [_with_helpers(name) for name in sorted(packages) if name not in _OURS and _is_editable(name)]
     enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]
     return [code, thing.__defaults__, thing.__kwdefaults__, enclosed, named, imported]
 
@@ -108,13 +135,33 @@ def _operands(code: CodeType, *operations: str) -> Iterator[str]:
             yield from _operands(inner, *operations)
 
 
-def _is_users_to_import(module: str) -> bool:
-    return module not in ("", "__main__") and not _is_installed(find_spec(module.partition(".")[0]))
+def _is_editable(package: str) -> bool:
+    """Whether it is a user's own code: it lies outside every library folder, or was installed with a plugin."""
+    places = _places(package)
+    return bool(places) and (not all(map(_is_in_library, places)) or package in _installed_with_plugins())
 
 
-def _is_installed(spec: ModuleSpec | None) -> bool:
-    places = [spec.origin] if spec and spec.has_location else (spec and spec.submodule_search_locations) or []
-    return all(str(place).startswith(_libraries()) for place in places)
+def _places(package: str) -> list[Path]:
+    """A package's folders, or a module's file. It is not imported for this."""
+    if package in ("", "__main__"):
+        return []
+    spec = getattr(sys.modules[package], "__spec__", None) if package in sys.modules else find_spec(package)
+    if spec is None:
+        return []
+    if spec.submodule_search_locations:
+        return [Path(folder) for folder in spec.submodule_search_locations]
+    return [Path(str(spec.origin))] if spec.has_location else []
+
+
+def _is_in_library(place: Path) -> bool:
+    """By the folder's name, since an environment may borrow the libraries of another."""
+    return place.is_relative_to(sysconfig.get_path("stdlib")) or not _LIBRARY_FOLDERS.isdisjoint(place.parts)
+
+
+@cache
+def _installed_with_plugins() -> set[str]:
+    distributions = {entry.dist for entry in entry_points(group="tomoloom") if entry.dist}
+    return {file.parts[0].removesuffix(".py") for each in distributions for file in each.files or ()}
 
 
 def _is_typed(module: str) -> bool:
@@ -126,18 +173,12 @@ def _package_of(thing: Any) -> str:
     return str(name).partition(".")[0]
 
 
-def _files(package: ModuleType) -> list[Path]:
-    files = [file for folder in getattr(package, "__path__", ()) for file in sorted(Path(folder).rglob("*.py"))]
-    return files or [Path(str(package.__file__))]
+def _files(package: str) -> list[Path]:
+    return [file for place in _places(package) for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
 
 
 def _digest(files: list[Path]) -> str:
     return xxhash.xxh3_64_hexdigest(b"".join(xxhash.xxh3_64_digest(file.read_bytes()) for file in files))
-
-
-@cache
-def _libraries() -> tuple[str, ...]:
-    return sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
 
 
 def _started() -> float:

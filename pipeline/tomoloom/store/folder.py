@@ -1,20 +1,35 @@
-"""The files of a result folder."""
+"""The files of a result folder: claiming it for a run, publishing the result, and reading its summary."""
 
 import json
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from tomoloom.base.errors import InputError
-from tomoloom.base.files import write_atomically
-from tomoloom.store.entry import FORMAT
+from tomoloom.base.files import DRAFT, write_atomically
+from tomoloom.store.entry import STORE_FORMAT
 
-STORE, SUMMARY, REPORT, CASES, TABLE = "store", "summary.json", "report.html", "cases", "table.csv"
-MARK, _PREVIOUS = "tomoloom.json", "previous-"
-_SIGNATURES = {".json": b'"generator": "tomoloom', ".html": b'name="generator" content="tomoloom'}
+FORMAT = 1
+"""Of summary.json. A version may add keys to it and keep the number."""
+STORE = "store"
+SUMMARY = "summary.json"
+REPORT = "report.html"
+EXPERIMENT = "experiment.yaml"
+CASES = "cases"
+TABLE = "table.csv"
+MARK = "tomoloom.json"
+LOCK = "lock"
+PREVIOUS = "previous-"
+_SIGNATURES = {
+    ".json": b'"generator": "tomoloom',
+    ".html": b'name="generator" content="tomoloom',
+    ".yaml": b"# The experiment as it ran, written by tomoloom",
+}
+_SIGNATURE_WITHIN_BYTES = 400
 
 
 @contextmanager
@@ -22,56 +37,89 @@ def claim(out: Path) -> Iterator[Path]:
     """Lock a result folder and give its store. Nothing that is not ours is ever replaced."""
     store = out / STORE
     try:
-        of_cases = [path for name in (SUMMARY, REPORT) for path in out.glob(f"{CASES}/*/{name}")]
-        foreign = [out / name for name in (SUMMARY, REPORT) if (out / name).exists() and not is_ours(out / name)]
-        if store.exists() and not (store / MARK).exists() and (store.is_file() or any(store.iterdir())):
-            foreign.append(store)
-        if foreign:
-            raise InputError(f"{foreign[0]} was not written by tomoloom: move it, or choose another --out")
+        _require_no_foreign_files(out)
         store.mkdir(parents=True, exist_ok=True)
-        (store / MARK).write_text(json.dumps({"format": FORMAT}))
-        lock = FileLock(store / "lock").acquire(timeout=0)
+        (store / MARK).write_text(json.dumps({"format": STORE_FORMAT}))
+        lock = FileLock(store / LOCK).acquire(timeout=0)
     except Timeout:
         raise InputError(f"another run is using {out}: wait for it, or choose another --out") from None
     except OSError as failure:
         raise InputError(f"cannot write to {out}: {failure.strerror}") from None
     with lock:
-        for name in (SUMMARY, REPORT):  # an old verdict must not pass for that of a run which did not finish
-            if (out / name).exists():
-                (out / name).replace(store / f"{_PREVIOUS}{name}")
-        for path in filter(_is_of_a_case, of_cases):
-            path.unlink()
-            with suppress(OSError):  # it holds exports
-                path.parent.rmdir()
+        for draft in drafts_in(out):
+            remove(draft)
         yield store
 
 
-def publish(out: Path, summary: dict[str, Any], report: str | None) -> None:
-    """The summary comes last: it is what says that a run has finished."""
-    out.mkdir(parents=True, exist_ok=True)
-    if report:
-        write_atomically(out / REPORT, report)
-    write_atomically(out / SUMMARY, json.dumps(summary, indent=1))
-
-
-def _is_of_a_case(path: Path) -> bool:
-    return is_ours(path) and not path.with_name(STORE).exists()
+def _require_no_foreign_files(out: Path) -> None:
+    store = out / STORE
+    is_result_folder = (store / MARK).exists()
+    foreign = [path for path in (out / SUMMARY, out / REPORT) if is_foreign(path, is_result_folder)]
+    if store.exists() and not is_result_folder and (store.is_file() or any(store.iterdir())):
+        foreign.append(store)
+    if foreign:
+        raise InputError(f"{foreign[0]} was not written by tomoloom: move it, or choose another --out")
 
 
 def is_ours(path: Path) -> bool:
-    """Whether a summary or a page was written by tomoloom."""
+    """Whether a summary, a page or an experiment was written by tomoloom."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return _SIGNATURES[path.suffix] in file.read(400)
+        return _SIGNATURES[path.suffix] in file.read(_SIGNATURE_WITHIN_BYTES)
+
+
+def is_foreign(path: Path, in_result_folder: bool = True) -> bool:
+    """A power cut can leave a file of ours empty or full of zeros, and nothing is lost with such a one."""
+    if not path.exists() or is_ours(path):
+        return False
+    is_blank = path.is_file() and not path.read_bytes().strip(b"\0")
+    return not (in_result_folder and is_blank)
+
+
+def drafts_in(out: Path) -> list[Path]:
+    """What runs left half written when they were killed."""
+    return [path for folder in ("", f"{STORE}/", f"{CASES}/*/") for path in out.glob(f"{folder}{DRAFT}*")]
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def experiment_path(out: Path) -> Path:
+    """Where a result keeps its experiment. A user's own file of that name is left alone."""
+    inside_store = out / STORE / EXPERIMENT
+    if is_foreign(out / EXPERIMENT) or (inside_store.exists() and not (out / EXPERIMENT).exists()):
+        return inside_store
+    return out / EXPERIMENT
+
+
+def publish(out: Path, summary: dict[str, Any], report: str | None, experiment: str | None = None) -> None:
+    """The summary comes last: it is what says that a run has finished.
+
+    Only a whole run has an `experiment`, and only its files are waited for: a sweep may have thousands of cases.
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    durably = experiment is not None
+    if experiment:
+        write_atomically(experiment_path(out), f"{_SIGNATURES['.yaml'].decode()}.\n{experiment}", durably=durably)
+    if report:
+        write_atomically(out / REPORT, report, durably=durably)
+    write_atomically(out / SUMMARY, json.dumps(summary, indent=1), durably=durably)
 
 
 def read_summary(folder: Path, previous: bool = False) -> dict[str, Any]:
-    earlier = folder / STORE / f"{_PREVIOUS}{SUMMARY}"
-    if not (path := earlier if previous else folder / SUMMARY).exists():
-        if previous or not (folder / STORE / MARK).exists():
-            raise InputError(f"{folder} holds no {'earlier' if previous else 'tomoloom'} result")
-        advice = "; `open_result(folder, previous=True)` opens the one before it" * earlier.exists()
+    earlier = folder / STORE / f"{PREVIOUS}{SUMMARY}"
+    path = earlier if previous else folder / SUMMARY
+    if not path.exists():
+        if previous:
+            raise InputError(f"{folder} holds no earlier result")
+        if not (folder / STORE / MARK).exists():
+            raise InputError(f"{folder} holds no tomoloom result")
+        advice = "; `open_result(folder, previous=True)` opens the one before it" if earlier.exists() else ""
         raise InputError(f"the run in {folder} has not finished{advice}")
     try:
         summary = json.loads(path.read_bytes())

@@ -2,43 +2,68 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
+import xxhash
 
 from tomoloom.base.files import write_atomically
-from tomoloom.store.chunks import SEPARATOR, ChunkedArray, chunks_for
+from tomoloom.store.chunks import SEPARATOR, ChunkedArray, Damaged, chunks_for
+
+_METADATA = "zarr.json"
 
 
 def open_arrays(group: Path) -> dict[str, xr.DataArray]:
     """Lazy arrays that check every chunk they read."""
     arrays = {
         name: xr.Variable(node["dimension_names"], _array(group / name, node).lazy(), node["attributes"])
-        for name, node in _metadata(group).items()
+        for name, node in _nodes(group).items()
     }
     return {str(name): array for name, array in xr.Dataset(arrays).items()}
 
 
-def create_arrays(path: Path, templates: Mapping[str, xr.DataArray]) -> dict[str, ChunkedArray]:
+def create_arrays(group: Path, templates: Mapping[str, xr.DataArray]) -> dict[str, ChunkedArray]:
     """Arrays to write into. Chunks that an interrupted run wrote stay."""
     if not templates:
         return {}
     coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items()}
-    known = _metadata(path)
-    new = {name: _node(array) for name, array in {**coords, **templates}.items() if name not in known}
+    new = {name: _node(array) for name, array in {**coords, **templates}.items()}
     for name, node in new.items():  # they count only once the group lists them
-        (path / name).mkdir(parents=True, exist_ok=True)
-        (path / name / "zarr.json").write_text(json.dumps(node))
-    nodes = new | known
+        (group / name).mkdir(parents=True, exist_ok=True)
+        (group / name / _METADATA).write_text(json.dumps(node))
+    nodes = _nodes(group) | new
     listing = {"kind": "inline", "must_understand": False, "metadata": nodes}
     root = {"zarr_format": 3, "node_type": "group", "attributes": {}, "consolidated_metadata": listing}
-    write_atomically(path / "zarr.json", json.dumps(root))
-    arrays = {name: _array(path / name, node) for name, node in nodes.items()}
+    write_atomically(group / _METADATA, json.dumps(root))
+    arrays = {name: _array(group / name, node) for name, node in new.items()}
     for name, coord in coords.items():
         arrays[name].write((slice(None),), coord.values)
     return {name: arrays[name] for name in templates}
+
+
+def forget_arrays(group: Path) -> None:
+    """Empty the group's list, and keep its chunks for the arrays that are created again."""
+    (group / _METADATA).unlink(missing_ok=True)
+
+
+def metadata_digest(group: Path) -> str:
+    """Of the group's own list, and of the copy that each array has for other readers."""
+    hasher = xxhash.xxh3_64()
+    for path in [group / _METADATA, *sorted(group.glob(f"*/{_METADATA}"))]:
+        with suppress(FileNotFoundError):
+            hasher.update(path.read_bytes())
+    return hasher.hexdigest()
+
+
+def find_damage(group: Path, changed_after_ns: int | None = None) -> Path | None:
+    """A chunk that is missing or cut short, or that has been changed after this time and fails its checksum."""
+    for name, node in _nodes(group).items():
+        if damaged := _array(group / name, node).find_damage(changed_after_ns):
+            return damaged
+    return None
 
 
 def _node(array: xr.DataArray) -> dict[str, Any]:
@@ -57,10 +82,14 @@ def _node(array: xr.DataArray) -> dict[str, Any]:
     }
 
 
-def _metadata(group: Path) -> dict[str, Any]:
-    root = group / "zarr.json"
-    consolidated = json.loads(root.read_bytes()).get("consolidated_metadata") if root.exists() else None
-    return consolidated["metadata"] if consolidated else {}
+def _nodes(group: Path) -> dict[str, Any]:
+    try:
+        listing = json.loads((group / _METADATA).read_bytes()).get("consolidated_metadata")
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        raise Damaged(group / _METADATA) from None
+    return listing["metadata"] if listing else {}
 
 
 def _array(folder: Path, node: dict[str, Any]) -> ChunkedArray:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,8 +11,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from tomoloom.base.errors import InputError
-from tomoloom.store.entry import FORMAT
-from tomoloom.store.folder import CASES, MARK, STORE, SUMMARY, is_ours
+from tomoloom.store.folder import CASES, FORMAT, LOCK, MARK, PREVIOUS, STORE, SUMMARY, drafts_in, is_ours, remove
+from tomoloom.store.history import EARLIER
 
 _ENTRY = re.compile(r"(.+-[0-9a-f]{20})\.(json|seconds|views|blocks|zarr)")
 
@@ -39,10 +38,11 @@ def survey(root: Path, prune: bool = False, unfinished: bool = False) -> Iterato
 
 
 def needed_by(out: Path) -> set[str]:
-    """The entries of a folder's result; while a run is unfinished, those of the result before it."""
+    """The entries of a folder's result and of its earlier ones. While a run is unfinished, the one before it counts."""
     current = out / SUMMARY
-    summaries = [current if current.exists() else out / STORE / f"previous-{SUMMARY}"]
+    summaries = [current if current.exists() else out / STORE / f"{PREVIOUS}{SUMMARY}"]
     summaries += [path for path in out.glob(f"{CASES}/*/{SUMMARY}") if is_ours(path)]
+    summaries += [path for path in out.glob(f"{EARLIER}/*/{SUMMARY}") if is_ours(path)]
     needed: set[str] = set()
     for path in filter(Path.exists, summaries):
         try:
@@ -61,14 +61,15 @@ def _holdings(out: Path, prune: bool, unfinished: bool) -> Holdings:
     try:
         if store.is_symlink():  # other folders may lead to it too
             raise InputError("its store is a link")
-        with FileLock(store / "lock", timeout=0):
+        with FileLock(store / LOCK, timeout=0):
             needed, entries = needed_by(out), _entries(store)
             if not (out / SUMMARY).exists() and not unfinished:
                 raise InputError("its run is unfinished, and can resume")
             spare = [path for name, paths in entries.items() if name not in needed for path in paths]
+            spare += drafts_in(out)
             spare_bytes = _size(spare)
             for path in spare if prune else ():
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                remove(path)
     except Timeout:
         return Holdings(out, _size([store]), 0, "a run is using it")
     except (InputError, OSError) as reason:

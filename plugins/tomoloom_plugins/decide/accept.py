@@ -1,8 +1,8 @@
 from math import inf, isinf, isnan
 from statistics import NormalDist
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from tomoloom import Z_90, Decision, InputError, Outputs, Params, Ruling, Scene, Stage, Value, Verdict, suggestion
 
@@ -14,6 +14,13 @@ class Rule(Params):
     """The least value that passes."""
     max: float | None = None
     """The greatest value that passes."""
+
+    @field_validator("min", "max", mode="before")
+    @classmethod
+    def _not_blank(cls, given: Any) -> Any:
+        if given is None:
+            raise ValueError("it is blank: give the limit, or leave the line out")
+        return given
 
     @model_validator(mode="after")
     def _has_limits(self) -> Self:
@@ -54,15 +61,22 @@ def _chance_beyond(measured: Value, limit: float, side: int) -> float:
 
 
 class Accept(Stage):
-    """Give the verdict: fail if any rule fails, review if an interval straddles a limit, and otherwise pass."""
+    """Give the verdict: fail if any rule fails, review if an interval straddles a limit, and otherwise pass.
+
+    Of several such steps, the worst counts. A doubt turns pass into review, and one about the scan fail too.
+    """
 
     name = "accept"
     rules: list[Rule] = Field(min_length=1)
     """Each has a `quantity`, and `min`, `max` or both. A value at a limit passes."""
+    waive: list[str] = Field(default_factory=list)
+    """The names of earlier steps' doubts that you have looked into. They no longer turn the verdict into review."""
 
     def describe(self, scene: Scene) -> Outputs:
         known = [name for name, fact in scene.facts.items() if isinstance(fact, Value)]
         for name in (rule.quantity for rule in self.rules if rule.quantity not in known):
+            if name in scene.retired:
+                raise InputError(f"`{name}` no longer holds: {scene.retired[name]}")
             if name.replace("_mm", "_px") in known:
                 raise InputError(f"`{name}` needs a pixel size: give geometry.detector.pixel_mm")
             if not scene.open_ended:
@@ -72,7 +86,7 @@ class Accept(Stage):
 
     def run(self, scene: Scene) -> Outputs:
         rulings = [rule.judge(scene[rule.quantity]) for rule in self.rules]
-        return {"decision": Decision(sorted(rulings, key=_urgency))}
+        return {"decision": Decision(sorted(rulings, key=_urgency), self.waive)}
 
 
 def _urgency(ruling: Ruling) -> tuple[int, float]:

@@ -22,7 +22,7 @@ class Classify(Stage, Classifier):
         _, classes = self._training(scene)
         outputs: Outputs = {}
         for name in np.unique(classes):
-            if f"{name}_count" in scene and not scene.has_current(f"defect_probability_{name}", of="defect_count"):
+            if f"{name}_count" in scene and scene.origins[f"{name}_count"].stage != self.name:
                 raise InputError(f"a class cannot be named `{name}`: an earlier step gives `{name}_count`")
             outputs |= {f"{name}_count": Value(), f"{name}_probability": Value()}
             outputs[f"defect_probability_{name}"] = template({"defect": 0}, float)

@@ -8,6 +8,7 @@ from tomoloom import (
     Access,
     Array,
     Blocks,
+    Doubt,
     Geometry,
     InputError,
     Note,
@@ -82,7 +83,7 @@ class _Survey(_Phase):
         slabs = (scene["geometry"].slab(slice(z, z + 1)) for z in chosen)
         sample = [self.prepared(scene["data"][:, rows].values, geometry, scene) for geometry, rows in slabs]
         remark = require_like(np.concatenate(sample), self.card)
-        return {"unlike_training": Note(remark)} if remark else {}
+        return {"unlike_training": Doubt(remark)} if remark else {}
 
 
 class _Slabs(_Phase):
@@ -136,5 +137,5 @@ class _Summary(_Phase):
             )
             if not share <= _NO_FIT * usual:
                 raise InputError(cause)
-            outputs["poor_fit"] = Note(f"Do not trust the image, since {cause}.")
+            outputs["poor_fit"] = Doubt(f"Do not trust the image, since {cause}.")
         return {"residual_percent": Value(100 * share), **outputs}

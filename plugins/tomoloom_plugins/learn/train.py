@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from tomoloom import Array, Destination, InputError, Note, Outputs, Plot, Scene, Stage, Value, grid_of, template
+from tomoloom import Array, Chart, Destination, InputError, Note, Outputs, Scene, Stage, Value, grid_of, template
 from tomoloom.learn import Card, Network, Schedule, Task, require_extra, require_slices, sinograms, spec_of
 from tomoloom.solvers import Checkpoint
 from tomoloom_plugins.learn.footprint import activation_bytes, torch_bytes
@@ -23,6 +23,7 @@ class Train(Stage, Schedule):
     """Train a network on the slices that earlier steps give, and write its weights into the result folder."""
 
     name = "train"
+    outlives_inputs = True
     network: Network = Field(default_factory=Network)
     """A kind, or its `kind` and sizes. By default, filtered back-projection and a U-Net."""
     task: Task | None = None
@@ -210,7 +211,7 @@ class Train(Stage, Schedule):
 def _curves(history: Array) -> dict[str, Any]:
     steps, *losses = history.T
     return {
-        f"{name}_curve": Plot(
+        f"{name}_curve": Chart.line(
             f"{name.capitalize()} loss", "step", "log10 of the loss", steps.tolist(), np.log10(loss + 1e-30).tolist()
         )
         for name, loss in zip(("training", "validation"), losses, strict=True)

@@ -216,7 +216,10 @@ class Mark(Phase):
 
         contrast, labels = Contrast(*scene["contrast"].values), scene["labels"]
         # Labels that were edited say what the user wants to count.
-        searches, reach = contrast.is_gray and not labels.attrs.get("edited"), min(contrast.aperture + 1, 4)
+        searches, reach = (
+            contrast.is_gray and "labels" not in scene.origins["labels"].sources,
+            min(contrast.aperture + 1, 4),
+        )
         seen = slice(max(block.start - reach - 1, 0), block.stop + reach + 1)
         own = slice(block.start - seen.start, block.stop - seen.start)
         roles = self.roles(labels[seen].values)

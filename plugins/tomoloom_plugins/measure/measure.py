@@ -65,7 +65,7 @@ class Measure(Stage):
     """Take volumes from the image's gray values, and seek pores too faint for the labels. Otherwise count voxels."""
 
     def phases(self, scene: Scene) -> list[Stage]:
-        has_image = self.subvoxel and "image" in scene and scene.has_current("labels")
+        has_image = self.subvoxel and (scene.is_made_from("labels", "image") or scene.came_with("labels", "image"))
         source = "image" if has_image and scene["image"].shape == scene["labels"].shape else None
         restoring = restoration(scene) if source else []
         shared: dict[str, Any] = {"label": self.label, "source": "restored" if restoring else source}
@@ -195,7 +195,7 @@ class _Gather(Phase):
 
     def _images(self, scene: Scene) -> list[xr.DataArray]:
         images = [scene["restored"], scene["image"]] if self.source == "restored" else [scene["image"]]
-        return [*images, *(scene["draws"] if scene.has_current("draws") else ())]
+        return [*images, *(scene["draws"] if "draws" in scene else ())]
 
     def _cell(self, scene: Scene) -> Array:
         grid = grid_of(scene["labels"])
@@ -223,7 +223,7 @@ def _prefixes(scene: Scene) -> list[str]:
     """Of the whole part, then of each region."""
     if "regions" not in scene:
         return [""]
-    if scene["regions"].shape != scene["labels"].shape:
+    if grid_of(scene["regions"]) != grid_of(scene["labels"]):
         raise InputError("the regions and the labels are on different grids: put regions after the reconstruction")
     return ["", *(f"{name}_" for name in scene["regions"].attrs["names"])]
 

@@ -16,9 +16,9 @@ _SLAB = 32
 def restoration(scene: Scene) -> list[Stage]:
     """The phases that give `restored`; none if the image is FBP's own, or FBP cannot be done."""
     geometry, data, image = scene.facts.get("geometry"), scene.variables.get("data"), scene["image"]
-    if not isinstance(geometry, Geometry) or data is None or image.attrs.get("linear"):
+    if not isinstance(geometry, Geometry) or data is None or scene.origins["image"].stage == "fbp":
         return []
-    reconstructed = not scene.has_current("data") and data.attrs.get("quantity") == "line_integrals"
+    reconstructed = scene.is_made_from("image", "data") and data.attrs.get("quantity") == "line_integrals"
     if not (reconstructed and geometry.is_circular and grid_of(image).shape == geometry.grid.shape):
         return []
     return [_Residual(), _Restore(beam=geometry.beam)]

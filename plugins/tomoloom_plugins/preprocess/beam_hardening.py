@@ -1,7 +1,7 @@
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, InputError, Outputs, Plot, Scene, Stage, Value, like, spans, template
+from tomoloom import Access, Array, Blocks, Chart, InputError, Outputs, Scene, Stage, Value, like, spans, template
 from tomoloom.arrays import histogram, otsu
 from tomoloom.operators import mean_of_groups
 
@@ -46,7 +46,7 @@ class BeamHardening(Stage):
         )
         polynomial = _flattest([fbp(data**power, geometry, "hann")[0] for power in (1, 2, 3)], float(data.max()))
         measured = np.linspace(0, data.max(), 50)
-        curve = Plot(
+        curve = Chart.line(
             "Beam hardening correction",
             "measured line integral",
             "corrected",

@@ -1,7 +1,7 @@
 import numpy as np
 from pydantic import PositiveFloat
 
-from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Plot, Scene, Stage, Value, like
+from tomoloom import Access, Array, Blocks, Chart, Geometry, InputError, Outputs, Scene, Stage, Value, like
 from tomoloom.operators import full_field
 
 
@@ -37,7 +37,7 @@ class FindCenter(Stage):
         outputs: Outputs = {
             "geometry": full_field(geometry.with_center(center)),
             "center": Value(center),
-            "center_evidence": Plot(
+            "center_evidence": Chart.line(
                 title, "column", "mismatch", found.candidates.tolist(), found.curve.tolist(), [center]
             ),
         }

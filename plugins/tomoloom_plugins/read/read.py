@@ -51,6 +51,7 @@ class Read(Stage):
     """Bring in a scan, or a volume that is already reconstructed. The path decides the reader."""
 
     name = "read"
+    reads_scans = True
     path: Path
     """A file or a folder."""
     values: Quantity | Literal["image"] | None = None

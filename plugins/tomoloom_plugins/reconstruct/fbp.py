@@ -1,11 +1,14 @@
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Geometry, InputError, Note, Outputs, Scene, Stage, volume_template
+from tomoloom import Access, Array, Doubt, Geometry, InputError, Outputs, Scene, Stage, volume_template
 from tomoloom.inversion import slab_bytes, slabs_of_fbp
 from tomoloom.operators import TURN, Backend, is_offset_scan, view_shares
+
+_SAMPLED_VIEWS = 4
+_LEAST_ARC_DEG = 175
 
 
 class Fbp(Stage):
@@ -20,7 +23,7 @@ class Fbp(Stage):
     """Back-project, or for a parallel beam use the Fourier slice theorem. `auto` takes the faster."""
 
     def phases(self, scene: Scene) -> list[Stage]:
-        return [_Slabs(**dict(self), beam=scene["geometry"].beam)]
+        return [_Coverage(), _Slabs(**dict(self), beam=scene["geometry"].beam)]
 
 
 class _Slabs(Fbp):
@@ -34,7 +37,7 @@ class _Slabs(Fbp):
         scene["geometry"].require_circular()
         if self.method == "fourier" and self.beam != "parallel":
             raise InputError(f"method fourier is for parallel beams, and this is a {self.beam} beam")
-        return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit, linear=1)}
+        return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit)}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return slab_bytes(scene["geometry"], thickness, self.method)
@@ -43,38 +46,51 @@ class _Slabs(Fbp):
         from tomoloom.operators import fbp
 
         geometry, rows = scene["geometry"].slab(block)
-        variable, glimpses = scene["data"].variable, {}
+        variable = scene["data"].variable
 
         def read(views: slice) -> Array:
             data = np.asarray(variable[views, rows].values, np.float32)
             if not np.isfinite([data.min(), data.max()]).all():
                 raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
-            glimpses[views.start] = _glimpse(data, geometry)
             return data
 
-        image = fbp(read, geometry, self.filter, self.cutoff, self.method, backend)
-        return {"image": image, **_warnings(np.array(list(glimpses.values())), geometry)}
+        return {"image": fbp(read, geometry, self.filter, self.cutoff, self.method, backend)}
 
 
-def _glimpse(data: Array, geometry: Geometry) -> list[float]:
-    """Of some views: the level at the left edge and at the right, the highest value, and the noise."""
-    edges = [float(np.mean(np.abs(data[:, :, edge].mean(axis=1)))) for edge in (0, -1)]
-    sample = data[:: max(1, geometry.shape[0] // 8)]
-    return [*edges, sample.max(), np.median(np.abs(np.diff(sample[:, :, :8]))) if geometry.columns > 1 else 0]
+class _Coverage(Stage):
+    """Doubts a scan that lacks rays which the formula needs."""
+
+    name = "fbp"
+
+    def describe(self, scene: Scene) -> Outputs:
+        scene.line_integrals()
+        scene["geometry"].require_circular()
+        return {"truncated": Doubt("")}
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return 2 * _SAMPLED_VIEWS * scene["data"][0].nbytes
+
+    def run(self, scene: Scene, geometry: Geometry) -> Outputs:
+        doubts: Outputs = {}
+        if _is_truncated(scene["data"].variable, geometry):
+            doubts["truncated"] = Doubt(
+                "The object is wider than the detector. The views were padded, but attenuations may be offset.", "scan"
+            )
+        arc = np.degrees(view_shares(geometry.angles, TURN)[2])
+        if arc < _LEAST_ARC_DEG:
+            doubts["limited_angle"] = Doubt(
+                f"The views cover only {arc:.0f} degrees, which leaves streaks and low attenuations.", "scan"
+            )
+        return doubts
 
 
-def _warnings(glimpses: Array, geometry: Geometry) -> dict[str, Note]:
-    notes = {}
-    (left, right, _, noise), highest = glimpses.mean(axis=0), glimpses[:, 2].max()
-    if is_offset_scan(geometry):
-        left = right = left if geometry.center > geometry.columns / 2 else right
-    if max(left, right) > max(0.1 * highest, 3 * noise, 0.05):
-        notes["truncated"] = Note(
-            "The object is wider than the detector. The views were padded, but attenuations may be offset."
-        )
-    arc = np.degrees(view_shares(geometry.angles, TURN)[2])
-    if arc < 175:
-        notes["limited_angle"] = Note(
-            f"The views cover only {arc:.0f} degrees, which leaves streaks and low attenuations."
-        )
-    return notes
+def _is_truncated(data: Any, geometry: Geometry) -> bool:
+    """Whether the detector's edges see the object, in a few views."""
+    views = np.asarray(data[:: max(1, len(data) // _SAMPLED_VIEWS)], np.float32)
+    left, right = (np.abs(views[:, :, edge].mean(axis=1)).mean() for edge in (0, -1))
+    if is_offset_scan(geometry):  # the edge near the axis is meant to cut the object
+        edge = left if geometry.center > geometry.columns / 2 else right
+    else:
+        edge = max(left, right)
+    noise = np.median(np.abs(np.diff(views[:, :, :8]))) if geometry.columns > 1 else 0
+    return bool(edge > max(0.1 * views.max(), 3 * noise, 0.05))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom import Note, Outputs, Value
+from tomoloom import Doubt, Outputs, Value
 from tomoloom.arrays import Tensor, slabwise
 from tomoloom.operators import smoothed
 from tomoloom.solvers import (
@@ -131,7 +131,7 @@ class Posterior:
         std = (abs(second - first**2) * (count / (count - 1))) ** 0.5
         varying = (np.log(trace).reshape(_CHAINS, -1) for trace in np.transpose(traces) if np.ptp(trace))
         r_hats, sizes = zip(*map(hierarchy.mixing, varying), strict=True)
-        unmixed = Note(f"The Gibbs chains of `bayes` disagree (R-hat is {max(r_hats):.2f}): give more `rounds`.")
+        unmixed = Doubt(f"The Gibbs chains of `bayes` disagree (R-hat is {max(r_hats):.2f}): give more `rounds`.")
         return {
             **self.mode.posed.results(mean := start.f + first),
             "std": self.mode.posed.std(mean, std),

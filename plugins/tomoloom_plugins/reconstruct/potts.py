@@ -92,7 +92,7 @@ class Potts(_Options, Stage):
         if from_data and "model" in scene:
             unknowns = model_of(scene).unknowns(scene)
             if unknowns.parts > 1 or not unknowns.have_neighbors:  # the joint model has one real value in each voxel
-                has_image = self.source == "auto" and scene.has_current("image", "model")
+                has_image = self.source == "auto" and "image" in scene
                 return [*[Tv(weight=self.weight, iterations=self.iterations)] * (not has_image), _Segment(**dict(self))]
         return [(_Joint if from_data else _Segment)(**dict(self))]
 

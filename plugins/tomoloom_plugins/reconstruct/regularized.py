@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tomoloom import Array, InputError, Note, Outputs, Plot, Scene, Value
+from tomoloom import Array, Chart, Doubt, InputError, Outputs, Scene, Value
 from tomoloom.arrays import Tensor, slabwise
 from tomoloom.formats import open_path
 from tomoloom.inversion import (
@@ -172,15 +172,15 @@ class _Minimize(Iterative):
             progress,
             checkpoint,
         )
-        if not solution.converged and "iterations" not in self.model_fields_set:
-            outputs["unconverged"] = Note(f"`{self.name}` had not converged after {self.iterations} iterations.")
+        if not solution.converged:
+            outputs["unconverged"] = Doubt(f"The solve had not converged after {self.iterations} iterations.")
         outputs |= {"weight": Value(weight), **convergence(solution)}
         return Minimum(posed, problem, solution.state.f, noise, len(solution.changes), outputs)
 
-    def _plot(self, choice: Choice) -> Plot:
+    def _plot(self, choice: Choice) -> Chart:
         trials, chosen = np.log10(choice.trials).tolist(), [np.log10(choice.value)]
         labels = "Choice of the weight", "log10 of the weight", f"{self.criterion} score"
-        return Plot(*labels, trials, choice.scores, chosen)
+        return Chart.line(*labels, trials, choice.scores, chosen)
 
     def _weights(self, data: Tensor, from_counts: bool) -> Tensor:
         """Photon counts relative to the open beam's. Where those are not known, the noise tells how they fall."""

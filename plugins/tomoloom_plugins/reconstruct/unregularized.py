@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from tomoloom import Array, Geometry, Outputs, Plot, Scene, Stage, Value, volume_template
+from tomoloom import Array, Chart, Geometry, Outputs, Scene, Stage, Value, volume_template
 from tomoloom.inversion import Iterative, Posed, convergence, is_nonnegative, pose, require_enough_to_hold_out
 from tomoloom.operators import Backend, projector_for
 from tomoloom.prior import Constraint
@@ -61,7 +61,7 @@ class _StoppedEarly(Iterative):
         if count == "auto":
             choice = chosen_once(trial, checkpoint)
             count, scores = int(choice.value), np.log10(np.add(choice.scores, 1e-30)).tolist()
-            outputs["stopping"] = Plot(
+            outputs["stopping"] = Chart.line(
                 "When to stop", "iteration", "log10 of the held-out error", choice.trials, scores, [count]
             )
         problem = bounded(posed)

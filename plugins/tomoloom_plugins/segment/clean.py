@@ -4,8 +4,7 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, Outputs, Scene, Stage
-from tomoloom_plugins.segment.labels import edited
+from tomoloom import Access, Array, Blocks, Outputs, Scene, Stage, like
 
 Slices = Callable[[int, int], Array]
 """Gives a volume's slices from a start to a stop, or those of them that exist."""
@@ -30,7 +29,7 @@ class Clean(Stage):
         return 12 * scene["labels"][: thickness + 2 * halo].size
 
     def describe(self, scene: Scene) -> Outputs:
-        return {"labels": edited(scene["labels"])}
+        return {"labels": like(scene["labels"], np.uint8, **scene["labels"].attrs)}
 
     def run(self, block: slice, scene: Scene) -> Outputs:
         labels = scene["labels"].variable

@@ -47,6 +47,7 @@ class Regions(Stage):
     """Name regions of interest. `measure` then also gives each value for each, such as `flange_porosity_percent`."""
 
     name = "regions"
+    outlives_inputs = True  # they depend on the grid alone
     named: dict[str, Region] = Field(min_length=1, max_length=64)
     """Each has ranges of `x_mm`, `y_mm`, `z_mm` or `radius_mm`. Where two overlap, the later one counts."""
 

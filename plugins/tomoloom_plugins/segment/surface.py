@@ -54,7 +54,7 @@ class _Boundary(Stage):
     def threshold(self, scene: Scene) -> float | None:
         """That which cut the image into these labels, if one did."""
         name = "threshold" if scene["labels"].attrs.get("classes") == 2 else f"threshold_{self.label}"
-        is_current = "image" in scene and scene.has_current(name) and scene.has_current(name, of="labels")
+        is_current = scene.came_with(name, "labels") and scene.is_made_from("labels", "image")
         return float(scene[name].value) if is_current else None
 
     def crossing(self, scene: Scene) -> tuple[float, float]:

@@ -3,7 +3,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from tomoloom import Access, Array, Blocks, Note, Outputs, Reduce, Scene, Stage, Value, like
+from tomoloom import Access, Array, Blocks, Doubt, Outputs, Reduce, Scene, Stage, Value, like
 from tomoloom.arrays import HISTOGRAM_BYTES, Histogram, classify, histogram, otsu
 
 _ONE_PEAK = 0.7  # the best split of a single normal peak explains 64% of its variance
@@ -73,5 +73,5 @@ class _FindLevels(Stage):
 
     def combine(self, parts: list[Histogram]) -> Outputs:
         levels, separation = otsu(parts, self.classes)
-        doubt = Note("The image's values form one broad peak, so the threshold may be splitting noise.")
+        doubt = Doubt("The image's values form one broad peak, so the threshold may be splitting noise.", "scan")
         return {**_named(levels), **({"one_peak": doubt} if separation < _ONE_PEAK else {})}

@@ -1,8 +1,7 @@
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Blocks, Outputs, Scene, Stage, require_label
-from tomoloom_plugins.segment.labels import edited
+from tomoloom import Access, Blocks, Outputs, Scene, Stage, like, require_label
 
 _TILE = 48  # slices; blocks of any size flood the same tiles
 
@@ -26,7 +25,7 @@ class Watershed(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         require_label(scene["labels"], self.label)
-        return {"labels": edited(scene["labels"])}
+        return {"labels": like(scene["labels"], np.uint8, **scene["labels"].attrs)}
 
     def run(self, block: slice, scene: Scene) -> Outputs:
         from tomoloom_plugins.segment.basins import walls

@@ -18,7 +18,7 @@ import beads
 import tomoloom
 from tomoloom.arrays.disk import Disk, DiskArray, slabwise
 from tomoloom.arrays.functions import dot, library, noise_like, total
-from tomoloom.execution.blocks import Job
+from tomoloom.execution.job import Job
 from tomoloom.inversion.iterative import Iterative
 from tomoloom.inversion.posed_scan import PosedScan
 from tomoloom.operators import tiled

@@ -11,7 +11,7 @@ import beads
 import tomoloom
 from tomoloom.arrays import functions as arrays
 from tomoloom.execution import budget
-from tomoloom.execution.blocks import Job
+from tomoloom.execution.job import Job
 from tomoloom.operators import analytic
 from tomoloom.plugin.registry import components
 from tomoloom.solvers import noise

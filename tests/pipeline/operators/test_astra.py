@@ -7,7 +7,7 @@ import beads
 import tomoloom
 from tomoloom.arrays import device
 from tomoloom.arrays.disk import Disk
-from tomoloom.execution.blocks import Job
+from tomoloom.execution.job import Job
 from tomoloom.operators import backend
 from tomoloom.operators.analytic import fbp
 from tomoloom.operators.cpu.projector import CpuProjector

@@ -20,7 +20,7 @@ from tomoloom import Chart, Curve, Note, Scene, Stage, Table, Value, hookimpl
 from tomoloom.base.memory import PROGRAM_BYTES
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin import registry
-from tomoloom.plugin.facts import Decision, Plot, Ruling
+from tomoloom.plugin.facts import Decision, Ruling
 from tomoloom.plugin.templates import like, volume_template
 from tomoloom.report import views
 from tomoloom.report.boxes import EXTREMES, Box, gather
@@ -373,7 +373,7 @@ def incompressible(shape):
 def test_no_result_reaches_10_mb(shape, tmp_path):
     text, many = '"' * 5000, range(5000)
     step = {"id": text, "cached": True, "entry": text, "parameters": {"x": text}}
-    plot, rule = Plot(text, text, text, list(many), list(many)), Ruling(text, Value(1, 0, 2), 0, 1, "review")
+    plot, rule = Chart.line(text, text, text, list(many), list(many)), Ruling(text, Value(1, 0, 2), 0, 1, "review")
     values = {f"{text}{number}": {"value": 1e300} for number in many}
     facts, summary = [plot, Decision([rule] * 5000)], {"notes": [text] * 5000, "steps": [step] * 5000, "values": values}
     page = report_of(tmp_path, incompressible(shape), facts, name=text, **summary)

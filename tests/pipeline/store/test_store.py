@@ -74,12 +74,12 @@ def test_an_interrupted_step_resumes_and_does_not_open_meanwhile(run, tmp_path, 
         calls.append(geometry) if calls else None
         return real(data, geometry, *rest)
 
-    monkeypatch.setattr(analytic, "fbp", failing)
+    monkeypatch.setattr(tomoloom.operators, "fbp", failing)
     with pytest.raises(KeyboardInterrupt):
         run()
     with pytest.raises(tomoloom.InputError, match="has not finished"):
         tomoloom.open_result(tmp_path / "out")
-    finished = len(list(tmp_path.glob("out/store/fbp-*.blocks/*")))
+    finished = len(list(tmp_path.glob("out/store/fbp-*.blocks/*-*-*")))
     calls.append("resuming")
     assert np.array_equal(run().image, expected)
     assert finished > 0

@@ -12,7 +12,7 @@ from scipy import io, sparse
 import tomoloom
 from modeled import after, error
 from tomoloom import ForwardModel, InputError, Operator, Stage, hookimpl
-from tomoloom.execution.blocks import Job
+from tomoloom.execution.job import Job
 from tomoloom.inversion.posed_model import PosedModel
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin import registry

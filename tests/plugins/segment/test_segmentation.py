@@ -11,8 +11,8 @@ from skimage import measure, morphology
 
 import tomoloom
 from tomoloom import Whole
-from tomoloom.execution.blocks import Job
 from tomoloom.execution.budget import divide
+from tomoloom.execution.job import Job
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin.scene import arrays_in
 from tomoloom.plugin.templates import volume_template

@@ -3,7 +3,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from tomoloom import Array, Outputs, Plot, Scene, Value, like, model_of
+from tomoloom import Array, Chart, Outputs, Scene, Value, like, model_of
 from tomoloom.inversion import PosedModel
 from tomoloom.solvers import Progress
 from tomoloom_plugins.modalities.microwave.model import Microwave, measured
@@ -77,5 +77,5 @@ class DistortedBorn(_Method):
             **linear,
             "weight": found.facts["weight"],
             "misfit_percent": Value(misfits[-1]),
-            "misfits": Plot("The nonlinear misfit", "round", "percent", list(range(len(misfits))), misfits),
+            "misfits": Chart.line("The nonlinear misfit", "round", "percent", list(range(len(misfits))), misfits),
         }

@@ -81,7 +81,7 @@ class Microwave(ForwardModel):
 
     def start(self, scene: Scene) -> Array:
         """The contrast about which the data are linearized."""
-        if scene.has_current("linearized_at", "data"):
+        if scene.came_with("linearized_at", "data"):
             return scene["linearized_at"].values[None]
         return np.zeros((1, *scene["model"].grid.shape), np.complex64)
 
@@ -108,4 +108,4 @@ class Microwave(ForwardModel):
 
 
 def measured(scene: Scene) -> xr.DataArray:
-    return scene["scattered" if scene.has_current("scattered", "data") else "data"]
+    return scene["scattered" if scene.came_with("scattered", "data") else "data"]
