@@ -118,7 +118,7 @@ def castings():
     report("40 castings", scenes)
     true = np.array([scene["true_porosity_percent"].value for scene in scenes])
     rules = [{"quantity": "porosity_percent", "max": float(np.median(true))}]
-    verdicts = np.array([through(scene, 0, accept={"rules": rules})["decision"].verdict for scene in scenes])
+    verdicts = np.array([through(scene, 0, accept={"rules": rules})["decision"].rulings[0].verdict for scene in scenes])
     for name, some in (("Within", true <= np.median(true)), ("Out of", true > np.median(true))):
         print(
             f"{name} tolerance:",

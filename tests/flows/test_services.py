@@ -19,7 +19,7 @@ import sys
 from tomoloom_flows.startup import load_library
 load_library()
 import tomoloom
-from tomoloom.operators.jit import kernel
+from tomoloom import kernel
 from tomoloom_flows.cli import main
 
 @tomoloom.register

@@ -22,3 +22,11 @@ def command(*arguments, **environment):
         capture_output=True,
         text=True,
     )
+
+
+PEAK = """
+import atexit
+from tomoloom_flows.cli import main
+atexit.register(lambda: print(next(line for line in open("/proc/self/status") if "VmHWM" in line)))
+main()
+"""

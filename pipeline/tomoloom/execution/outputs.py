@@ -38,7 +38,7 @@ def checked(stage: str, outputs: Any) -> dict[str, Any]:
     if not isinstance(outputs, Mapping):
         raise PluginFault(stage, f'returned {type(outputs).__name__}, not a dict such as {{"image": array}} or {{}}')
     for name, item in outputs.items():
-        if not isinstance(name, str) or not _NAME.fullmatch(name) or name in PROVIDED:
+        if not isinstance(name, str) or name in PROVIDED or (is_array(item) and not _NAME.fullmatch(name)):
             raise PluginFault(stage, f"gave an output the name {name!r}, which none can have")
         fault = _array_fault(name, item) if is_array(item) else _fact_fault(name, item)
         if fault:

@@ -219,8 +219,10 @@ def test_stacks_of_volumes_go_from_disk_to_the_store(tmp_path):
     expected = tomoloom.run(experiment, tmp_path / "roomy")
     with patch.object(Iterative, "fits", lambda *_: False):
         found = tomoloom.run(experiment, tmp_path / "tight")
-    for name in ("draws", "probabilities", "labels"):
+    for name in ("probabilities", "labels"):
         assert beads.error(found[name].astype(float), expected[name]) < 1e-4
+    draws = [tomoloom.open_result(tmp_path / out, step="bayes").draws for out in ("tight", "roomy")]
+    assert beads.error(*draws) < 1e-4
 
 
 def test_a_sample_that_does_not_fit_stays_on_disk(tmp_path):

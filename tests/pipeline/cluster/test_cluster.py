@@ -65,7 +65,12 @@ def test_a_scheduler_gives_the_same_bits(cluster, expected, tmp_path):
     assert (executed(cluster) > before).all()
     assert np.array_equal(found.image, expected.image)
     assert found.attrs["summary"]["values"] == expected.attrs["summary"]["values"]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "store", "summary.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "experiment.yaml",
+        "report.html",
+        "store",
+        "summary.json",
+    ]
 
 
 def test_a_task_holds_no_values(cluster, tmp_path, monkeypatch):

@@ -9,7 +9,9 @@ import pytest
 
 import beads
 import tomoloom
+from commands import PEAK
 from tomoloom.arrays import functions as arrays
+from tomoloom.base import memory
 from tomoloom.execution import budget
 from tomoloom.execution.job import Job
 from tomoloom.operators import analytic
@@ -18,12 +20,6 @@ from tomoloom.solvers import noise
 from tomoloom.testing import scene_of
 
 BUDGET = 600_000_000
-PEAK = """
-import atexit
-from tomoloom_flows.cli import main
-atexit.register(lambda: print(next(line for line in open("/proc/self/status") if "VmHWM" in line)))
-main()
-"""
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
@@ -57,7 +53,7 @@ def test_the_limit_of_a_job_or_container_is_found(groups, files, limit, tmp_path
     for name, text in {"groups": groups, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert min(budget._cgroup_limits(tmp_path / "groups", tmp_path)) == limit
+    assert min(memory._cgroup_limits(tmp_path / "groups", tmp_path)) == limit
 
 
 def test_check_tells_the_working_space_and_refuses_what_cannot_fit(cli, tmp_path):
@@ -75,7 +71,7 @@ def test_blocks_too_thick_for_the_memory_are_made_in_pieces(tmp_path, monkeypatc
     expected = tomoloom.run({"steps": steps}, tmp_path / "roomy")
     tomoloom.run({"steps": steps[:2]}, tmp_path / "tight")
     real, slices = analytic.fbp, []
-    monkeypatch.setattr(analytic, "fbp", lambda *given: slices.append(given[1].grid.shape[0]) or real(*given))
+    monkeypatch.setattr(tomoloom.operators, "fbp", lambda *given: slices.append(given[1].grid.shape[0]) or real(*given))
     monkeypatch.setattr("tomoloom.execution.plan.divide", lambda job, outputs, _: budget.divide(job, outputs, 10**10))
     found = tomoloom.run({"steps": steps}, tmp_path / "tight", memory=budget.PROGRAM_BYTES + 1_000_000)
     assert max(slices) < 16

@@ -116,7 +116,7 @@ def test_typed_code_counts_with_the_users_modules_that_it_imports(tmp_path, monk
         helper.write_text(f"SIZE = {size}")
         os.utime(helper, (0, 0))  # as if each were a new process
         prints.append(typed("class Mine:\n def terms(self):\n  import lab_folder.helper, json, absent"))
-        del sys.modules["lab_folder"], sys.modules["lab_folder.helper"]
+
     assert prints[0] == prints[1] != prints[2]
 
 

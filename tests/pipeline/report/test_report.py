@@ -21,6 +21,7 @@ from tomoloom.base.memory import PROGRAM_BYTES
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin import registry
 from tomoloom.plugin.facts import Decision, Ruling
+from tomoloom.plugin.origins import Origin
 from tomoloom.plugin.templates import like, volume_template
 from tomoloom.report import views
 from tomoloom.report.boxes import EXTREMES, Box, gather
@@ -348,7 +349,7 @@ def test_a_repeated_run_reads_no_volume(part, tmp_path, monkeypatch):
 def report_of(tmp_path, variables, facts=(), memory=10**10, **summary):
     entry, scene = Entry(tmp_path, "step"), Scene().updated(variables)
     outcome = SimpleNamespace(step=SimpleNamespace(id="step", parent=None), entry=entry, cached=False)
-    vars(outcome).update(scene=scene, variables=list(variables), facts=dict(enumerate(facts)))
+    vars(outcome).update(scene=scene, variables=list(variables), gives=list(variables), facts=dict(enumerate(facts)))
     return render({"name": "", "notes": [], "values": {}, "steps": []} | summary, [outcome], memory)
 
 
@@ -426,7 +427,7 @@ def test_the_table_is_of_the_last_measurement_and_has_its_longest_defect():
         return {f"defect_{name}_mm": xr.DataArray(column, dims="defect") for name, column in given.items()}
 
     lengths = np.where(np.arange(90) == 77, 9.0, 1.0)
-    scene = Scene().updated(columns(x=[0.0], depth=[0.0])).updated(columns(x=lengths, largest_diameter=lengths))
+    scene = Scene().updated(columns(x=[0.0], depth=[0.0])).after(Origin(), columns(x=lengths, largest_diameter=lengths))
     table = views.views_of(scene)["defects"]
     assert (table["count"], table["numbers"]) == (90, [*range(1, 50), 78])
     assert list(table["columns"]) == ["x_mm", "largest_diameter_mm"]

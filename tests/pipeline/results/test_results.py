@@ -67,3 +67,16 @@ def test_a_run_that_fails_leaves_the_one_before_it_within_reach(folder):
     with pytest.raises(tomoloom.InputError, match=r"has not finished.*previous=True"):
         tomoloom.open_result(folder)
     xr.testing.assert_identical(tomoloom.open_result(folder, previous=True), expected)
+
+
+def test_format_2_opens_whole():
+    """One slice through fbp and threshold, and then a `tv` that retires the labels. Never write it again."""
+    folder = FIXTURE.with_name("format_2")
+    result = tomoloom.open_result(folder)
+    assert result.attrs["summary"]["verdict"] == "review"
+    assert [doubt["name"] for doubt in result.attrs["summary"]["doubts"]] == ["unconverged"]
+    assert set(result) == {'truth_levels', 'image', 'data', 'solids', 'truth'}
+    assert sha256(result.image.values).hexdigest()[:12] == "884e2d78634a"
+    assert result.attrs["geometry"]["beam"] == "parallel"
+    labels = tomoloom.open_result(folder, step="threshold").labels
+    assert sha256(labels.values).hexdigest()[:12] == "377ad1eaf451"

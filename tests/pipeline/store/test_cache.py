@@ -7,6 +7,7 @@ import pytest
 
 import tomoloom
 from tomoloom.store.folder import claim
+from tomoloom.store.history import make_room
 
 STEPS = [{"phantom": {"kind": "shepp_logan", "size": 32, "slices": 1}}, "scan", "normalize", "fbp", "threshold"]
 
@@ -46,6 +47,7 @@ def test_prune_keeps_results_whole_and_leaves_what_is_not_ours(out, cli, tmp_pat
 
 def test_prune_spares_running_and_unfinished_runs_and_the_result_before_them(out, cli):
     with claim(out):
+        make_room(out, list, (), ())
         assert "a run is using it" in cli("cache", "prune", "--unfinished")[1]
     assert "unfinished" in cli("cache", "prune")[1]
     assert images_in(out) == 2

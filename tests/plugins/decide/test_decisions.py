@@ -137,7 +137,7 @@ def test_pure_noise_is_flagged():
 def test_verdicts_and_the_rule_that_decides(porosity, verdict, decider):
     rules = [{"quantity": "size", "min": 2, "max": 10}, {"quantity": "porosity", "max": 1}]
     decision = apply(Accept(rules=rules), scene_of(porosity=porosity, size=Value(9)))["decision"]
-    assert (decision.verdict, decision.rulings[0].quantity) == (verdict, decider)
+    assert (decision.rulings[0].verdict, decision.rulings[0].quantity) == (verdict, decider)
 
 
 @pytest.mark.parametrize("depth", [1, 15])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tomoloom
+from commands import PEAK
 from tomoloom import InputError, Scene
 from tomoloom.experiment.recipe import load
 from tomoloom.learn import card as cards
@@ -274,8 +275,6 @@ def test_without_the_extra_a_learned_stage_says_how_to_install_it(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_a_volume_is_read_and_reconstructed_within_the_memory(tmp_path):
-    from test_memory import PEAK
-
     scene, budget = ellipse_scan(), 600_000_000 + torch_bytes()
     np.save(tmp_path / "scan.npy", scene["data"].values * np.linspace(0, 1, 20, dtype=np.float32)[:, None])
     read = {"path": "scan.npy", "values": "line_integrals", "geometry": {"angles_deg": {"stop": 180}}}

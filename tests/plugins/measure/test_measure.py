@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 import tomoloom
 from tomoloom import Scene, Stage, Value
 from tomoloom.operators.geometry import Grid
+from tomoloom.plugin.origins import Origin
 from tomoloom.plugin.registry import components
 from tomoloom.plugin.templates import template
 from tomoloom.testing import apply, block_test, scene_of
@@ -124,7 +125,7 @@ def test_draws_widen_the_interval_unless_they_are_stale():
     deeper = np.linspace(-0.3, 0.3, 8, dtype=np.float32)[:, None, None, None] * (scene["labels"].values == 0)
     draws = template({"draw": 8, **scene["image"].sizes}).copy(data=scene["image"].values + deeper * inner(scene))
     with_draws = scene.updated({"draws": draws, "image": scene["image"], "labels": scene["labels"]})
-    stale = with_draws.updated({"image": scene["image"], "labels": scene["labels"]})
+    stale = with_draws.after(Origin(), {"image": scene["image"], "labels": scene["labels"]})
     plain, wide, narrow = (apply(Measure(), one)["porosity_percent"] for one in (scene, with_draws, stale))
     assert narrow == plain
     assert wide.value == plain.value
@@ -218,5 +219,5 @@ def test_a_scan_that_cannot_show_its_pores_goes_to_review(size, photons):
     rules = [{"quantity": "porosity_percent", "max": 0.8 * scene["true_porosity_percent"].value}]
     scene = through(scene, threshold={}, measure={}, accept={"rules": rules})
     assert holds(scene["porosity_percent"], scene["true_porosity_percent"].value)
-    assert scene["decision"].verdict == "review"
+    assert scene["decision"].rulings[0].verdict == "review"
     assert ("too_noisy" in scene) == (size == 64)

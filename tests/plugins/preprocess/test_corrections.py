@@ -72,7 +72,7 @@ def test_counts_below_the_dark_level_do_not_wrap_around(tmp_path):
 def test_line_integrals_that_are_not_numbers_are_refused_or_repaired(tmp_path):
     data = beads.project(beads.scanner())
     data[7, 20, 30:32] = np.nan
-    with pytest.raises(tomoloom.InputError, match="put normalize before it"):
+    with pytest.raises(tomoloom.InputError, match="normalize them first"):
         beads.run(tmp_path, data, beads.scanner(), "fbp")
     beads.check(beads.run(tmp_path, data, beads.scanner(), "normalize", "fbp").image)
 

@@ -129,7 +129,6 @@ def test_a_result_is_read_back(tmp_path):
     first = beads.run(tmp_path / "first", beads.project(geometry), geometry, "fbp")
     store = first.attrs["summary"]["variables"]["image"]
     image = first.image.compute()
-    del image.attrs["linear"]  # it ties the image to the scan's data, which are not read along
     for path in (tmp_path / "first/out", tmp_path / "first/out" / store):
         xr.testing.assert_identical(run(tmp_path, path).image.compute(), image)
 
