@@ -1,0 +1,1 @@
+"""Summaries, verdicts and tables, and opening a result."""
