@@ -1,26 +1,23 @@
 """What the cases of a sweep come to: its summary, and the findings of its stages."""
 
-from pathlib import PurePosixPath
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from math import isfinite
+from pathlib import PurePosixPath
 from typing import Any
 
 import xarray as xr
 
-from tomoloom.plugin.facts import Note
-from tomoloom.plugin.findings import Case, Findings, Table, caption
-from tomoloom.store.folder import CASES, STORE
-from tomoloom.execution.outcome import Outcome
-from tomoloom.results.summary import scans_of, values_in
-from tomoloom.store.folder import FORMAT
-from tomoloom.results.software import generator, provenance
-from tomoloom.execution.outcome import result_branch
-from tomoloom.plugin.facts import WORST_FIRST
-from tomoloom.experiment.sweep import Sweep, Variant
-from tomoloom.results.table import flat
 from tomoloom.base.errors import InputError
+from tomoloom.execution.outcome import Outcome, result_branch
+from tomoloom.experiment.sweep import Sweep, Variant
+from tomoloom.plugin.facts import WORST_FIRST, Note
+from tomoloom.plugin.findings import Case, Findings, Table, caption
+from tomoloom.results.software import generator, provenance
+from tomoloom.results.summary import scans_of, values_in
+from tomoloom.results.table import flat
+from tomoloom.store.folder import CASES, FORMAT, STORE
 
 _MOST_NOTES = 10
 
@@ -80,7 +77,9 @@ def summarize_sweep(sweep: Sweep, trials: list[Trial], findings: Findings) -> di
         "reason": f"Of {len(trials)} cases: {counts}" if worst else None,
         "doubts": _doubts(trials),
         "values": shared | values_in(findings),
-        "notes": [doubt["text"] for doubt in _doubts(trials)] + _notes(trials) + [finding.text for finding in findings.values() if isinstance(finding, Note)],
+        "notes": [doubt["text"] for doubt in _doubts(trials)]
+        + _notes(trials)
+        + [finding.text for finding in findings.values() if isinstance(finding, Note)],
         "exports": list(dict.fromkeys(path for trial in finished for path in trial.summary["exports"])),
         "variables": {},
         "steps": [

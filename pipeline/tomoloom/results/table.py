@@ -13,11 +13,11 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from tomoloom.store.chunks import Damaged, chunks_for
-from tomoloom.plugin.facts import Value
-from tomoloom.store.groups import open_arrays
-from tomoloom.base.types import Array
 from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
+from tomoloom.plugin.facts import Value
+from tomoloom.store.chunks import Damaged, chunks_for
+from tomoloom.store.groups import open_arrays
 
 Row = Mapping[str, Any]
 
@@ -32,7 +32,9 @@ def case_rows(summary: dict[str, Any]) -> list[dict[str, Any]]:
         }
         times = {f"{id}.seconds": seconds for id, seconds in case["step_seconds"].items()}
         row = {**case["coordinates"], "verdict": case["verdict"], **values, "seconds": case["seconds"], **times}
-        rows.append(row | {"doubts": " ".join(case.get("doubts", ())) or None, "case": case["name"], "error": case["error"]})
+        rows.append(
+            row | {"doubts": " ".join(case.get("doubts", ())) or None, "case": case["name"], "error": case["error"]}
+        )
     return rows
 
 

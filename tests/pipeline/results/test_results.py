@@ -75,7 +75,7 @@ def test_format_2_opens_whole():
     result = tomoloom.open_result(folder)
     assert result.attrs["summary"]["verdict"] == "review"
     assert [doubt["name"] for doubt in result.attrs["summary"]["doubts"]] == ["unconverged"]
-    assert set(result) == {'truth_levels', 'image', 'data', 'solids', 'truth'}
+    assert set(result) == {"truth_levels", "image", "data", "solids", "truth"}
     assert sha256(result.image.values).hexdigest()[:12] == "884e2d78634a"
     assert result.attrs["geometry"]["beam"] == "parallel"
     labels = tomoloom.open_result(folder, step="threshold").labels

@@ -1,6 +1,7 @@
 """How the decisions and the doubts of a run come to its verdict."""
 
 from functools import partial
+
 import pytest
 from scipy.ndimage import median_filter
 
