@@ -9,7 +9,7 @@ from .base.threads import thread_count as thread_count
 from .base.types import Array as Array
 from .operators.base import Operator as Operator
 from .operators.geometry import Geometry as Geometry
-from .operators.geometry import Grid as Grid
+from .operators.grid import Grid as Grid
 from .plugin.facts import Z_90 as Z_90
 from .plugin.facts import Chart as Chart
 from .plugin.facts import Curve as Curve

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
 
-FOLDS = 8  # one datum in so many is held out at a time
+FOLDS = 8  # cross-validation holds out one datum in so many at a time; a plain choice
 
 
 class Operator(ABC):
@@ -20,7 +20,9 @@ class Operator(ABC):
     data_shape: tuple[int, ...]
     dtype: type[np.inexact] = np.float32
     exact_adjoint: bool = True
+    """False where the adjoint only approximates the transpose, as ASTRA's does."""
     takes_device_arrays: bool = False
+    """Whether arrays on a GPU reach `_forward` and `_adjoint` as they are."""
 
     def __call__(self, image: ArrayLike) -> Array:
         return self._forward(self._checked(image, self.image_shape, "image"))
@@ -29,7 +31,7 @@ class Operator(ABC):
         return self._adjoint(self._checked(data, self.data_shape, "data"))
 
     def normal(self, w: Any) -> Callable[[Array], Array]:
-        """H' W H. An operator with far more data than unknowns may know a shorter way."""
+        """The map H' W H, for weights `w` on the data. An operator may override it with a faster form."""
         return lambda image: self.adjoint(w * self(image))
 
     def subset(self, index: Array) -> "Operator":
@@ -37,13 +39,15 @@ class Operator(ABC):
         return _Subset(self, index)
 
     def spectrum(self) -> Array | None:
-        """If H H' is nearly a filter along the data's last axis: its response at the frequencies of a real FFT,
-        over the mean diagonal of H' H. It may span several last axes, but not the first. Solvers converge much
-        faster with it."""
+        """The frequency response of H H', if that is nearly a filter along the data's last axis; otherwise None.
+
+        It is given at the frequencies of a real FFT, and divided by the mean diagonal of H' H. It may span several
+        last axes, but not the first. Solvers converge much faster with it.
+        """
         return None
 
     def folds(self) -> Array | None:
-        """For each datum, the turn from 0 to FOLDS - 1 in which it is held out. By default, whole views take turns."""
+        """For each datum, the fold from 0 to FOLDS - 1 that holds it out. With None, the folds are whole views."""
         return None
 
     def as_modeled(self, data: Array) -> Array:
@@ -63,14 +67,25 @@ class Operator(ABC):
     def _checked(self, values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
         if tuple(np.shape(values)) != shape:
             raise InputError(f"the {name} has shape {np.shape(values)}, but this operator takes {shape}")
-        is_elsewhere = hasattr(values, "__dlpack__") and self.takes_device_arrays and not isinstance(values, np.ndarray)
-        return values if is_elsewhere else np.ascontiguousarray(values, self.dtype)  # type: ignore[return-value]
+        return self._as_operand(values)
+
+    def _as_operand(self, values: Any) -> Any:
+        is_on_device = hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray)
+        if is_on_device and self.takes_device_arrays:
+            return values
+        return np.ascontiguousarray(values, self.dtype)
 
 
 class _Subset(Operator):
+    """Some entries along the first axis of another operator's data. It costs as much as the whole operator."""
+
     def __init__(self, whole: Operator, index: Array) -> None:
-        self.whole, self.index, self.dtype, self.exact_adjoint = whole, index, whole.dtype, whole.exact_adjoint
-        self.image_shape, self.data_shape = whole.image_shape, (len(index), *whole.data_shape[1:])
+        self.whole = whole
+        self.index = index
+        self.image_shape = whole.image_shape
+        self.data_shape = (len(index), *whole.data_shape[1:])
+        self.dtype = whole.dtype
+        self.exact_adjoint = whole.exact_adjoint
 
     def _forward(self, image: Array) -> Array:
         return self.whole(image)[self.index]
@@ -82,11 +97,15 @@ class _Subset(Operator):
 
 
 class Masked(Operator):
-    """Blind to the data where the mask is 0."""
+    """Another operator, whose data are multiplied by a mask."""
 
     def __init__(self, whole: Operator, mask: Array) -> None:
-        self.whole, self.mask, self.dtype, self.exact_adjoint = whole, mask, whole.dtype, whole.exact_adjoint
-        self.image_shape, self.data_shape = whole.image_shape, whole.data_shape
+        self.whole = whole
+        self.mask = mask
+        self.image_shape = whole.image_shape
+        self.data_shape = whole.data_shape
+        self.dtype = whole.dtype
+        self.exact_adjoint = whole.exact_adjoint
 
     def subset(self, index: Array) -> Operator:
         return Masked(self.whole.subset(index), self.mask[index])

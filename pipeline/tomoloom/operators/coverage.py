@@ -8,40 +8,74 @@ from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Geometry
 
 TURN = 2 * np.pi
-_SAME_ANGLE = 1e-4
+
+# Plain choices.
+_SAME_ANGLE_RAD = 1e-4  # views that are closer repeat each other
+_MISSING_GAP_RAD = np.radians(20)  # a gap is a missing wedge if it is wider than this,
+_MISSING_GAP_RATIO = 6  # and also than so many usual gaps
+_CENTERED_COLUMNS = 1  # an axis this near to the detector's middle is not offset
+_HALF_ACQUISITION_SHARE = 0.75  # of the detector on the long side, which puts the axis in an outer quarter
+_SHORT_SCAN_TAPER_RAD = np.radians(30)  # over which the weights fade at each end of the arc
+_LEAST_TAPER_COLUMNS = 16  # over which an offset scan's weights fade, if the short side is that wide
 
 
 def view_shares(angles: Array, period: float) -> tuple[Array, float, float]:
-    """The angle that each view stands for; then the start and the length of the arc that they cover.
+    """The angle that each view stands for; then the start and the length of the arc that the views cover.
 
     Views may come in any order and over several turns. Repeated views split their share.
     """
-    folded = np.mod(angles + _SAME_ANGLE, period) - _SAME_ANGLE
-    order = np.argsort(folded)
-    group = np.empty(len(angles), int)
-    group[order] = np.r_[0, np.cumsum(np.diff(folded[order]) > _SAME_ANGLE)]
-    repeats = np.bincount(group)
-    distinct = np.bincount(group, folded) / repeats
+    distinct, repeats, distinct_of_view = _distinct_angles(angles, period)
     gaps = np.diff(distinct, append=distinct[0] + period)
-    usual, widest = float(np.median(gaps)), int(gaps.argmax())
-    missing = gaps > max(6 * usual, np.radians(20))
-    arc = period - gaps[widest] + usual if missing.any() else period
-    gaps[missing] = usual
+    usual_gap = float(np.median(gaps))
+    is_missing = gaps > max(_MISSING_GAP_RATIO * usual_gap, _MISSING_GAP_RAD)
+
+    widest = int(gaps.argmax())
+    first = (widest + 1) % len(distinct)
+    start = float(distinct[first]) - usual_gap / 2
+    arc = period - gaps[widest] + usual_gap if is_missing.any() else period
+
+    gaps[is_missing] = usual_gap  # the views beside a missing wedge do not stand for it
     shares = (gaps + np.roll(gaps, 1)) / 2 / repeats
-    return shares[group], float(distinct[(widest + 1) % len(distinct)]) - usual / 2, float(arc)
+    return shares[distinct_of_view], start, float(arc)
+
+
+def _distinct_angles(angles: Array, period: float) -> tuple[Array, Array, Array]:
+    """The distinct angles within one period, ascending; how many views each has; and which one each view has."""
+    folded = np.mod(angles + _SAME_ANGLE_RAD, period) - _SAME_ANGLE_RAD
+    order = np.argsort(folded)
+    is_new = np.diff(folded[order]) > _SAME_ANGLE_RAD
+    distinct_of_view = np.empty(len(angles), int)
+    distinct_of_view[order] = np.r_[0, np.cumsum(is_new)]
+    repeats = np.bincount(distinct_of_view)
+    distinct = np.bincount(distinct_of_view, folded) / repeats
+    return distinct, repeats, distinct_of_view
+
+
+def detector_sides(center: float, columns: int) -> tuple[float, float]:
+    """The columns from the axis to the detector's nearer edge, and to its farther edge."""
+    left = center + 0.5
+    right = columns - 0.5 - center
+    return min(left, right), max(left, right)
 
 
 def is_offset_scan(geometry: Geometry) -> bool:
-    """A full turn with the axis off center, in which the long side sees what the short side misses."""
-    return abs(2 * geometry.center - geometry.columns + 1) > 2 and view_shares(geometry.angles, TURN)[2] == TURN
+    """Whether it is a full turn with the axis off center, in which the long side sees what the short side misses."""
+    offset = geometry.center - (geometry.columns - 1) / 2
+    if abs(offset) <= _CENTERED_COLUMNS:
+        return False
+    _, _, arc = view_shares(geometry.angles, TURN)
+    return arc == TURN
 
 
 def full_field(geometry: Geometry) -> Geometry:
     """A default grid widened to what a half-acquisition sees: a full turn with the axis in an outer quarter."""
-    long = max(geometry.center + 0.5, geometry.columns - 0.5 - geometry.center)
-    if geometry.grid_known or long < 0.75 * geometry.columns or not is_offset_scan(geometry):
+    _, long_side = detector_sides(geometry.center, geometry.columns)
+    is_half_acquisition = long_side >= _HALF_ACQUISITION_SHARE * geometry.columns and is_offset_scan(geometry)
+    if geometry.grid_known or not is_half_acquisition:
         return geometry
-    return replace(geometry, grid=replace(geometry.grid, shape=(geometry.grid.shape[0], *(2 * round(long),) * 2)))
+    width = 2 * round(long_side)
+    grid = replace(geometry.grid, shape=(geometry.grid.shape[0], width, width))
+    return replace(geometry, grid=grid)
 
 
 def ray_weights(geometry: Geometry) -> Array:
@@ -50,31 +84,52 @@ def ray_weights(geometry: Geometry) -> Array:
     shares, start, arc = view_shares(geometry.angles, TURN)
     if is_offset_scan(geometry):
         return shares[:, None] * _offset_weights(geometry.center, columns)
-    if geometry.beam == "parallel":
-        return np.broadcast_to(view_shares(geometry.angles, np.pi)[0][:, None], (views, columns))
-    if arc == TURN:
+    if geometry.beam == "parallel":  # opposite views repeat each other
+        shares, _, _ = view_shares(geometry.angles, np.pi)
+        return np.broadcast_to(shares[:, None], (views, columns))
+    if arc == TURN:  # every line is measured twice
         return np.broadcast_to(shares[:, None] / 2, (views, columns))
+    return _short_scan_weights(geometry, shares, start, arc)
 
-    # A short scan: a ray at fan angle g is met again, from behind, pi - 2 g later (Noo et al. 2002).
-    offsets = np.arange(columns) - (columns - 1) / 2
+
+def _short_scan_weights(geometry: Geometry, shares: Array, start: float, arc: float) -> Array:
+    """A ray at fan angle g is met again, from behind, pi - 2 g later. The two split one weight (Noo et al. 2002)."""
+
+    def taper(angle: Array) -> Array:
+        """1 well inside the scanned arc, and 0 at its ends and beyond them."""
+        into_arc = np.mod(angle - start, TURN)
+        return _smooth_step(np.minimum(into_arc, arc - into_arc) / _SHORT_SCAN_TAPER_RAD)
+
+    angles = geometry.angles[:, None]
+    direct = taper(angles)
+    opposite = taper(angles + np.pi - 2 * _fan_angles(geometry))
+    return shares[:, None] * direct / (direct + opposite + 1e-30)  # both may be 0
+
+
+def _fan_angles(geometry: Geometry) -> Array:
+    """(view, column) angles between each ray and the ray through the axis."""
+    offsets = np.arange(geometry.columns) - (geometry.columns - 1) / 2
     rays = (geometry.detector - geometry.source)[:, None] + offsets[:, None] * geometry.u[:, None]
-    fan = np.angle(-(geometry.source @ [1, 1j, 0])[:, None] / (rays @ [1, 1j, 0]))
-
-    def presence(angle: Array) -> Array:
-        along = np.mod(angle - start, TURN)
-        return _ease(np.minimum(along, arc - along) / np.radians(30))
-
-    here = presence(geometry.angles[:, None])
-    return shares[:, None] * here / (here + presence(geometry.angles[:, None] + np.pi - 2 * fan) + 1e-30)
+    as_complex = [1, 1j, 0]  # (x, y, z) to x + i y
+    to_axis = -(geometry.source @ as_complex)
+    return np.angle(to_axis[:, None] / (rays @ as_complex))
 
 
 def _offset_weights(center: float, columns: int) -> Array:
-    """Rise from 0 at the short edge to 1 at its mirror image, staying at a half for as long as is smooth."""
-    short, long = sorted((center + 0.5, columns - 0.5 - center))
-    outward = (np.arange(columns) - center) * (1 if center < columns / 2 else -1)
-    ramp = max(min(short, max(2 * (long - short), 16)), 1e-6)
-    return (1 + np.sign(outward) * _ease((np.abs(outward) - short + ramp) / ramp)) / 2
+    """Weights that rise from 0 at the short side's edge to 1 at its mirror image.
+
+    In between they stay at a half, which gives the least noise, for as long as a smooth rise allows.
+    """
+    short_side, long_side = detector_sides(center, columns)
+    toward_long_side = np.arange(columns) - center
+    if center >= columns / 2:
+        toward_long_side = -toward_long_side
+    taper = max(2 * (long_side - short_side), _LEAST_TAPER_COLUMNS)
+    taper = max(min(taper, short_side), 1e-6)  # the axis may miss the detector
+    into_taper = (np.abs(toward_long_side) - short_side + taper) / taper
+    return (1 + np.sign(toward_long_side) * _smooth_step(into_taper)) / 2
 
 
-def _ease(position: Array) -> Array:
+def _smooth_step(position: Array) -> Array:
+    """0 up to position 0, and 1 from position 1."""
     return np.sin(np.pi / 2 * np.clip(position, 0, 1)) ** 2

@@ -1,8 +1,7 @@
 """ASTRA's projectors. Its forward and back projections only approximate each other's transposes."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import astra
@@ -17,20 +16,32 @@ from tomoloom.operators.sampling import along, slices_to_rows
 
 _ONE_AT_A_TIME = threading.Lock()  # ASTRA keeps the geometry in global GPU memory
 
+# A plain allowance for the copies of the image and of the data that a solver holds, if it runs on the GPU.
+_SOLVER_VOLUMES = 24
+_SOLVER_SCANS = 8
+
 
 def volume_geometry(grid: Grid, dimensions: int) -> dict[str, Any]:
+    """A grid in ASTRA's terms, for its 2D or its 3D projectors."""
     nz, ny, nx = grid.shape
-    z, y, x = ((axis[0] - size / 2, axis[-1] + size / 2) for axis, size in zip(grid.axes, grid.voxel_mm, strict=True))
-    return astra.create_vol_geom(ny, nx, nz, *x, *y, *z) if dimensions == 3 else astra.create_vol_geom(ny, nx, *x, *y)
+    z_limits, y_limits, x_limits = (
+        (axis[0] - size / 2, axis[-1] + size / 2) for axis, size in zip(grid.axes, grid.voxel_mm, strict=True)
+    )
+    if dimensions == 3:
+        return astra.create_vol_geom(ny, nx, nz, *x_limits, *y_limits, *z_limits)
+    return astra.create_vol_geom(ny, nx, *x_limits, *y_limits)
 
 
 def projection_geometry(geometry: Geometry, dimensions: int) -> dict[str, Any]:
-    parallel = geometry.beam == "parallel"
+    """A scan in ASTRA's terms, for its 2D or its 3D projectors."""
+    is_parallel = geometry.beam == "parallel"
     if dimensions == 3:
         vectors = np.hstack([geometry.source, geometry.detector, geometry.u, geometry.v])
-        return astra.create_proj_geom("parallel3d_vec" if parallel else "cone_vec", *geometry.shape[1:], vectors)
+        kind = "parallel3d_vec" if is_parallel else "cone_vec"
+        return astra.create_proj_geom(kind, geometry.rows, geometry.columns, vectors)
     vectors = np.hstack([geometry.source[:, :2], geometry.detector[:, :2], geometry.u[:, :2]])
-    return astra.create_proj_geom("parallel_vec" if parallel else "fanflat_vec", geometry.columns, vectors)
+    kind = "parallel_vec" if is_parallel else "fanflat_vec"
+    return astra.create_proj_geom(kind, geometry.columns, vectors)
 
 
 class AstraProjector(Projector):
@@ -44,12 +55,9 @@ class AstraProjector(Projector):
 
     def __init__(self, geometry: Geometry) -> None:
         super().__init__(geometry)
-        self.dimensions = (
-            2
-            if geometry.beam == "fan" or (geometry.beam, geometry.rows, geometry.is_upright) == ("parallel", 1, True)
-            else 3
-        )
-        self.takes_device_arrays = self.dimensions == 3 and has_room(geometry, volumes=24, scans=8)
+        is_one_slice = geometry.beam == "parallel" and geometry.rows == 1 and geometry.is_upright
+        self.dimensions = 2 if geometry.beam == "fan" or is_one_slice else 3
+        self.takes_device_arrays = self.dimensions == 3 and has_room(geometry, _SOLVER_VOLUMES, _SOLVER_SCANS)
         self._volume = volume_geometry(geometry.grid, self.dimensions)
         self._scan = projection_geometry(geometry, self.dimensions)
         self._to_rows = slices_to_rows(geometry) if self.dimensions == 2 else None
@@ -62,7 +70,7 @@ class AstraProjector(Projector):
         if self.takes_device_arrays and isinstance(image, np.ndarray):  # swapping the axes is quicker there
             return to_host(self._forward(to_device(image)))
         views, rows, columns = self.data_shape
-        data = np.zeros((rows, views, columns), np.float32, like=image)
+        data = np.zeros((rows, views, columns), np.float32, like=image)  # ASTRA's order of axes
         if self.dimensions == 3:
             self._run("FP", image.copy(), data)  # ASTRA wants even its inputs contiguous and writable
         else:
@@ -84,26 +92,33 @@ class AstraProjector(Projector):
         return along(self._to_rows, planes[:, ::-1].copy(), axis=0, transpose=True)
 
     def _run(self, direction: str, image: Array, data: Array) -> None:
-        """Through `algorithm.run`, which raises on failure where the direct calls would leave zeros."""
+        """Project forward ("FP") into `data`, or back ("BP") into `image`.
+
+        It goes through `algorithm.run`, which raises on failure where ASTRA's direct calls would leave zeros.
+        """
         if not isinstance(image, np.ndarray):
             image.device.synchronize()  # ASTRA does not wait for CuPy's queue
         on_gpu = self.slice_projector == "cuda"
-        suffix = "3D_CUDA" if self.dimensions == 3 else "_CUDA" * on_gpu
+        if self.dimensions == 3:
+            algorithm = f"{direction}3D_CUDA"
+        elif on_gpu:
+            algorithm = f"{direction}_CUDA"
+        else:
+            algorithm = direction
         arrays = astra.data3d if self.dimensions == 3 else astra.data2d
-        config = astra.astra_dict(direction + suffix)
-        with _ONE_AT_A_TIME, ExitStack() as held:
-            image_key = "VolumeDataId" if direction == "FP" else "ReconstructionDataId"
-            config[image_key] = held.enter_context(_owned(arrays, arrays.link("-vol", self._volume, image)))
-            config["ProjectionDataId"] = held.enter_context(_owned(arrays, arrays.link("-sino", self._scan, data)))
+        image_key = "VolumeDataId" if direction == "FP" else "ReconstructionDataId"
+        config = astra.astra_dict(algorithm)
+
+        with _ONE_AT_A_TIME, ExitStack() as cleanup:
+
+            def owned(manager: Any, handle: int) -> int:
+                """One of ASTRA's objects, which is deleted when the run ends."""
+                cleanup.callback(manager.delete, handle)
+                return handle
+
+            config[image_key] = owned(arrays, arrays.link("-vol", self._volume, image))
+            config["ProjectionDataId"] = owned(arrays, arrays.link("-sino", self._scan, data))
             if not on_gpu:
                 projector = astra.create_projector(self.slice_projector, self._scan, self._volume)
-                config["ProjectorId"] = held.enter_context(_owned(astra.projector, projector))
-            astra.algorithm.run(held.enter_context(_owned(astra.algorithm, astra.algorithm.create(config))))
-
-
-@contextmanager
-def _owned(manager: Any, handle: int) -> Iterator[int]:
-    try:
-        yield handle
-    finally:
-        manager.delete(handle)
+                config["ProjectorId"] = owned(astra.projector, projector)
+            astra.algorithm.run(owned(astra.algorithm, astra.algorithm.create(config)))

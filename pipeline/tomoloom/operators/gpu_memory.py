@@ -4,7 +4,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from math import prod
 
+from tomoloom.base.types import FLOAT_BYTES
 from tomoloom.operators.geometry import Geometry
+
+_USABLE_SHARE = 0.9  # of the GPU's memory; a plain choice
 
 
 def has_room(geometry: Geometry, volumes: int, scans: int) -> bool:
@@ -12,4 +15,5 @@ def has_room(geometry: Geometry, volumes: int, scans: int) -> bool:
     if not find_spec("cupy"):
         return False
     _, total = import_module("cupy").cuda.Device().mem_info
-    return 4 * (volumes * prod(geometry.grid.shape) + scans * prod(geometry.shape)) < 0.9 * total
+    values = volumes * prod(geometry.grid.shape) + scans * prod(geometry.shape)
+    return FLOAT_BYTES * values < _USABLE_SHARE * total

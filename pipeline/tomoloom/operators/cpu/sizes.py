@@ -1,0 +1,13 @@
+"""The sizes that both the kernels and the forecasts of their memory depend on. Importing this loads no numba."""
+
+LINE_PADDING = 48
+"""An allowance for the zeros that the kernels add to each line along z: a margin, and rounding to cache lines."""
+
+FDK_BLOCK = 16
+"""About the side of a block of voxel lines in `feldkamp`. Chosen for speed, which benchmarks/whole_runs.py measures."""
+
+GRIDDING_BATCH = 16
+"""The slices that `gridding` takes at once: a cell's values then fill one cache line."""
+
+GRIDDING_OVERSAMPLING = 1.5
+"""The frequency grid's size over the image's, along each axis. A plain choice between accuracy and the FFT's time."""
