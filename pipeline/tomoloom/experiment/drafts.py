@@ -9,7 +9,8 @@ from tomoloom.base.text import suggestion
 from tomoloom.experiment.changes import Change
 from tomoloom.experiment.document import Document
 from tomoloom.plugin.params import Place
-from tomoloom.plugin.registry import components, offered
+from tomoloom.plugin.prior import Prior
+from tomoloom.plugin.registry import components
 from tomoloom.plugin.stage import Stage
 
 
@@ -82,6 +83,6 @@ def _parse(document: Document, place: Place, entry: Any) -> tuple[type[Stage], d
 def _advice(name: str, stages: Iterable[str]) -> str:
     if ":" in name:
         return "Put a space after the colon."
-    if any(component.name == name for component in offered() if hasattr(component, "terms")):
+    if name in components(Prior):
         return f"It is a prior: write regularized: {{priors: [{name}]}}"
     return suggestion(name, sorted(stages))

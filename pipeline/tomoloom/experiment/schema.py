@@ -1,7 +1,6 @@
 """The JSON schema of experiment files, for editors. It covers the plugins that are installed."""
 
 import json
-import re
 from typing import Any, get_args
 
 from pydantic import BaseModel
@@ -15,7 +14,12 @@ from tomoloom.plugin.prior import NamedPrior, Prior
 from tomoloom.plugin.registry import components
 from tomoloom.plugin.stage import Stage
 
-_LABELS = {
+_NAMED_KINDS: dict[str, tuple[Any, Any]] = {
+    "prior": (Prior, NamedPrior),
+    "model": (ForwardModel, NamedModel),
+}
+"""The components that a parameter can name: each one's class, and the type of such a parameter."""
+_STEP_LABELS = {
     "id": {"type": ["string", "number"], "description": "The step's name; by default, its stage's."},
     "from": {"type": ["string", "number"], "description": "The earlier step that this one continues."},
 }
@@ -25,9 +29,12 @@ class _Generator(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def function_plain_schema(self, schema: Any) -> Any:
-        # A reference to what pydantic did not define would stop it, so this becomes one afterward.
-        kinds = {get_args(NamedPrior)[1].func: "prior", get_args(NamedModel)[1].func: "model"}
-        return {"$comment": kinds[function]} if (function := schema["function"]["function"]) in kinds else {}
+        """Pydantic stops at a reference to what it did not define, so a comment holds the place until the end."""
+        for noun, (_, annotation) in _NAMED_KINDS.items():
+            validator = get_args(annotation)[1]
+            if schema["function"]["function"] is validator.func:
+                return {"$comment": noun}
+        return {}
 
     def model_schema(self, schema: Any) -> Any:
         found = super().model_schema(schema)
@@ -44,30 +51,44 @@ class _Generator(GenerateJsonSchema):
 
 
 def experiment_schema() -> dict[str, Any]:
-    stages, priors, forward = components(Stage), components(Prior), components(ForwardModel)
-    models: list[type[BaseModel]] = [Outline, Range, *stages.values(), *priors.values(), *forward.values()]
+    stages = components(Stage)
+    named = {noun: components(kind) for noun, (kind, _) in _NAMED_KINDS.items()}
+    models: list[type[BaseModel]] = [Outline, Range, *stages.values()]
+    models += [model for known in named.values() for model in known.values()]
     links, top = models_json_schema([(model, "validation") for model in models], schema_generator=_Generator)
     definitions = top["$defs"]
+    references = json.dumps(definitions)
 
     def take(model: type[BaseModel]) -> dict[str, Any]:
-        name = links[model, "validation"]["$ref"].rpartition("/")[2]
-        return dict(definitions[name]) if model in forward.values() else definitions.pop(name)
+        """Its definition, which stays among the others only if one of them refers to it."""
+        link = links[model, "validation"]["$ref"]
+        name = link.rpartition("/")[2]
+        return dict(definitions[name]) if json.dumps(link) in references else definitions.pop(name)
 
     def one_of(known: dict[str, Any], labels: dict[str, Any]) -> dict[str, Any]:
-        """A bare name, or a name with its parameters. None is required, since a sweep or a watch may give it."""
-        forms = {name: take(model) for name, model in sorted(known.items())}
-        for form in forms.values():
-            form |= {"type": ["object", "null"], "properties": form["properties"] | labels, "required": []}
-        return {
-            "if": {"type": "string"},
-            "then": {"enum": list(forms)},
-            "else": {"type": "object", "properties": forms | labels, "additionalProperties": False},
-        }
+        return _name_or_mapping({name: take(known[name]) for name in sorted(known)}, labels)
 
     outline = take(Outline)
-    outline["properties"]["steps"]["items"] = one_of(stages, _LABELS)
+    outline["properties"]["steps"]["items"] = one_of(stages, _STEP_LABELS)
     choices = {"anyOf": [{"type": ["array", "string", "number", "boolean"]}, take(Range)]}
-    outline["properties"]["sweep"] |= {"anyOf": [{"type": "object", "additionalProperties": choices}, {"type": "null"}]}
-    named = {"prior": one_of(priors, {}), "model": one_of(forward, {})}
-    schema = {"$schema": _Generator.schema_dialect, **outline, "$defs": named | definitions}
-    return json.loads(re.sub(r'"\$comment": "(prior|model)"', r'"$ref": "#/$defs/\1"', json.dumps(schema)))
+    axes = {"type": "object", "additionalProperties": choices}
+    outline["properties"]["sweep"]["anyOf"] = [axes, {"type": "null"}]
+    kinds = {noun: one_of(known, {}) for noun, known in named.items()}
+
+    text = json.dumps({"$schema": _Generator.schema_dialect, **outline, "$defs": kinds | definitions})
+    for noun in named:
+        text = text.replace(f'"$comment": "{noun}"', f'"$ref": "#/$defs/{noun}"')
+    return json.loads(text)
+
+
+def _name_or_mapping(forms: dict[str, dict[str, Any]], labels: dict[str, Any]) -> dict[str, Any]:
+    """A bare name, or a name with its parameters. No parameter is required, since a sweep or a watch may give it."""
+    optional = {
+        name: form | {"type": ["object", "null"], "properties": form["properties"] | labels, "required": []}
+        for name, form in forms.items()
+    }
+    return {
+        "if": {"type": "string"},
+        "then": {"enum": list(forms)},
+        "else": {"type": "object", "properties": optional | labels, "additionalProperties": False},
+    }

@@ -17,6 +17,7 @@ hookspec = pluggy.HookspecMarker("tomoloom")
 hookimpl = pluggy.HookimplMarker("tomoloom")
 T = TypeVar("T")
 _registered: dict[tuple[type, str], Any] = {}
+"""What `register` has added, by kind and name."""
 
 
 class Hooks:
@@ -34,6 +35,7 @@ class Hooks:
 
 
 def hooks(plugins: Iterable[Any]) -> Any:
+    """An object with the methods of `Hooks`. Each calls all of these plugins that have it."""
     manager = pluggy.PluginManager("tomoloom")
     manager.add_hookspecs(Hooks)
     for plugin in plugins:
@@ -56,48 +58,59 @@ def installed() -> tuple[Any, ...]:
 
 
 @cache
-def _offers(plugins: tuple[Any, ...]) -> Any:
-    """The hook and not its answer, which changes when a plugin is reloaded."""
+def _components_hook(plugins: tuple[Any, ...]) -> Any:
+    """Only the hook is cached. Its answer changes when a plugin is reloaded."""
     return hooks(plugins).tomoloom_components
 
 
 def register(component: type[T]) -> type[T]:
-    """Add a stage, prior, model or reader to this process, as in a notebook. Doing so again replaces it."""
-    kinds = [base for base in getattr(component, "__mro__", ()) if "name" in get_annotations(base)]
-    if not kinds:
-        raise InputError(f"register takes a subclass of Stage, Prior, ForwardModel or Reader, not {component!r}")
-    if not isinstance(name := getattr(component, "name", None), str):
+    """Add a stage or another component to this process, as in a notebook. Doing so again replaces it."""
+    kind = _kind_of(component)
+    name = getattr(component, "name", None)
+    if not isinstance(name, str):
         raise InputError(f'{component.__name__} needs a line such as `name = "mine"`, with no annotation')
-    if (kinds[-1], name) not in _registered and (other := components(kinds[-1]).get(name)):
+    if (kind, name) not in _registered and (other := components(kind).get(name)):
         raise InputError(f"{other.__module__} has a `{name}` already: give {component.__name__} another name")
-    _registered[kinds[-1], name] = component
+    _registered[kind, name] = component
     return component
 
 
-def offered() -> list[Any]:
-    """The components of all kinds."""
-    return [*chain.from_iterable(_offers(installed())()), *_registered.values()]
+def _kind_of(component: Any) -> type[Any]:
+    """The most basic of its classes that declares a `name`, such as Stage or Prior."""
+    for base in reversed(getattr(component, "__mro__", ())):
+        if "name" in get_annotations(base):
+            return base
+    raise InputError(f"register takes a subclass of Stage, Prior, ForwardModel or Reader, not {component!r}")
 
 
 def components(kind: type[T]) -> dict[str, type[T]]:
-    """The registered subclasses of `kind`, by name."""
+    """The installed and the registered subclasses of `kind`, by name."""
+    by_plugin = _components_hook(installed())()
     found: dict[str, type[T]] = {}
-    for component in (component for component in offered() if issubclass(component, kind)):
-        if found.setdefault(component.name, component) is not component:
-            owners = f"{found[component.name].__module__} and {component.__module__}"
-            raise InputError(f"{owners} both register `{component.name}`: uninstall or rename one")
+    for component in chain(*by_plugin, _registered.values()):
+        if not issubclass(component, kind):
+            continue
+        name = component.name
+        first = found.setdefault(name, component)
+        if first is not component:
+            owners = f"{first.__module__} and {component.__module__}"
+            raise InputError(f"{owners} both register `{name}`: uninstall or rename one")
     return found
 
 
 def by_name(kind: Any, noun: str, example: str, given: Any, context: Any) -> Any:
-    """A component from its name, or from its name with its parameters."""
+    """A component of this kind from its name, or from its name with its parameters.
+
+    `noun` and `example` are for the messages, and `context` is that of the validation that asks.
+    """
     if isinstance(given, kind):
         return given
-    entry, known = given if isinstance(given, Mapping) else {str(given): None}, components(kind)
+    entry = given if isinstance(given, Mapping) else {str(given): None}
     if len(entry) != 1:
         raise ValueError(f"a {noun} is a name, or a name with its parameters, as in {example}")
     ((name, parameters),) = entry.items()
+    known = components(kind)
     if name not in known:
-        own = "One of your own needs `@tomoloom.register`, or an entry point."
-        raise ValueError(f"there is no {noun} `{name}`. {suggestion(name, sorted(known))} {own}")
+        advice = "One of your own needs `@tomoloom.register`, or an entry point."
+        raise ValueError(f"there is no {noun} `{name}`. {suggestion(name, sorted(known))} {advice}")
     return known[name].model_validate(parameters or {}, context=context)

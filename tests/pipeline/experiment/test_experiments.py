@@ -124,6 +124,11 @@ def test_the_schema_takes_what_runs_and_finds_slips(cli, request):
     assert faults("steps: [read]\nwatch: {pattern: a}")
 
 
+def test_every_reference_in_the_schema_has_its_definition(cli):
+    _, text = cli("schema")
+    assert set(re.findall(r'"#/\$defs/(\w+)"', text)) == json.loads(text)["$defs"].keys()
+
+
 def test_paths_start_at_the_file_or_for_set_at_the_working_directory(tmp_path, monkeypatch):
     (tmp_path / "deep").mkdir()
     (tmp_path / "deep/trial.yaml").write_text(
