@@ -6,5 +6,6 @@ from .iterative import require_enough_to_hold_out as require_enough_to_hold_out
 from .posed import Posed as Posed
 from .posed import volume_on as volume_on
 from .posed_model import PosedModel as PosedModel
+from .reduced import reduced_scan as reduced_scan
 from .slabs import slab_bytes as slab_bytes
 from .slabs import slabs_of_fbp as slabs_of_fbp
