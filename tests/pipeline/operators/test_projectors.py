@@ -158,7 +158,7 @@ def test_a_flat_cone_gives_the_same_bits_on_any_number_of_threads(monkeypatch):
     data = np.random.default_rng(0).random(operator.data_shape, np.float32)
     expected = operator.adjoint(data)
     assert dot_test(operator) < 1e-5
-    assert operator._kernels.layout.strip == operator._kernels.block
+    assert operator._kernels.layout.strip == operator._kernels.layout.block
     with ThreadPoolExecutor(16) as pool:
         monkeypatch.setattr("tomoloom.base.threads.thread_count", lambda: 16)
         monkeypatch.setattr("tomoloom.base.threads._pool", lambda: pool)

@@ -1,160 +1,137 @@
-"""Cone beams with an upright detector.
-
-The rays of one detector column lie in one upright plane, so they share their weights within a slice, and
-whole lines of voxels along z are summed at once. Only the stretch from z to rows changes along the way.
-It changes slowly, so a strip of a few steps shares one resampling: the rays rise as a staircase, which
-stays within about a third of a voxel of the steepest true ray.
-"""
+"""The projector for cone beams with an upright detector. `strips` explains the method."""
 
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import float32, uint64
 
+from tomoloom.base.arithmetic import ceil_div
 from tomoloom.base.jit import inlined, kernel
 from tomoloom.base.threads import in_parallel, shares
 from tomoloom.base.types import Array
-from tomoloom.operators.cpu.footprint import PATH, Footprint, bordered, crossing, footprint_of, trace
-from tomoloom.operators.cpu.layout import swap_last_axes
-from tomoloom.operators.cpu.resample import FIXED_ONE, interpolate, margin, overlap, sum_triangles
-from tomoloom.operators.cpu.simd import LANES, Width, aligned_zeros, load, store, width, zeros
+from tomoloom.operators.cpu.footprint import Footprint, footprint_of
+from tomoloom.operators.cpu.layout import COPY_NS, aligned_zeros, swap_last_axes
+from tomoloom.operators.cpu.paths import PATH, bordered, crossing, trace
+from tomoloom.operators.cpu.resample import FIXED_ONE, interpolate, overlap, sum_triangles
+from tomoloom.operators.cpu.simd import LANES, Width, accumulate, load, store, width, zeros
+from tomoloom.operators.cpu.strips import MOST_STEPS, Box, Layout, columns_seeing, layout_of, rows_of_line
 from tomoloom.operators.geometry import Geometry
 
-_MOST_STEPS = 12
-_STAIR_VOXELS = {6: 0.35, _MOST_STEPS: 0.12}  # how far a strip of up to so many steps may stray from its rays
-_BLOCK_VALUES = 40_000  # a block of voxel lines shares the second-level cache with the pixels
-_VIEWS_PER_TASK = 48
-_LONG, _SHORT = width(64), width(16)
+# These sizes are chosen for speed, which benchmarks/projectors.py measures.
+_VIEWS_PER_TASK = 48  # forward
+_VIEWS_PER_COPY = 4  # in a task that lays out the pixels for the adjoint
+_BLOCKS_PER_TASK = 8  # in the adjoint
+_LONG = width(64)  # a line of voxels is taken in long vectors, and its rest in short ones
+_SHORT = width(16)
+
+# Rough times, for deciding whether threads are worth waking.
+_LINE_NS = 6  # for the weights of a line of voxels in one view
+_VOXEL_NS = 0.2  # for applying them to one voxel
+
+_SPILL_VOXELS = 2  # how far a block's strips reach past its edge, beyond half of their length
+
 _STRIP = np.dtype(
     [
-        *((name, "i8") for name in ("line", "steps", "across", "low", "high")),
-        ("row", "f8"),
-        ("zoom", "f8"),
-        ("offsets", "i8", _MOST_STEPS),
-        ("near", "f4", _MOST_STEPS),
-        ("far", "f4", _MOST_STEPS),
+        ("pixels", "i8"),  # the offset of the line of pixels whose rays these are
+        ("steps", "i8"),
+        ("across", "i8"),  # the stride from a step's first line of voxels to its second
+        ("first_z", "i8"),  # the voxels from `first_z` to before `end_z` fall near the detector
+        ("end_z", "i8"),
+        ("row", "f8"),  # voxel z falls on row + rows_per_voxel * z
+        ("rows_per_voxel", "f8"),
+        ("offsets", "i8", MOST_STEPS),  # of each step's first line of voxels
+        ("first_weights", "f4", MOST_STEPS),
+        ("second_weights", "f4", MOST_STEPS),
     ],
     align=True,
 )
-"""A few steps of the rays of one `line` of pixels. Each step weighs the line of voxels at its offset and the one
-`across` from it. Voxel z falls on row + zoom * z, which is near the detector from `low` to before `high`."""
-
-
-class Layout(NamedTuple):
-    nz: int
-    rows: int
-    margin: int
-    """The zeros before each line of voxels or pixels."""
-    strip: int
-    """The steps that share one resampling."""
-    block: int
+"""A few steps of the rays to one column. Each step falls between two lines of voxels."""
 
 
 class Cone:
     def __init__(self, geometry: Geometry) -> None:
-        self.geometry, grid = geometry, geometry.grid
+        self.geometry = geometry
         self.footprint = footprint_of(geometry)
-        rise = 1.2 * geometry.cone_slope * max(grid.voxel_mm[1:]) / grid.voxel_mm[0]  # in an average step
-        strip = max(min(int(1 + 2 * stray / (rise + 1e-9)), steps) for steps, stray in _STAIR_VOXELS.items())
-        self.margin = margin(self.footprint.matrices[:, 0, 2].max() / self.footprint.nearest)
-        self.block = strip * round(np.clip((_BLOCK_VALUES / grid.shape[0]) ** 0.5, 12, 24) / strip)
-        self.layout = Layout(int(grid.shape[0]), int(geometry.rows), self.margin, strip, self.block)
-        self._nanoseconds = geometry.shape[0] * grid.shape[1] * grid.shape[2] * (6 + grid.shape[0] / 5)  # roughly
+        self.layout = layout_of(geometry, self.footprint)
+        nz, ny, nx = geometry.grid.shape
+        self._nanoseconds = geometry.shape[0] * ny * nx * (_LINE_NS + _VOXEL_NS * nz)
 
     def forward(self, image: Array) -> Array:
         data = np.empty(self.geometry.shape, np.float32)
-        voxels = bordered(self.footprint, self.line(len(image)))
-        swap_last_axes(image.swapaxes(0, 1), self._image(voxels))
+        voxels = bordered(self.footprint, self.layout.voxel_line)
+        swap_last_axes(image.swapaxes(0, 1), self._inside(voxels))
+        blocks = self._blocks()
 
         def project(views: slice) -> None:
-            pixels = self.pixels(views.stop - views.start)
-            self._sweep(voxels, pixels, views.start, self._blocks(), forward=True)
+            pixels = self.layout.zero_pixels(views.stop - views.start, self.geometry.columns)
+            self._sweep(voxels, blocks, pixels, views.start, forward=True)
             self._lengthen(pixels, views)
-            swap_last_axes(self.data(pixels), data[views])
+            swap_last_axes(self.layout.measured(pixels), data[views])
 
         in_parallel(project, shares(len(data), _VIEWS_PER_TASK, self._nanoseconds))
         return data
 
     def adjoint(self, data: Array) -> Array:
-        voxels, pixels = (bordered(self.footprint, self.line(self.geometry.grid.shape[0])), self.pixels(len(data)))
+        voxels = bordered(self.footprint, self.layout.voxel_line)
+        pixels = self.layout.zero_pixels(len(data), self.geometry.columns)
 
-        def arrange(views: slice) -> None:
-            swap_last_axes(data[views], self.data(pixels[views]))
+        def lay_out(views: slice) -> None:
+            swap_last_axes(data[views], self.layout.measured(pixels[views]))
             self._lengthen(pixels[views], views)
 
-        in_parallel(arrange, shares(len(data), 4, nanoseconds=2 * data.size))
-        # A block writes up to half a strip past its edges, so blocks that are near each other never run together.
-        blocks, period = self._blocks(), 1 + -(-(self.layout.strip + 4) // self.block)
-        for color in product(range(period), repeat=2):
-            apart = blocks[(blocks // self.block % period == color).all(axis=1)]
-            in_parallel(
-                lambda part: self._sweep(voxels, pixels, 0, part, forward=False),
-                [apart[part] for part in shares(len(apart), 8, self._nanoseconds / period**2)],
-            )
+        def project(blocks: Array) -> None:
+            self._sweep(voxels, blocks, pixels, first_view=0, forward=False)
+
+        in_parallel(lay_out, shares(len(data), _VIEWS_PER_COPY, 2 * COPY_NS * data.size))
+        rounds = self._blocks_far_apart()
+        for blocks in rounds:
+            parts = shares(len(blocks), _BLOCKS_PER_TASK, self._nanoseconds / len(rounds))
+            in_parallel(project, [blocks[part] for part in parts])
         image = np.empty(self.geometry.grid.shape, np.float32)
-        swap_last_axes(self._image(voxels), image.swapaxes(0, 1))
+        swap_last_axes(self._inside(voxels), image.swapaxes(0, 1))
         return image
 
-    def line(self, length: int) -> int:
-        """Room for a line after its zero margin. An odd number of cache lines spreads lines over the cache."""
-        return (-(-(self.margin + length) // 16) | 1) * 16
-
-    def pixels(self, views: int) -> Array:
-        return aligned_zeros(views, self.geometry.columns + 1, self.line(self.geometry.rows))
-
-    def data(self, pixels: Array) -> Array:
-        return pixels[:, :-1, self.margin : self.margin + self.geometry.rows]
-
-    def _image(self, voxels: Array) -> Array:
+    def _inside(self, voxels: Array) -> Array:
+        """The (y, x, z) part of `bordered` voxels that holds the image."""
         nz, ny, nx = self.geometry.grid.shape
-        return voxels[1 : ny + 1, 1 : nx + 1, self.margin : self.margin + nz]
+        margin = self.layout.margin
+        return voxels[1 : ny + 1, 1 : nx + 1, margin : margin + nz]
 
     def _blocks(self) -> Array:
-        return np.array(list(product(*(range(0, size, self.block) for size in self.geometry.grid.shape[1:]))))
+        """The first (y, x) of each block."""
+        _, ny, nx = self.geometry.grid.shape
+        side = self.layout.block
+        return np.array(list(product(range(0, ny, side), range(0, nx, side))))
+
+    def _blocks_far_apart(self) -> list[Array]:
+        """The blocks in sets whose members can run together, although each writes up to half a strip past its edges."""
+        blocks = self._blocks()
+        gap = ceil_div(self.layout.strip + 2 * _SPILL_VOXELS, self.layout.block)
+        period = gap + 1
+        colors = blocks // self.layout.block % period
+        return [blocks[(colors == color).all(axis=1)] for color in product(range(period), repeat=2)]
 
     def _lengthen(self, pixels: Array, views: slice) -> None:
         part = self.geometry.views(views)
-        _lengthen_rays(part.corner - part.source, part.u, part.v, pixels, self.margin, part.rows)
+        _lengthen_rays(part.corner - part.source, part.u, part.v, pixels, self.layout.margin, part.rows)
 
-    def _sweep(self, voxels: Array, pixels: Array, first_view: int, blocks: Array, forward: bool) -> None:
-        sums = aligned_zeros(voxels.shape[2] + self.margin + 2 * len(_SHORT))
-        _sweep(self.footprint, self.layout, voxels, blocks, pixels, first_view, sums, forward)
+    def _sweep(self, voxels: Array, blocks: Array, pixels: Array, first_view: int, forward: bool) -> None:
+        line = aligned_zeros(self.layout.voxel_line + self.layout.margin + 2 * len(_SHORT))
+        _sweep(self.footprint, self.layout, voxels, blocks, pixels, first_view, line, forward)
 
 
 @kernel
 def _lengthen_rays(corner: Array, u: Array, v: Array, pixels: Array, margin: int, rows: int) -> None:
-    """A step is longer, the steeper its ray rises out of the slice."""
+    """Multiply each pixel by its ray's length over its level run. `corner` is the ray to the first pixel."""
     for view in range(len(pixels)):
         for column in range(pixels.shape[1] - 1):
             run = np.hypot(corner[view, 0] + column * u[view, 0], corner[view, 1] + column * u[view, 1])
-            slope, per_row = float32(corner[view, 2] / run), float32(v[view, 2] / run)
+            first_slope = float32(corner[view, 2] / run)
+            slope_per_row = float32(v[view, 2] / run)
             for row in range(rows):
-                rise = slope + per_row * float32(np.int32(row))
-                pixels[view, column, uint64(margin + row)] *= np.sqrt(float32(1) + rise * rise)
-
-
-@inlined
-def on_detector(matrices: Array, view: int, axis: int, y: float, x: float) -> tuple[float, float]:
-    """The row (axis 0) or column (1) of a line's first voxel, and the magnification."""
-    zoom = 1 / (matrices[view, 2, 0] * x + matrices[view, 2, 1] * y + matrices[view, 2, 3])
-    return (matrices[view, axis, 0] * x + matrices[view, axis, 1] * y + matrices[view, axis, 3]) * zoom, zoom
-
-
-@inlined
-def columns_seeing(footprint: Footprint, view: int, y0: float, y1: float, x0: float, x1: float) -> tuple[int, int]:
-    low, high = np.inf, -np.inf
-    for y, x in ((y0, x0), (y0, x1), (y1, x0), (y1, x1)):
-        column, _ = on_detector(footprint.matrices, view, 1, y, x)
-        low, high = min(low, column), max(high, column)
-    return int(max(low, 0)), int(min(high + 2, footprint.columns))
-
-
-@inlined
-def stretch(matrices: Array, view: int, y: float, x: float) -> tuple[float, float]:
-    """The row on which a line's first voxel falls, and the rows per voxel."""
-    row, zoom = on_detector(matrices, view, 0, y, x)
-    return row, zoom * matrices[view, 0, 2]
+                slope = first_slope + slope_per_row * float32(np.int32(row))
+                pixels[view, column, uint64(margin + row)] *= np.sqrt(float32(1) + slope * slope)
 
 
 @kernel
@@ -165,106 +142,129 @@ def _sweep(
     blocks: Array,
     pixels: Array,
     first_view: int,
-    sums: Array,
+    line: Array,
     forward: bool,
 ) -> None:
-    """Project blocks of voxel lines, or do the transpose. A strip belongs to the block that holds its middle."""
+    """Add the projection of some blocks of voxels to the pixels, or do the transpose. `line` is working space."""
     paths = np.empty(footprint.columns, PATH)
     strips = np.empty(footprint.columns, _STRIP)
     for index in range(len(blocks)):
-        y0, x0 = blocks[index, 0], blocks[index, 1]
-        y1, x1 = min(y0 + layout.block, footprint.ny), min(x0 + layout.block, footprint.nx)
-        for local in range(len(pixels)):
-            view = first_view + local
-            first, end = columns_seeing(footprint, view, y0 - 1, y1, x0 - 1, x1)
-            for column in range(first, end):
+        y0 = blocks[index, 0]
+        x0 = blocks[index, 1]
+        block = Box(y0, min(y0 + layout.block, footprint.ny), x0, min(x0 + layout.block, footprint.nx))
+        for view_in_task in range(len(pixels)):
+            view = first_view + view_in_task
+            first_column, end_column = columns_seeing(footprint, view, block, 1)
+            for column in range(first_column, end_column):
                 trace(footprint, view, column, voxels, paths[uint64(column)])
             # Neighboring rays take a strip in turn, while the lines that they share are in the nearest cache.
             for step in range(0, layout.block, layout.strip):
                 count = 0
-                for column in range(first, end):
+                for column in range(first_column, end_column):
                     strip = strips[uint64(count)]
-                    strip.line = (local * pixels.shape[1] + column) * pixels.shape[2] + layout.margin
-                    count += _plan(footprint, layout, view, paths[uint64(column)], (y0, y1, x0, x1), step, strip)
-                for i in range(count):
+                    strip.pixels = (view_in_task * pixels.shape[1] + column) * pixels.shape[2] + layout.margin
+                    if _plan_strip(footprint, layout, view, paths[uint64(column)], block, step, strip):
+                        count += 1
+                for number in range(count):
                     if forward:
-                        _strip_to_pixels(layout, strips[uint64(i)], voxels, sums, pixels)
+                        _strip_to_pixels(layout, strips[uint64(number)], voxels, line, pixels)
                     else:
-                        _pixels_to_strip(layout, strips[uint64(i)], voxels, sums, pixels)
+                        _pixels_to_strip(layout, strips[uint64(number)], voxels, line, pixels)
 
 
 @inlined
-def _plan(
-    footprint: Footprint, layout: Layout, view: int, path: Any, box: tuple[int, int, int, int], step: int, strip: Any
-) -> bool:
-    """Describe the strip that starts `step` steps into a block, if the block holds its middle."""
-    y0, y1, x0, x1 = box
-    step, left, right, breadth = (
-        (x0 + step, y0, y1, footprint.ny) if path.along_x else (y0 + step, x0, x1, footprint.nx)
-    )
-    first, end = max(step, path.first), min(step + layout.strip, path.end)
-    along = (first + end - 1) / 2
-    across = (path.start + along * path.slope) / FIXED_ONE - 1
-    if first >= end or not left <= min(max(across, 0), breadth - 1) < right:
+def _plan_strip(footprint: Footprint, layout: Layout, view: int, path: Any, block: Box, step: int, strip: Any) -> bool:
+    """Fill in the _STRIP of a path that starts `step` steps into a block. False if it is empty or not this block's.
+
+    A strip belongs to the block that holds its middle, or to the nearest one if that is outside the grid.
+    """
+    if path.along_x:
+        start = block.x0 + step
+        left, right = block.y0, block.y1
+        breadth = footprint.ny
+    else:
+        start = block.y0 + step
+        left, right = block.x0, block.x1
+        breadth = footprint.nx
+    first = max(start, path.first)
+    end = min(start + layout.strip, path.end)
+    middle_along = (first + end - 1) / 2
+    middle_across = (path.start + middle_along * path.slope) / FIXED_ONE - 1  # a path counts from the border
+    if first >= end or not left <= min(max(middle_across, 0), breadth - 1) < right:
         return False
-    for i in range(_MOST_STEPS):  # a fixed count keeps LLVM from vectorizing so short a loop
+
+    strip.steps = end - first
+    strip.across = path.across
+    for i in range(MOST_STEPS):  # a fixed count keeps LLVM from vectorizing so short a loop
         if i == end - first:
             break
-        strip.offsets[i], far = crossing(path, first + i)
-        strip.near[i], strip.far[i] = path.length * (float32(FIXED_ONE) - far), path.length * far
-    y, x = (across, along) if path.along_x else (along, across)
-    row, zoom = stretch(footprint.matrices, view, y, x)
-    strip.steps, strip.across, strip.row, strip.zoom = end - first, path.across, row, zoom
-    strip.low, strip.high = overlap(row, zoom, zoom, layout.rows, layout.nz)
+        offset, part = crossing(path, first + i)
+        strip.offsets[i] = offset
+        strip.first_weights[i] = path.length * (float32(FIXED_ONE) - part)
+        strip.second_weights[i] = path.length * part
+
+    y = middle_across if path.along_x else middle_along
+    x = middle_along if path.along_x else middle_across
+    row, rows_per_voxel = rows_of_line(footprint, view, y, x)
+    strip.row = row
+    strip.rows_per_voxel = rows_per_voxel
+    strip.first_z, strip.end_z = overlap(row, rows_per_voxel, rows_per_voxel, layout.rows, layout.nz)
     return True
 
 
 @inlined
-def _strip_to_pixels(layout: Layout, strip: Any, voxels: Array, sums: Array, pixels: Array) -> None:
-    start = layout.margin + max(strip.low - 1, 0) // LANES * LANES
-    stop = layout.margin + min(strip.high + 1, layout.nz)
-    rest = _gather(strip, voxels, sums, start, stop - len(_LONG) + len(_SHORT), _LONG)
-    _gather(strip, voxels, sums, rest, stop, _SHORT)
-    store(sums, stop, zeros(_SHORT))
-    per_row = 1 / strip.zoom
-    low, high = overlap(-strip.row * per_row, per_row, 1.0, layout.nz, layout.rows)
-    interpolate(
-        sums, layout.margin + (low - strip.row) * per_row, per_row, 1.0, pixels, strip.line + low, high - low, True
-    )
+def _strip_to_pixels(layout: Layout, strip: Any, voxels: Array, line: Array, pixels: Array) -> None:
+    """Sum a strip's lines of voxels into one, and add that to the pixels, interpolated at their rows."""
+    start = layout.margin + max(strip.first_z - 1, 0) // LANES * LANES
+    stop = layout.margin + min(strip.end_z + 1, layout.nz)
+    rest = _gather(strip, voxels, line, start, stop - len(_LONG) + len(_SHORT), _LONG)
+    _gather(strip, voxels, line, rest, stop, _SHORT)
+    store(line, stop, zeros(_SHORT))
+
+    voxels_per_row = 1 / strip.rows_per_voxel
+    first_row, end_row = overlap(-strip.row * voxels_per_row, voxels_per_row, 1.0, layout.nz, layout.rows)
+    position = layout.margin + (first_row - strip.row) * voxels_per_row
+    interpolate(line, position, voxels_per_row, 1.0, pixels, strip.pixels + first_row, end_row - first_row, True)
 
 
 @inlined
-def _pixels_to_strip(layout: Layout, strip: Any, voxels: Array, sums: Array, pixels: Array) -> None:
-    first, stop = layout.margin + strip.low, layout.margin + strip.high
+def _pixels_to_strip(layout: Layout, strip: Any, voxels: Array, line: Array, pixels: Array) -> None:
+    """The transpose of `_strip_to_pixels`."""
+    first = layout.margin + strip.first_z
+    stop = layout.margin + strip.end_z
     start = first // LANES * LANES
-    store(sums, start, zeros(_SHORT))
-    sum_triangles(
-        pixels, strip.line + strip.row + strip.low * strip.zoom, strip.zoom, 1.0, sums, first, stop - first, False
-    )
-    store(sums, stop, zeros(_SHORT))
-    rest = _scatter(strip, voxels, sums, start, stop - len(_LONG) + len(_SHORT), _LONG)
-    _scatter(strip, voxels, sums, rest, stop, _SHORT)
+    # Whole vectors are scattered, so the line needs zeros on both sides of its values.
+    store(line, start, zeros(_SHORT))
+    position = strip.pixels + strip.row + strip.first_z * strip.rows_per_voxel
+    sum_triangles(pixels, position, strip.rows_per_voxel, 1.0, line, first, stop - first, False)
+    store(line, stop, zeros(_SHORT))
+
+    rest = _scatter(strip, voxels, line, start, stop - len(_LONG) + len(_SHORT), _LONG)
+    _scatter(strip, voxels, line, rest, stop, _SHORT)
 
 
 @inlined
-def _gather(strip: Any, voxels: Array, sums: Array, z: int, stop: int, lanes: Width) -> int:
+def _gather(strip: Any, voxels: Array, line: Array, z: int, stop: int, lanes: Width) -> int:
+    """Set the line to the strip's weighted sum, in vectors that start before `stop`. Returns the next z."""
     while z < stop:
         total = zeros(lanes)
         for i in range(strip.steps):
-            total += strip.near[i] * load(voxels, strip.offsets[i] + z, lanes)
-            total += strip.far[i] * load(voxels, strip.offsets[i] + strip.across + z, lanes)
-        store(sums, z, total)
+            total += strip.first_weights[i] * load(voxels, strip.offsets[i] + z, lanes)
+            total += strip.second_weights[i] * load(voxels, strip.offsets[i] + strip.across + z, lanes)
+        store(line, z, total)
         z += len(lanes)
     return z
 
 
 @inlined
-def _scatter(strip: Any, voxels: Array, sums: Array, z: int, stop: int, lanes: Width) -> int:
+def _scatter(strip: Any, voxels: Array, line: Array, z: int, stop: int, lanes: Width) -> int:
+    """The transpose of `_gather`."""
     while z < stop:
-        values = load(sums, z, lanes)
+        values = load(line, z, lanes)
         for i in range(strip.steps):
-            near, far = strip.offsets[i] + z, strip.offsets[i] + strip.across + z
-            store(voxels, near, load(voxels, near, lanes) + strip.near[i] * values)
-            store(voxels, far, load(voxels, far, lanes) + strip.far[i] * values)
+            first = strip.offsets[i] + z
+            second = first + strip.across
+            accumulate(voxels, first, strip.first_weights[i] * values)
+            accumulate(voxels, second, strip.second_weights[i] * values)
         z += len(lanes)
     return z

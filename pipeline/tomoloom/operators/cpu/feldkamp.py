@@ -1,6 +1,7 @@
 """FDK's last step: each voxel sums its interpolated shadow, times the magnification squared.
 
-As in `cone`, a strip of a few steps shares one resampling along z.
+A strip here is a few rows of a block of voxel lines, across the rays. Each detector column that sees it is resampled
+to the voxels' z once (see `strips`), and every line of the strip then adds its two nearest columns.
 """
 
 import numpy as np
@@ -8,33 +9,38 @@ import numpy as np
 from tomoloom.base.jit import inlined, kernel
 from tomoloom.base.threads import in_parallel, spans
 from tomoloom.base.types import Array
-from tomoloom.operators.cpu.cone import Cone, Layout, columns_seeing, on_detector, stretch
-from tomoloom.operators.cpu.footprint import Footprint, ray
-from tomoloom.operators.cpu.layout import swap_last_axes
+from tomoloom.operators.cpu.footprint import COLUMN, Footprint, footprint_of, ray
+from tomoloom.operators.cpu.layout import aligned_zeros, odd, swap_last_axes
 from tomoloom.operators.cpu.resample import interpolate, overlap
-from tomoloom.operators.cpu.simd import aligned_zeros, load, store, width, zeros
+from tomoloom.operators.cpu.simd import load, store, width, zeros
+from tomoloom.operators.cpu.sizes import FDK_BLOCK
+from tomoloom.operators.cpu.strips import Box, Layout, columns_seeing, layout_of, on_detector, rows_of_line
 from tomoloom.operators.geometry import Geometry
 
-_BLOCK = 16
-_CHUNK = width(32)
+_VECTOR = width(32)  # chosen for speed, which benchmarks/whole_runs.py measures
+_SPARE_COLUMNS = 4  # beside those that a strip's voxels fall on, for rounding and interpolation
 
 
 def back_project(filtered: Array, geometry: Geometry, onto: Array | None = None) -> Array:
-    cone = Cone(geometry)
+    """The image of (view, row, column) filtered data. If an image is given as `onto`, it is added to that."""
+    footprint = footprint_of(geometry)
+    # A block chooses its strips' direction, so its size must not depend on a slab's thickness.
+    layout = layout_of(geometry, footprint, FDK_BLOCK)
     image = np.empty(geometry.grid.shape, np.float32) if onto is None else onto
     nz, ny, nx = image.shape
-    # Here a block chooses its strips' direction, so its size must not depend on a slab's thickness.
-    layout = cone.layout._replace(block=cone.layout.strip * round(_BLOCK / cone.layout.strip))
-    pixels = cone.pixels(len(filtered))
-    swap_last_axes(filtered, cone.data(pixels))
+    pixels = layout.zero_pixels(len(filtered), geometry.columns)
+    swap_last_axes(filtered, layout.measured(pixels))
+    most_columns = footprint.taps * 2 * layout.block + _SPARE_COLUMNS
 
     def project(rows: slice) -> None:
-        voxels = aligned_zeros(rows.stop - rows.start + 1, nx | 1, cone.line(nz))
-        shadows = aligned_zeros(cone.footprint.taps * 2 * layout.block + 4, cone.line(nz) + len(_CHUNK))
-        inside, part = voxels[:-1, :nx, cone.margin : cone.margin + nz], image[:, rows].swapaxes(0, 1)
+        # A spare row takes the vectors that overrun the last line.
+        voxels = aligned_zeros(rows.stop - rows.start + 1, odd(nx), layout.voxel_line)
+        inside = voxels[:-1, :nx, layout.margin : layout.margin + nz]
+        shadows = aligned_zeros(most_columns, layout.voxel_line + len(_VECTOR))
+        part = image[:, rows].swapaxes(0, 1)
         if onto is not None:
             swap_last_axes(part, inside)
-        _back_project(cone.footprint, layout, voxels, rows.start, pixels, shadows)
+        _back_project(footprint, layout, voxels, rows.start, pixels, shadows)
         swap_last_axes(inside, part)
 
     in_parallel(project, spans(ny, layout.block))
@@ -43,58 +49,84 @@ def back_project(filtered: Array, geometry: Geometry, onto: Array | None = None)
 
 @kernel
 def _back_project(footprint: Footprint, layout: Layout, voxels: Array, y0: int, pixels: Array, shadows: Array) -> None:
+    """Add all views to one row of blocks, which starts at `y0`. `shadows` is room for a strip's resampled columns."""
     y1 = y0 + len(voxels) - 1
     for x0 in range(0, footprint.nx, layout.block):
         x1 = min(x0 + layout.block, footprint.nx)
         for view in range(len(pixels)):
-            middle, _ = on_detector(footprint.matrices, view, 1, (y0 + y1 - 1) / 2, (x0 + x1 - 1) / 2)
-            a, b, _ = ray(footprint, view, middle)
+            middle_column, _ = on_detector(footprint, view, COLUMN, (y0 + y1 - 1) / 2, (x0 + x1 - 1) / 2)
+            a, b, _ = ray(footprint, view, middle_column)
             along_x = abs(b) > abs(a)
-            for step in range(x0 if along_x else y0, x1 if along_x else y1, layout.strip):
-                stop = min(step + layout.strip, x1 if along_x else y1)
-                box = (y0, y1 - 1, step, stop - 1) if along_x else (step, stop - 1, x0, x1 - 1)
-                first, end = columns_seeing(footprint, view, *box)
-                for column in range(first, end):
-                    to = (column - first) * shadows.shape[1]
-                    _shadow_on_strip(footprint, layout, view, column, box, along_x, pixels, shadows, to)
-                for y in range(box[0], box[1] + 1):
-                    for x in range(box[2], box[3] + 1):
-                        position, zoom = on_detector(footprint.matrices, view, 1, y, x)
-                        if 0 <= position < end - 1:
-                            column = max(int(position), first)
-                            far, at = (position - column) * zoom * zoom, (column - first) * shadows.shape[1]
-                            to = ((y - y0) * voxels.shape[1] + x) * voxels.shape[2] + layout.margin
-                            for z in range(0, layout.nz, len(_CHUNK)):
-                                total = load(voxels, to + z, _CHUNK)
-                                total += (zoom * zoom - far) * load(shadows, at + z, _CHUNK)
-                                total += far * load(shadows, at + shadows.shape[1] + z, _CHUNK)
-                                store(voxels, to + z, total)
+            first_step = x0 if along_x else y0
+            end_step = x1 if along_x else y1
+            for start in range(first_step, end_step, layout.strip):
+                stop = min(start + layout.strip, end_step)
+                strip = Box(y0, y1, start, stop) if along_x else Box(start, stop, x0, x1)
+                first_column, end_column = columns_seeing(footprint, view, strip, 0)
+                for column in range(first_column, end_column):
+                    to = (column - first_column) * shadows.shape[1]
+                    _resample_column(footprint, layout, view, column, strip, along_x, pixels, shadows, to)
+                _add_shadows(footprint, layout, view, strip, first_column, end_column, shadows, voxels, y0)
 
 
 @inlined
-def _shadow_on_strip(
+def _resample_column(
     footprint: Footprint,
     layout: Layout,
     view: int,
     column: int,
-    box: tuple[int, int, int, int],
+    strip: Box,
     along_x: bool,
     pixels: Array,
     shadows: Array,
     to: int,
 ) -> None:
-    """Resample a detector column to the voxels' z, where its ray crosses the middle of a strip."""
+    """Resample a detector column to the voxels' z, at the place where its ray crosses the middle of a strip."""
     a, b, c = ray(footprint, view, column)
-    y, x = (box[0] + box[1]) / 2, (box[2] + box[3]) / 2
+    y = (strip.y0 + strip.y1 - 1) / 2
+    x = (strip.x0 + strip.x1 - 1) / 2
     if along_x:
-        y = min(max(-(a * x + c) / b, box[0] - 1), box[1] + 1)
+        y = min(max(-(a * x + c) / b, strip.y0 - 1), strip.y1)
     else:
-        x = min(max(-(b * y + c) / a, box[2] - 1), box[3] + 1)
-    row, zoom = stretch(footprint.matrices, view, y, x)
-    low, high = overlap(row, zoom, 1.0, layout.rows, layout.nz)
+        x = min(max(-(b * y + c) / a, strip.x0 - 1), strip.x1)
+    row, rows_per_voxel = rows_of_line(footprint, view, y, x)
+    first_z, end_z = overlap(row, rows_per_voxel, 1.0, layout.rows, layout.nz)
     line = (view * pixels.shape[1] + column) * pixels.shape[2] + layout.margin
-    for z in range(0, low, len(_CHUNK)):
-        store(shadows, to + z, zeros(_CHUNK))
-    interpolate(pixels, line + row + low * zoom, zoom, 1.0, shadows, to + low, high - low, False)
-    for z in range(high, layout.nz + 1, len(_CHUNK)):
-        store(shadows, to + z, zeros(_CHUNK))
+
+    for z in range(0, first_z, len(_VECTOR)):
+        store(shadows, to + z, zeros(_VECTOR))
+    position = line + row + first_z * rows_per_voxel
+    interpolate(pixels, position, rows_per_voxel, 1.0, shadows, to + first_z, end_z - first_z, False)
+    for z in range(end_z, layout.nz + 1, len(_VECTOR)):
+        store(shadows, to + z, zeros(_VECTOR))
+
+
+@inlined
+def _add_shadows(
+    footprint: Footprint,
+    layout: Layout,
+    view: int,
+    strip: Box,
+    first_column: int,
+    end_column: int,
+    shadows: Array,
+    voxels: Array,
+    y0: int,
+) -> None:
+    """Add to each line of a strip the two resampled columns that it falls between."""
+    for y in range(strip.y0, strip.y1):
+        for x in range(strip.x0, strip.x1):
+            position, magnification = on_detector(footprint, view, COLUMN, y, x)
+            if not 0 <= position < end_column - 1:
+                continue
+            column = max(int(position), first_column)
+            right_weight = (position - column) * magnification * magnification
+            left_weight = magnification * magnification - right_weight
+            left = (column - first_column) * shadows.shape[1]
+            right = left + shadows.shape[1]
+            line = ((y - y0) * voxels.shape[1] + x) * voxels.shape[2] + layout.margin
+            for z in range(0, layout.nz, len(_VECTOR)):
+                total = load(voxels, line + z, _VECTOR)
+                total += left_weight * load(shadows, left + z, _VECTOR)
+                total += right_weight * load(shadows, right + z, _VECTOR)
+                store(voxels, line + z, total)

@@ -8,108 +8,158 @@ import numpy as np
 from ducc0 import fft
 from numba import uint64
 
+from tomoloom.base.arithmetic import ceil_div
 from tomoloom.base.jit import inlined, kernel
 from tomoloom.base.threads import in_parallel, shares, spans
 from tomoloom.base.types import Array
-from tomoloom.operators.cpu.footprint import footprint_of
-from tomoloom.operators.cpu.layout import swap_last_axes
-from tomoloom.operators.cpu.simd import Lanes, Width, aligned_zeros, load, store, times_i, width
+from tomoloom.operators.cpu.footprint import COLUMN, footprint_of
+from tomoloom.operators.cpu.layout import aligned_zeros, odd, swap_last_axes
+from tomoloom.operators.cpu.simd import Lanes, Width, accumulate, load, times_i, width
+from tomoloom.operators.cpu.sizes import GRIDDING_BATCH, GRIDDING_OVERSAMPLING
 from tomoloom.operators.ramp import Ramp
 
-OVERSAMPLING = 1.5
-_TAPS, _PHASES = 4, 2048
-_BETA = np.pi * np.sqrt((_TAPS / OVERSAMPLING * (OVERSAMPLING - 0.5)) ** 2 - 0.8)
-_BATCH, _VIEWS, _RING = 16, 16, 32
+# Plain choices, with which this picture agrees with the back-projected one as docs/reconstruction.md states.
+_TAPS = 4  # the kernel's width, in cells
+_PHASES = 2048  # the positions within a cell at which the kernel is tabulated
+_SMALL_IMAGE = 64  # along a side of fewer voxels, the grid gets more cells than the oversampling asks for
+
+# The kernel's shape, from Beatty, Nishimura and Pauly (2005).
+_BETA = np.pi * np.sqrt((_TAPS / GRIDDING_OVERSAMPLING * (GRIDDING_OVERSAMPLING - 0.5)) ** 2 - 0.8)
+
+# These sizes are chosen for speed, which benchmarks/whole_runs.py measures.
+_WIDTHS = (2, GRIDDING_BATCH // 2, GRIDDING_BATCH)  # each is compiled when first needed
+_VIEWS_PER_PASS = 16
+_RING_FREQUENCIES = 32
 
 
 def reconstruct(ramp: Ramp, data: Array) -> Array:
     """(view, z, column) to (z, y, x)."""
     footprint = footprint_of(ramp.padded_geometry)
-    ny, nx = footprint.ny, footprint.nx
-    cells_y, cells_x = (
-        2 * fft.good_size(int(OVERSAMPLING * count / 2) + (count < 64) * _TAPS, False) for count in (ny, nx)
-    )
-    per_x, per_y, _, offset = footprint.matrices[:, 1].T
-    lines = np.c_[per_y * cells_y, per_x * cells_x, offset + per_y * (ny // 2) + per_x * (nx // 2)] / ramp.length
-    # Linear interpolation's response, so that this picture matches the back-projected one.
+    ny = footprint.ny
+    nx = footprint.nx
+    cells_y = _cell_count(ny)
+    cells_x = _cell_count(nx)
+    # The image lies in the middle of the grid's transform.
+    top = cells_y // 2 - ny // 2
+    left = cells_x // 2 - nx // 2
+
+    # A view's spectrum lies on a spoke of the grid. From one frequency to the next it moves by so many cells along y
+    # and x, and its phase turns so far to put the middle voxel at the origin.
+    per_x, per_y, _, offset = footprint.matrices[:, COLUMN].T
+    middle_column = offset + per_y * (ny // 2) + per_x * (nx // 2)
+    spokes = np.c_[per_y * cells_y, per_x * cells_x, middle_column] / ramp.length
+
+    # With linear interpolation's response, this picture matches the back-projected one.
     response = ramp.response * np.sinc(np.fft.fftfreq(ramp.length)) ** 2 / ramp.length
-    taps, correction = _kernel_taps(), np.outer(_correction(ny, cells_y), _correction(nx, cells_x))
+    taps = _kernel_taps()
+    deapodization = np.outer(_deapodization(ny, cells_y), _deapodization(nx, cells_x))
     image = np.empty((data.shape[1], ny, nx), np.float32)
 
     def reconstruct_batch(slices: slice) -> None:
-        count = slices.stop - slices.start
-        lanes = 2 if count <= 2 else 8 if count <= 8 else _BATCH
-        cells = aligned_zeros(cells_y, cells_x | 1, lanes)  # an odd row length spreads rows over the cache
-        spectra = aligned_zeros(_VIEWS, ramp.length, lanes)
-        for views in spans(len(data), _VIEWS):
-            rows = spectra[: views.stop - views.start]
-            rows[:, :, count:] = 0
-            swap_last_axes(ramp.padded(data[views, slices], views), rows[:, :, :count])
-            _transform(rows, axis=1, forward=True)
-            _spread(rows, lines[views], response, taps, cells, cells_x, width(lanes))
-        top, left = cells_y // 2 - ny // 2, cells_x // 2 - nx // 2
+        nz = slices.stop - slices.start
+        lanes = min(lanes for lanes in _WIDTHS if lanes >= nz)
+        cells = aligned_zeros(cells_y, odd(cells_x), lanes)
+        buffer = aligned_zeros(_VIEWS_PER_PASS, ramp.length, lanes)
+        for views in spans(len(data), _VIEWS_PER_PASS):
+            spectra = buffer[: views.stop - views.start]
+            spectra[:, :, nz:] = 0
+            swap_last_axes(ramp.padded(data[views, slices], views), spectra[:, :, :nz])
+            _transform(spectra, axis=1, forward=True)
+            _spread(spectra, spokes[views], response, taps, cells, cells_x, width(lanes))
         _transform(cells[:, :cells_x], axis=1, forward=False)
         _transform(cells[:, left : left + nx], axis=0, forward=False)
-        swap_last_axes(cells[top : top + ny, left : left + nx, :count], image[slices].swapaxes(0, 1))
-        image[slices] *= correction
+        swap_last_axes(cells[top : top + ny, left : left + nx, :nz], image[slices].swapaxes(0, 1))
+        image[slices] *= deapodization
 
-    halves = [slice(2 * part.start, min(2 * part.stop, len(image))) for part in shares(-(-len(image) // 2))]
-    fills_lanes = len(image) >= _BATCH or len(image) == _BATCH // 2
-    in_parallel(reconstruct_batch, spans(len(image), _BATCH) if fills_lanes else halves)
+    in_parallel(reconstruct_batch, _batches(len(image)))
     return image
 
 
+def _cell_count(voxels: int) -> int:
+    """The frequency grid's size along one axis: even, and quick to transform."""
+    half = int(GRIDDING_OVERSAMPLING * voxels / 2)
+    if voxels < _SMALL_IMAGE:
+        half += _TAPS
+    return 2 * fft.good_size(half, False)  # for a complex FFT
+
+
+def _batches(nz: int) -> list[slice]:
+    """Slices that fill a wide vector stay together. Otherwise the threads share them, in pairs."""
+    if nz >= GRIDDING_BATCH or nz == GRIDDING_BATCH // 2:
+        return spans(nz, GRIDDING_BATCH)
+    return [slice(2 * pairs.start, min(2 * pairs.stop, nz)) for pairs in shares(ceil_div(nz, 2))]
+
+
 def _transform(pairs: Array, axis: int, forward: bool) -> None:
+    """An FFT in place, of values whose last axis holds (real, imaginary) pairs."""
     values = pairs.view(np.complex64)
     fft.c2c(values, axes=(axis,), forward=forward, out=values)
 
 
 def _kernel_taps() -> Array:
-    """(position over two cells, tap). Signs alternate from cell to cell, which centers the image."""
-    distance = np.arange(_TAPS) + 1 - _TAPS / 2 - np.arange(_PHASES)[:, None] / _PHASES
-    taps = np.i0(_BETA * np.sqrt(1 - (2 * distance / _TAPS) ** 2)) * (-1.0) ** np.arange(_TAPS)
+    """(position over two cells, tap) weights. Their signs alternate from cell to cell, which centers the image."""
+    phase = np.arange(_PHASES)[:, None] / _PHASES
+    distance = np.arange(_TAPS) + 1 - _TAPS / 2 - phase
+    signs = (-1.0) ** np.arange(_TAPS)
+    taps = np.i0(_BETA * np.sqrt(1 - (2 * distance / _TAPS) ** 2)) * signs
     taps[0, -1] = 0  # its mirror image has no tap, and a lopsided kernel would mix the paired slices
     return np.r_[taps, -taps].astype(np.float32)
 
 
-def _correction(count: int, cells: int) -> Array:
-    """One over the kernel's Fourier transform at each voxel."""
-    root = np.sqrt(_BETA**2 - (np.pi * _TAPS * (np.arange(count) - count // 2) / cells) ** 2)
+def _deapodization(voxels: int, cells: int) -> Array:
+    """One over the kernel's Fourier transform, at each voxel along an axis."""
+    from_middle = np.arange(voxels) - voxels // 2
+    root = np.sqrt(_BETA**2 - (np.pi * _TAPS * from_middle / cells) ** 2)
     return (root / np.sinh(root) / _TAPS).astype(np.float32)
 
 
 @kernel
 def _spread(
-    spectra: Array, lines: Array, response: Array, taps: Array, cells: Array, cells_x: int, lanes: Width
+    spectra: Array, spokes: Array, response: Array, taps: Array, cells: Array, cells_x: int, lanes: Width
 ) -> None:
+    """Filter (view, frequency, z) spectra, and add them along their spokes to the (y, x, z) cells."""
     views, length, _ = spectra.shape
     # Ring by ring, so that neighboring views find their cells still in the cache.
-    for ring in range(1 - length // 2, length // 2, _RING):
+    for ring in range(1 - length // 2, length // 2, _RING_FREQUENCIES):
         for view in range(views):
-            per_y, per_x, shift = lines[view, 0], lines[view, 1], lines[view, 2]
-            top = int(min(length / 2 - 1, len(cells) / 2 / (abs(per_y) + 1e-9), cells_x / 2 / (abs(per_x) + 1e-9)))
-            first, end = max(ring, -top), min(ring + _RING, top + 1)
-            phase, turn = np.exp(2j * np.pi * shift * first), np.exp(2j * np.pi * shift)
-            for m in range(first, end):
-                index = uint64(m + length if m < 0 else m)
+            per_y, per_x, turns = spokes[view, 0], spokes[view, 1], spokes[view, 2]
+            leaves_grid_in_y = len(cells) / 2 / (abs(per_y) + 1e-9)  # a spoke may run along an axis
+            leaves_grid_in_x = cells_x / 2 / (abs(per_x) + 1e-9)
+            highest = int(min(length / 2 - 1, leaves_grid_in_y, leaves_grid_in_x))
+            first = max(ring, -highest)
+            end = min(ring + _RING_FREQUENCIES, highest + 1)
+            phase = np.exp(2j * np.pi * turns * first)
+            phase_step = np.exp(2j * np.pi * turns)
+            for frequency in range(first, end):
+                index = uint64(frequency + length if frequency < 0 else frequency)
                 value = load(spectra, (view * length + np.int64(index)) * len(lanes), lanes)
                 value = value * (response[index] * phase.real) + times_i(value) * (response[index] * phase.imag)
-                _add_sample(cells, cells_x, m * per_y, m * per_x, value, taps, lanes)
-                phase *= turn
+                _add_sample(cells, cells_x, frequency * per_y, frequency * per_x, value, taps, lanes)
+                phase *= phase_step
 
 
 @inlined
 def _add_sample(cells: Array, cells_x: int, y: float, x: float, value: Lanes, taps: Array, lanes: Width) -> None:
+    """Spread one value over the cells around (y, x). The grid wraps around."""
     cells_y, row_length, _ = cells.shape
-    fine_y, fine_x = (
-        int((y + cells_y + 1 - _TAPS / 2) * _PHASES + 0.5),
-        int((x + cells_x + 1 - _TAPS / 2) * _PHASES + 0.5),
-    )
-    top, left = fine_y // _PHASES, fine_x // _PHASES
-    down, across = uint64(fine_y & 2 * _PHASES - 1), uint64(fine_x & 2 * _PHASES - 1)
+    top, phase_y = _first_cell(y, cells_y)
+    left, phase_x = _first_cell(x, cells_x)
     for j in range(_TAPS):
-        row = (top + j - cells_y if top + j >= cells_y else top + j) * row_length
-        scaled = value * taps[down, j]
+        row = _wrapped(top + j, cells_y) * row_length
+        row_value = value * taps[phase_y, j]
         for i in range(_TAPS):
-            at = (row + (left + i - cells_x if left + i >= cells_x else left + i)) * len(lanes)
-            store(cells, at, load(cells, at, lanes) + scaled * taps[across, i])
+            cell = row + _wrapped(left + i, cells_x)
+            accumulate(cells, cell * len(lanes), row_value * taps[phase_x, i])
+
+
+@inlined
+def _first_cell(position: float, cells: int) -> tuple[int, int]:
+    """The first cell under the kernel, one period on so that it is not negative, and its row of `_kernel_taps`."""
+    in_phases = int((position + cells + 1 - _TAPS / 2) * _PHASES + 0.5)
+    return in_phases // _PHASES, uint64(in_phases & (2 * _PHASES - 1))
+
+
+@inlined
+def _wrapped(cell: int, cells: int) -> int:
+    """cell % cells, without a division."""
+    return cell - cells if cell >= cells else cell

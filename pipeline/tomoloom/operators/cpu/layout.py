@@ -1,9 +1,34 @@
-"""Moves z (or the detector's rows) to the contiguous axis, where the kernels want it, and back."""
+"""Arrays as the kernels want them: aligned to cache lines, with z (or the detector's rows) as the contiguous axis."""
+
+from math import prod
+
+import numpy as np
 
 from tomoloom.base.jit import kernel
 from tomoloom.base.threads import in_parallel, shares
-from tomoloom.base.types import Array
+from tomoloom.base.types import FLOAT_BYTES, Array
 from tomoloom.operators.cpu.simd import transpose_8x8
+
+_CACHE_LINE_BYTES = 64
+CACHE_LINE = _CACHE_LINE_BYTES // FLOAT_BYTES
+"""The values in a cache line."""
+
+COPY_NS = 1
+"""Roughly the time of one pass over a value, for deciding whether threads are worth waking."""
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """float32 zeros that start on a cache line."""
+    size = prod(shape)
+    raw = np.zeros(size + CACHE_LINE, np.float32)
+    bytes_to_next_line = -raw.ctypes.data % _CACHE_LINE_BYTES
+    start = bytes_to_next_line // FLOAT_BYTES
+    return raw[start : start + size].reshape(shape)
+
+
+def odd(count: int) -> int:
+    """`count`, or one more. Rows of an odd length spread over the cache, where even ones may compete for one set."""
+    return count | 1
 
 
 def swap_last_axes(source: Array, out: Array) -> None:
@@ -11,22 +36,33 @@ def swap_last_axes(source: Array, out: Array) -> None:
     if 1 in source.shape[1:]:
         out[...] = source.swapaxes(1, 2)
     else:
-        in_parallel(lambda part: _swap(source[part], out[part]), shares(len(out), nanoseconds=out.size))
+        in_parallel(lambda part: _swap(source[part], out[part]), shares(len(out), nanoseconds=COPY_NS * out.size))
 
 
 @kernel
 def _swap(source: Array, out: Array) -> None:
-    count, height, width = source.shape
-    plane, row = source.strides[0] // 4, source.strides[1] // 4
-    out_plane, out_row = out.strides[0] // 4, out.strides[1] // 4
-    whole_height, whole_width = height // 8 * 8, width // 8 * 8
+    """Whole squares of 8 x 8 go through registers, and what is left at the edges goes one by one."""
+    planes, height, width = source.shape
+    plane_stride = source.strides[0] // FLOAT_BYTES
+    row_stride = source.strides[1] // FLOAT_BYTES
+    out_plane_stride = out.strides[0] // FLOAT_BYTES
+    out_row_stride = out.strides[1] // FLOAT_BYTES
+    whole_height = height // 8 * 8
+    whole_width = width // 8 * 8
+
     # Rows that lie far apart may all compete for one set of the cache, so each is finished before the next begins.
-    far, near = (whole_height, whole_width) if row > out_row else (whole_width, whole_height)
-    for a in range(count):
-        for outer in range(0, far, 8):
-            for inner in range(0, near, 8):
-                i, j = (outer, inner) if row > out_row else (inner, outer)
-                transpose_8x8(source, a * plane + i * row + j, row, out, a * out_plane + j * out_row + i, out_row)
+    by_source_rows = row_stride > out_row_stride
+    outer_stop = whole_height if by_source_rows else whole_width
+    inner_stop = whole_width if by_source_rows else whole_height
+    for plane in range(planes):
+        for outer in range(0, outer_stop, 8):
+            for inner in range(0, inner_stop, 8):
+                i = outer if by_source_rows else inner
+                j = inner if by_source_rows else outer
+                start = plane * plane_stride + i * row_stride + j
+                out_start = plane * out_plane_stride + j * out_row_stride + i
+                transpose_8x8(source, start, row_stride, out, out_start, out_row_stride)
         for j in range(width):
-            for i in range(whole_height if j < whole_width else 0, height):
-                out[a, j, i] = source[a, i, j]
+            done = whole_height if j < whole_width else 0
+            for i in range(done, height):
+                out[plane, j, i] = source[plane, i, j]

@@ -1,106 +1,139 @@
 """Any rays at all, for tilted detectors and laminography: Joseph's method, one ray at a time.
 
-Each view takes the voxels with the axis that it crosses most squarely laid out last. A step's four voxels are then
-two pairs in memory, and neighboring rays share their cache lines.
+A ray steps along its main axis, and interpolates between four voxels across it. Each view takes the voxels with the
+axis that it crosses most squarely laid out last. A step's four voxels are then two pairs in memory, and neighboring
+rays share their cache lines.
 """
 
-from collections.abc import Iterator
 from functools import partial
 from itertools import permutations, product
+from typing import NamedTuple
 
 import numpy as np
 from numba import float32
 
+from tomoloom.base.arithmetic import ceil_div
 from tomoloom.base.jit import inlined, kernel
 from tomoloom.base.threads import in_parallel, shares
-from tomoloom.base.types import Array
+from tomoloom.base.types import FLOAT_BYTES, Array
+from tomoloom.operators.cpu.paths import BORDER, LEAST_POSITION
 from tomoloom.operators.cpu.resample import FIXED_ONE, whole_and_rest
-from tomoloom.operators.cpu.simd import counting, load, store, width, zeros
+from tomoloom.operators.cpu.simd import Lanes, accumulate, counting, load, store, width, zeros
 from tomoloom.operators.geometry import Geometry
 
+# These sizes are chosen for speed, which benchmarks/projectors.py measures.
+_STEPS_PER_STRETCH = 96  # whose cache lines last from one ray to the next
+_VIEWS_PER_TASK = 8
+
+_TIE_BREAKERS = np.array([1, 1.000001, 1.000002])  # so that rounding cannot give a diagonal ray two main axes, or none
+_NEAR_TIE = 1.001  # a factor well beyond those
+_NO_SLOPE = 1e-12  # a ray with less runs along its main axis
+
 _PAIR = width(2)
-_STEPS = 96  # whose cache lines last from one ray to the next
-_TIES = np.array([1, 1.000001, 1.000002])  # so that rounding cannot give a diagonal ray to two axes or to none
-_INSIDE = (slice(1, -2),) * 3
+_INSIDE = (slice(1, 1 - BORDER),) * 3
+
+# A view's vectors.
+_SOURCE = 0
+_CORNER = 1
+_U = 2
+_V = 3
+
+
+class _Pass(NamedTuple):
+    """The rays of some views that share their main axis."""
+
+    axes: list[int]
+    """The main axis, the next, and the one that is contiguous in memory."""
+    views: Array
 
 
 class Oblique:
     def __init__(self, geometry: Geometry) -> None:
-        self.geometry, grid = geometry, geometry.grid
-        # In voxel indices (z, y, x), counted from the border of zeros that spares the rays their bounds checks.
-        self.voxel, self.parallel = np.array(grid.voxel_mm, float), geometry.beam == "parallel"
-        origin = grid.corners[0] - self.voxel[::-1]
-        source = geometry.source if self.parallel else geometry.source - origin
+        self.geometry = geometry
+        self.is_parallel = geometry.beam == "parallel"
+        self.voxel_mm = np.array(geometry.grid.voxel_mm, float)
+        # The vectors are in voxel indices (z, y, x), counted from the border of zeros.
+        origin = geometry.grid.corners[0] - self.voxel_mm[::-1]
+        source = geometry.source if self.is_parallel else geometry.source - origin
         vectors = np.stack([source, geometry.corner - origin, geometry.u, geometry.v], axis=1)
-        self.vectors = vectors[..., ::-1] / self.voxel
+        self.vectors = vectors[..., ::-1] / self.voxel_mm
 
     def forward(self, image: Array) -> Array:
         data = np.zeros(self.geometry.shape, np.float32)
-        for last, passes in self._layouts():
-            voxels = self._bordered(last)
+        for last_axis, passes in self._passes_by_last_axis().items():
+            voxels = self._bordered(last_axis)
             voxels[_INSIDE] = image
             for axes, views in passes:
-                project = partial(self._walk, axes, voxels, data, True, slice(0, voxels.shape[axes[0]]))
-                in_parallel(project, [views[part] for part in shares(len(views), at_most=8)])
+                all_steps = slice(0, voxels.shape[axes[0]])
+                project = partial(self._walk, axes, voxels, data, all_steps, forward=True)
+                in_parallel(project, [views[part] for part in shares(len(views), _VIEWS_PER_TASK)])
         return data
 
     def adjoint(self, data: Array) -> Array:
         image = np.zeros(self.geometry.grid.shape, np.float32)
-        for last, passes in self._layouts():
-            voxels = self._bordered(last)
-            for axes, views in passes:  # a step writes in its own plane only
-                project = partial(self._walk, axes, voxels, data, False, views=views)
-                in_parallel(project, shares(voxels.shape[axes[0]], at_most=_STEPS))
+        for last_axis, passes in self._passes_by_last_axis().items():
+            voxels = self._bordered(last_axis)
+            for axes, views in passes:
+                # A step writes in its own plane only, so the threads share out the steps.
+                project = partial(self._walk, axes, voxels, data, views=views, forward=False)
+                in_parallel(project, shares(voxels.shape[axes[0]], _STEPS_PER_STRETCH))
             image += voxels[_INSIDE]
         return image
 
-    def _layouts(self) -> Iterator[tuple[int, list[tuple[list[int], Array]]]]:
-        """Each last axis, with the orders of axes that end in it and the views that may have rays along the first."""
+    def _passes_by_last_axis(self) -> dict[int, list[_Pass]]:
+        """A view is in one pass for each axis that may be the main axis of some of its rays."""
+        rays = self._outer_rays()
+        mean_ray = rays.mean(axis=0)
+        least, middle, most = np.abs(mean_ray).argsort(axis=1).T  # each view's axes, by how far its rays go along them
+        # If a view's usual main axis beats another at all four corners, it does so all over the detector.
+        along_most = np.take_along_axis(rays * np.sign(mean_ray), most[None, :, None], axis=2)
+        may_be_main: Array = np.any(_NEAR_TIE * np.abs(rays) > along_most, axis=0)
+
+        passes: dict[int, list[_Pass]] = {}
+        for last, main, other in permutations(range(3)):
+            best_last = np.where(least == main, middle, least)
+            views = np.flatnonzero(may_be_main[:, main] & (best_last == last))
+            if len(views):
+                passes.setdefault(last, []).append(_Pass([main, other, last], views))
+        return passes
+
+    def _outer_rays(self) -> Array:
+        """(ray, view, axis) directions at the detector's corners. A parallel beam has just one."""
         source, corner, u, v = self.vectors.swapaxes(0, 1)
-        edges = product((0, self.geometry.rows - 1), (0, self.geometry.columns - 1))
-        rays = np.array([source - (not self.parallel) * (corner + row * v + column * u) for row, column in edges])
-        ranks = np.abs(rays.mean(axis=0)).argsort(axis=1)
-        leading = np.take_along_axis(rays * np.sign(rays.mean(axis=0)), ranks[None, :, 2:], axis=2)
-        # An axis that leads at the detector's corners leads all over it.
-        may_lead = (1.001 * np.abs(rays) > leading).any(axis=0)
-        for last in range(3):
-            passes = []
-            for main, other in permutations({0, 1, 2} - {last}):
-                is_here = np.where(ranks[:, 0] == main, ranks[:, 1], ranks[:, 0]) == last
-                if len(views := np.flatnonzero(may_lead[:, main] & is_here)):
-                    passes.append(([main, other, last], views))
-            if passes:
-                yield last, passes
+        if self.is_parallel:
+            return source[None]
+        corners = product((0, self.geometry.rows - 1), (0, self.geometry.columns - 1))
+        return np.array([source - (corner + row * v + column * u) for row, column in corners])
 
-    def _bordered(self, last: int) -> Array:
-        """Zeros, indexed (z, y, x), in which this axis is contiguous."""
-        shape = [count + 3 for count in self.geometry.grid.shape]
-        shape.append(shape.pop(last))
-        return np.moveaxis(np.zeros(shape, np.float32), 2, last)
+    def _bordered(self, last_axis: int) -> Array:
+        """Zeros for the voxels and their border, indexed (z, y, x), in which this axis is contiguous."""
+        shape = [count + BORDER for count in self.geometry.grid.shape]
+        shape.append(shape.pop(last_axis))
+        return np.moveaxis(np.zeros(shape, np.float32), 2, last_axis)
 
-    def _walk(self, axes: list[int], voxels: Array, data: Array, forward: bool, steps: slice, views: Array) -> None:
-        vectors, voxels = self.vectors.take(axes, axis=2), voxels.transpose(axes)
-        for part in np.array_split(range(steps.start, steps.stop), -(-(steps.stop - steps.start) // _STEPS)):
-            _walk(
-                vectors, self.voxel[axes], _TIES[axes], self.parallel, voxels, data, views, part[0], part[-1], forward
-            )
+    def _walk(self, axes: list[int], voxels: Array, data: Array, steps: slice, views: Array, forward: bool) -> None:
+        vectors = self.vectors.take(axes, axis=2)
+        voxels = voxels.transpose(axes)
+        voxel_mm = self.voxel_mm[axes]
+        ties = _TIE_BREAKERS[axes]
+        stretches = ceil_div(steps.stop - steps.start, _STEPS_PER_STRETCH)
+        for stretch in np.array_split(range(steps.start, steps.stop), stretches):
+            _walk(vectors, voxel_mm, ties, self.is_parallel, voxels, data, views, stretch[0], stretch[-1], forward)
 
 
-@inlined
-def _steps_within(start: float, slope: float, size: int, first: float, last: float) -> tuple[float, float]:
-    """Narrow the steps to those where start + slope * step is within reach of the voxels inside the border."""
-    if abs(slope) < 1e-12:
-        return (first, last) if 0 < start < size - 2 else (1.0, 0.0)
-    one, other = (4e-6 - start) / slope, (size - 2 - start) / slope
-    return max(first, min(one, other)), min(last, max(one, other))
+class _Track(NamedTuple):
+    """Where a ray is along an axis across its main one: at start + slope * step."""
+
+    start: float
+    slope: float
 
 
 @kernel
 def _walk(
     vectors: Array,
-    voxel: Array,
+    voxel_mm: Array,
     ties: Array,
-    parallel: bool,
+    is_parallel: bool,
     voxels: Array,
     data: Array,
     views: Array,
@@ -108,46 +141,81 @@ def _walk(
     last_step: int,
     forward: bool,
 ) -> None:
-    """Project some steps of the rays that run most along the first axis, or do the transpose."""
-    along, across = voxels.strides[0] // 4, voxels.strides[1] // 4
+    """Add some steps of the rays whose main axis is the first to the data, or do the transpose."""
     _, rows, columns = data.shape
-    point, ray, pair = np.empty(3), np.empty(3), np.empty(2, np.float32)
+    pixel = np.empty(3)
+    ray = np.empty(3)
+    pair = np.empty(2, np.float32)
+    first_step = max(first_step, 1)
+    last_step = min(last_step, len(voxels) - BORDER)
     for view in views:
-        by_rows = abs(vectors[view, 3, 2]) > abs(vectors[view, 2, 2])
-        for outer in range(columns if by_rows else rows):
-            for inner in range(rows if by_rows else columns):
-                row, column = (inner, outer) if by_rows else (outer, inner)
+        # The inner loop goes the way in which neighboring rays are neighbors in memory.
+        rows_inside = abs(vectors[view, _V, 2]) > abs(vectors[view, _U, 2])
+        for outer in range(columns if rows_inside else rows):
+            for inner in range(rows if rows_inside else columns):
+                row = inner if rows_inside else outer
+                column = outer if rows_inside else inner
                 for i in range(3):
-                    point[i] = vectors[view, 1, i] + column * vectors[view, 2, i] + row * vectors[view, 3, i]
-                    ray[i] = vectors[view, 0, i] - (0.0 if parallel else point[i])
+                    pixel[i] = vectors[view, _CORNER, i] + column * vectors[view, _U, i] + row * vectors[view, _V, i]
+                    ray[i] = vectors[view, _SOURCE, i] - (0.0 if is_parallel else pixel[i])
                 if ties[0] * abs(ray[0]) <= max(ties[1] * abs(ray[1]), ties[2] * abs(ray[2])):
-                    continue
-                slope_a, slope_b = ray[1] / ray[0], ray[2] / ray[0]
-                start_a, start_b = point[1] - slope_a * point[0], point[2] - slope_b * point[0]
-                first, last = _steps_within(
-                    start_a, slope_a, voxels.shape[1], max(first_step, 1), min(last_step, len(voxels) - 3)
-                )
-                first, last = _steps_within(start_b, slope_b, voxels.shape[2], first, last)
+                    continue  # another pass takes this ray
+
+                slope_a = ray[1] / ray[0]
+                slope_b = ray[2] / ray[0]
+                a = _Track(pixel[1] - slope_a * pixel[0], slope_a)
+                b = _Track(pixel[2] - slope_b * pixel[0], slope_b)
+                first, last = _steps_within(a, voxels.shape[1], first_step, last_step)
+                first, last = _steps_within(b, voxels.shape[2], first, last)
                 if first > last:
                     continue
-                length = np.sqrt(voxel[0] ** 2 + (slope_a * voxel[1]) ** 2 + (slope_b * voxel[2]) ** 2) / FIXED_ONE**2.0
-                total, value = zeros(_PAIR), float32(length * data[view, row, column])
-                for step in range(int(np.ceil(first)), int(last) + 1):
-                    (a, far), (b, late) = _crossing(start_a, slope_a, step), _crossing(start_b, slope_b, step)
-                    at, near = step * along + a * across + b, float32(FIXED_ONE) - far
-                    weights = (1 - counting(_PAIR)) * FIXED_ONE + (2 * counting(_PAIR) - 1) * late
-                    if forward:
-                        total += weights * (near * load(voxels, at, _PAIR) + far * load(voxels, at + across, _PAIR))
-                    else:
-                        weights *= value
-                        store(voxels, at, load(voxels, at, _PAIR) + near * weights)
-                        store(voxels, at + across, load(voxels, at + across, _PAIR) + far * weights)
+                step_mm = np.sqrt(voxel_mm[0] ** 2 + (slope_a * voxel_mm[1]) ** 2 + (slope_b * voxel_mm[2]) ** 2)
+                scale = step_mm / FIXED_ONE**2.0  # the weights along both axes are parts of FIXED_ONE
+                value = float32(scale * data[view, row, column])
+                total = _take_steps(voxels, a, b, int(np.ceil(first)), int(last) + 1, value, forward)
                 if forward:
                     store(pair, 0, total)
-                    data[view, row, column] += length * (pair[0] + pair[1])
+                    data[view, row, column] += scale * (pair[0] + pair[1])
 
 
 @inlined
-def _crossing(start: float, slope: float, step: int) -> tuple[int, float]:
-    """The voxel before start + slope * step, and the next one's part of FIXED_ONE."""
-    return whole_and_rest(int(start * FIXED_ONE) + step * int(slope * FIXED_ONE))
+def _steps_within(track: _Track, size: int, first: float, last: float) -> tuple[float, float]:
+    """Narrow the steps to those at which a track is within reach of the voxels inside the border."""
+    limit = size - BORDER + 1
+    if abs(track.slope) < _NO_SLOPE:
+        if 0 < track.start < limit:
+            return first, last
+        return 1.0, 0.0  # none
+    at_one_side = (LEAST_POSITION - track.start) / track.slope
+    at_other_side = (limit - track.start) / track.slope
+    return max(first, min(at_one_side, at_other_side)), min(last, max(at_one_side, at_other_side))
+
+
+@inlined
+def _take_steps(voxels: Array, a: _Track, b: _Track, first: int, end: int, value: float, forward: bool) -> Lanes:
+    """Forward, return a ray's weighted voxels as a pair of sums. Otherwise add its weighted `value` to them."""
+    step_stride = voxels.strides[0] // FLOAT_BYTES
+    a_stride = voxels.strides[1] // FLOAT_BYTES
+    total = zeros(_PAIR)
+    for step in range(first, end):
+        a_index, second_weight = _crossing(a, step)
+        b_index, b_part = _crossing(b, step)
+        first_weight = float32(FIXED_ONE) - second_weight
+        first_pair = step * step_stride + a_index * a_stride + b_index
+        second_pair = first_pair + a_stride
+        lane = counting(_PAIR)
+        in_pair = (1 - lane) * FIXED_ONE + (2 * lane - 1) * b_part  # (FIXED_ONE - b_part, b_part)
+        if forward:
+            between = first_weight * load(voxels, first_pair, _PAIR) + second_weight * load(voxels, second_pair, _PAIR)
+            total += in_pair * between
+        else:
+            in_pair *= value
+            accumulate(voxels, first_pair, first_weight * in_pair)
+            accumulate(voxels, second_pair, second_weight * in_pair)
+    return total
+
+
+@inlined
+def _crossing(track: _Track, step: int) -> tuple[int, float]:
+    """The voxel before a track's position, and the next one's part of FIXED_ONE."""
+    return whole_and_rest(int(track.start * FIXED_ONE) + step * int(track.slope * FIXED_ONE))

@@ -7,7 +7,7 @@ from tomoloom.operators.cpu.footprint import footprint_of
 from tomoloom.operators.cpu.oblique import Oblique
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.projector import Projector
-from tomoloom.operators.sampling import along, mean_of_groups, slices_to_rows
+from tomoloom.operators.sampling import along, mean_of_groups, rays_per_pixel, slices_to_rows
 
 
 class CpuProjector(Projector):
@@ -16,26 +16,35 @@ class CpuProjector(Projector):
     def __init__(self, geometry: Geometry) -> None:
         super().__init__(geometry)
         geometry.require_clear_source()
-        kernels = Oblique if not geometry.is_upright else Cone if geometry.beam == "cone" else _Planar
-        # Voxels much finer than the pixels would slip between the rays, so a pixel averages several rays.
-        pixel, voxel = geometry.pixel_at_axis_mm, geometry.grid.voxel_mm
-        rows, columns = (max(1, int(ratio + 0.6)) for ratio in (pixel[0] / voxel[0], pixel[1] / max(voxel[1:])))
-        self._rays = (1 if kernels is _Planar else rows, columns)
-        self._kernels = kernels(geometry.subdivided(*self._rays))
+        rows, columns = rays_per_pixel(geometry)
+        kernels: type[Oblique | Cone | _Planar]
+        if not geometry.is_upright:
+            kernels = Oblique
+        elif geometry.beam == "cone":
+            kernels = Cone
+        else:
+            kernels = _Planar
+            rows = 1  # it averages the slices of a row before it projects them
+        self._rays = (rows, columns)
+        self._kernels = kernels(geometry.subdivided(rows, columns))
 
     def _forward(self, image: Array) -> Array:
         return mean_of_groups(self._kernels.forward(image), *self._rays)
 
     def _adjoint(self, data: Array) -> Array:
-        if self._rays != (1, 1):
-            rows, columns = self._rays
-            data = (data / (rows * columns)).repeat(rows, axis=1).repeat(columns, axis=2)
+        rows, columns = self._rays
+        if rows * columns > 1:
+            per_ray = data / (rows * columns)
+            data = per_ray.repeat(rows, axis=1).repeat(columns, axis=2)
         return self._kernels.adjoint(data)
 
 
 class _Planar:
+    """A level beam: the slices are resampled to the detector's rows, and each is projected within its plane."""
+
     def __init__(self, geometry: Geometry) -> None:
-        self.footprint, self.to_rows = footprint_of(geometry), slices_to_rows(geometry)
+        self.footprint = footprint_of(geometry)
+        self.to_rows = slices_to_rows(geometry)
 
     def forward(self, image: Array) -> Array:
         return planar.forward(self.footprint, along(self.to_rows, image, axis=0))

@@ -3,27 +3,22 @@
 A width travels as a tuple of that length (see `width`), so that it is part of a kernel's type and each
 width gets machine code of its own. Offsets count elements and are not checked. Loads, stores and arithmetic
 take any width; the other functions take powers of two.
+
+A numba intrinsic is called with the types of its arguments. It returns its signature, and a function `emit` that is
+called with the arguments' LLVM values and writes the instructions.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core.cgutils import get_or_insert_function, pack_array, voidptr_t
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-from tomoloom.base.types import Array
-
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
-_INT = ir.IntType(32)
-_PART_BITS = 27  # leaves room for a lane's number in an int32
-PART_ONE = 2**_PART_BITS
-_FUSE = ("contract", "nsz")
+from tomoloom.base.types import FLOAT_BYTES
 
 Lanes = Any  # a vector inside a kernel
 Width = tuple[int, ...]
@@ -33,30 +28,42 @@ def width(count: int) -> Width:
     return (0,) * count
 
 
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
+"""The values in a register: of 512 bits with AVX-512, and otherwise of 256."""
 REGISTER = width(LANES)
 
+_PART_BITS = 27  # leaves room for a lane's number in an int32
+PART_ONE = 2**_PART_BITS
+"""One, in the fractions that `whole_and_part` gives."""
 
-def aligned_zeros(*shape: int) -> Array:
-    """float32 zeros that start on a cache line."""
-    size = int(np.prod(shape))
-    raw = np.zeros(size + 16, np.float32)
-    skip = -raw.ctypes.data % 64 // 4
-    return raw[skip : skip + size].reshape(shape)
+_INT = ir.IntType(32)
+_FUSE = ("contract", "nsz")  # LLVM may fuse a multiplication with an addition, but keeps the order of sums
 
 
 class Vector(types.Type):
+    """numba's type for `count` lanes.
+
+    LLVM keeps a vector in registers only if its width is a power of two, so any other is an array of such pieces.
+    """
+
     def __init__(self, count: int) -> None:
-        # LLVM keeps a vector in registers only if its width is a power of two, so others go in pieces.
-        self.count, self.piece = count, ir.VectorType(ir.FloatType(), count & -count)
+        self.count = count
+        largest_power_of_two_factor = count & -count
+        self.piece = ir.VectorType(ir.FloatType(), largest_power_of_two_factor)
         self.pieces = count // self.piece.count
         self.llvm = self.piece if self.pieces == 1 else ir.ArrayType(self.piece, self.pieces)
         super().__init__(f"Vector{count}")
 
     def split(self, builder: Any, value: Any) -> list[Any]:
-        return [value] if self.pieces == 1 else [builder.extract_value(value, i) for i in range(self.pieces)]
+        if self.pieces == 1:
+            return [value]
+        return [builder.extract_value(value, number) for number in range(self.pieces)]
 
     def join(self, builder: Any, pieces: list[Any]) -> Any:
-        return pieces[0] if self.pieces == 1 else pack_array(builder, pieces)
+        if self.pieces == 1:
+            return pieces[0]
+        return pack_array(builder, pieces)
 
 
 @register_model(Vector)
@@ -65,44 +72,89 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, kind.llvm)
 
 
-def _ints(values: Any) -> Any:
+def _ints(values: Sequence[int]) -> Any:
     return ir.Constant(ir.VectorType(_INT, len(values)), list(values))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, kind: Vector) -> Any:
+def _splat(builder: Any, number: Any, llvm_type: Any) -> Any:
+    """A vector with one number in every lane."""
+    empty = ir.Constant(llvm_type, None)
+    in_first_lane = builder.insert_element(empty, number, _INT(0))
+    return builder.shuffle_vector(in_first_lane, empty, _ints([0] * llvm_type.count))
+
+
+def _call(builder: Any, name: str, kind: Vector, value: Any) -> Any:
+    """Call one of LLVM's own functions from a vector to a vector."""
+    signature = ir.FunctionType(kind.llvm, [kind.llvm])
+    function = get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32")
+    return builder.call(function, [value])
+
+
+# Memory.
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), kind.piece.as_pointer())
+    return builder.gep(data, [offset])
 
 
-def _pieces(context: Any, builder: Any, value: Any, given: Any, kind: Vector) -> list[Any]:
-    """Of a vector, or of a number in every lane."""
-    if isinstance(given, Vector):
-        return kind.split(builder, value)
-    return [_splat(builder, context.cast(builder, value, given, types.float32), kind.piece)] * kind.pieces
+def _piece_addresses(builder: Any, address: Any, kind: Vector) -> list[Any]:
+    first = builder.bitcast(address, kind.piece.as_pointer())
+    return [builder.gep(first, [_INT(number)]) for number in range(kind.pieces)]
 
 
-def _splat(builder: Any, value: Any, kind: Any) -> Any:
-    empty = ir.Constant(kind, None)
-    return builder.shuffle_vector(builder.insert_element(empty, value, _INT(0)), empty, _ints([0] * kind.count))
+def _load_pieces(builder: Any, address: Any, kind: Vector) -> list[Any]:
+    return [builder.load(place, align=FLOAT_BYTES) for place in _piece_addresses(builder, address, kind)]
+
+
+def _store_pieces(builder: Any, address: Any, kind: Vector, pieces: list[Any]) -> None:
+    for piece, place in zip(pieces, _piece_addresses(builder, address, kind), strict=True):
+        builder.store(piece, place, align=FLOAT_BYTES)
 
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """array.flat[offset : offset + len(lanes)]"""
     kind = Vector(lanes.count)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        start = _address(context, builder, array, args[0], args[1], kind)
-        return kind.join(builder, [builder.load(builder.gep(start, [_INT(i)]), align=4) for i in range(kind.pieces)])
+        address = _address(context, builder, array, args[0], args[1])
+        return kind.join(builder, _load_pieces(builder, address, kind))
 
     return kind(array, types.int64, lanes), emit
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """array.flat[offset : offset + lanes] = value"""
+
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        start = _address(context, builder, array, args[0], args[1], value)
-        for i, piece in enumerate(value.split(builder, args[2])):
-            builder.store(piece, builder.gep(start, [_INT(i)]), align=4)
+        address = _address(context, builder, array, args[0], args[1])
+        _store_pieces(builder, address, value, value.split(builder, args[2]))
+
+    return types.void(array, types.int64, value), emit
+
+
+@intrinsic
+def accumulate(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """array.flat[offset : offset + lanes] += value"""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1])
+        pairs = zip(_load_pieces(builder, address, value), value.split(builder, args[2]), strict=True)
+        _store_pieces(builder, address, value, [builder.fadd(old, added, flags=_FUSE) for old, added in pairs])
+
+    return types.void(array, types.int64, value), emit
+
+
+@intrinsic
+def store_ints(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Like `store`, into an int32 array."""
+    ints = ir.VectorType(_INT, value.count)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1])
+        builder.store(builder.fptosi(args[2], ints), builder.bitcast(address, ints.as_pointer()), align=FLOAT_BYTES)
 
     return types.void(array, types.int64, value), emit
 
@@ -112,14 +164,49 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to bring a cache line into the second-level cache. Any offset is harmless."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, array, *args, Vector(1)), voidptr_t)  # type: ignore[call-arg]
+        address = builder.bitcast(_address(context, builder, array, args[0], args[1]), voidptr_t)
         signature = ir.FunctionType(ir.VoidType(), [voidptr_t, _INT, _INT, _INT])
-        reading, level, is_data = _INT(0), _INT(2), _INT(1)
-        builder.call(
-            get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), [address, reading, level, is_data]
-        )
+        function = get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for_reading = _INT(0)
+        locality = _INT(2)
+        is_data = _INT(1)
+        builder.call(function, [address, for_reading, locality, is_data])
 
     return types.void(array, types.int64), emit
+
+
+@intrinsic
+def transpose_8x8(_: Any, source: Any, start: Any, stride: Any, out: Any, out_start: Any, out_stride: Any) -> Any:
+    """Copy a square of 8 x 8 values, transposed. Each side gives its first offset and the stride between its rows."""
+    kind = Vector(8)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def row_addresses(array_type: Any, array: Any, first: Any, step: Any) -> list[Any]:
+            offsets = [builder.add(first, builder.mul(step, step.type(row))) for row in range(8)]
+            return [_address(context, builder, array_type, array, offset) for offset in offsets]
+
+        sources = row_addresses(source, args[0], args[1], args[2])
+        targets = row_addresses(out, args[3], args[4], args[5])
+        rows = [_load_pieces(builder, address, kind)[0] for address in sources]
+        # Transposing swaps a value's row number with its column number. Each round swaps one bit of the two.
+        for bit in (1, 2, 4):
+            rows = [_swap_bit(builder, rows, row, bit) for row in range(8)]
+        for address, values in zip(targets, rows, strict=True):
+            _store_pieces(builder, address, kind, [values])
+
+    return types.void(source, types.int64, types.int64, out, types.int64, types.int64), emit
+
+
+def _swap_bit(builder: Any, rows: list[Any], row: int, bit: int) -> Any:
+    """One row of the square in which this bit of the row number and of the column number have changed places."""
+    order = []
+    for column in range(8):
+        old_column = (column & ~bit) | (row & bit)
+        order.append(8 + old_column if column & bit else old_column)  # lanes from 8 on are the second operand's
+    return builder.shuffle_vector(rows[row & ~bit], rows[row | bit], _ints(order))
+
+
+# Constants.
 
 
 @intrinsic
@@ -135,50 +222,7 @@ def zeros(_: Any, lanes: Any) -> Any:
     return kind(lanes), lambda *_: ir.Constant(kind.llvm, None)
 
 
-@intrinsic
-def store_ints(_: Any, array: Any, offset: Any, value: Any) -> Any:
-    ints = ir.VectorType(_INT, value.count)
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = _address(context, builder, array, args[0], args[1], value)
-        builder.store(builder.fptosi(args[2], ints), builder.bitcast(address, ints.as_pointer()), align=4)
-
-    return types.void(array, types.int64, value), emit
-
-
-def _llvm_function(name: str) -> Any:
-    @intrinsic
-    def apply(_: Any, value: Any) -> Any:
-        return value(value), lambda _, builder, __, args: _call(builder, name, value, args[0])
-
-    return apply
-
-
-def _call(builder: Any, name: str, kind: Vector, value: Any) -> Any:
-    signature = ir.FunctionType(kind.llvm, [kind.llvm])
-    return builder.call(get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32"), [value])
-
-
-floor, absolute = _llvm_function("floor"), _llvm_function("fabs")
-
-
-@intrinsic
-def whole_and_part(_: Any, fraction: Any, offsets: Any) -> Any:
-    """fraction / 2**32 + offsets, as whole numbers and parts of PART_ONE. Integers take the fewest cycles."""
-    ints = ir.VectorType(_INT, offsets.count)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shift, mask = _ints([_PART_BITS] * offsets.count), _ints([PART_ONE - 1] * offsets.count)
-        scaled = builder.fmul(args[1], ir.Constant(offsets.llvm, [float(PART_ONE)] * offsets.count))
-        total = builder.add(
-            _splat(builder, builder.lshr(args[0], _INT(32 - _PART_BITS)), ints), builder.fptosi(scaled, ints)
-        )
-        halves = builder.lshr(total, shift), builder.and_(total, mask)
-        return context.make_tuple(
-            builder, signature.return_type, [builder.sitofp(half, offsets.llvm) for half in halves]
-        )
-
-    return types.UniTuple(offsets, 2)(types.uint32, offsets), emit
+# Moving values between lanes.
 
 
 @intrinsic
@@ -200,74 +244,93 @@ def permute(_: Any, values: Any, positions: Any) -> Any:
 
 @intrinsic
 def times_i(_: Any, value: Any) -> Any:
-    """Multiply by the imaginary unit, reading the lanes as (real, imaginary) pairs."""
-    order = [value.count + lane + 1 if lane % 2 == 0 else lane - 1 for lane in range(value.count)]
-    return value(value), lambda _, builder, __, args: builder.shuffle_vector(
-        args[0], builder.fneg(args[0]), _ints(order)
-    )
+    """Multiply by the imaginary unit, reading the lanes as (real, imaginary) pairs: (a, b) becomes (-b, a)."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        negated = value.count  # the lanes from here on are the second operand's
+        order = []
+        for real in range(0, value.count, 2):
+            order += [negated + real + 1, real]
+        return builder.shuffle_vector(args[0], builder.fneg(args[0]), _ints(order))
+
+    return value(value), emit
+
+
+# Arithmetic, lane by lane.
 
 
 @intrinsic
-def transpose_8x8(_: Any, source: Any, start: Any, stride: Any, out: Any, at: Any, out_stride: Any) -> Any:
-    kind = Vector(8)
-    # Each round pairs rows a distance apart and swaps that bit of the row with the same bit of the column.
-    rounds = {
-        bit: [[lane % 8 & ~bit | half * bit | (8 if lane & bit else 0) for lane in range(8)] for half in (0, 1)]
-        for bit in (1, 2, 4)
-    }
+def whole_and_part(_: Any, fraction: Any, offsets: Any) -> Any:
+    """fraction / 2**32 + offsets, as whole numbers and parts of PART_ONE. Integers take the fewest cycles."""
+    lanes = offsets.count
+    ints = ir.VectorType(_INT, lanes)
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        def row(array_type: Any, array: Any, first: Any, step: Any, index: int) -> Any:
-            offset = builder.add(first, builder.mul(step, step.type(index)))
-            return _address(context, builder, array_type, array, offset, kind)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        fraction_in_parts = builder.lshr(args[0], _INT(32 - _PART_BITS))
+        offsets_in_parts = builder.fmul(args[1], ir.Constant(offsets.llvm, [float(PART_ONE)] * lanes))
+        total = builder.add(_splat(builder, fraction_in_parts, ints), builder.fptosi(offsets_in_parts, ints))
+        whole = builder.lshr(total, _ints([_PART_BITS] * lanes))
+        part = builder.and_(total, _ints([PART_ONE - 1] * lanes))
+        as_floats = [builder.sitofp(whole, offsets.llvm), builder.sitofp(part, offsets.llvm)]
+        return context.make_tuple(builder, signature.return_type, as_floats)
 
-        rows = [builder.load(row(source, *args[:3], index), align=4) for index in range(8)]  # type: ignore[call-arg]
-        for bit, orders in rounds.items():
-            rows = [
-                builder.shuffle_vector(rows[i & ~bit], rows[i | bit], _ints(orders[bool(i & bit)])) for i in range(8)
-            ]
-        for index, values in enumerate(rows):
-            builder.store(values, row(out, *args[3:], index), align=4)  # type: ignore[call-arg]
-
-    return types.void(source, types.int64, types.int64, out, types.int64, types.int64), emit
+    return types.UniTuple(offsets, 2)(types.uint32, offsets), emit
 
 
-def _lanewise(instruction: Callable[..., Any]) -> Any:
-    """An operation on two vectors, or on a vector and a number."""
+def _unary(name: str) -> Any:
+    """An intrinsic for one of LLVM's own functions."""
+
+    @intrinsic
+    def apply(_: Any, value: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            return _call(builder, name, value, args[0])
+
+        return value(value), emit
+
+    return apply
+
+
+def _binary(instruction: Callable[..., Any]) -> Any:
+    """An intrinsic for an operation on two vectors, or on a vector and a number."""
 
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         kind = left if isinstance(left, Vector) else right
 
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            lefts, rights = (
-                _pieces(context, builder, args[0], left, kind),
-                _pieces(context, builder, args[1], right, kind),
-            )
-            return kind.join(builder, [instruction(builder, *pair) for pair in zip(lefts, rights, strict=True)])
+            def pieces(value: Any, value_type: Any) -> list[Any]:
+                if isinstance(value_type, Vector):
+                    return kind.split(builder, value)
+                number = context.cast(builder, value, value_type, types.float32)
+                return [_splat(builder, number, kind.piece)] * kind.pieces
+
+            pairs = zip(pieces(args[0], left), pieces(args[1], right), strict=True)
+            return kind.join(builder, [instruction(builder, a, b) for a, b in pairs])
 
         return kind(left, right), emit
 
     return apply
 
 
-minimum = _lanewise(lambda build, a, b: build.select(build.fcmp_ordered("<", a, b), a, b))
-maximum = _lanewise(lambda build, a, b: build.select(build.fcmp_ordered(">", a, b), a, b))
+floor = _unary("floor")
+absolute = _unary("fabs")
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
-def _define(symbols: tuple[Any, Any], name: str) -> None:
-    apply = _lanewise(lambda builder, a, b: getattr(builder, name)(a, b, flags=_FUSE))
+def _overload_operator(plain: Any, in_place: Any, instruction: str) -> None:
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE))
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares these two signatures
+    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares this signature with the lambda's
         if isinstance(left, Vector) or isinstance(right, Vector):
             return lambda left, right: apply(left, right)
         return None
 
-    for symbol in symbols:
-        overload(symbol)(choose)
+    overload(plain)(choose)
+    overload(in_place)(choose)
 
 
-_define((operator.add, operator.iadd), "fadd")
-_define((operator.sub, operator.isub), "fsub")
-_define((operator.mul, operator.imul), "fmul")
-_define((operator.truediv, operator.itruediv), "fdiv")
+_overload_operator(operator.add, operator.iadd, "fadd")
+_overload_operator(operator.sub, operator.isub, "fsub")
+_overload_operator(operator.mul, operator.imul, "fmul")
+_overload_operator(operator.truediv, operator.itruediv, "fdiv")

@@ -1,4 +1,4 @@
-"""The sizes that both the kernels and the forecasts of their memory depend on. Importing this loads no numba."""
+"""Sizes that several kernels, or the forecasts of their memory, depend on. Importing this loads no numba."""
 
 LINE_PADDING = 48
 """An allowance for the zeros that the kernels add to each line along z: a margin, and rounding to cache lines."""
@@ -11,3 +11,6 @@ GRIDDING_BATCH = 16
 
 GRIDDING_OVERSAMPLING = 1.5
 """The frequency grid's size over the image's, along each axis. A plain choice between accuracy and the FFT's time."""
+
+FEW_SLICES = 4
+"""Up to this many slices leave most of a vector along z empty, so `thin` and `symmetry` take them."""
