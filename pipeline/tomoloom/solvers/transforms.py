@@ -97,7 +97,7 @@ class Gradient(Transform):
     def _normal(self, f: Tensor, stiffness: Tensor) -> Tensor:
         if not isinstance(f, np.ndarray) or (f.ndim, f.dtype) != (3, np.float32):
             return super()._normal(f, stiffness)
-        from tomoloom.solvers.variation import normal
+        from tomoloom.solvers.gradient_kernels import normal
 
         return normal(f, stiffness, self.scales)
 

@@ -10,7 +10,7 @@ from tomoloom import InputError, Outputs, Scene, Stage, like, model_of
 from tomoloom.arrays import Tensor, total
 from tomoloom.inversion import Iterative
 from tomoloom.operators import Backend, smoothed
-from tomoloom.solvers import Chance, Checkpoint, Gaussian, Hierarchy, Progress, hierarchy
+from tomoloom.solvers import Chance, Checkpoint, Gaussian, Hierarchy, Law, Progress
 from tomoloom_plugins.reconstruct import priors
 from tomoloom_plugins.reconstruct.posteriors import Posterior
 from tomoloom_plugins.reconstruct.regularized import CORNER, Minimum, Regularized
@@ -60,7 +60,7 @@ class Bayes(Iterative):
         return self.rounds or _ROUNDS[self._method]
 
     @property
-    def _law(self) -> hierarchy.Law:
+    def _law(self) -> Law:
         return "gaussian" if self.prior == "gauss_markov" else self.prior
 
     def start(self) -> Regularized:

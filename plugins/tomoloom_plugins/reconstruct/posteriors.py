@@ -17,11 +17,15 @@ from tomoloom.solvers import (
     Problem,
     Progress,
     State,
-    calibration,
-    hierarchy,
+    calibrated_std,
+    clues,
+    gibbs,
+    jmap,
+    mixing,
     pdhg,
     repeat,
     solve_resumably,
+    variational,
 )
 from tomoloom_plugins.reconstruct.regularized import Minimum
 from tomoloom_plugins.reconstruct.stacks import empty_stack
@@ -42,7 +46,7 @@ class Posterior:
     def calibrated(self) -> Outputs:
         """Draws from the Gaussian at the mode give the errors' correlation, and the calibration their size."""
         output, gaussian = self.mode.posed.image, self.start.posterior
-        image, std = output(self.mode.f), output(calibration.calibrated_std(self.clues()))
+        image, std = output(self.mode.f), output(calibrated_std(self.clues()))
         rough = replace(gaussian, iterations=min(self.mode.iterations // 2 + 4, gaussian.iterations))
 
         def draw(number: int, held: Held) -> None:
@@ -69,7 +73,7 @@ class Posterior:
                 "rehearsal",
             ).state.f
 
-        return calibration.clues(mode.problem, mode.f, mode.noise, estimate, self.chance[0])
+        return clues(mode.problem, mode.f, mode.noise, estimate, self.chance[0])
 
     def approximated(self, method: str, rounds: int) -> Outputs:
         """The Gaussian that the estimated variances leave. Its variance is Rao-Blackwellized."""
@@ -77,7 +81,7 @@ class Posterior:
 
         def update(_: int, held: Held) -> None:
             state = start.at(held["unknowns"])
-            state = hierarchy.jmap(state, start) if method == "jmap" else hierarchy.variational(state, self.chance[0])
+            state = jmap(state, start) if method == "jmap" else variational(state, self.chance[0])
             held["unknowns"] = state.unknowns
 
         state = start.at(self._repeat("rounds", update, rounds, unknowns=start.unknowns)["unknowns"])
@@ -108,7 +112,7 @@ class Posterior:
             state = (
                 start.at(held["unknowns"]) if done else start.with_prior_variance(start.prior_variance * 4**chain / 2)
             )
-            state = hierarchy.gibbs(state, self.chance[chain][done])
+            state = gibbs(state, self.chance[chain][done])
             held["unknowns"], traces = state.unknowns, held["traces"]
             if done >= rounds // 2:
                 held["first"] += (state.f - start.f) / count
@@ -130,7 +134,7 @@ class Posterior:
         first, second, traces, draws = (held[key] for key in ("first", "second", "traces", "draws"))
         std = (abs(second - first**2) * (count / (count - 1))) ** 0.5
         varying = (np.log(trace).reshape(_CHAINS, -1) for trace in np.transpose(traces) if np.ptp(trace))
-        r_hats, sizes = zip(*map(hierarchy.mixing, varying), strict=True)
+        r_hats, sizes = zip(*map(mixing, varying), strict=True)
         unmixed = Doubt(f"The Gibbs chains of `bayes` disagree (R-hat is {max(r_hats):.2f}): give more `rounds`.")
         return {
             **self.mode.posed.results(mean := start.f + first),

@@ -12,7 +12,18 @@ from tomoloom import InputError, Outputs, Params, Scene, Spilling, Stage, Value,
 from tomoloom.arrays import GROUP, Tensor, off_gpu, slabwise
 from tomoloom.inversion import Iterative
 from tomoloom.operators import Backend, smoothed
-from tomoloom.solvers import Checkpoint, Progress, Solver, State, potts, solve_resumably
+from tomoloom.solvers import (
+    Checkpoint,
+    Classes,
+    Labeling,
+    Model,
+    Progress,
+    Solver,
+    State,
+    reconstruct,
+    segment,
+    solve_resumably,
+)
 from tomoloom_plugins.reconstruct.materials import MOST_FOUND, find_classes
 from tomoloom_plugins.reconstruct.regularized import Tv
 from tomoloom_plugins.reconstruct.stacks import stacked
@@ -48,10 +59,10 @@ class _Options(Params):
     def _count(self) -> int | None:
         return len(self.means) if self.means else None if self.classes == "auto" else self.classes
 
-    def _model(self, f: Tensor, scale: float) -> potts.Model:
+    def _model(self, f: Tensor, scale: float) -> Model:
         start = find_classes(f, self._count, self.means and sorted(mean / scale for mean in self.means))
         is_hard, is_markov = self.inference == "jmap", self.within == "markov"
-        return potts.Model(start, self.gamma, self.rounds, is_hard, is_markov, bool(self.means))
+        return Model(start, self.gamma, self.rounds, is_hard, is_markov, bool(self.means))
 
     def _solved(
         self, solver: Callable[[State], Solver], f: Tensor, progress: Progress, checkpoint: Checkpoint
@@ -66,7 +77,7 @@ class _Options(Params):
             "classes": Value(),
         }
 
-    def _findings(self, image: Any, shares: Iterable[Tensor], classes: potts.Classes, scale: float) -> Outputs:
+    def _findings(self, image: Any, shares: Iterable[Tensor], classes: Classes, scale: float) -> Outputs:
         count = len(classes.means)
         outputs, q = self._templates(image, count), stacked(shares, count)
         labels = slabwise(lambda part: part.argmax(axis=0).astype(np.uint8), q)
@@ -114,8 +125,8 @@ class _Joint(_Options, Iterative):
         posed = self._start().posed(data, scene, backend)
         start = self._start().solved(posed, progress, checkpoint)
         model = self._model(posed.crop(start.f), posed.scale)
-        solver = partial(potts.reconstruct, start.problem, start.noise, model)
-        labeling = potts.Labeling.of(state := self._solved(solver, start.f, progress, checkpoint))
+        solver = partial(reconstruct, start.problem, start.noise, model)
+        labeling = Labeling.of(state := self._solved(solver, start.f, progress, checkpoint))
         # Where the two estimates disagree, the data have left room for both.
         variance = labeling.class_variance() + 1.5 * smoothed((state.f - start.f) ** 2, 1)
         shares = (posed.crop(off_gpu(share)) for share in labeling.q)
@@ -145,5 +156,5 @@ class _Segment(_Options, Spilling):
             raise InputError("the image is all zero, or holds NaN or infinity")
         f = np.astype(image / scale, np.float32)
         model = self._model(smoothed(f, 1), scale)
-        labeling = potts.Labeling.of(self._solved(partial(potts.segment, model), f, progress, checkpoint))
+        labeling = Labeling.of(self._solved(partial(segment, model), f, progress, checkpoint))
         return self._findings(scene["image"], labeling.q, labeling.classes, scale)

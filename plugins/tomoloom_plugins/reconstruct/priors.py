@@ -8,7 +8,14 @@ from pydantic import Field, PositiveFloat
 
 from tomoloom.arrays import library, via_host
 from tomoloom.prior import Constraint, Domain, Penalty, Prior, Transform
-from tomoloom.solvers import potentials
+from tomoloom.solvers import (
+    EdgePreserving,
+    Potential,
+    Power,
+)
+from tomoloom.solvers import Fair as FairPotential
+from tomoloom.solvers import Huber as HuberPotential
+from tomoloom.solvers import Hyperbolic as HyperbolicPotential
 
 Terms = list[Penalty | Constraint]
 
@@ -21,9 +28,7 @@ class _Penalty(Prior):
     reference: Path | None = None
     """A volume on the same grid. The prior then holds for the difference from it."""
 
-    def _penalty(
-        self, potential: potentials.Potential, domain: Domain, share: float = 1, isotropic: bool = False
-    ) -> Penalty:
+    def _penalty(self, potential: Potential, domain: Domain, share: float = 1, isotropic: bool = False) -> Penalty:
         transform = {"image": Transform(), "gradient": domain.gradient, "wavelet": domain.wavelet}[self.on]
         reference = domain.load(self.reference) / domain.scale if self.reference else None
         return Penalty(potential, transform, self.strength * share, isotropic and self.on == "gradient", reference)
@@ -37,7 +42,7 @@ class Lp(_Penalty):
     """From 1, which is `l1`, to 2, which is `l2`."""
 
     def terms(self, domain: Domain) -> Terms:
-        return [self._penalty(potentials.Power(self.p), domain)]
+        return [self._penalty(Power(self.p), domain)]
 
 
 class L1(_Penalty):
@@ -46,7 +51,7 @@ class L1(_Penalty):
     name = "l1"
 
     def terms(self, domain: Domain) -> Terms:
-        return [self._penalty(potentials.Power(1), domain)]
+        return [self._penalty(Power(1), domain)]
 
 
 class L2(_Penalty):
@@ -55,7 +60,7 @@ class L2(_Penalty):
     name = "l2"
 
     def terms(self, domain: Domain) -> Terms:
-        return [self._penalty(potentials.Power(2), domain)]
+        return [self._penalty(Power(2), domain)]
 
 
 class WaveletSparsity(L1):
@@ -73,10 +78,7 @@ class ElasticNet(_Penalty):
     """The rest is l2."""
 
     def terms(self, domain: Domain) -> Terms:
-        return [
-            self._penalty(potentials.Power(p), domain, share)
-            for p, share in ((1, self.l1_share), (2, 1 - self.l1_share))
-        ]
+        return [self._penalty(Power(p), domain, share) for p, share in ((1, self.l1_share), (2, 1 - self.l1_share))]
 
 
 class TotalVariation(_Penalty):
@@ -86,14 +88,14 @@ class TotalVariation(_Penalty):
     on: Literal["gradient"] = "gradient"
 
     def terms(self, domain: Domain) -> Terms:
-        return [self._penalty(potentials.Power(1), domain, isotropic=True)]
+        return [self._penalty(Power(1), domain, isotropic=True)]
 
 
 class Huber(_Penalty):
     """Like l2 below `corner`, and like tv above: edges stay, and slopes do not become stairs."""
 
     name = "huber"
-    potential: ClassVar[type[potentials.EdgePreserving]] = potentials.Huber
+    potential: ClassVar[type[EdgePreserving]] = HuberPotential
     on: Literal["image", "gradient", "wavelet"] = "gradient"
     corner: PositiveFloat = 0.05
     """As a share of the image's typical value."""
@@ -106,14 +108,14 @@ class Hyperbolic(Huber):
     """sqrt(t^2 + corner^2): Huber's shape with a smooth corner."""
 
     name = "hyperbolic"
-    potential = potentials.Hyperbolic
+    potential = HyperbolicPotential
 
 
 class Fair(Huber):
     """t - corner log(1 + t / corner): Huber's shape with a very wide corner."""
 
     name = "fair"
-    potential = potentials.Fair
+    potential = FairPotential
 
 
 class Bounds(Prior):
@@ -159,7 +161,7 @@ class Denoiser(Prior):
             denoise = partial(via_host, partial(ndimage.median_filter, size=2 * self.radius + 1), halo=self.radius)
         else:
             denoise = partial(via_host, partial(ndimage.gaussian_filter, sigma=self.radius), halo=4 * self.radius)
-        return [Penalty(potentials.Power(2), weight=self.strength, denoiser=denoise)]
+        return [Penalty(Power(2), weight=self.strength, denoiser=denoise)]
 
 
 PRIORS = [L1, L2, Lp, WaveletSparsity, ElasticNet, TotalVariation, Huber, Hyperbolic, Fair, Bounds, Support, Denoiser]

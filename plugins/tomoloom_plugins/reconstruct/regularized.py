@@ -28,12 +28,15 @@ from tomoloom.solvers import (
     Checkpoint,
     Choice,
     Criterion,
+    Emission,
+    LeastSquares,
     Problem,
     Progress,
+    Robust,
     State,
+    Transmission,
     choose_weight,
     chosen_once,
-    data_terms,
     is_plain_variation,
     noise_growth,
     prediction_error,
@@ -128,7 +131,7 @@ class _Minimize(Iterative):
     def _miniature(self) -> Problem:
         """The problem's terms, with no operator and next to no data."""
         trial = _MINIATURE.load(Path())
-        posed = Problem(None, data_terms.LeastSquares(trial, trial))  # type: ignore[arg-type]
+        posed = Problem(None, LeastSquares(trial, trial))  # type: ignore[arg-type]
         return self._complete(posed, _MINIATURE, 1, bool(self.nonnegative))
 
     def run(self, data: Array, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
@@ -201,9 +204,9 @@ class _Minimize(Iterative):
         """A least-squares problem with this stage's data term and priors."""
         g, w = problem.data.g, problem.data.w
         data = {
-            "poisson": lambda: data_terms.Transmission(g, w, domain.scale),
-            "kullback_leibler": lambda: data_terms.Emission((g + abs(g)) / 2, w),
-            "robust": lambda: data_terms.Robust(g, w, _OUTLIER_SIGMAS * max(noise, 0.02)),
+            "poisson": lambda: Transmission(g, w, domain.scale),
+            "kullback_leibler": lambda: Emission((g + abs(g)) / 2, w),
+            "robust": lambda: Robust(g, w, _OUTLIER_SIGMAS * max(noise, 0.02)),
         }.get(self.data_term, lambda: problem.data)()
         terms = [term for prior in self.chosen_priors() for term in prior.terms(domain)]
         constraints = [term for term in terms if isinstance(term, Constraint)]

@@ -13,17 +13,22 @@ from tomoloom.inversion import Iterative, Posed, convergence, is_nonnegative, po
 from tomoloom.operators import Backend, projector_for
 from tomoloom.prior import Constraint
 from tomoloom.solvers import (
+    MOST_DENSE_UNKNOWNS,
+    Algorithm,
     Checkpoint,
     Choice,
     Problem,
     Progress,
     State,
-    algebraic,
-    algorithms,
     choose_iterations,
     chosen_once,
+    conjugate_gradient,
+    gradient_descent,
+    mlem,
+    require_decomposable,
+    sart,
     solve_resumably,
-    svd,
+    truncated_svd,
 )
 
 _MOST_ITERATIONS = 400
@@ -34,7 +39,7 @@ class _StoppedEarly(Iterative):
     iterations: PositiveInt | Literal["auto"] = "auto"
     """`auto` stops where held-out views of a few slices are predicted best."""
 
-    def solver(self) -> algorithms.Algorithm:
+    def solver(self) -> Algorithm:
         raise NotImplementedError
 
     def copies(self) -> tuple[int, int]:
@@ -87,8 +92,8 @@ class Landweber(_Bounded):
 
     name = "landweber"
 
-    def solver(self) -> algorithms.Algorithm:
-        return algorithms.gradient_descent
+    def solver(self) -> Algorithm:
+        return gradient_descent
 
 
 class Sirt(_Bounded):
@@ -96,8 +101,8 @@ class Sirt(_Bounded):
 
     name = "sirt"
 
-    def solver(self) -> algorithms.Algorithm:
-        return algebraic.sart
+    def solver(self) -> Algorithm:
+        return sart
 
 
 class Sart(_Bounded):
@@ -107,8 +112,8 @@ class Sart(_Bounded):
     subsets: PositiveInt = 8
     """Of interleaved views."""
 
-    def solver(self) -> algorithms.Algorithm:
-        return partial(algebraic.sart, subsets=self.subsets)
+    def solver(self) -> Algorithm:
+        return partial(sart, subsets=self.subsets)
 
 
 class Cgls(_StoppedEarly):
@@ -116,8 +121,8 @@ class Cgls(_StoppedEarly):
 
     name = "cgls"
 
-    def solver(self) -> algorithms.Algorithm:
-        return algorithms.conjugate_gradient
+    def solver(self) -> Algorithm:
+        return conjugate_gradient
 
 
 class Mlem(_StoppedEarly):
@@ -128,8 +133,8 @@ class Mlem(_StoppedEarly):
     subsets: PositiveInt = 1
     """Of interleaved views."""
 
-    def solver(self) -> algorithms.Algorithm:
-        return partial(algebraic.mlem, subsets=self.subsets)
+    def solver(self) -> Algorithm:
+        return partial(mlem, subsets=self.subsets)
 
 
 class Tsvd(Stage):
@@ -142,16 +147,16 @@ class Tsvd(Stage):
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
         image = volume_template(scene["geometry"].grid, scene["geometry"].unit)
-        svd.require_decomposable(scene["geometry"].grid.shape, scene["geometry"].shape, self._rank())
+        require_decomposable(scene["geometry"].grid.shape, scene["geometry"].shape, self._rank())
         return {"image": image, "rank": Value()}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         unknowns = prod(scene["geometry"].grid.shape)
-        vectors = unknowns if unknowns <= svd.MOST_DENSE_UNKNOWNS else self._rank() or 1
+        vectors = unknowns if unknowns <= MOST_DENSE_UNKNOWNS else self._rank() or 1
         return (20 * scene["data"].size + 44 * unknowns) * vectors
 
     def run(self, data: Array, geometry: Geometry) -> Outputs:
-        image, rank = svd.truncated_svd(projector_for(geometry, "cpu"), data, self._rank())
+        image, rank = truncated_svd(projector_for(geometry, "cpu"), data, self._rank())
         return {"image": image, "rank": Value(rank)}
 
     def _rank(self) -> int | None:
