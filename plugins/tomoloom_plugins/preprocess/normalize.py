@@ -1,11 +1,17 @@
-from collections.abc import Callable
+"""The stage `normalize`: from what the detector read to line integrals."""
 
 import numpy as np
 from pydantic import PositiveFloat
 
-from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally, Value, like, spans, template
+from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally, Value, like, template
+from tomoloom.formats import THICKNESS
+from tomoloom_plugins.preprocess.drift import Band, drift_at_edges
+from tomoloom_plugins.preprocess.pieces import cache_sized
 
-_PIXELS_IN_CACHE = 2**16
+# Plain choices.
+_MOST_DEAD_SHARE = 0.9
+_LEAST_ZINGER = 0.1  # of the open beam, by which a zinger exceeds its neighbors
+_ZINGER_OVER_NOISE = 10
 
 
 class Normalize(Stage):
@@ -28,7 +34,8 @@ class Normalize(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         data = scene["data"]
-        if data.attrs["quantity"] == "counts" and not ("flat" in scene or self.air_columns or self._white(scene)):
+        has_reference = "flat" in scene or self.air_columns or self._white_level(scene)
+        if data.attrs["quantity"] == "counts" and not has_reference:
             source = f"`{data.attrs['source']}`" if "source" in data.attrs else "the scan"
             raise InputError(
                 f"{source} has no flat (open-beam) image: give `read: {{flats: PATH}}`, "
@@ -41,82 +48,79 @@ class Normalize(Stage):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         views, _, columns = scene["data"].shape
-        return 6 * block_bytes + 3 * 4 * views * 16 * columns
+        band_bytes = 4 * views * THICKNESS * columns
+        return 6 * block_bytes + 3 * band_bytes
 
     def run(self, scene: Scene) -> Outputs:
-        from tomoloom_plugins.preprocess.repair import dead_pixels
+        flat, dark = self._flat_and_dark(scene)
+        gain, offset = _gain_and_offset(flat, dark)
+        band = Band.central(scene["data"], offset, gain)
+        beam = self._beam(band, has_flat=flat is not None)
 
-        data = scene["data"]
-        is_counts, size = data.attrs["quantity"] == "counts", data.shape[1:]
-        dark = scene["dark"].values if is_counts and "dark" in scene else np.zeros(size, np.float32)
-        white = (scene["flat"].values if "flat" in scene else self._white(scene)) if is_counts else 1
-        open_beam = np.broadcast_to(1 if white is None else white - dark, size).astype(np.float32)
-        dead = dead_pixels(open_beam) | ~np.isfinite(dark)
-        if dead.mean() > 0.9:
-            raise InputError("the flat is no brighter than the dark in most pixels")
-        gain, dark = np.where(dead, 0, 1 / np.where(dead, 1, open_beam)), np.where(dead, 0, dark)
-
-        lit = np.flatnonzero(dead.mean(axis=1) <= np.median(dead.mean(axis=1)))
-        rows = slice(start := lit[len(lit) // 2] // 16 * 16, start + 16)
-        counts = data[:, rows].values
-
-        def band(views: slice, columns: slice) -> Array:
-            """Transmission in the working pixels of some central rows, as (view, pixel)."""
-            with np.errstate(invalid="ignore"):
-                values = (counts[views, :, columns] - dark[rows, columns]) * gain[rows, columns]
-            return np.nan_to_num(values[:, ~dead[rows, columns]], posinf=0, neginf=0)
-
-        beam = self._beam(band, data.shape, is_relative=white is not None)
-        some = slice(None, None, 1 + len(beam) // 8)
-        noise = np.median(np.abs(np.diff(band(some, slice(None)) / beam[some, None], append=1)))
-        outputs: Outputs = {"gain": gain, "offset": dark, "dead_pixels": Value(int(dead.sum()))}
+        outputs: Outputs = {"gain": gain, "offset": offset, "dead_pixels": Value(int(np.sum(gain == 0)))}
         if self.zingers:
-            outputs["zinger_threshold"] = Value(max(0.1, 10 * float(noise)))
+            outputs["zinger_threshold"] = Value(max(_LEAST_ZINGER, _ZINGER_OVER_NOISE * band.noise(beam)))
         if np.ptp(beam) > 0:
             outputs["beam_drift_percent"] = Value(float(100 * np.ptp(beam) / beam.mean()))
         return {**outputs, "beam": beam}
 
-    def _white(self, scene: Scene) -> float | None:
-        return self.white_level or (scene["white_level"].value if "white_level" in scene else None)
+    def _white_level(self, scene: Scene) -> float | None:
+        if self.white_level:
+            return self.white_level
+        return scene["white_level"].value if "white_level" in scene else None
 
-    def _beam(self, band: Callable[[slice, slice], Array], shape: tuple[int, ...], is_relative: bool) -> Array:
-        """The beam's brightness in each view."""
-        views, _, columns = shape
-        steady = np.ones(views, np.float32)
+    def _flat_and_dark(self, scene: Scene) -> tuple[Array | float | None, Array]:
+        """What the detector reads in the open beam, if that is known, and without a beam."""
+        data = scene["data"]
+        dark = np.zeros(data.shape[1:], np.float32)
+        if data.attrs["quantity"] == "transmission":
+            return 1, dark
+        if "dark" in scene:
+            dark = scene["dark"].values
+        flat = scene["flat"].values if "flat" in scene else self._white_level(scene)
+        return flat, dark
 
-        def air(start: int, stop: int) -> Array:
-            values = band(slice(None), slice(start, stop))
-            if not values.size:
-                return np.nan * steady
-            middle = np.sort(values)[:, values.shape[1] // 2, None]
-            return np.where(np.abs(values - middle) < 0.2 * middle, values, middle).mean(axis=1)
+    def _beam(self, band: Band, has_flat: bool) -> Array:
+        """The beam's brightness in each view: as a share of the flat, or without one in counts."""
+        steady = np.ones(len(band.counts), np.float32)
+        if not self.air_columns:
+            drifting = drift_at_edges(band) if self.drift else None
+            return steady if drifting is None else drifting
+        beam = band.brightness(*self.air_columns)
+        if not (beam > 0).all():
+            raise InputError("air_columns are dark in some views")
+        if self.drift:
+            return beam
+        return steady if has_flat else steady * beam.mean()
 
-        if self.air_columns:
-            beam = air(*self.air_columns)
-            if not (beam > 0).all():
-                raise InputError("air_columns are dark in some views")
-            return beam if self.drift else steady * (1 if is_relative else beam.mean())
-        width = max(2, columns // 64)
-        left, inner_left, inner_right, right = (
-            air(i, i + width) for i in (0, width, columns - 2 * width, columns - width)
-        )
-        beam, noise = (left + right) / 2, np.std(left - right) / 2
-        # Air is level and the same on both sides; an object that overhangs the detector is not.
-        level = np.abs([np.mean(left - right), np.mean(left + right - inner_left - inner_right)]).max() < 0.005
-        is_air = level and noise < 0.02 and (np.abs(beam - 1) < 0.35).all()
-        drifts = np.std(beam) > 3 * noise + 5e-4
-        return beam if self.drift and is_air and drifts else steady
+
+def _gain_and_offset(flat: Array | float | None, dark: Array) -> tuple[Array, Array]:
+    """Such that (counts - offset) * gain is the transmission. Both are 0 for a dead pixel."""
+    from tomoloom_plugins.preprocess.repair import dead_pixels
+
+    open_beam = np.ones_like(dark) if flat is None else flat - dark
+    open_beam = open_beam.astype(np.float32)
+    dead = dead_pixels(open_beam) | ~np.isfinite(dark)
+    if dead.mean() > _MOST_DEAD_SHARE:
+        raise InputError("the flat is no brighter than the dark in most pixels")
+    gain = np.divide(1, open_beam, out=np.zeros_like(open_beam), where=~dead)
+    return gain, np.where(dead, 0, dark)
 
 
 class _Views(Stage):
+    """Corrects and repairs each view, and takes the logarithm."""
+
     name = "normalize"
 
     def access(self) -> Access:
         return Blocks("angle")
 
     def describe(self, scene: Scene) -> Outputs:
-        counts = dict.fromkeys(["pixels_repaired", "zingers_removed"], Tally())
-        return {"data": like(scene["data"], quantity="line_integrals"), **counts}
+        return {
+            "data": like(scene["data"], quantity="line_integrals"),
+            "pixels_repaired": Tally(),
+            "zingers_removed": Tally(),
+        }
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return block_bytes * 5 // 4
@@ -126,13 +130,17 @@ class _Views(Stage):
     ) -> Outputs:
         from tomoloom_plugins.preprocess.repair import transmission
 
-        out, excess = np.empty(data.shape, np.float32), zinger_threshold.value if zinger_threshold else np.inf
-
-        repaired = zingers = 0
-        for views in spans(len(data), 1 + _PIXELS_IN_CACHE // gain.size):
-            unusable, struck = transmission(data[views], offset, gain, beam[views], excess, out[views])
-            np.negative(np.log(out[views], out=out[views]), out=out[views])
-            repaired, zingers = repaired + unusable, zingers + struck
+        out = np.empty(data.shape, np.float32)
+        excess = zinger_threshold.value if zinger_threshold else np.inf
+        repaired = 0
+        zingers = 0
+        for views in cache_sized(data):
+            piece = out[views]
+            unusable, struck = transmission(data[views], offset, gain, beam[views], excess, piece)
+            np.log(piece, out=piece)
+            np.negative(piece, out=piece)
+            repaired += unusable
+            zingers += struck
         return {"data": out, "pixels_repaired": Tally(repaired), "zingers_removed": Tally(zingers)}
 
 
@@ -150,9 +158,10 @@ class _RepairOnly(Stage):
         return {"data": like(scene["data"], quantity="line_integrals"), "pixels_repaired": Tally()}
 
     def run(self, data: Array) -> Outputs:
-        lines, columns = data.reshape(-1, data.shape[2]).copy(), np.arange(data.shape[2])
-        good = np.isfinite(lines)
-        for number in np.flatnonzero(~good.all(axis=1)):
-            known = columns[good[number]]
+        lines = data.reshape(-1, data.shape[2]).copy()
+        columns = np.arange(data.shape[2])
+        is_finite = np.isfinite(lines)
+        for number in np.flatnonzero(~is_finite.all(axis=1)):
+            known = columns[is_finite[number]]
             lines[number] = np.interp(columns, known, lines[number, known]) if len(known) else 0
-        return {"data": lines.reshape(data.shape), "pixels_repaired": Tally(int(np.sum(~good)))}
+        return {"data": lines.reshape(data.shape), "pixels_repaired": Tally(int(np.sum(~is_finite)))}

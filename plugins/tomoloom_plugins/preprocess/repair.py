@@ -5,7 +5,12 @@ from numba import float32, uint64
 
 from tomoloom import Array, inlined, kernel
 
-_NARROW = 3
+# Plain choices.
+_NEIGHBORS = 7  # the pixels along a row among which one is judged
+_DEAD_FACTOR = 4  # a dead pixel responds so many times less, or more, than its neighbors
+_UNLIT_SHARE = 0.002  # of the bright pixels' response; under it, a pixel lies outside the beam
+_BRIGHT_PERCENTILE = 90
+_NARROW_GAP = 3  # pixels
 _STARVED = 1e-5  # the transmission given to pixels that no photon reached
 
 
@@ -14,10 +19,12 @@ def dead_pixels(open_beam: Array) -> Array:
     from scipy.ndimage import median_filter
 
     response = np.where(np.isfinite(open_beam), open_beam, 0)
-    around = median_filter(response.ravel(), 7).reshape(response.shape)  # scipy is far quicker in one dimension
-    return (response <= np.maximum(0.25 * around, 0.002 * np.percentile(response[::4, ::4], 90))) | (
-        response > 4 * around
-    )
+    around = median_filter(response.ravel(), _NEIGHBORS)  # SciPy is far quicker in one dimension
+    around = around.reshape(response.shape)
+    bright = np.percentile(response[::4, ::4], _BRIGHT_PERCENTILE)
+    is_weak = response <= np.maximum(around / _DEAD_FACTOR, _UNLIT_SHARE * bright)
+    is_hot = response > _DEAD_FACTOR * around
+    return is_weak | is_hot
 
 
 @kernel
@@ -27,10 +34,12 @@ def transmission(counts: Array, dark: Array, gain: Array, beam: Array, zinger: f
     A dead pixel has a gain of zero. A zinger exceeds all of its neighbors by more than `zinger`.
     """
     views, rows, columns = counts.shape
-    unusable = zingers = 0
+    unusable = 0
+    zingers = 0
     gaps = np.zeros(rows, np.int64)
     for view in range(views):
-        image, scale = out[view], float32(1 / beam[view])
+        image = out[view]
+        scale = float32(1 / beam[view])
         for row in range(rows):
             bad = np.int32(0)
             for column in range(columns):
@@ -44,53 +53,87 @@ def transmission(counts: Array, dark: Array, gain: Array, beam: Array, zinger: f
                 _fill_gaps(image, row, gain[row])
         unusable += gaps.sum()
         for row in range(rows):
-            zingers += _remove_zingers(image, row, float32(zinger))
+            if _may_hold_zingers(image, row, float32(zinger)):
+                zingers += _remove_zingers(image, row, float32(zinger))
     return unusable, zingers
 
 
 @inlined
-def _remove_zingers(image: Array, row: int, excess: float) -> int:
-    columns = image.shape[1]
+def _may_hold_zingers(image: Array, row: int, excess: float) -> bool:
+    """A quick look along the row alone. It counts, because a loop that stops early would not vectorize."""
     suspects = np.int32(0)
-    for i in range(columns - 2):
-        left, middle, right = image[row, i], image[row, uint64(i + 1)], image[row, uint64(i + 2)]
+    for column in range(image.shape[1] - 2):
+        left = image[row, column]
+        middle = image[row, uint64(column + 1)]
+        right = image[row, uint64(column + 2)]
         suspects += np.int32((middle > left + excess) & (middle > right + excess))
+    return bool(suspects)
+
+
+@inlined
+def _remove_zingers(image: Array, row: int, excess: float) -> int:
     removed = 0
-    for column in range(1, columns - 1 if suspects else 0):
-        bar, left, right = image[row, column] - excess, image[row, column - 1], image[row, column + 1]
-        if max(left, right) < bar and max(_above_and_below(image, row, column)) < bar:
+    for column in range(1, image.shape[1] - 1):
+        limit = image[row, column] - excess
+        left = image[row, column - 1]
+        right = image[row, column + 1]
+        if max(left, right) < limit and max(_below_and_above(image, row, column)) < limit:
             image[row, column] = (left + right) / 2
             removed += 1
     return removed
 
 
 @inlined
-def _above_and_below(image: Array, row: int, column: int) -> tuple[float, float]:
-    nothing = float32(0)
-    return image[row - 1, column] if row else nothing, image[row + 1, column] if row + 1 < len(image) else nothing
+def _below_and_above(image: Array, row: int, column: int) -> tuple[float, float]:
+    """Zero beyond the detector."""
+    below = image[row - 1, column] if row > 0 else float32(0)
+    above = image[row + 1, column] if row + 1 < len(image) else float32(0)
+    return below, above
 
 
 @inlined
 def _fill_gaps(image: Array, row: int, gain: Array) -> None:
-    """Interpolate over zeros: along the row if the gap is narrow, and else across it.
-
-    A wide patch of working pixels is where no photon came through.
-    """
-    start, columns = 0, image.shape[1]
+    """Replace each run of zeros in a row."""
+    columns = image.shape[1]
+    start = 0
     while start < columns:
         stop = start
         while stop < columns and image[row, stop] == 0:
             stop += 1
-        left = image[row, start - 1] if start else image[row, stop] if stop < columns else float32(1)
-        right = image[row, stop] if stop < columns else left
-        for column in range(start, stop):
-            one, other = _above_and_below(image, row, column)
-            value = left + (right - left) * (column - start + 1) / (stop - start + 1)
-            if stop - start > _NARROW and one and other:
-                value = (one + other) / 2
-            elif stop - start > _NARROW and gain[column]:
-                value = _STARVED
-            elif stop - start > _NARROW and (one or other):
-                value = one + other
-            image[row, column] = value
+        if stop > start:
+            _fill_gap(image, row, start, stop, gain)
         start = stop + 1
+
+
+@inlined
+def _fill_gap(image: Array, row: int, start: int, stop: int, gain: Array) -> None:
+    """Interpolate along the row if the gap is narrow, and else across it.
+
+    A wide patch of working pixels is where no photon came through.
+    """
+    left, right = _beside_gap(image[row], start, stop)
+    for column in range(start, stop):
+        value = left + (right - left) * (column - start + 1) / (stop - start + 1)
+        if stop - start > _NARROW_GAP:
+            below, above = _below_and_above(image, row, column)
+            if below and above:
+                value = (below + above) / 2
+            elif gain[column]:
+                value = _STARVED
+            elif below or above:
+                value = below + above
+        image[row, column] = value
+
+
+@inlined
+def _beside_gap(line: Array, start: int, stop: int) -> tuple[float, float]:
+    """The values at a gap's two ends. At the detector's edge the other end stands in, and with neither, air does."""
+    has_left = start > 0
+    has_right = stop < len(line)
+    if has_left and has_right:
+        return line[start - 1], line[stop]
+    if has_left:
+        return line[start - 1], line[start - 1]
+    if has_right:
+        return line[stop], line[stop]
+    return float32(1), float32(1)
