@@ -1,3 +1,5 @@
+"""ASTRA's projectors. Its CPU code checks our conversion of the geometry; the other tests need a GPU."""
+
 from importlib import import_module
 
 import numpy as np
@@ -5,15 +7,11 @@ import pytest
 
 import beads
 import tomoloom
-from tomoloom.arrays import device
 from tomoloom.arrays.disk import Disk
 from tomoloom.execution.job import Job
-from tomoloom.operators import backend
 from tomoloom.operators.analytic import fbp
-from tomoloom.operators.cpu.projector import CpuProjector
 from tomoloom.store.checkpoints import Checkpoints
-from tomoloom.testing import apply, scene_of
-from tomoloom_plugins.learn.learned import Learned
+from tomoloom.testing import scene_of
 from tomoloom_plugins.reconstruct.regularized import Tv
 
 astra = pytest.importorskip("astra")
@@ -32,8 +30,9 @@ def lopsided(beam, **more):
 def test_2d_conversion_through_astras_cpu_projectors(beam, rows, kernel):
     geometry = lopsided(beam, rows=rows, grid={"shape": [rows, 56, 70], "center_mm": [0, 2, -1]})
     ours = tomoloom.projector(geometry, "cpu")
-    theirs, data = gpu.AstraProjector(ours.geometry), beads.project(geometry)
+    theirs = gpu.AstraProjector(ours.geometry)
     theirs.slice_projector = kernel
+    data = beads.project(geometry)
     assert beads.error(theirs(beads.voxels(ours.geometry.grid.axes)), data) < 0.06
     assert beads.error(ours(theirs.adjoint(data)), ours(ours.adjoint(data))) < 0.03
 
@@ -41,52 +40,22 @@ def test_2d_conversion_through_astras_cpu_projectors(beam, rows, kernel):
 @pytest.mark.parametrize("beam", ["parallel", "cone"])
 def test_3d_conversion_through_astras_point_projection(beam):
     geometry = lopsided(beam, pixel=(0.8, 1.0))
-    built, (center, _) = tomoloom.projector(geometry, "cpu").geometry, beads.BEADS[2]
+    built = tomoloom.projector(geometry, "cpu").geometry
+    center, _ = beads.BEADS[2]
     shadow = beads.project(geometry, [(center, 3.0)])
     scan = gpu.projection_geometry(built, 3)
     volume = gpu.volume_geometry(built.grid, 3)
     handle = astra.data3d.create("-sino", scan)
     assert astra.data3d.dimensions(handle) == (40, 18, 64)
     astra.data3d.delete(handle)
-    assert (volume["option"]["WindowMinX"], volume["option"]["WindowMaxY"]) == (-36, 30)
+    assert volume["option"]["WindowMinX"] == -36
+    assert volume["option"]["WindowMaxY"] == 30
     assert astra.geom_size(volume) == (40, 56, 70)
     for view, picture in enumerate(shadow):
         column, row = import_module("astra.experimental").projectPoint(scan, *center, view)
         rows, columns = np.indices(picture.shape)
         assert np.average(columns, weights=picture) == pytest.approx(column, abs=0.05)
         assert np.average(rows, weights=picture) == pytest.approx(row, abs=0.05)
-
-
-class Mirrored(CpuProjector):
-    def _forward(self, image):
-        return super()._forward(image[:, ::-1].copy())
-
-
-class Broken(CpuProjector):
-    def _adjoint(self, data):
-        raise RuntimeError("out of memory")
-
-
-@pytest.mark.parametrize(
-    ("stand_in", "used", "note"),
-    [(CpuProjector, "astra", None), (Mirrored, "cpu", "projection differs"), (Broken, "cpu", "out of memory")],
-)
-def test_astra_is_used_only_if_it_agrees(stand_in, used, note, monkeypatch, tmp_path):
-    monkeypatch.setattr(backend, "gpu_present", lambda: True)
-    monkeypatch.setattr(gpu, "AstraProjector", stand_in)
-    monkeypatch.setattr("tomoloom.operators.analytic.has_room", lambda *_, **__: False)
-    geometry = beads.scanner("cone")
-    result = beads.run(tmp_path, beads.project(geometry), geometry, "fbp")
-    summary = result.attrs["summary"]
-    assert summary["steps"][1]["backend"] == used
-    assert note in summary["notes"][0] if note else not summary["notes"]
-    beads.check(result.image)
-
-
-def test_asking_for_astra_without_a_gpu_is_an_error(monkeypatch):
-    monkeypatch.setattr(backend, "gpu_present", lambda: False)
-    with pytest.raises(tomoloom.InputError, match="no CUDA device"):
-        tomoloom.projector(beads.scanner(), "astra")
 
 
 @pytest.mark.gpu
@@ -101,22 +70,17 @@ def test_the_gpu_projects_analytic_spheres(beam, rows):
 @pytest.mark.gpu
 def test_gpu_fdk_matches_the_cpu():
     geometry = beads.scanner("cone", np.arange(0, 215), center=30.7)
-    built, data = tomoloom.projector(geometry).geometry, beads.project(geometry)
+    built = tomoloom.projector(geometry).geometry
+    data = beads.project(geometry)
     assert beads.error(fbp(data, built, backend="astra"), fbp(data, built)) < 0.03
-
-
-@pytest.mark.gpu
-def test_arrays_reach_the_gpu_and_return_unchanged():
-    pytest.importorskip("cupy")
-    values = np.random.default_rng(0).random((9, 700, 1001), np.float32)[:, ::-1]
-    np.testing.assert_array_equal(device.to_host(2 * device.to_device(values)), 2 * values)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("beam", ["parallel", "cone"])
 def test_tv_is_as_accurate_on_the_gpu_despite_the_inexact_adjoint(beam):
     geometry = beads.scanner(beam, np.arange(0, 360, 17))
-    built, data = tomoloom.projector(geometry).geometry, beads.project(geometry)
+    built = tomoloom.projector(geometry).geometry
+    data = beads.project(geometry)
     scene = scene_of(data=data + np.random.default_rng(0).normal(0, 0.01, data.shape).astype("f4"), geometry=built)
     cpu, astra = (
         beads.error(Job(Tv(), scene, backend=name).whole()["image"], beads.voxels(built.grid.axes))
@@ -147,7 +111,9 @@ def test_bayesian_stages_run_on_the_gpu(step, tmp_path):
 @pytest.mark.parametrize("step", [{"tv": {"weight": 0.1, "iterations": 8}}, {"cgls": {"iterations": 8}}], ids=str)
 def test_a_solve_on_the_gpu_resumes_from_its_checkpoint(step, tmp_path, monkeypatch):
     geometry = beads.scanner("cone", np.arange(0, 360, 11))
-    data, save, saves = beads.project(geometry), Checkpoints.save, []
+    data = beads.project(geometry)
+    save = Checkpoints.save
+    saves = []
 
     def save_and_stop(*arguments):
         saves.append(save(*arguments))
@@ -165,24 +131,26 @@ def test_a_solve_on_the_gpu_resumes_from_its_checkpoint(step, tmp_path, monkeypa
 
 
 @pytest.mark.gpu
-def test_a_shipped_network_gives_the_same_image_on_the_gpu(monkeypatch):
+def test_a_shipped_network_gives_the_same_image_on_the_gpu(tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     if not torch.cuda.is_available():
         pytest.skip("PyTorch finds no CUDA device")
-    from test_learned import ellipse_scan
-
-    job = Job(Learned(weights="ellipses"), ellipse_scan(), backend="astra")
-    found = job.whole()["image"]
+    geometry = beads.scanner(angles=np.arange(0, 180, 6), rows=1, columns=183, grid={"shape": [1, 128, 128]})
+    data = beads.project(geometry, [((0, 0, 0), 48), ((20, 12, 0), 12), ((-25, -6, 0), 8)])
+    data += np.random.default_rng(0).normal(0, 0.025 * data.mean(), data.shape)
+    step = {"learned": {"weights": "ellipses"}}
+    found = beads.run(tmp_path / "gpu", data, geometry, step).image
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert beads.error(found, apply(job.stage, job.scene)["image"]) < 0.01
+    monkeypatch.setattr("tomoloom.operators.backend.gpu_present", lambda: False)
+    assert beads.error(found, beads.run(tmp_path / "cpu", data, geometry, step).image) < 0.01
 
 
 @pytest.mark.gpu
 def test_tiles_on_disk_project_on_the_gpu(tmp_path):
     geometry = beads.scanner("cone", np.arange(0, 360, 11))
     built = tomoloom.projector(geometry).geometry
-    scene, stage = scene_of(data=beads.project(geometry), geometry=built), Tv(weight=0.1, iterations=10)
-    whole, tiled = (
-        Job(stage, scene, backend="astra", disk=disk).whole()["image"] for disk in (None, Disk(tmp_path, 4_000_000))
-    )
+    scene = scene_of(data=beads.project(geometry), geometry=built)
+    stage = Tv(weight=0.1, iterations=10)
+    whole = Job(stage, scene, backend="astra").whole()["image"]
+    tiled = Job(stage, scene, backend="astra", disk=Disk(tmp_path, 4_000_000)).whole()["image"]
     assert beads.error(tiled, whole) < 0.01

@@ -1,3 +1,5 @@
+"""The CPU projectors, against analytic spheres, ASTRA, the textbook method and their own adjoints."""
+
 import os
 import subprocess
 import sys
@@ -33,7 +35,8 @@ SHAPES = {
 def test_projections_match_analytic_spheres(beam, shape):
     geometry = beads.scanner(beam, [0, 17, 45, 90, 133, 180, 225.5, 301], **shape)
     operator = tomoloom.projector(geometry, "cpu")
-    found, expected = operator(beads.voxels(operator.geometry.grid.axes)), beads.project(geometry)
+    found = operator(beads.voxels(operator.geometry.grid.axes))
+    expected = beads.project(geometry)
     assert found.dtype == np.float32
     assert beads.error(found, expected) < 0.05
     np.testing.assert_allclose(found.sum(axis=(1, 2)), expected.sum(axis=(1, 2)), rtol=0.02)
@@ -66,8 +69,10 @@ def geometries(draw):
 def test_the_adjoint_is_exact_for_any_geometry(geometry):
     operator = tomoloom.projector(geometry, "cpu")
     random = np.random.default_rng(0)
-    image, data = random.standard_normal(operator.image_shape), random.standard_normal(operator.data_shape)
-    forward, back = operator(image), operator.adjoint(data)
+    image = random.standard_normal(operator.image_shape)
+    data = random.standard_normal(operator.data_shape)
+    forward = operator(image)
+    back = operator.adjoint(data)
     # A grid that grazes a ray gives it almost no weight, so errors are measured against a whole voxel's too.
     scale = np.linalg.norm(forward) + 0.3
     assert abs(np.vdot(forward, data) - np.vdot(image, back)) < 1e-5 * scale
@@ -75,10 +80,8 @@ def test_the_adjoint_is_exact_for_any_geometry(geometry):
 
 @pytest.mark.parametrize("beam", BEAMS)
 def test_signed_data_on_a_narrow_or_a_very_wide_detector(beam):
-    assert (
-        dot_test(tomoloom.projector(beads.scanner(beam, rows=9, columns=11, grid={"shape": [30, 64, 64]}), "cpu"))
-        < 1e-5
-    )
+    narrow = beads.scanner(beam, rows=9, columns=11, grid={"shape": [30, 64, 64]})
+    assert dot_test(tomoloom.projector(narrow, "cpu")) < 1e-5
     wide = beads.scanner(beam, [3, 50, 97], rows=2, columns=1500, pixel=0.05)
     assert dot_test(tomoloom.projector(wide, "cpu")) < 1e-5
 
@@ -89,19 +92,23 @@ def test_every_batch_width_matches_astras_joseph_projector(depth):
     angles = np.arange(0.5, 360, 7)
     operator = tomoloom.projector(beads.scanner(angles=angles, rows=depth, columns=45), "cpu")
     image = np.random.default_rng(0).random(operator.image_shape, np.float32)
-    scan, volume = (astra.create_proj_geom("parallel", 1, 45, np.radians(angles)), astra.create_vol_geom(45, 45))
-    projector, found = astra.create_projector("linear", scan, volume), operator(image)
+    scan = astra.create_proj_geom("parallel", 1, 45, np.radians(angles))
+    projector = astra.create_projector("linear", scan, astra.create_vol_geom(45, 45))
+    found = operator(image)
     for z in {0, depth // 2, depth - 1}:
         assert beads.error(found[:, z], astra.create_sino(image[z, ::-1].copy(), projector)[1]) < 1e-4
 
 
 def plain_joseph(geometry, image):
     """The textbook method, ray by ray, with SciPy's interpolation."""
-    data, voxel = np.zeros(geometry.shape), np.array(geometry.grid.voxel_mm[::-1])
+    data = np.zeros(geometry.shape)
+    voxel = np.array(geometry.grid.voxel_mm[::-1])
     for view, row, column in np.ndindex(data.shape):
         pixel = geometry.corner[view] + row * geometry.v[view] + column * geometry.u[view]
-        ray = (geometry.source[view] - (geometry.beam == "cone") * pixel) / voxel
-        point, main = (pixel - geometry.grid.corners[0]) / voxel, np.abs(ray).argmax()
+        toward_source = geometry.source[view] - pixel if geometry.beam == "cone" else geometry.source[view]
+        ray = toward_source / voxel
+        point = (pixel - geometry.grid.corners[0]) / voxel
+        main = np.abs(ray).argmax()
         ray /= ray[main]
         points = point + np.outer(np.arange(image.shape[2 - main]) - point[main], ray)
         values = map_coordinates(image, points.T[::-1], order=1, mode="grid-constant")
@@ -119,12 +126,8 @@ def test_tumbling_wide_beams_match_the_textbook_method(beam, seed, shape):
         {"beam": beam, "vectors": vectors.tolist(), "detector": {"rows": 7, "columns": 9}, "grid": grid}, "cpu"
     )
     image = np.random.default_rng(seed).random(shape)
-    assert (
-        beads.error(
-            Oblique(operator.geometry).forward(image.astype(np.float32)), plain_joseph(operator.geometry, image)
-        )
-        < 1e-5
-    )
+    found = Oblique(operator.geometry).forward(image.astype(np.float32))
+    assert beads.error(found, plain_joseph(operator.geometry, image)) < 1e-5
     assert dot_test(operator) < 1e-5
 
 
@@ -135,10 +138,8 @@ def test_a_wide_cone_stays_accurate_far_from_its_plane():
     }
     spheres = [((8.0, -5.0, 38.0), 8.0)]
     operator = tomoloom.projector(geometry, "cpu")
-    assert (
-        beads.error(operator(beads.voxels(operator.geometry.grid.axes, spheres)), beads.project(geometry, spheres))
-        < 0.035
-    )
+    found = operator(beads.voxels(operator.geometry.grid.axes, spheres))
+    assert beads.error(found, beads.project(geometry, spheres)) < 0.035
 
 
 def test_uneven_cone_slabs_add_up_to_the_whole():
@@ -192,6 +193,7 @@ def test_the_dot_test_catches_a_wrong_adjoint():
         dot_test(Shifted())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lanes", [8, 16])
 def test_kernels_are_right_on_a_generic_processor(lanes, tmp_path):
     """Sixteen lanes are what AVX-512 gets; LLVM splits them up for a processor without it."""

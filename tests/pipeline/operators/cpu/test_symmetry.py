@@ -24,9 +24,11 @@ def test_folded_views_give_the_same_numbers(scan, size, depth, interpolate):
     degrees, center, copies = SCANS[scan]
     grid = Grid((depth, size, size), (1, 1, 1))
     geometry = Geometry.circular("fan", np.radians(degrees), (depth, 40), (2, 1.7), center, 60, 120, grid)
-    footprint, random = footprint_of(geometry, interpolate), np.random.default_rng(0)
+    footprint = footprint_of(geometry, interpolate)
     assert getattr(symmetry.fold(footprint, depth), "copies", None) == copies
-    image, data = (random.standard_normal(shape, np.float32) for shape in (grid.shape, geometry.shape))
+    random = np.random.default_rng(0)
+    image = random.standard_normal(grid.shape, np.float32)
+    data = random.standard_normal(geometry.shape, np.float32)
     for ours, plain, values in ((planar.forward, planar._forward, image), (planar.backward, planar._backward, data)):
         expected = plain(footprint, values)
         np.testing.assert_allclose(ours(footprint, values), expected, atol=1e-5 * np.abs(expected).max())
