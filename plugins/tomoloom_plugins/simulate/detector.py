@@ -1,13 +1,17 @@
 """A simulated detector, with the faults of a real one."""
 
-from typing import Any
-
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from tomoloom import Array, Params
 
-_VIEWS, _FLAT, _DARK, _PIXELS = 1, 2, 3, 4  # streams of random numbers
+# The streams of random numbers.
+_VIEWS = 1
+_FLAT = 2
+_DARK = 3
+_PIXELS = 4
+
+_ZINGER_RANGE = (0.5, 3)  # what a stray photon adds, in open beams; a plain choice
 
 
 class Detector(Params):
@@ -32,8 +36,9 @@ class Detector(Params):
 
     def flat_and_dark(self, shape: tuple[int, ...], seed: int) -> tuple[Array, Array]:
         working, _ = self._pixels(shape, seed)
-        flat, dark = (np.random.default_rng([seed, stream]) for stream in (_FLAT, _DARK))
-        return self._reading(working, flat, self.flats), self._reading(0 * working, dark, self.flats)
+        flat = self._reading(working, np.random.default_rng([seed, _FLAT]), self.flats)
+        dark = self._reading(np.zeros(shape), np.random.default_rng([seed, _DARK]), self.flats)
+        return flat, dark
 
     def blurred(self, transmission: Array) -> Array:
         from scipy.ndimage import gaussian_filter
@@ -45,19 +50,23 @@ class Detector(Params):
         working, gain = self._pixels(transmission.shape[1:], seed)
         counts = np.empty(transmission.shape, np.float32)
         for view, passed, result in zip(range(total)[views], transmission, counts, strict=True):
-            random, beam = np.random.default_rng([seed, _VIEWS, view]), 1 - self.drift_percent / 100 * view / total
-            struck = random.choice(passed.size, random.binomial(passed.size, self.zingers_percent / 100))
+            random = np.random.default_rng([seed, _VIEWS, view])
+            beam = 1 - self.drift_percent / 100 * view / total
             signal = passed * beam * gain
-            signal.flat[struck] += random.uniform(0.5, 3, len(struck))
+            zingers = random.binomial(passed.size, self.zingers_percent / 100)
+            struck = random.choice(passed.size, zingers)
+            signal.flat[struck] += random.uniform(*_ZINGER_RANGE, zingers)
             result[:] = self._reading(signal * working, random)
         return counts
 
     def _pixels(self, shape: tuple[int, ...], seed: int) -> tuple[Array, Array]:
+        """Whether each pixel works, and its gain since the flats."""
         random = np.random.default_rng([seed, _PIXELS])
         working = random.random(shape) >= self.dead_pixels_percent / 100
-        return working, np.exp(random.standard_normal(shape) * self.rings_percent / 100)
+        gain = np.exp(random.standard_normal(shape) * self.rings_percent / 100)
+        return working, gain
 
-    def _reading(self, signal: Any, random: np.random.Generator, frames: int = 1) -> Array:
+    def _reading(self, signal: Array, random: np.random.Generator, frames: int = 1) -> Array:
         """What the detector reports, as the mean of some frames."""
         photons = random.poisson(frames * (self.photons or 0) * signal) / frames
         noise = random.standard_normal(photons.shape, np.float32) * self.electronic_noise / np.sqrt(frames)

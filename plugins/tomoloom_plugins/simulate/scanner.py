@@ -1,7 +1,10 @@
+"""The stage `scan`: a simulated scanner."""
+
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from pydantic import Field
 
 from tomoloom import (
@@ -21,9 +24,17 @@ from tomoloom import (
 )
 from tomoloom.operators import mean_of_groups
 from tomoloom_plugins.simulate.detector import Detector
+from tomoloom_plugins.simulate.fields import MATERIAL
+from tomoloom_plugins.simulate.shapes import line_integrals
 from tomoloom_plugins.simulate.spectrum import Spectrum
 
 _RAYS = 2  # along each side of a pixel
+_LEAST_TRANSMISSION = 1e-30  # keeps the logarithm finite in single precision
+
+# The default scanner, by plain choice.
+_SOURCE_TO_AXIS_WIDTHS = 4  # of the phantom's grid
+_MAGNIFICATION = 2
+_DETECTOR_WIDTHS = 1.1
 
 
 class Scanner(Stage, Detector):
@@ -44,9 +55,6 @@ class Scanner(Stage, Detector):
     def previewed(self) -> Stage:
         return self.model_copy(update={"only_needed_rows": True})
 
-    def files(self) -> list[Any]:
-        return self.geometry.files()
-
     def phases(self, scene: Scene) -> list[Stage]:
         return [self, _Views(scanner=self)]
 
@@ -55,9 +63,11 @@ class Scanner(Stage, Detector):
         if self.axis_tilt_deg and geometry.beam == "fan":
             raise InputError("axis_tilt_deg takes a parallel or cone beam")
         if self.spectrum:
-            self.spectrum.transmission([np.zeros(1)], ["Al"])
+            self.spectrum.transmission([np.zeros(1)], ["Al"])  # refuses an unknown filter
+        if not self.photons:
+            return {"geometry": geometry}
         image = template({"row": geometry.rows, "column": geometry.columns})
-        return {"geometry": geometry, **({"flat": image, "dark": image} if self.photons else {})}
+        return {"geometry": geometry, "flat": image, "dark": image}
 
     def run(self, scene: Scene, seed: int) -> Outputs:
         geometry = self._nominal(grid_of(scene["truth"]))
@@ -68,32 +78,43 @@ class Scanner(Stage, Detector):
 
     def actual(self, nominal: Geometry) -> Geometry:
         """The detector as it really stands: shifted, then turned about the axis' shadow."""
-        u, v, tilt = nominal.u, nominal.v, np.radians(self.axis_tilt_deg)
-        aspect = np.linalg.norm(u[0]) / np.linalg.norm(v[0])
-        turned_u, turned_v = np.cos(tilt) * u + np.sin(tilt) * aspect * v, np.cos(tilt) * v - np.sin(tilt) / aspect * u
-        off = nominal.center - (nominal.columns - 1) / 2
-        detector = nominal.detector + off * u - (off + self.axis_offset_pixels) * turned_u
-        return replace(nominal, detector=detector, u=turned_u, v=turned_v)
+        tilt = np.radians(self.axis_tilt_deg)
+        aspect = np.linalg.norm(nominal.u[0]) / np.linalg.norm(nominal.v[0])
+        u = np.cos(tilt) * nominal.u + np.sin(tilt) * aspect * nominal.v
+        v = np.cos(tilt) * nominal.v - np.sin(tilt) / aspect * nominal.u
+        to_axis = nominal.center - (nominal.columns - 1) / 2
+        shadow = nominal.detector + to_axis * nominal.u
+        return replace(nominal, detector=shadow - (to_axis + self.axis_offset_pixels) * u, u=u, v=v)
 
     def _nominal(self, grid: Grid) -> Geometry:
         """The given geometry, completed so that it takes in the phantom's grid."""
-        given, (nz, ny, nx) = self.geometry, grid.shape
+        given = self.geometry
         diverges = given.beam in ("fan", "cone")
-        width = max(ny * grid.voxel_mm[1], nx * grid.voxel_mm[2])
-        to_axis = given.source_to_axis_mm or 4 * width
-        to_detector = given.source_to_detector_mm or 2 * to_axis
-        zoom = to_detector / to_axis if diverges else 1
-        pixel = np.broadcast_to(given.detector.pixel_mm or np.multiply(grid.voxel_mm[::2], zoom), 2) / zoom
-        columns = given.detector.columns or round(1.1 * width / pixel[1] / 2) * 2
-        rows = round(nz * grid.voxel_mm[0] / pixel[0] * (1 + width / to_axis / 2 * (given.beam == "cone")))
+        height, depth, width = np.multiply(grid.shape, grid.voxel_mm).tolist()
+        width = max(depth, width)
+        to_axis = given.source_to_axis_mm or _SOURCE_TO_AXIS_WIDTHS * width
+        to_detector = given.source_to_detector_mm or _MAGNIFICATION * to_axis
+        magnification = to_detector / to_axis if diverges else 1
+
+        pixel_mm = given.detector.pixel_mm or np.multiply(grid.voxel_mm[::2], magnification)
+        pixel_at_axis = np.broadcast_to(pixel_mm, 2) / magnification
+        columns = given.detector.columns or 2 * round(_DETECTOR_WIDTHS * width / pixel_at_axis[1] / 2)
+        rows = height / pixel_at_axis[0]
+        if given.beam == "cone":  # the side toward the source is magnified more
+            rows *= 1 + width / to_axis / 2
+        pixel_mm = (pixel_at_axis * magnification).tolist()
+
         defaults: dict[str, Any] = {
             "angles_deg": {"stop": 360 if diverges else 180},
-            "detector": {"rows": max(rows, 1), "columns": columns, "pixel_mm": (pixel * zoom).tolist()},
+            "detector": {"rows": max(round(rows), 1), "columns": columns, "pixel_mm": pixel_mm},
             "grid": {"shape": grid.shape, "voxel_mm": grid.voxel_mm, "center_mm": grid.center_mm},
-            **({"source_to_axis_mm": to_axis, "source_to_detector_mm": to_detector} if diverges else {}),
         }
-        geometry = given.over(GeometrySpec(**defaults)).build(usual_views=columns * (2 if diverges else 1))
-        return geometry.slab(slice(None))[0] if self.only_needed_rows else geometry
+        if diverges:
+            defaults |= {"source_to_axis_mm": to_axis, "source_to_detector_mm": to_detector}
+        geometry = given.over(GeometrySpec(**defaults)).build(usual_views=2 * columns if diverges else columns)
+        if self.only_needed_rows:
+            geometry, _ = geometry.slab(slice(None))
+        return geometry
 
 
 class _Views(Stage):
@@ -111,35 +132,38 @@ class _Views(Stage):
         return 3 * _RAYS**2 * block_bytes + fine_volume
 
     def run(self, scene: Scene, geometry: Geometry, block: slice, seed: int) -> Outputs:
-        scanner, rows = self.scanner, _RAYS if geometry.rows > 1 else 1
+        scanner = self.scanner
         materials = scene["truth"].attrs.get("materials", ["water"])
-        rays = _project(
-            scene, scanner.actual(geometry).subdivided(rows, _RAYS), len(materials) if scanner.spectrum else 1
-        )
-        paths = [mean_of_groups(part, rows, _RAYS) for part in rays]
+        ray_rows = _RAYS if geometry.rows > 1 else 1
+        rays = scanner.actual(geometry).subdivided(ray_rows, _RAYS)
+        along_rays = _project(scene, rays, len(materials) if scanner.spectrum else 1)
+        paths = [mean_of_groups(part, ray_rows, _RAYS) for part in along_rays]
         if not (scanner.photons or scanner.spectrum or scanner.blur_pixels):
             return {"data": paths[0]}
-        passed = scanner.blurred(
-            scanner.spectrum.transmission(paths, materials) if scanner.spectrum else np.exp(-paths[0])
-        )
+
+        passed = scanner.spectrum.transmission(paths, materials) if scanner.spectrum else np.exp(-paths[0])
+        passed = scanner.blurred(passed)
         if not scanner.photons:
-            return {"data": -np.log(np.maximum(passed, 1e-30))}
+            return {"data": -np.log(np.maximum(passed, _LEAST_TRANSMISSION))}
         return {"data": scanner.counts(passed, block, scene["geometry"].shape[0], seed)}
 
 
 def _project(scene: Scene, geometry: Geometry, materials: int) -> list[Array]:
     """The line integrals of each material or, if only one is asked for, of all together."""
-    truth = scene["truth"]
-    if truth.attrs.get("analytic"):
-        from tomoloom_plugins.simulate.shapes import MATERIAL, line_integrals
+    if not scene["truth"].attrs.get("analytic"):
+        return [_project_voxels(scene["truth"], geometry)]
+    solids = scene["solids"].values
+    if materials == 1:
+        return [line_integrals(solids, geometry)]
+    return [line_integrals(solids[solids[:, MATERIAL] == number], geometry) for number in range(materials)]
 
-        solids = scene["solids"].values
-        return [
-            line_integrals(solids[solids[:, MATERIAL] % materials == index], geometry) for index in range(materials)
-        ]
+
+def _project_voxels(truth: xr.DataArray, geometry: Geometry) -> Array:
+    """On a finer grid: on the one that reconstructs them, the data would fit better than any measurement does."""
     from tomoloom.operators import projector_for
 
-    # On the grid that reconstructs it, the data would fit the model better than any measurement does.
-    grid, fine = grid_of(truth), truth.values.repeat(_RAYS, 0).repeat(_RAYS, 1).repeat(_RAYS, 2)
-    voxel = tuple(size / _RAYS for size in grid.voxel_mm)
-    return [projector_for(replace(geometry, grid=Grid(fine.shape, voxel, grid.center_mm)), "cpu")(fine)]  # type: ignore[arg-type]
+    grid = grid_of(truth)
+    fine = truth.values.repeat(_RAYS, 0).repeat(_RAYS, 1).repeat(_RAYS, 2)
+    height, depth, width = (size / _RAYS for size in grid.voxel_mm)
+    fine_grid = Grid(fine.shape, (height, depth, width), grid.center_mm)
+    return projector_for(replace(geometry, grid=fine_grid), "cpu")(fine)

@@ -10,6 +10,11 @@ from tomoloom import Array, InputError, Params
 REFERENCE_KEV = 60
 """The energy at which a phantom's attenuations hold."""
 
+# Plain choices.
+_ANODE_ANGLE_DEG = 12
+_ENERGY_BINS = 40
+_LEAST_SHARE = 1e-7  # of the photons; an energy with fewer is left out
+
 
 class Spectrum(Params):
     kvp: float = Field(ge=20, le=500)
@@ -19,17 +24,22 @@ class Spectrum(Params):
 
     def transmission(self, line_integrals: list[Array], materials: list[str]) -> Array:
         """The share of photons that passes, given each material's line integrals at the reference energy."""
+        energies, shares = self._filtered()
+        ratios = [attenuation_per_mm(name, energies) / attenuation_per_mm(name) for name in materials]
+        ratios_by_energy = np.array(ratios, np.float32).T
+        paths = np.maximum(line_integrals, 0)
+        total = np.zeros(paths.shape[1:], np.float32)
+        for share, ratio in zip(shares, ratios_by_energy, strict=True):
+            if share > _LEAST_SHARE:
+                total += share * np.exp(-np.tensordot(ratio, paths, 1))
+        return total
+
+    def _filtered(self) -> tuple[Array, Array]:
+        """The energies in keV, and each one's share of the photons behind the filters."""
         energies, photons = _tube(self.kvp)
         for material, thickness in self.filters_mm.items():
             photons = photons * np.exp(-attenuation_per_mm(material, energies) * thickness)
-        ratios = np.array(
-            [attenuation_per_mm(name, energies) / attenuation_per_mm(name) for name in materials], np.float32
-        )
-        shares, paths = (photons / photons.sum()).astype(np.float32), np.maximum(line_integrals, 0)
-        total = np.zeros(paths.shape[1:], np.float32)
-        for share, ratio in zip(shares[shares > 1e-7], ratios.T[shares > 1e-7], strict=True):
-            total += share * np.exp(-np.tensordot(ratio, paths, 1))
-        return total
+        return energies, (photons / photons.sum()).astype(np.float32)
 
 
 def attenuation_per_mm(material: str, kev: Array | float = REFERENCE_KEV) -> Array:
@@ -38,13 +48,14 @@ def attenuation_per_mm(material: str, kev: Array | float = REFERENCE_KEV) -> Arr
 
     try:
         density = None if xraydb.find_material(material) else xraydb.atomic_density(material)
-        return xraydb.material_mu(material, 1000 * np.asarray(kev, float), density) / 10
+        per_cm = xraydb.material_mu(material, 1000 * np.asarray(kev, float), density)
     except (ValueError, Warning):
         raise InputError(f"`{material}` is neither an element nor a material that xraydb names") from None
+    return per_cm / 10
 
 
 @lru_cache
 def _tube(kvp: float) -> tuple[Array, Array]:
     import spekpy
 
-    return spekpy.Spek(kvp=kvp, th=12, dk=kvp / 40).get_spectrum()
+    return spekpy.Spek(kvp=kvp, th=_ANODE_ANGLE_DEG, dk=kvp / _ENERGY_BINS).get_spectrum()

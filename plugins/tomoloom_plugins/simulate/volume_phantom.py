@@ -1,13 +1,20 @@
 """A volume file as the object of a simulated scan."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tomoloom import Grid, InputError, Outputs, Scene, Stage, Volume, volume_template
 from tomoloom.formats import open_path, reading
 
-WATER_PER_MM = 0.02
+WATER_PER_MM = 0.02  # near 60 keV
+DEFAULT_VOXEL_MM = 0.2
+_BRIGHTEST_GRAY_PER_MM = 0.075  # that of aluminum at 60 keV
+
+
+def attenuation_of_hu(hounsfield_units: Any) -> Any:
+    return WATER_PER_MM * (1 + hounsfield_units / 1000)
 
 
 def open_volume(path: Path) -> Volume:
@@ -26,12 +33,10 @@ class VolumePhantom(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         volume = open_volume(self.path)
-        grid = volume.grid(self.voxel_mm or volume.voxel_mm or 0.2)
-        return {
-            "truth": volume_template(
-                Grid(grid.slab(slice(0, self.slices)).shape, grid.voxel_mm), materials=[self.material or "water"]
-            )
-        }
+        grid = volume.grid(self.voxel_mm or volume.voxel_mm or DEFAULT_VOXEL_MM)
+        shape = grid.slab(slice(0, self.slices)).shape
+        centered = Grid(shape, grid.voxel_mm)
+        return {"truth": volume_template(centered, materials=[self.material or "water"])}
 
     def run(self) -> Outputs:
         volume = open_volume(self.path)
@@ -42,8 +47,8 @@ class VolumePhantom(Stage):
             if not np.isfinite(values).all() or not values.any():
                 raise InputError("a phantom's values must be finite, and not all zero")
         if volume.units == "HU":
-            values = np.maximum(WATER_PER_MM * (1 + values / 1000), 0)
-        # Whole numbers are gray levels, not attenuations, so they are always scaled.
-        if self.attenuation_per_mm or (volume.frames.dtype.kind != "f" and volume.units != "HU"):
-            values *= (self.attenuation_per_mm or 0.075) / values.max()
+            values = np.maximum(attenuation_of_hu(values), 0)
+        is_gray_levels = volume.frames.dtype.kind != "f" and volume.units != "HU"
+        if self.attenuation_per_mm or is_gray_levels:
+            values *= (self.attenuation_per_mm or _BRIGHTEST_GRAY_PER_MM) / values.max()
         return {"truth": values}
