@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tomoloom.base.memory import UNLIMITED
 from tomoloom.base.types import Array
 from tomoloom.cluster.workers import Workers
 from tomoloom.execution.budget import Division, chunk_thickness
 from tomoloom.execution.compute import Computation
 from tomoloom.execution.job import Job
-from tomoloom.execution.plan import UNLIMITED
 from tomoloom.operators.base import Operator
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin.facts import Doubt, Value

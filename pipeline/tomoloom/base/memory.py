@@ -9,34 +9,47 @@ import psutil
 
 from tomoloom.base.errors import InputError
 
-PROGRAM_BYTES = 400_000_000  # Python, the libraries, the compiler and the allocator's slack
-SAFE_SHARE = 0.7  # of the memory that there is
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+PROGRAM_BYTES = 400_000_000
+"""An allowance for Python, the libraries and the compiler. benchmarks/memory.py measures the resulting peaks."""
+SAFE_SHARE = 0.7  # of the memory that there is; a plain choice, which leaves room for the system and its file cache
+UNLIMITED = 2**62  # bytes
+
+_DECIMAL_UNITS = {"T": 10**12, "G": 10**9, "M": 10**6, "K": 10**3}
+_UNITS = {**_DECIMAL_UNITS, "TI": 2**40, "GI": 2**30, "MI": 2**20, "KI": 2**10, "": 1}
+_LIMIT_FILES = {
+    "": ("memory.max", "memory.high"),  # cgroup v2, whose line names no controller
+    "memory": ("memory.limit_in_bytes",),  # cgroup v1
+}
 
 
 def parse_memory(memory: str | int | None) -> int:
     """Bytes, from a number or text such as 2GB; by default, a safe share of what there is."""
     if memory is None:
         return int(SAFE_SHARE * min([psutil.virtual_memory().total, *_cgroup_limits()]))
-    match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]i?)?b?", str(memory).strip().lower())
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([KMGT]I?|)B?", str(memory).strip().upper())
     if not match:
         raise InputError(f"cannot read the memory size {memory!r}: write it like 2GB or 500MB")
-    return int(float(match[1]) * _UNITS[match[2] or ""])
+    amount, unit = match.groups()
+    return int(float(amount) * _UNITS[unit])
 
 
 def _cgroup_limits(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
     """Those of a container, a service or a batch job: of this process' control group, and of all above it."""
+    if not groups.exists():
+        return []
     limits = []
-    for line in groups.read_text().splitlines() if groups.exists() else []:
-        _, controllers, name = line.split(":", 2)
-        files = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes",)}.get(controllers, ())
+    for line in groups.read_text().splitlines():
+        _, controller, name = line.split(":", 2)
         group = Path(name.lstrip("/"))
-        for folder, file in product((group, *group.parents), files):
-            with suppress(OSError, ValueError):  # no such file, or "max"
-                limits.append(int((root / controllers / folder / file).read_text()))
+        for folder, file in product((group, *group.parents), _LIMIT_FILES.get(controller, ())):
+            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+                limits.append(int((root / controller / folder / file).read_text()))
     return limits
 
 
 def size_text(count: float) -> str:
-    unit = max((unit for unit in ("k", "m", "g", "t") if _UNITS[unit] <= count), key=_UNITS.__getitem__, default="")
-    return f"{count / _UNITS[unit]:.3g} {unit.replace('k', 'K').upper()}B"
+    """So many bytes in the largest unit that they reach, such as 1.5 GB."""
+    for prefix, unit in _DECIMAL_UNITS.items():
+        if count >= unit:
+            return f"{count / unit:.3g} {prefix}B"
+    return f"{count:.3g} B"

@@ -1,7 +1,7 @@
 """Checks that a worker would give this process' results: the same code, the same libraries, the same files."""
 
 import asyncio
-import sys
+import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
+
+from distributed import Client, Status
 
 from tomoloom.base.allocator import reuse_freed_memory
 from tomoloom.base.errors import InputError
@@ -21,32 +23,18 @@ _LIBRARIES = ("numpy", "scipy", "numba", "xarray", "pydantic")
 
 
 @dataclass(frozen=True)
-class Means:
+class Capacity:
+    """What a worker has to work with."""
+
     threads: int
     memory: int
-    """0 if there is no limit."""
+    """In bytes; 0 if there is no limit."""
 
 
-def admit(client: Any, addresses: list[str], out: Path, files: list[Path]) -> dict[str, Means]:
+def admit(client: Client, addresses: list[str], out: Path, files: list[Path]) -> dict[str, Capacity]:
     """Raises if a worker does not suit. One that has left meanwhile is passed over."""
-    if not addresses:
-        return {}
-    ours = version("tomoloom"), ".".join(map(str, sys.version_info[:2]))
-    # This much Dask can ask by itself, even of a worker that could not run our code.
-    versions = client.sync(
-        client.scheduler.broadcast,
-        msg={"op": "versions", "packages": ["tomoloom"]},
-        workers=addresses,
-        on_error="ignore",
-    )
-    for address, found in versions.items():
-        theirs = found["packages"]["tomoloom"], ".".join(found["packages"]["python"].split(".")[:2])
-        if not theirs[0]:
-            raise InputError(f"the worker {address} does not have tomoloom installed")
-        if theirs != ours:
-            has, wanted = ("tomoloom {} on Python {}".format(*each) for each in (theirs, ours))
-            raise InputError(f"the worker {address} has {has}, but this is {wanted}")
-    if not versions:
+    present = _with_our_version(client, addresses) if addresses else []
+    if not present:
         return {}
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -54,30 +42,60 @@ def admit(client: Any, addresses: list[str], out: Path, files: list[Path]) -> di
     except OSError as failure:
         raise InputError(f"cannot write to {out}: {failure.strerror}") from None
     with folder as probe:
-        answers = client.run(_enlist, _software(), Path(probe), files, workers=list(versions), on_error="return")
+        answers = client.run(_enlist, _software(), Path(probe), files, workers=present, on_error="return")
+
+    admitted = {}
     for address, answer in answers.items():
-        if isinstance(answer, InputError):
+        if isinstance(answer, Capacity):
+            admitted[address] = answer
+        elif isinstance(answer, InputError):
             raise InputError(f"the worker {address} {answer}")
-        if not isinstance(answer, Means | OSError):
+        elif not isinstance(answer, OSError):  # which means that it has left
             raise InputError(f"the worker {address} cannot run this version of tomoloom: {answer!r}")
-    return {address: answer for address, answer in answers.items() if isinstance(answer, Means)}
+    return admitted
+
+
+def _with_our_version(client: Client, addresses: list[str]) -> list[str]:
+    """The workers that answer. Dask asks them by itself, so even one that cannot run our code can be told why."""
+    question = {"op": "versions", "packages": ["tomoloom"]}
+    answers = client.sync(client.scheduler.broadcast, msg=question, workers=addresses, on_error="ignore")
+    ours = _version_text(version("tomoloom"), platform.python_version())
+    for address, answer in answers.items():
+        packages = answer["packages"]
+        if not packages["tomoloom"]:
+            raise InputError(f"the worker {address} does not have tomoloom installed")
+        theirs = _version_text(packages["tomoloom"], packages["python"])
+        if theirs != ours:
+            raise InputError(f"the worker {address} has {theirs}, but this is {ours}")
+    return list(answers)
+
+
+def _version_text(tomoloom: str, python: str) -> str:
+    major, minor, *_ = python.split(".")
+    return f"tomoloom {tomoloom} on Python {major}.{minor}"
 
 
 def _software() -> dict[str, str]:
-    plugins = {getattr(plugin, "__name__", type(plugin).__module__) for plugin in registry.installed()}
-    return {
-        **{name: version(name) for name in _LIBRARIES},
-        "tomoloom": code_digest("tomoloom"),
-        **{f"the plugin {name}": code_digest(name.partition(".")[0]) for name in sorted(plugins)},
-    }
+    """The versions of the libraries, and digests of our code and of each plugin's."""
+    software = {name: version(name) for name in _LIBRARIES}
+    software["tomoloom"] = code_digest("tomoloom")
+    for module in sorted(getattr(plugin, "__name__", type(plugin).__module__) for plugin in registry.installed()):
+        software[f"the plugin {module}"] = code_digest(module.partition(".")[0])
+    return software
 
 
-async def _enlist(software: Mapping[str, str], probe: Path, files: list[Path], dask_worker: Any) -> Means:
+async def _enlist(software: Mapping[str, str], probe: Path, files: list[Path], dask_worker: Any) -> Capacity:
+    """Runs on a worker."""
     await asyncio.to_thread(_require_suited, software, probe, files)  # the worker must go on answering meanwhile
     limit_threads(dask_worker.state.nthreads)
     reuse_freed_memory()
     await dask_worker.set_resources(**{RESOURCE: 1})
-    return Means(thread_count(), dask_worker.memory_manager.memory_limit or 0)
+    # The scheduler sets tasks aside while no worker has their resource. It looks at them again when a worker joins
+    # or resumes, but not when one gains a resource. Without this pause, they would wait forever.
+    if dask_worker.status == Status.running:
+        dask_worker.status = Status.paused
+        dask_worker.status = Status.running
+    return Capacity(thread_count(), dask_worker.memory_manager.memory_limit or 0)
 
 
 def _require_suited(software: Mapping[str, str], probe: Path, files: list[Path]) -> None:

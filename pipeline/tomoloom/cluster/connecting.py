@@ -11,10 +11,11 @@ from tomoloom.experiment.cluster_spec import Cluster
 @contextmanager
 def connect(scheduler: str | None, cluster: Cluster | None, out: Path, files: Iterable[Path] = ()) -> Iterator[Workers]:
     """A scheduler's workers, else a new cluster's, else this process. They have to see `out` and the `files`."""
-    if not scheduler and not cluster:
+    where = scheduler or cluster
+    if not where:
         yield Workers()
         return
     from tomoloom.cluster.remote import attached
 
-    with attached(scheduler or cluster, out, list(files)) as workers:  # type: ignore[arg-type]
+    with attached(where, out, list(files)) as workers:
         yield workers

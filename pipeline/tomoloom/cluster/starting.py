@@ -8,64 +8,90 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from ctypes import CDLL, byref, c_int
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
+from dask import config
+from distributed import LocalCluster, Security
+from distributed.utils import silence_logging_cmgr
 
+from tomoloom.base.arithmetic import ceil_div
 from tomoloom.base.errors import InputError
 from tomoloom.base.memory import parse_memory
 from tomoloom.base.text import suggestion
 from tomoloom.base.threads import thread_count
 from tomoloom.experiment.cluster_spec import Cluster
+from tomoloom.operators.backend import gpu_present
 
-_PLAIN_PATH = r"[\w./@+-]+"
-_NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-_WORKER_OPTIONS = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-_WALLTIME = "04:00:00"
+_PLAIN_PATH = r"[\w./@+-]+"  # safe in a shell script without quotes
+_LOOPBACK = "127.0.0.1"
+_ANY_LOCAL_PORT = f"{_LOOPBACK}:0"
+# Even without its dashboard, each process serves a status page, by default to the whole network.
+_NO_DASHBOARD = {"dashboard": False, "dashboard_address": _ANY_LOCAL_PORT}
+_WORKER_OPTIONS = ["--no-dashboard", "--dashboard-address", _ANY_LOCAL_PORT]
+_WALLTIME = "04:00:00"  # a plain choice
+_ORPHAN_TIMEOUT_S = 30  # after which a local worker without a scheduler ends; a plain choice
 _ROLES = ("client", "scheduler", "worker")
 
 
 @contextmanager
 def started(spec: Cluster) -> Iterator[Any]:
     """A Dask cluster, whose workers are on their way."""
-    with _processes(spec) if spec.kind == "local" else _jobs(spec) as cluster:
+    start = _processes if spec.kind == "local" else _jobs
+    # A cluster's own `silence_logs` ends before its last connections have closed.
+    with silence_logging_cmgr(logging.CRITICAL), start(spec) as cluster:
         yield cluster
 
 
 @contextmanager
 def _processes(spec: Cluster) -> Iterator[Any]:
-    """Commands, as in a queue: Dask's own local workers would run the user's script again as they start."""
-    from distributed import LocalCluster
-
-    with _keys(None) as (security, private), ExitStack() as held:
-        options = {"scheduler_kwargs": _NO_DASHBOARD, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
-        cluster = held.enter_context(
-            LocalCluster(n_workers=0, security=security, silence_logs=logging.CRITICAL, **options)
+    """Workers start as commands, as in a queue. Dask's own local workers would run the user's script again."""
+    with _keys(None) as (security, private_folder), ExitStack() as held:
+        cluster = LocalCluster(
+            n_workers=0,
+            host=_LOOPBACK,
+            security=security,
+            silence_logs=False,
+            dashboard_address=_ANY_LOCAL_PORT,
+            scheduler_kwargs=_NO_DASHBOARD,
         )
-        threads = spec.cores or max(1, thread_count() // spec.workers)
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, *_WORKER_OPTIONS]
-        command += ["--host", "127.0.0.1", "--nthreads", str(threads), "--memory-limit", "0"]
-        command += ["--death-timeout", "30", "--local-directory", private]
-        command += [f"--tls-{name}={Path(private, name)}" for name in ("ca-file", "cert", "key")]
+        held.enter_context(cluster)
+        command = _worker_command(spec, cluster.scheduler_address, private_folder)
         for device in _devices(spec):
-            environment = {"CUDA_VISIBLE_DEVICES": device, "DASK_LOGGING__DISTRIBUTED": "critical"}
-            held.callback(_stop, subprocess.Popen(command, env=os.environ | environment, start_new_session=True))
+            environment = os.environ | {"CUDA_VISIBLE_DEVICES": device, "DASK_LOGGING__DISTRIBUTED": "critical"}
+            worker = subprocess.Popen(command, env=environment, start_new_session=True)
+            held.callback(_stop, worker)
         yield cluster
 
 
+def _worker_command(spec: Cluster, scheduler: str, private_folder: Path) -> list[str]:
+    options = {
+        "host": _LOOPBACK,
+        "nthreads": spec.cores or max(1, thread_count() // spec.workers),
+        "memory-limit": 0,  # the run's own budget holds instead
+        "death-timeout": _ORPHAN_TIMEOUT_S,
+        "local-directory": private_folder,
+        "tls-ca-file": private_folder / "ca_file",
+        "tls-cert": private_folder / "cert",
+        "tls-key": private_folder / "key",
+    }
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    return [sys.executable, "-m", "distributed.cli.dask_worker", scheduler, *_WORKER_OPTIONS, *flags]
+
+
 def _devices(spec: Cluster) -> list[str]:
-    """Each local worker's GPU, or none: no two share one."""
+    """Each local worker's GPU, or none. No two share one."""
     if not spec.gpu:
         return [""] * spec.workers
-    from tomoloom.operators.backend import gpu_present
-
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     count = _gpu_count() if gpu_present() else 0
     if count < spec.workers:
         raise InputError(f"{spec.workers} workers each want a GPU, but this machine has {count}")
-    return (visible.split(",") if visible else list(map(str, range(count))))[: spec.workers]
+    if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        return visible.split(",")[: spec.workers]
+    return [str(number) for number in range(spec.workers)]
 
 
 @contextmanager
@@ -75,11 +101,12 @@ def _jobs(spec: Cluster) -> Iterator[Any]:
     kind = getattr(dask_jobqueue, f"{spec.kind.upper()}Cluster")
     if not shutil.which(kind.job_cls.submit_command):
         raise InputError(f"`kind: {spec.kind}` needs {kind.job_cls.submit_command}, which this machine lacks")
-    if spec.interface and spec.interface not in (networks := psutil.net_if_addrs()):
+    networks = psutil.net_if_addrs()
+    if spec.interface and spec.interface not in networks:
         raise InputError(f"this machine has no interface {spec.interface}. {suggestion(spec.interface, networks)}")
     options = _job_options(spec)
     with _keys(options["shared_temp_directory"]) as (security, _), ExitStack() as held:
-        cluster = held.enter_context(kind(security=security, silence_logs=logging.CRITICAL, **options))
+        cluster = held.enter_context(kind(security=security, silence_logs=False, **options))
         for number in range(spec.workers):  # `cluster.scale` would only log a refusal, and wait on
             job = kind.job_cls(cluster.scheduler_address, name=f"job-{number}", **cluster.new_spec["options"])
             try:
@@ -94,76 +121,90 @@ def _jobs(spec: Cluster) -> Iterator[Any]:
 
 def _job_options(spec: Cluster) -> dict[str, Any]:
     """Ours, on top of the site's own settings for dask-jobqueue."""
-    from dask import config
-
-    def site(name: str) -> Any:
-        return config.get(f"jobqueue.{spec.kind}.{name}", None)
-
-    memory, folders = parse_memory(spec.memory), {}
-    for name in ("log_directory", "shared_temp_directory"):
-        folders[name] = _job_folder(site(name), f"jobqueue.{spec.kind}.{name.replace('_', '-')}")
-    options = {
-        **folders,
-        **{name: getattr(spec, name) for name in ("cores", "queue", "interface")},
-        # Of the settings' files alone: dask-jobqueue's own default is half an hour.
-        "walltime": spec.walltime or config.get(f"jobqueue.{spec.kind}.walltime", None, config.collect()) or _WALLTIME,
-        "project" if spec.kind == "sge" else "account": spec.account,
+    # Only the settings' files count here, because dask-jobqueue's own default is half an hour.
+    site_walltime = config.get(f"jobqueue.{spec.kind}.walltime", None, config.collect())
+    account_option = "project" if spec.kind == "sge" else "account"
+    return {
         "job_name": "tomoloom",
         "processes": 1,
-        "memory": memory,
-        "scheduler_options": {**(site("scheduler-options") or {}), **_NO_DASHBOARD},
-        "worker_extra_args": [*(site("worker-extra-args") or []), *_WORKER_OPTIONS],
+        "cores": spec.cores,
+        "memory": parse_memory(spec.memory),
+        "queue": spec.queue,
+        "interface": spec.interface,
+        account_option: spec.account,
+        "walltime": spec.walltime or site_walltime or _WALLTIME,
+        "log_directory": _job_folder(spec, "log-directory"),
+        "shared_temp_directory": _job_folder(spec, "shared-temp-directory"),
+        "scheduler_options": {**(_site_setting(spec, "scheduler-options") or {}), **_NO_DASHBOARD},
+        "worker_extra_args": [*(_site_setting(spec, "worker-extra-args") or []), *_WORKER_OPTIONS],
+        **_resource_options(spec),
     }
-    directives, megabytes = list(site("job-extra-directives") or []), -(-memory // 2**20)
+
+
+def _resource_options(spec: Cluster) -> dict[str, Any]:
+    """Each kind of queue has its own way to ask for cores, memory and a GPU."""
+    directives = list(_site_setting(spec, "job-extra-directives") or [])
     if spec.kind == "slurm":
-        directives += ["--gres=gpu:1"] * (spec.gpu and not any("gpu" in line for line in directives))
-    elif spec.kind == "pbs":
-        ours = f"select=1:ncpus={spec.cores}:mem={megabytes}MB" + ":ngpus=1" * spec.gpu
-        options["resource_spec"] = site("resource-spec") or ours
+        if spec.gpu and not any("gpu" in line for line in directives):
+            directives.append("--gres=gpu:1")
+        return {"job_extra_directives": directives}
+
+    mebibytes = ceil_div(parse_memory(spec.memory), 2**20)
+    if spec.kind == "pbs":
+        resources = f"select=1:ncpus={spec.cores}:mem={mebibytes}MB"
+        if spec.gpu:
+            resources += ":ngpus=1"
     else:
-        directives += [f"-pe smp {spec.cores}"] * (not any(line.startswith("-pe") for line in directives))
-        options["resource_spec"] = site("resource-spec") or f"mem_free={megabytes}M" + ",gpu=1" * spec.gpu
-    return options | {"job_extra_directives": directives}
+        resources = f"mem_free={mebibytes}M"
+        if spec.gpu:
+            resources += ",gpu=1"
+        if not any(line.startswith("-pe") for line in directives):
+            directives.append(f"-pe smp {spec.cores}")
+    return {"job_extra_directives": directives, "resource_spec": _site_setting(spec, "resource-spec") or resources}
 
 
-def _job_folder(given: str | None, setting: str) -> str:
-    folder = Path(os.path.expandvars(given or "~/.cache/tomoloom/jobs")).expanduser().absolute()
+def _site_setting(spec: Cluster, name: str) -> Any:
+    return config.get(f"jobqueue.{spec.kind}.{name}", None)
+
+
+def _job_folder(spec: Cluster, setting: str) -> str:
+    given = _site_setting(spec, setting) or "~/.cache/tomoloom/jobs"
+    folder = Path(os.path.expandvars(given)).expanduser().absolute()
+    advice = f"set Dask's jobqueue.{spec.kind}.{setting}"
     if not re.fullmatch(_PLAIN_PATH, str(folder)):
-        raise InputError(f"a job script cannot name {folder}: set Dask's {setting}")
+        raise InputError(f"a job script cannot name {folder}: {advice}")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as failure:
-        raise InputError(f"cannot write to {folder} ({failure.strerror}): set Dask's {setting}") from None
+        raise InputError(f"cannot write to {folder} ({failure.strerror}): {advice}") from None
     return str(folder)
 
 
 def _gpu_count() -> int:
-    from ctypes import CDLL, byref, c_int
-
-    cuda, count = CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1"), c_int()
+    cuda = CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    count = c_int()
     cuda.cuInit(0)
     cuda.cuDeviceGetCount(byref(count))
     return count.value
 
 
 @contextmanager
-def _keys(parent: str | None) -> Iterator[tuple[Any, str]]:
+def _keys(parent: str | None) -> Iterator[tuple[Security, Path]]:
     """New TLS keys, and the private folder that they are in."""
-    from distributed import Security
-
     made = Security.temporary().get_tls_config_for_role("worker")
-    with TemporaryDirectory(prefix="tomoloom-", dir=parent, ignore_cleanup_errors=True) as folder:
-        paths = {name: Path(folder, name.replace("_", "-")) for name in ("ca_file", "cert", "key")}
-        for name, path in paths.items():
-            path.write_text(made[name])
-        roles = {f"tls_{role}_{name}": str(paths[name]) for role in _ROLES for name in ("cert", "key")}
-        yield Security(require_encryption=True, tls_ca_file=str(paths["ca_file"]), **roles), folder
+    with TemporaryDirectory(prefix="tomoloom-", dir=parent, ignore_cleanup_errors=True) as temporary:
+        folder = Path(temporary)
+        for name in ("ca_file", "cert", "key"):
+            (folder / name).write_text(made[name])
+        files = {f"tls_{role}_{name}": str(folder / name) for role in _ROLES for name in ("cert", "key")}
+        yield Security(require_encryption=True, tls_ca_file=str(folder / "ca_file"), **files), folder
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
-    """At once: a worker holds nothing that the store does not."""
+    """At once, since a worker holds nothing that the store does not."""
     with suppress(psutil.NoSuchProcess):
-        for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
+        leader = psutil.Process(process.pid)
+        for member in [leader, *leader.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
     process.wait()

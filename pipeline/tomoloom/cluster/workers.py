@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from tomoloom.base.memory import UNLIMITED
 from tomoloom.base.threads import thread_count
 from tomoloom.operators.backend import Choice, Preference, choose
 from tomoloom.operators.geometry import Geometry
@@ -17,7 +18,7 @@ class Workers:
 
     is_remote = False
     count = 1
-    memory = 2**62
+    memory = UNLIMITED
     """What each may use, if the run's own limit is no lower."""
 
     @property
@@ -34,12 +35,14 @@ class Workers:
         from dask.threaded import get
 
         graph = {("block", number): (task,) for number, task in enumerate(tasks)}
+        callbacks = [(None, None, None, lambda *_: after_each(), None)]  # of Dask's five, the fourth follows each task
         # Leaving the pool waits for running tasks, so that none writes after a failure is reported.
         with ThreadPoolExecutor(at_once, "tomoloom-block") as pool:
-            callbacks = [(None, None, None, lambda *_: after_each(), None)]
             return list(get(graph, list(graph), pool=pool, callbacks=callbacks))
 
     def choose(self, geometry: Geometry, preference: Preference) -> Choice:
         """The back end, as judged where the work will be done."""
         task = partial(choose, geometry, preference)
-        return self([task])[0] if self.is_remote and preference != "cpu" else task()
+        if self.is_remote and preference != "cpu":
+            return self([task])[0]
+        return task()

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from tomoloom.base.errors import InputError
-from tomoloom.base.memory import PROGRAM_BYTES, size_text
+from tomoloom.base.memory import PROGRAM_BYTES, UNLIMITED, size_text
 from tomoloom.execution.budget import Division, divide
 from tomoloom.execution.job import Job
 from tomoloom.execution.phases import through_phases
@@ -17,8 +17,6 @@ from tomoloom.experiment.recipe import Experiment, Step
 from tomoloom.plugin.scene import Outputs, Scene, arrays_in
 from tomoloom.plugin.templates import like
 from tomoloom.store.chunks import stored_bytes
-
-UNLIMITED = 2**62  # bytes, for a forecast that is made only to learn the shapes
 
 
 @dataclass(frozen=True)
