@@ -145,9 +145,9 @@ def schema() -> None:
 def show(folder: Results = Path("results")) -> None:
     """List the result folders, with the disk that their results need and that earlier runs left."""
     from tomoloom.store.pruning import survey
-    from tomoloom_flows.display import show_holdings
+    from tomoloom_flows.display import show_disk_use
 
-    show_holdings(list(survey(folder)), folder, pruned=False)
+    show_disk_use(list(survey(folder)), folder, pruned=False)
 
 
 @cache.command()
@@ -159,9 +159,9 @@ def prune(
 ) -> None:
     """Remove the stored steps that no result needs."""
     from tomoloom.store.pruning import survey
-    from tomoloom_flows.display import show_holdings
+    from tomoloom_flows.display import show_disk_use
 
-    show_holdings(list(survey(folder, prune=True, unfinished=unfinished)), folder, pruned=True)
+    show_disk_use(list(survey(folder, prune=True, unfinished=unfinished)), folder, pruned=True)
 
 
 @app.command()

@@ -18,7 +18,7 @@ from tomoloom.report.means import means_table, varied
 from tomoloom.results.table import case_rows, columns_of
 from tomoloom.runner import TABLE, Run, SweepRun
 from tomoloom.store.folder import REPORT
-from tomoloom.store.pruning import Holdings
+from tomoloom.store.pruning import DiskUse
 from tomoloom_flows.terminal import console, plain_table
 
 _MOST_LINES = 24
@@ -141,7 +141,7 @@ def show_geometry(run: Run) -> None:
         console.print(f"{beam}. {field}.", soft_wrap=True)
 
 
-def show_holdings(found: list[Holdings], root: Path, pruned: bool) -> None:
+def show_disk_use(found: list[DiskUse], root: Path, pruned: bool) -> None:
     table = plain_table("result", "kept", "removed" if pruned else "spare", "")
     for item in found:
         name = printable(str(item.folder.relative_to(root)))

@@ -193,7 +193,7 @@ def _store(values: Any, target: ChunkedArray) -> None:
         plane_bytes = 2 * 4 * values.shape[-2] * values.shape[-1]  # as read, and as written
         values.device.map(partial(_copy, values, target), values.shape[-3], THICKNESS, plane_bytes, THICKNESS)
     else:
-        target.write((slice(None),) * len(target.shape), np.asarray(values))
+        target.write(target.everything, np.asarray(values))
 
 
 def _copy(source: DiskArray, target: ChunkedArray, span: slice) -> None:

@@ -1,19 +1,20 @@
 """Reads and writes the chunks of our Zarr arrays: raw little-endian values, then their CRC-32C.
 
-Zarr's own reader and writer pass every chunk through one event loop and several copies, which took longer
-than reconstructing it; and they read a missing chunk as zeros. Noisy floats hardly compress, so none do.
-Paths are strings here, because pathlib takes as long as a small chunk does.
+Zarr's own reader and writer pass every chunk through one event loop and several copies, which takes longer than
+reconstructing it. They also read a missing chunk as zeros. Chunks are not compressed, since noise hardly shrinks.
+Paths are strings here, because making a `Path` takes as long as reading a small chunk.
 """
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from io import FileIO
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -22,18 +23,28 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from tomoloom.arrays.plane_files import overwriting
+from tomoloom.base.arithmetic import ceil_div, round_up
 from tomoloom.base.errors import InputError
 from tomoloom.base.threads import in_parallel, spans, thread_count
 from tomoloom.base.types import Array
 
-THICKNESS = 16
 SEPARATOR = "."  # with "/", most chunks would have a folder of their own, which costs as much as the file
-_THIN = dict.fromkeys(("angle", "row", "z"), THICKNESS)  # the axes that scans and volumes are cut along
+
+# These sizes are plain choices. benchmarks/whole_runs.py and benchmarks/stages time the result.
+THICKNESS = 16
+"""Of a chunk, along each axis that scans and volumes are cut along."""
+_CUT_AXES = ("angle", "row", "z")
 _WIDEST = {"y": 256, "x": 256}
-_LONGEST, _COUNTS_BYTES = 2**20, 3 * 2**19
-_MOST_LANES, _VALUES_PER_LANE = 8, 2**22
+_LONGEST = 2**20  # along any other axis
+_COUNTS_CHUNK_BYTES = 3 * 2**19
+_FEWEST_ROW_CHUNKS = 4  # of counts, so that the padding of the last wastes little
+_VALUES_PER_THREAD = 2**22
+_MOST_THREADS = 8
+
 _CRC_BYTES = 4
 _INTACT = 0x48674BC7  # the CRC-32C of any bytes that are followed by their own
+
+Region = tuple[slice, ...]
 
 
 class Damaged(InputError):
@@ -48,22 +59,42 @@ class Damaged(InputError):
 
 
 def chunks_for(array: xr.DataArray) -> tuple[int, ...]:
-    def extent(dim: Any, size: int) -> int:
-        pieces = -(-size // _WIDEST.get(dim, _LONGEST))
-        return min(size, _THIN[dim]) if dim in _THIN and array.ndim > 1 else -(-size // pieces)
-
-    extents = [extent(dim, max(size, 1)) for dim, size in array.sizes.items()]
+    """The shape of its chunks."""
+    extents = {}
+    for axis, (dim, size) in enumerate(array.sizes.items()):
+        size = max(size, 1)
+        if axis < array.ndim - 3:  # of several volumes, each has its own chunks
+            extents[dim] = 1
+        elif dim in _CUT_AXES and array.ndim > 1:
+            extents[dim] = min(size, THICKNESS)
+        else:
+            pieces = ceil_div(size, _WIDEST.get(str(dim), _LONGEST))
+            extents[dim] = ceil_div(size, pieces)
     if array.attrs.get("quantity") == "counts" and array.dims == ("angle", "row", "column"):
-        # Counts are only ever read view by view, so a narrow detector can have fewer and larger chunks.
-        fitting = _COUNTS_BYTES // (THICKNESS * max(array.shape[2], 1) * array.dtype.itemsize)
-        extents[1] = max(extents[1], min(fitting, array.shape[1] // 4) // THICKNESS * THICKNESS)
-    return *[1] * (array.ndim - 3), *extents[-3:]  # of several volumes, each has its own chunks
+        extents["row"] = max(extents["row"], _rows_of_counts(array))
+    return tuple(extents.values())
+
+
+def _rows_of_counts(counts: xr.DataArray) -> int:
+    """Counts are only ever read view by view, so a narrow detector can have fewer and larger chunks."""
+    _, rows, columns = counts.shape
+    row_bytes = THICKNESS * max(columns, 1) * counts.dtype.itemsize
+    most = min(_COUNTS_CHUNK_BYTES // row_bytes, rows // _FEWEST_ROW_CHUNKS)
+    return most - most % THICKNESS
 
 
 def stored_bytes(array: xr.DataArray) -> int:
     """Chunks at the far edges are stored whole."""
-    padded = (-(-size // extent) * extent for size, extent in zip(array.shape, chunks_for(array), strict=True))
-    return prod(padded) * array.dtype.itemsize
+    padded_shape = map(round_up, array.shape, chunks_for(array))
+    return prod(padded_shape) * array.dtype.itemsize
+
+
+class _Overlap(NamedTuple):
+    """What a region and a chunk have in common, and where it lies in each."""
+
+    path: str
+    in_region: Region
+    in_chunk: Region
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,35 +106,40 @@ class ChunkedArray(BackendArray):
     separator: str = SEPARATOR
     """Between the numbers in a chunk's name."""
 
+    @property
+    def everything(self) -> Region:
+        return tuple(slice(None) for _ in self.shape)
+
     def lazy(self) -> Any:
         return indexing.LazilyIndexedArray(self)
 
     def __getitem__(self, key: Any) -> Array:
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self.read)
 
-    def write(self, region: tuple[slice, ...], values: Array) -> None:
+    def read(self, key: tuple[int | slice, ...]) -> Array:
+        region = tuple(part if isinstance(part, slice) else slice(part, part + 1) for part in key)
+        shape = [len(range(size)[part]) for part, size in zip(region, self.shape, strict=True)]
+        values = np.empty(shape, self.dtype)
+
+        def read_chunk(overlap: _Overlap) -> None:
+            chunk = self._as_chunk(self._checked_content(overlap.path))
+            values[overlap.in_region] = chunk[overlap.in_chunk]
+
+        self._for_each_chunk(read_chunk, region)
+        without_indexed_axes = tuple(slice(None) if isinstance(part, slice) else 0 for part in key)
+        return values[without_indexed_axes]
+
+    def write(self, region: Region, values: Array) -> None:
         """`region` consists of whole chunks."""
-
-        def write(path: str, in_region: Any, in_chunk: Any) -> None:
-            raw = np.empty(self._chunk_bytes + _CRC_BYTES, np.uint8).data
-            chunk, part = self._chunk_in(raw), values[in_region]
-            for axis, (filled, extent) in enumerate(zip(part.shape, self.chunk_shape, strict=True)):
-                if filled < extent:
-                    chunk[(slice(None),) * axis + (slice(filled, None),)] = 0
-            chunk[in_chunk] = part
-            raw[-_CRC_BYTES:] = google_crc32c.value(chunk).to_bytes(_CRC_BYTES, "little")
-            with overwriting(path) as file:  # a task of a killed run may still be writing the same bytes
-                file.write(raw)
-
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._each_chunk(write, region)
+        self._for_each_chunk(partial(self._write_chunk, values), region)
 
     def find_damage(self, changed_after_ns: int | None = None) -> Path | None:
         """A chunk that is missing or cut short, or that has been changed after this time and fails its checksum."""
-        for path, _, _ in self._pieces((slice(None),) * len(self.shape)):
+        for path, _, _ in self._overlaps(self.everything):
             try:
                 stat = os.stat(path)  # noqa: PTH116
-                if stat.st_size != self._chunk_bytes + _CRC_BYTES:
+                if stat.st_size != self._file_bytes:
                     return Path(path)
                 if changed_after_ns is not None and stat.st_mtime_ns > changed_after_ns:
                     self._checked_content(path)
@@ -111,50 +147,62 @@ class ChunkedArray(BackendArray):
                 return Path(path)
         return None
 
-    def read(self, key: tuple[int | slice, ...]) -> Array:
-        region = tuple(part if isinstance(part, slice) else slice(part, part + 1) for part in key)
-        out = np.empty([len(range(size)[part]) for part, size in zip(region, self.shape, strict=True)], self.dtype)
+    @property
+    def _file_bytes(self) -> int:
+        return prod(self.chunk_shape) * self.dtype.itemsize + _CRC_BYTES
 
-        def read(path: str, in_region: Any, in_chunk: Any) -> None:
-            out[in_region] = self._chunk_in(self._checked_content(path))[in_chunk]
-
-        self._each_chunk(read, region)
-        return out[tuple(slice(None) if isinstance(part, slice) else 0 for part in key)]
+    def _as_chunk(self, content: Any) -> Array:
+        return np.ndarray(self.chunk_shape, self.dtype.newbyteorder("<"), content)
 
     def _checked_content(self, path: str) -> bytes:
         content = b""
         with suppress(FileNotFoundError), FileIO(path) as file:
-            content = file.readall()  # other threads can run while bytes are checked, but not an array
-        if len(content) != self._chunk_bytes + _CRC_BYTES or google_crc32c.value(content) != _INTACT:
+            content = file.readall()  # as bytes, since the checksum of an array would hold other threads up
+        if len(content) != self._file_bytes or google_crc32c.value(content) != _INTACT:
             raise Damaged(Path(path))
         return content
 
-    @property
-    def _chunk_bytes(self) -> int:
-        return prod(self.chunk_shape) * self.dtype.itemsize
+    def _write_chunk(self, values: Array, overlap: _Overlap) -> None:
+        content = np.empty(self._file_bytes, np.uint8).data
+        chunk = self._as_chunk(content)
+        part = values[overlap.in_region]
+        chunk[overlap.in_chunk] = part
+        for axis, filled in enumerate(part.shape):
+            if filled < self.chunk_shape[axis]:  # at a far edge of the array
+                chunk.swapaxes(0, axis)[filled:] = 0
+        content[-_CRC_BYTES:] = google_crc32c.value(chunk).to_bytes(_CRC_BYTES, "little")
+        with overwriting(overlap.path) as file:  # a task of a killed run may still be writing the same bytes
+            file.write(content)
 
-    def _chunk_in(self, content: Any) -> Array:
-        return np.ndarray(self.chunk_shape, self.dtype.newbyteorder("<"), content)
-
-    def _each_chunk(self, action: Callable[..., Any], region: tuple[slice, ...]) -> None:
+    def _for_each_chunk(self, action: Callable[[_Overlap], None], region: Region) -> None:
         """On several threads if there is much to do."""
-        pieces = list(self._pieces(region))
-        lanes = min(thread_count(), _MOST_LANES, 1 + len(pieces) * prod(self.chunk_shape) // _VALUES_PER_LANE)
-        shares = spans(len(pieces), -(-len(pieces) // lanes) or 1)
-        in_parallel(lambda share: [action(*piece) for piece in pieces[share]], shares)
+        overlaps = list(self._overlaps(region))
+        values = len(overlaps) * prod(self.chunk_shape)
+        threads = min(thread_count(), _MOST_THREADS, 1 + values // _VALUES_PER_THREAD)
+        per_thread = max(ceil_div(len(overlaps), threads), 1)
 
-    def _pieces(self, region: tuple[slice, ...]) -> Iterator[tuple[str, tuple[slice, ...], tuple[slice, ...]]]:
-        """Each chunk that the region meets, with the place of their overlap in the region and in the chunk."""
+        def do_share(share: slice) -> None:
+            for overlap in overlaps[share]:
+                action(overlap)
 
-        def along(part: slice, size: int, extent: int) -> Iterator[tuple[str, slice, slice]]:
-            wanted, done = range(size)[part], 0
-            while done < len(wanted):
-                number, first = divmod(wanted[done], extent)
-                count = min(len(range(first, extent, wanted.step)), len(wanted) - done)
-                yield (str(number), slice(done, done + count), slice(first, first + count * wanted.step, wanted.step))
-                done += count
+        in_parallel(do_share, spans(len(overlaps), per_thread))
 
+    def _overlaps(self, region: Region) -> Iterator[_Overlap]:
+        """One for each chunk that the region meets."""
         stem = f"{self.folder}{os.sep}c"
-        for piece in product(*map(along, region, self.shape, self.chunk_shape)):
-            numbers, in_region, in_chunk = zip(*piece, strict=True)
-            yield self.separator.join((stem, *numbers)), in_region, in_chunk
+        by_axis = map(_overlaps_along, region, self.shape, self.chunk_shape)
+        for combination in product(*by_axis):
+            numbers, in_region, in_chunk = zip(*combination, strict=True)
+            yield _Overlap(self.separator.join((stem, *numbers)), in_region, in_chunk)
+
+
+def _overlaps_along(part: slice, size: int, extent: int) -> Iterator[tuple[str, slice, slice]]:
+    """Along one axis: the number of each chunk that `part` meets, and where their overlap lies in each of the two."""
+    wanted = range(size)[part]
+    done = 0
+    while done < len(wanted):
+        number, first = divmod(wanted[done], extent)
+        in_this_chunk = ceil_div(extent - first, wanted.step)
+        count = min(in_this_chunk, len(wanted) - done)
+        yield str(number), slice(done, done + count), slice(first, first + count * wanted.step, wanted.step)
+        done += count

@@ -19,17 +19,21 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from uuid import uuid4
 
+import psutil
 import xxhash
 
 _OURS = ("tomoloom", "tomoloom_plugins")
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
-_BOOKKEEPING = ("__", "_abc_")  # what Python and pydantic add to a class
+_BOOKKEEPING = ("__", "_abc_")  # begins the names that Python and pydantic add to a class
 _unpicklable: dict[int, tuple[Any, str]] = {}
+"""A random name for each, by its id. The object is kept too, so that no other gets that id."""
 
 
 def fingerprint(classes: Sequence[type]) -> str:
-    _Describer(described := io.BytesIO(), {_package_of(kind) for kind in classes}).dump(classes)
-    return xxhash.xxh3_128_hexdigest(described.getbuffer())
+    description = io.BytesIO()
+    plugins = {_package_of(kind) for kind in classes}
+    _Describer(description, plugins).dump(classes)
+    return xxhash.xxh3_128_hexdigest(description.getbuffer())
 
 
 @cache
@@ -39,44 +43,63 @@ def code_digest(package: str) -> str:
 
 
 class _Describer(pickle.Pickler):
-    """Writes what is never read back: pickle only lends its way through nested and circular objects."""
+    """Describes code and all that it refers to. It is a pickler only to walk nested and circular objects."""
 
     def __init__(self, file: io.BytesIO, plugins: set[str]) -> None:
         super().__init__(file)
         self._plugins = plugins
 
     def reducer_override(self, thing: Any) -> Any:
-        return NotImplemented if thing is list or (parts := self._parts(thing)) is None else (list, (), parts)
+        """Pickles the list of a thing's parts in its place. Nothing ever unpickles this."""
+        if thing is list:  # which the reduction below names, and which would be reduced without end
+            return NotImplemented
+        parts = self._parts(thing)
+        if parts is None:
+            return NotImplemented
+        return list, (), parts
 
-    def _parts(self, thing: Any) -> Any:
+    def _parts(self, thing: Any) -> list[Any] | None:
+        """None where pickle's own description will do."""
         if isinstance(thing, CodeType):
-            constants = [sorted(map(repr, each)) if isinstance(each, frozenset) else each for each in thing.co_consts]
-            return [thing.co_code, thing.co_names, thing.co_varnames, thing.co_exceptiontable, constants]
+            return _bytecode(thing)
         if isinstance(thing, ModuleType):
             return [thing.__name__, self._source(_package_of(thing))]
         if isinstance(thing, type | FunctionType):
-            module = sys.modules.get(thing.__module__)
-            is_local = "<" in thing.__qualname__ and self._is_users(_package_of(thing))
-            return [thing.__qualname__, _definition(thing) if is_local or _is_typed(thing.__module__) else module]
-        if isinstance(thing, property | cached_property):
-            return [thing.fget if isinstance(thing, property) else thing.func]
+            is_local = "<" in thing.__qualname__ and self._is_users(_package_of(thing))  # <locals> or <lambda>
+            if is_local or _has_no_file(thing.__module__):
+                return [thing.__qualname__, _definition(thing)]
+            return [thing.__qualname__, sys.modules[thing.__module__]]
+        if isinstance(thing, property):
+            return [thing.fget]
+        if isinstance(thing, cached_property):
+            return [thing.func]
         if isinstance(thing, staticmethod | classmethod) or "__wrapped__" in getattr(thing, "__dict__", ()):
             return [thing.__wrapped__]  # as under functools.cache, or numba
         try:
             thing.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
         except Exception:  # such as an open file, which then counts as itself while this process lives
-            return [_unpicklable.setdefault(id(thing), (thing, uuid4().hex))[1]]
+            _, name = _unpicklable.setdefault(id(thing), (thing, uuid4().hex))
+            return [name]
         return None
 
     def _is_users(self, package: str) -> bool:
-        if package in _OURS or _is_typed(package):
+        if package in _OURS or _has_no_file(package):
             return False
         return package in self._plugins or _is_editable(package)
 
     def _source(self, package: str) -> Any:
+        """What stands for a package's code. A library has only its name."""
         if package in _OURS:
             return code_digest(package)
-        return _with_helpers(package) if self._is_users(package) else None
+        if self._is_users(package):
+            return _with_helpers(package)
+        return None
+
+
+def _bytecode(code: CodeType) -> list[Any]:
+    # The order of a set differs from process to process.
+    constants = [sorted(map(repr, item)) if isinstance(item, frozenset) else item for item in code.co_consts]
+    return [code.co_code, code.co_names, code.co_varnames, code.co_exceptiontable, constants]
 
 
 def _with_helpers(package: str) -> list[Any]:
@@ -84,19 +107,26 @@ def _with_helpers(package: str) -> list[Any]:
     files = {package: _files(package)}
     waiting = [package]
     while waiting:
-        for name in sorted({name for file in files[waiting.pop()] for name in _imports(file.read_bytes())}):
-            if name not in files and name not in _OURS and _is_editable(name):
+        imported = {name for file in files[waiting.pop()] for name in _imports(file.read_bytes())}
+        for name in sorted(imported - files.keys()):
+            if _is_editable(name):
                 files[name] = _files(name)
                 waiting.append(name)
-    return [[name, _digest(own), _loads(name, own)] for name, own in files.items()]
+    return [[name, _digest(own), _load_marks(name, own)] for name, own in files.items()]
 
 
-def _loads(package: str, files: list[Path]) -> list[str]:
-    """Files that were edited while this process ran may not be the code that it holds, so then each load counts."""
-    if not any(file.stat().st_mtime > _started() for file in files):
+def _load_marks(package: str, files: list[Path]) -> list[str]:
+    """A random mark for each load of its modules, if one was edited while this process ran.
+
+    The files may then not be the code that the process holds. A reload gives a module a new spec, and so a new mark.
+    """
+    if not any(file.stat().st_mtime > _process_start() for file in files):
         return []
-    loaded = [module for name, module in sorted(sys.modules.copy().items()) if name.partition(".")[0] == package]
-    return [vars(module.__spec__ or module).setdefault("_load", uuid4().hex) for module in loaded]
+    marks = []
+    for name, module in sorted(sys.modules.copy().items()):
+        if name.partition(".")[0] == package:
+            marks.append(vars(module.__spec__ or module).setdefault("_load", uuid4().hex))
+    return marks
 
 
 @cache
@@ -111,34 +141,46 @@ def _imports(source: bytes) -> set[str]:
     return {name.partition(".")[0] for name in (*plain, *absolute)}
 
 
-def _definition(thing: Any) -> list[Any]:
-    if isinstance(thing, type):
-        members = {
-            name: member
-            for name, member in vars(thing).items()
-            if isinstance(member, FunctionType) or not name.startswith(_BOOKKEEPING)
-        }
-        private = {name: each.get_default() for name, each in getattr(thing, "__private_attributes__", {}).items()}
-        return [thing.__bases__, members, private]
-    code, scope = thing.__code__, thing.__globals__
+def _definition(thing: type | FunctionType) -> list[Any]:
+    return _class_definition(thing) if isinstance(thing, type) else _function_definition(thing)
+
+
+def _class_definition(kind: type) -> list[Any]:
+    members = {
+        name: member
+        for name, member in vars(kind).items()
+        if isinstance(member, FunctionType) or not name.startswith(_BOOKKEEPING)
+    }
+    private = {name: item.get_default() for name, item in getattr(kind, "__private_attributes__", {}).items()}
+    return [kind.__bases__, members, private]
+
+
+def _function_definition(function: FunctionType) -> list[Any]:
+    code = function.__code__
+    scope = function.__globals__
+    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
     named = {name: scope[name] for name in _operands(code, "LOAD_GLOBAL", "LOAD_NAME") if name in scope}
     packages = {name.partition(".")[0] for name in _operands(code, "IMPORT_NAME")}
-    imported = [_with_helpers(name) for name in sorted(packages) if name not in _OURS and _is_editable(name)]
-    enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]
-    return [code, thing.__defaults__, thing.__kwdefaults__, enclosed, named, imported]
+    imported = [_with_helpers(name) for name in sorted(packages) if _is_editable(name)]
+    return [code, function.__defaults__, function.__kwdefaults__, enclosed, named, imported]
 
 
 def _operands(code: CodeType, *operations: str) -> Iterator[str]:
-    yield from (each.argval for each in dis.get_instructions(code) if each.opname in operations)
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _operands(inner, *operations)
+    """Of these operations, in the code and in the functions nested in it."""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in operations:
+            yield instruction.argval
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _operands(constant, *operations)
 
 
 def _is_editable(package: str) -> bool:
     """Whether it is a user's own code: it lies outside every library folder, or was installed with a plugin."""
     places = _places(package)
-    return bool(places) and (not all(map(_is_in_library, places)) or package in _installed_with_plugins())
+    if package in _OURS or not places:
+        return False
+    return not all(map(_is_in_library, places)) or package in _installed_with_plugins()
 
 
 def _places(package: str) -> list[Path]:
@@ -160,11 +202,14 @@ def _is_in_library(place: Path) -> bool:
 
 @cache
 def _installed_with_plugins() -> set[str]:
+    """The top-level packages of each distribution that has a plugin."""
     distributions = {entry.dist for entry in entry_points(group="tomoloom") if entry.dist}
-    return {file.parts[0].removesuffix(".py") for each in distributions for file in each.files or ()}
+    files = [file for distribution in distributions for file in distribution.files or ()]
+    return {file.parts[0].removesuffix(".py") for file in files}
 
 
-def _is_typed(module: str) -> bool:
+def _has_no_file(module: str) -> bool:
+    """As for a notebook's code. A script counts so too, since an edit elsewhere in it should not change a key."""
     return module == "__main__" or module not in sys.modules
 
 
@@ -174,14 +219,15 @@ def _package_of(thing: Any) -> str:
 
 
 def _files(package: str) -> list[Path]:
-    return [file for place in _places(package) for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
+    files = []
+    for place in _places(package):
+        files += sorted(place.rglob("*.py")) if place.is_dir() else [place]
+    return files
 
 
 def _digest(files: list[Path]) -> str:
     return xxhash.xxh3_64_hexdigest(b"".join(xxhash.xxh3_64_digest(file.read_bytes()) for file in files))
 
 
-def _started() -> float:
-    import psutil
-
-    return psutil.Process().create_time() + 1  # the system rounds it down
+def _process_start() -> float:
+    return psutil.Process().create_time() + 1  # the system rounds it down to whole seconds

@@ -111,6 +111,11 @@ def publish(out: Path, summary: dict[str, Any], report: str | None, experiment: 
     write_atomically(out / SUMMARY, json.dumps(summary, indent=1), durably=durably)
 
 
+def entries_in(summary: dict[str, Any]) -> set[str]:
+    """The names of the entries that a result is made of. A step of a sweep has several."""
+    return {entry for step in summary["steps"] for entry in step.get("entries") or [step["entry"]]}
+
+
 def read_summary(folder: Path, previous: bool = False) -> dict[str, Any]:
     earlier = folder / STORE / f"{PREVIOUS}{SUMMARY}"
     path = earlier if previous else folder / SUMMARY

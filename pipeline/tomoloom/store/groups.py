@@ -40,7 +40,7 @@ def create_arrays(group: Path, templates: Mapping[str, xr.DataArray]) -> dict[st
     write_atomically(group / _METADATA, json.dumps(root))
     arrays = {name: _array(group / name, node) for name, node in new.items()}
     for name, coord in coords.items():
-        arrays[name].write((slice(None),), coord.values)
+        arrays[name].write(arrays[name].everything, coord.values)
     return {name: arrays[name] for name in templates}
 
 

@@ -10,88 +10,124 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from tomoloom.base.digests import DIGEST_DIGITS
 from tomoloom.base.errors import InputError
-from tomoloom.store.folder import CASES, FORMAT, LOCK, MARK, PREVIOUS, STORE, SUMMARY, drafts_in, is_ours, remove
+from tomoloom.store.folder import (
+    CASES,
+    FORMAT,
+    LOCK,
+    MARK,
+    PREVIOUS,
+    STORE,
+    SUMMARY,
+    drafts_in,
+    entries_in,
+    is_ours,
+    remove,
+)
 from tomoloom.store.history import EARLIER
 
-_ENTRY = re.compile(r"(.+-[0-9a-f]{20})\.(json|seconds|views|blocks|zarr)")
+_PART_OF_ENTRY = re.compile(rf"(?P<entry>.+-[0-9a-f]{{{DIGEST_DIGITS}}})\.(json|seconds|views|blocks|zarr)")
 
 
 @dataclass(frozen=True)
-class Holdings:
+class DiskUse:
+    """What the store of one result folder takes."""
+
     folder: Path
     needed_bytes: int
     spare_bytes: int
     remark: str = ""
-    """Why all of it is kept."""
+    """Why all of it is kept, if it cannot be pruned."""
 
 
-def survey(root: Path, prune: bool = False, unfinished: bool = False) -> Iterator[Holdings]:
+def survey(root: Path, prune: bool = False, unfinished: bool = False) -> Iterator[DiskUse]:
     """Each result folder under `root`. With `unfinished`, the work of runs that did not finish is spare too."""
     if not root.is_dir():
         raise InputError(f"there is no folder {root}")
-    for folder, inner, _ in os.walk(root):
-        if STORE in inner and Path(folder, STORE, MARK).is_file():
-            inner.remove(STORE)
-            yield _holdings(Path(folder), prune, unfinished)
-        inner[:] = sorted(name for name in inner if not name.endswith(".zarr"))
+    for folder, subfolders, _ in os.walk(root):
+        if STORE in subfolders and Path(folder, STORE, MARK).is_file():
+            subfolders.remove(STORE)
+            yield _disk_use(Path(folder), prune, unfinished)
+        subfolders[:] = sorted(name for name in subfolders if not name.endswith(".zarr"))  # the walk enters only these
 
 
 def needed_by(out: Path) -> set[str]:
     """The entries of a folder's result and of its earlier ones. While a run is unfinished, the one before it counts."""
-    current = out / SUMMARY
-    summaries = [current if current.exists() else out / STORE / f"{PREVIOUS}{SUMMARY}"]
-    summaries += [path for path in out.glob(f"{CASES}/*/{SUMMARY}") if is_ours(path)]
-    summaries += [path for path in out.glob(f"{EARLIER}/*/{SUMMARY}") if is_ours(path)]
-    needed: set[str] = set()
-    for path in filter(Path.exists, summaries):
-        try:
-            summary = json.loads(path.read_bytes())
-            if summary["format"] > FORMAT:
-                raise InputError(f"{path.name} needs a newer tomoloom")
-            for step in summary["steps"]:
-                needed.update(step.get("entries") or [step["entry"]])
-        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
-            raise InputError(f"{path.name} is damaged") from None
-    return needed
+    latest = out / SUMMARY
+    if not latest.exists():
+        latest = out / STORE / f"{PREVIOUS}{SUMMARY}"
+    summaries = [latest] if latest.exists() else []
+    summaries += filter(is_ours, out.glob(f"{CASES}/*/{SUMMARY}"))
+    summaries += out.glob(f"{EARLIER}/*/{SUMMARY}")
+    return {entry for path in summaries for entry in _entries_of(path)}
 
 
-def _holdings(out: Path, prune: bool, unfinished: bool) -> Holdings:
+def _entries_of(path: Path) -> set[str]:
+    try:
+        summary = json.loads(path.read_bytes())
+        if summary["format"] > FORMAT:
+            raise InputError(f"{path.name} needs a newer tomoloom")
+        return entries_in(summary)
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
+        raise InputError(f"{path.name} is damaged") from None
+
+
+def _disk_use(out: Path, prune: bool, unfinished: bool) -> DiskUse:
     store = out / STORE
     try:
         if store.is_symlink():  # other folders may lead to it too
             raise InputError("its store is a link")
         with FileLock(store / LOCK, timeout=0):
-            needed, entries = needed_by(out), _entries(store)
-            if not (out / SUMMARY).exists() and not unfinished:
-                raise InputError("its run is unfinished, and can resume")
-            spare = [path for name, paths in entries.items() if name not in needed for path in paths]
-            spare += drafts_in(out)
-            spare_bytes = _size(spare)
-            for path in spare if prune else ():
-                remove(path)
+            return _locked_disk_use(out, prune, unfinished)
     except Timeout:
-        return Holdings(out, _size([store]), 0, "a run is using it")
-    except (InputError, OSError) as reason:
-        return Holdings(out, _size([store]), 0, getattr(reason, "strerror", str(reason)))
-    kept = [path for name in needed for path in entries.get(name, ())]
-    return Holdings(out, _size(kept), spare_bytes)
+        remark = "a run is using it"
+    except InputError as reason:
+        remark = str(reason)
+    except OSError as failure:
+        remark = failure.strerror or str(failure)
+    return DiskUse(out, _size([store]), 0, remark)
 
 
-def _entries(store: Path) -> dict[str, list[Path]]:
-    """The manifest comes first: an entry that is half removed must not count as finished."""
-    entries: dict[str, list[Path]] = {}
+def _locked_disk_use(out: Path, prune: bool, unfinished: bool) -> DiskUse:
+    needed = needed_by(out)
+    if not (out / SUMMARY).exists() and not unfinished:
+        raise InputError("its run is unfinished, and can resume")
+    kept = []
+    spare = drafts_in(out)
+    for entry, path in _parts_of_entries(out / STORE):
+        if entry in needed:
+            kept.append(path)
+        else:
+            spare.append(path)
+    spare_bytes = _size(spare)
+    if prune:
+        for path in spare:
+            remove(path)
+    return DiskUse(out, _size(kept), spare_bytes)
+
+
+def _parts_of_entries(store: Path) -> Iterator[tuple[str, Path]]:
+    """Each file or folder with its entry. Manifests come first: a half removed entry must not count as finished."""
     for path in sorted(store.iterdir(), key=lambda path: path.suffix != ".json"):
-        if (match := _ENTRY.fullmatch(path.name)) and not path.is_symlink():
-            entries.setdefault(match[1], []).append(path)
-    return entries
+        match = _PART_OF_ENTRY.fullmatch(path.name)
+        if match and not path.is_symlink():
+            yield match["entry"], path
 
 
 def _size(paths: list[Path]) -> int:
     """A file that several results share through hard links counts for each in part."""
     total = 0
-    for path in paths:
-        for file in [Path(root, name) for root, _, names in os.walk(path) for name in names] or [path]:
-            with suppress(OSError):  # a run has moved it
-                total += (stat := file.lstat()).st_size // stat.st_nlink
+    for file in _files_in(paths):
+        with suppress(OSError):  # a run has moved it
+            stat = file.lstat()
+            total += stat.st_size // stat.st_nlink
     return total
+
+
+def _files_in(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
+        if path.is_file():
+            yield path
+        for folder, _, names in os.walk(path):
+            yield from (Path(folder, name) for name in names)
