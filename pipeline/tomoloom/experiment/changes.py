@@ -1,10 +1,12 @@
 """What `--set` and a sweep change in an experiment as it is written."""
 
+from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 from tomoloom.base.errors import InputError
-from tomoloom.experiment.document import Document
+from tomoloom.experiment.document import Document, with_text_as
 from tomoloom.plugin.params import Place, Typed
 
 Key = tuple[str, ...]
@@ -26,30 +28,36 @@ def parse_setting(setting: str) -> tuple[Key, Change]:
     key, equals, text = setting.partition("=")
     if not equals:
         raise InputError(f"--set {setting}: expected STEP.PARAM=VALUE")
-    # A plain value stays text, which validation converts; so a file may be called 007 or hold a # or a colon.
-    is_yaml = text[:1] in ("[", "{", "'", '"') or text == "null"
+    # A plain value stays text, which validation converts. So a file may be called 007, or hold a # or a colon.
+    is_yaml = text.startswith(("[", "{", "'", '"')) or text == "null"
     value = Document.parse(text.encode(errors="replace"), f"--set {key}").content if is_yaml else text
-    return key_of(key), Change(_typed(value))
+    return key_of(key), Change(with_text_as(Typed, value))
 
 
-def assign(params: Any, keys: Key, value: Any) -> None:
+def changes_to(step: str, changes: Mapping[Key, Change]) -> dict[Key, Change]:
+    """Those to the parameters of this step, each by the way to its parameter."""
+    return {key[1:]: change for key, change in changes.items() if key[0] == step and len(key) > 1}
+
+
+def changed(params: dict[str, Any], changes: Mapping[Key, Change]) -> dict[str, Any]:
+    """A copy with the changes in place. One to a whole group comes before those to its members."""
+    params = deepcopy(params)
+    for key in sorted(changes, key=len):
+        assign(params, key, deepcopy(changes[key].value))
+    return params
+
+
+def assign(holder: Any, keys: Key, value: Any) -> None:
     """Into nested mappings and lists. Mappings on the way are made."""
     key: Any = keys[0]
-    if isinstance(params, list):
-        if not key.isdigit() or int(key) >= len(params):
-            raise InputError(f"`{key}` is not a position in a list of {len(params)}")
+    if isinstance(holder, list):
+        if not key.isdigit() or int(key) >= len(holder):
+            raise InputError(f"`{key}` is not a position in a list of {len(holder)}")
         key = int(key)
     if len(keys) == 1:
-        params[key] = value
+        holder[key] = value
         return
-    inner = params[key] if isinstance(params, list) else params.get(key)
-    params[key] = inner if isinstance(inner, dict | list) else {}
-    assign(params[key], keys[1:], value)
-
-
-def _typed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_typed(item) for item in value]
-    return Typed(value) if isinstance(value, str) else value
+    inner = holder[key] if isinstance(holder, list) else holder.get(key)
+    if not isinstance(inner, dict | list):
+        holder[key] = {}
+    assign(holder[key], keys[1:], value)

@@ -9,9 +9,9 @@ from tomoloom.base.errors import InputError
 from tomoloom.base.memory import PROGRAM_BYTES, SAFE_SHARE, parse_memory, size_text
 from tomoloom.plugin.params import Params
 
-# These go into a shell script unquoted.
 Word = Annotated[str, Field(pattern=r"^\w[\w.,@:+-]*$")]
-_NANNY_BYTES = 100_000_000  # the processes that restart a worker
+"""Text that is safe in a shell script without quotes."""
+_NANNY_BYTES = 100_000_000  # a rough allowance for the processes by which Dask restarts a worker
 _FOR_JOBS = ("memory", "queue", "account", "walltime", "interface", "wait_minutes")
 
 
@@ -57,14 +57,15 @@ class Cluster(Params):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.kind == "local" and (given := [name for name in _FOR_JOBS if name in self.model_fields_set]):
-            raise ValueError(f"`{given[0]}` is for jobs in a queue: give `kind` too, as slurm, pbs or sge")
+        for_jobs = [name for name in _FOR_JOBS if name in self.model_fields_set]
+        if self.kind == "local" and for_jobs:
+            raise ValueError(f"`{for_jobs[0]}` is for jobs in a queue: give `kind` too, as slurm, pbs or sge")
         if self.kind != "local" and not (self.cores and self.memory):
             raise ValueError("jobs need `cores` and `memory`, as in {cores: 16, memory: 64GB}")
         return self
 
     def budget(self, memory: int) -> int:
-        """What each process may use, out of a run's."""
+        """The bytes that each process may use, given those of the whole run."""
         if self.kind != "local":
             return min(memory, int(SAFE_SHARE * parse_memory(self.memory)))
         each = (memory - PROGRAM_BYTES) // self.workers - _NANNY_BYTES

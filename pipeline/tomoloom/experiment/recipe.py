@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from tomoloom.base.errors import InputError
 from tomoloom.base.text import suggestion
-from tomoloom.experiment.changes import Change, Key, assign, key_of, parse_setting
+from tomoloom.experiment.changes import Change, Key, assign, changed, changes_to, key_of, parse_setting
 from tomoloom.experiment.cluster_spec import Cluster
 from tomoloom.experiment.document import Document
 from tomoloom.experiment.drafts import Draft, drafts_of, in_place_of
@@ -20,7 +19,7 @@ from tomoloom.operators.backend import Preference
 from tomoloom.plugin.params import Found, Params, Place
 from tomoloom.plugin.stage import Stage
 
-MOST_CASES = 10_000
+MOST_CASES = 10_000  # a plain choice; docs/limits.md states it
 Source = str | Path | Mapping[str, Any]
 
 
@@ -41,12 +40,20 @@ class Outline(Params):
     """Choices for STEP.PARAM, `seed`, `backend` or a whole STEP. Every combination runs."""
     parallel_cases: int | None = Field(None, ge=1)
     """The most cases of a sweep that run at once; by default, one for each core."""
+    preview: bool = False
+    """Run on a few central slices, as --preview does."""
     schedule: Schedule | None = None
     """When `tomoloom serve` runs the experiment."""
     watch: Watch | None = None
     """Where `tomoloom serve` finds scans for `read`."""
     cluster: Cluster | None = None
     """Workers to start for the run, unless --scheduler is given."""
+
+    @model_validator(mode="after")
+    def _not_served_as_preview(self) -> Self:
+        if self.preview and (self.schedule or self.watch):
+            raise ValueError("a preview judges no whole part, so it takes no `schedule` or `watch`")
+        return self
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,8 @@ class Experiment:
     is_preview: bool = False
 
     def fault(self, step: Step, cause: Exception) -> InputError:
-        return self.document.fault(step.place, f"{step.title or f'step `{step.id}`'}: {cause}")
+        title = step.title or f"step `{step.id}`"
+        return self.document.fault(step.place, f"{title}: {cause}")
 
 
 def load(source: Source, settings: Iterable[str] = ()) -> Experiment:
@@ -84,62 +92,67 @@ class Recipe:
     A setting is `STEP.PARAM=VALUE`, or sets what stands beside `steps`, as in `seed=3`.
     """
 
-    def __init__(self, source: Source, settings: Iterable[str] = ()) -> None:
-        given = isinstance(source, Mapping)
-        self.document = Document(deepcopy(dict(source))) if given else Document.read(Path(source).expanduser())  # type: ignore[arg-type]
+    def __init__(self, source: Source | Document, settings: Iterable[str] = ()) -> None:
+        self.document = _document_of(source)
         if not isinstance(self.document.content, dict):
             raise self.document.fault((), "an experiment is a mapping with a list of `steps:`")
         self.settings = dict(map(parse_setting, settings))
-        for key, change in self.settings.items():
-            if key[0] in Outline.model_fields:
-                way = ("sweep", ".".join(key[1:])) if key[0] == "sweep" and key[1:] else key
-                assign(self.document.content, way, change.value)
-        self.outline = self.document.validated(Outline, self.document.content)
-        self.name = self.outline.name or (self.document.path.stem if self.document.path else "experiment")
-        free = (choices for axis, choices in (self.outline.sweep or {}).items() if key_of(axis) not in self.settings)
-        self.require_few(prod(len(choices) for choices in free if isinstance(choices, list)))
+        self.outline = self._outline()
+        file_name = self.document.path.stem if self.document.path else "experiment"
+        self.name = self.outline.name or file_name
+        self.former_scans: list[str] = []
+        """If it repeats a result: the digests of the scans that the result was made from."""
+        self.require_few(self._listed_cases())  # before the plugins are loaded, which takes time
         self.drafts = drafts_of(self.document, self.outline.steps)
 
+    @property
+    def step_settings(self) -> dict[Key, Change]:
+        return {key: change for key, change in self.settings.items() if key[0] not in Outline.model_fields}
+
     def experiment(self, changes: Mapping[Key, Change] | None = None) -> Experiment:
-        changes = dict(changes or {})
-        seed, backend = self._overall("seed", changes), self._overall("backend", changes)
-        changes = {key: change for key, change in self.settings.items() if key[0] not in Outline.model_fields} | changes
-        for key, change in changes.items():
-            if key[0] not in self.drafts:
-                fault = f"{'.'.join(key)}: there is no step `{key[0]}`. {suggestion(key[0], [*self.drafts, 'seed'])}"
-                raise self.document.fault(change.place, fault) if change.place else InputError(f"--set {fault}")
-        steps = []
-        for draft, parent in self.chain(changes):
-            own = {key[1:]: change for key, change in changes.items() if key[0] == draft.id and key[1:]}
-            steps.append(Step(draft.id, self._stage(draft, own), parent, draft.place))
+        """`changes` are the choices of one case."""
+        changes = self.step_settings | dict(changes or {})
+        seed = self._overall("seed", changes.pop(("seed",), None))
+        backend = self._overall("backend", changes.pop(("backend",), None))
+        self._require_known_steps(changes)
+        steps = [
+            Step(draft.id, self._stage(draft, changes_to(draft.id, changes)), parent, draft.place)
+            for draft, parent in self.chain(changes)
+        ]
         if not steps:
             raise self.document.fault(("sweep",), "no step is left")
         return Experiment(self.name, seed, backend, steps, self.document)
 
     def chain(self, changes: Mapping[Key, Change]) -> Iterator[tuple[Draft, str | None]]:
         """Each step and its parent's id, after the changes that put other stages, or none, in a step's place."""
-        ends: dict[str | None, str | None] = {None: None}  # a step that is left out ends where its parent does
+        ends: dict[str | None, str | None] = {None: None}  # for each written step, the last one that stands for it
         for id, written in self.drafts.items():
-            ends[id] = ends[written.parent]
             swap = changes.get((id,))
-            for draft in in_place_of(written, swap, self.document, self.drafts) if swap else [written]:
-                yield draft, ends[id]
-                ends[id] = draft.id
+            drafts = in_place_of(written, swap, self.document, self.drafts) if swap else [written]
+            last = ends[written.parent]
+            for draft in drafts:
+                yield draft, last
+                last = draft.id
+            ends[id] = last
 
     @property
     def awaited(self) -> Watch | None:
-        """The watch, if a `read` step can get its path from nothing else."""
-        given = {*self.settings, *map(key_of, self.outline.sweep or ())}
-        lacking = any("path" not in draft.params and (draft.id, "path") not in given for draft in self._reads())
-        return self.outline.watch if lacking else None
+        """The watch, if a step that reads scans can get its path from nothing else."""
+        changed_keys = {*self.settings, *map(key_of, self.outline.sweep or ())}
+        for draft in self._reads():
+            if "path" not in draft.params and (draft.id, "path") not in changed_keys:
+                return self.outline.watch
+        return None
 
     def reading(self, scan: Path, name: str = "") -> "Recipe":
-        """With a scan for each `read` step that has no path, or else for the first."""
-        if not (reads := self._reads()):
+        """With a scan for each step that reads scans and has no path, or else for the first that reads any."""
+        reads = self._reads()
+        if not reads:
             raise self.document.fault(("watch",), "`watch` needs a `read` step to give its scans to")
         takers = [draft for draft in reads if "path" not in draft.params] or reads[:1]
         recipe = copy(self)
-        recipe.name = f"{self.name}: {name}" if name else self.name
+        if name:
+            recipe.name = f"{self.name}: {name}"
         recipe.settings = self.settings | {(draft.id, "path"): Change(Found(scan)) for draft in takers}
         return recipe
 
@@ -147,17 +160,48 @@ class Recipe:
         if cases > MOST_CASES:
             raise self.document.fault(("sweep",), f"the sweep has more than {MOST_CASES:,} cases: split it, or thin it")
 
+    def _outline(self) -> Outline:
+        """The settings for what stands beside `steps` go into the document first."""
+        for key, change in self.settings.items():
+            if key[0] == "sweep" and len(key) > 1:  # the name of an axis has dots of its own
+                assign(self.document.content, ("sweep", ".".join(key[1:])), change.value)
+            elif key[0] in Outline.model_fields:
+                assign(self.document.content, key, change.value)
+        return self.document.validated(Outline, self.document.content)
+
+    def _listed_cases(self) -> int:
+        """The cases that the sweep's lists make. Ranges and patterns add more."""
+        count = 1
+        for axis, choices in (self.outline.sweep or {}).items():
+            if isinstance(choices, list) and key_of(axis) not in self.settings:
+                count *= len(choices)
+        return count
+
     def _reads(self) -> list[Draft]:
         return [draft for draft in self.drafts.values() if draft.stage.reads_scans]
 
-    def _overall(self, name: str, changes: dict[Key, Change]) -> Any:
-        if not (change := changes.pop((name,), None)):
-            return getattr(self.outline, name)
-        return getattr(self.document.validated(Outline, {"steps": [None], name: change.value}, change.place), name)
+    def _overall(self, name: str, change: Change | None) -> Any:
+        """The seed or the back end, which a case may change."""
+        outline = self.outline
+        if change:
+            outline = self.document.validated(Outline, {"steps": [None], name: change.value}, change.place)
+        return getattr(outline, name)
+
+    def _require_known_steps(self, changes: Mapping[Key, Change]) -> None:
+        for key, change in changes.items():
+            if key[0] not in self.drafts:
+                fault = f"{'.'.join(key)}: there is no step `{key[0]}`. {suggestion(key[0], [*self.drafts, 'seed'])}"
+                raise self.document.fault(change.place, fault) if change.place else InputError(f"--set {fault}")
 
     def _stage(self, draft: Draft, changes: dict[Key, Change]) -> Stage:
-        params = deepcopy(draft.params)
-        for key in sorted(changes, key=len):
-            assign(params, key, deepcopy(changes[key].value))
-        moved = {key: change.place for key, change in changes.items() if change.place}
-        return self.document.validated(draft.stage, params, draft.place, f"step `{draft.id}`: ", moved)
+        params = changed(draft.params, changes)
+        places = {key: change.place for key, change in changes.items() if change.place}
+        return self.document.validated(draft.stage, params, draft.place, f"step `{draft.id}`: ", places)
+
+
+def _document_of(source: Source | Document) -> Document:
+    if isinstance(source, Document):
+        return source
+    if isinstance(source, Mapping):
+        return Document(deepcopy(dict(source)))
+    return Document.read(Path(source).expanduser())

@@ -4,7 +4,6 @@ import glob
 import json
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice, product
@@ -23,6 +22,12 @@ from tomoloom.experiment.recipe import MOST_CASES, Experiment, Recipe, Step
 from tomoloom.plugin.findings import Coordinates, Label, caption
 from tomoloom.plugin.params import Found, Params, Place, Typed, resolve
 from tomoloom.plugin.stage import parameters
+
+_NAME_CHARACTERS = 60  # of the choices in the name of a case's folder; a plain choice
+_RANGE_DECIMALS = 12  # so that 0.1 + 0.2 is 0.3
+
+Axis = dict[Label, Change]
+"""The choices of one axis, by their labels."""
 
 
 class Range(Params):
@@ -46,7 +51,7 @@ class Variant:
 
 @dataclass(frozen=True)
 class Sweep:
-    axes: dict[str, list[Label]]
+    axes: dict[str, Axis]
     cases: list[Variant]
     tree: Experiment
     """All cases as the branches of one experiment, with each shared step once. Seeds do not make branches."""
@@ -55,60 +60,89 @@ class Sweep:
 def expand(recipe: Recipe, adapt: Callable[[Experiment], Experiment] | None = None) -> Sweep:
     """`adapt` changes each case, as a preview does."""
     axes = _axes(recipe)
-    nodes: dict[str, Step] = {}
+    tree: dict[str, Step] = {}
     cases = []
-    for number, choices in enumerate(product(*(axis.items() for axis in axes.values())), 1):
-        coordinates = {name: label for name, (label, _) in zip(axes, choices, strict=True)}
-        experiment = recipe.experiment({key_of(name): change for name, (_, change) in zip(axes, choices, strict=True)})
-        experiment = adapt(experiment) if adapt else experiment
-        steps, ids = [], dict[str | None, str]()
-        for step in experiment.steps:
-            parent, title = ids.get(step.parent), f"step `{step.id}` in the case ({caption(coordinates)})"
-            id = ids[step.id] = f"{step.id}@{digest([parent, step.stage.name, parameters(step.stage)])}"
-            node = nodes.setdefault(id, Step(id, step.stage, parent, step.place, title))
-            steps.append(replace(step, stage=node.stage, title=title))  # one stage opens its files once
-        words = "-".join(text_of(label).rpartition("/")[2] for label in coordinates.values())
-        name = f"{number:03}-{folder_name(words).replace('_-', '-')[:60].strip('_')}"
-        cases.append(Variant(name, coordinates, replace(experiment, steps=steps), list(ids.values())))
-    tree = replace(experiment, steps=list(nodes.values()))
-    return Sweep({name: list(axis) for name, axis in axes.items()}, cases, tree)
+    for number, labels in enumerate(product(*axes.values()), 1):
+        coordinates = dict(zip(axes, labels, strict=True))
+        experiment = recipe.experiment({key_of(axis): axes[axis][label] for axis, label in coordinates.items()})
+        if adapt:
+            experiment = adapt(experiment)
+        cases.append(_added_to(tree, experiment, coordinates, number))
+    return Sweep(axes, cases, replace(cases[-1].experiment, steps=list(tree.values())))
 
 
-def _axes(recipe: Recipe) -> dict[str, dict[Label, Change]]:
-    axes: dict[str, dict[Label, Change]] = {}
+def _added_to(tree: dict[str, Step], experiment: Experiment, coordinates: Coordinates, number: int) -> Variant:
+    """Adds a case's steps to the tree. Those that the tree has already share its stage, which opens its files once."""
+    node_ids: dict[str | None, str] = {}
+    steps = []
+    for step in experiment.steps:
+        parent = node_ids.get(step.parent)
+        id = f"{step.id}@{digest([parent, step.stage.name, parameters(step.stage)])}"
+        title = f"step `{step.id}` in the case ({caption(coordinates)})"
+        node = tree.setdefault(id, Step(id, step.stage, parent, step.place, title))
+        node_ids[step.id] = id
+        steps.append(replace(step, stage=node.stage, title=title))
+    name = _case_name(number, coordinates)
+    return Variant(name, coordinates, replace(experiment, steps=steps), list(node_ids.values()))
+
+
+def _case_name(number: int, coordinates: Coordinates) -> str:
+    """Such as 003-hann-1000. Of a path, only the file's name counts."""
+    words = [text_of(label).rpartition("/")[2] for label in coordinates.values()]
+    choices = folder_name("-".join(words)).replace("_-", "-")
+    return f"{number:03}-{choices[:_NAME_CHARACTERS].strip('_')}"
+
+
+def _axes(recipe: Recipe) -> dict[str, Axis]:
+    axes = {}
     for name, given in (recipe.outline.sweep or {}).items():
-        place, is_step = ("sweep", name), name in recipe.drafts
-        setting = recipe.settings.get(key_of(name))  # it narrows the axis to one choice
-        choices = [
-            found
-            for number, value in enumerate([setting.value] if setting else _listed(recipe, given, place))
-            for found in _matches(recipe, value, (*place, number))
-            or [(_step_label(value) if is_step else _label(value), Change(value, (*place, number)))]
-        ]
-        labels = [label for label, _ in choices]
-        if any(isinstance(label, str) for label in labels):
-            labels = [text_of(label) for label in labels]
-        if twice := [label for label, times in Counter(labels).items() if times > 1]:
-            raise recipe.document.fault(place, f"`{name}` has the choice {twice[0]} twice")
-        axes[name] = {label: change for label, (_, change) in zip(labels, choices, strict=True)}
+        axes[name] = _axis(recipe, name, given)
         recipe.require_few(prod(map(len, axes.values())))
     return axes
 
 
+def _axis(recipe: Recipe, name: str, given: Any) -> Axis:
+    place = ("sweep", name)
+    setting = recipe.settings.get(key_of(name))  # it narrows the axis to one choice
+    values = [setting.value] if setting else _listed(recipe, given, place)
+    label_of = _step_label if name in recipe.drafts else _label
+    choices = []
+    for position, value in enumerate(values):
+        own_place = (*place, position)
+        choices += _matches(recipe, value, own_place) or [(label_of(value), Change(value, own_place))]
+
+    has_text = any(isinstance(label, str) for label, _ in choices)
+    axis: Axis = {}
+    for label, change in choices:
+        if has_text:  # an axis of a dataset has one type
+            label = text_of(label)
+        if label in axis:
+            raise recipe.document.fault(place, f"`{name}` has the choice {label} twice")
+        axis[label] = change
+    return axis
+
+
 def _listed(recipe: Recipe, given: Any, place: Place) -> list[Any]:
+    """The values of a list, a range or a single choice."""
+    name = place[1]
     if isinstance(given, Mapping):
         if "count" not in given:
             example = "`fbp.filter: [ramp, hann]` or `seed: {count: 10}`"
-            raise recipe.document.fault(place, f"`{place[1]}` needs a list of choices, as in {example}")
+            raise recipe.document.fault(place, f"`{name}` needs a list of choices, as in {example}")
         span = recipe.document.validated(Range, dict(given), place)
         recipe.require_few(span.count)
-        return [round(span.start + number * span.step, 12) for number in range(span.count)]
+        return [round(span.start + number * span.step, _RANGE_DECIMALS) for number in range(span.count)]
     if isinstance(given, str) and "," in given and not _is_pattern(given):
-        raise recipe.document.fault(place, f"put the choices for `{place[1]}` in brackets: [{given}]")
-    many = isinstance(given, Iterable) and not isinstance(given, str)
-    listed = list(islice(given, MOST_CASES + 1)) if many else [] if given is None else [given]
+        raise recipe.document.fault(place, f"put the choices for `{name}` in brackets: [{given}]")
+
+    if given is None:
+        listed = []
+    elif isinstance(given, Iterable) and not isinstance(given, str):
+        listed = list(islice(given, MOST_CASES + 1))
+    else:
+        listed = [given]
     if not listed:
-        raise recipe.document.fault(place, f"`{place[1]}` has no choices")
+        raise recipe.document.fault(place, f"`{name}` has no choices")
     return [item.tolist() if isinstance(item, np.generic | np.ndarray) else item for item in listed]
 
 
@@ -117,27 +151,32 @@ def _is_pattern(value: Any) -> bool:
 
 
 def _matches(recipe: Recipe, value: Any, place: Place) -> list[tuple[Label, Change]]:
-    """The files that a pattern stands for, in the order of the numbers in their names."""
+    """The files that a pattern stands for, in the order of the numbers in their names. None if it is no pattern."""
     if isinstance(value, Found) or not _is_pattern(value):
         return []
-    folder = Path.cwd() if isinstance(value, Typed) else recipe.document.folder
-    pattern = str(Path(os.path.expandvars(value)).expanduser())
-    if (folder / pattern).exists():  # brackets in a file's own name
+    folder = Path.cwd() if isinstance(value, Typed) else recipe.document.paths.folder
+    pattern = Path(os.path.expandvars(value)).expanduser()
+    if (folder / pattern).exists():  # the brackets are part of a file's own name
         return []
-    found = list(islice(glob.iglob(pattern, root_dir=folder, recursive=True), MOST_CASES + 1))  # noqa: PTH207
-    if not found:
-        try:
-            cause = f"no file matches {resolve(Path(value), folder)}"
-        except ValueError as unset:
-            cause = str(unset)
-        raise recipe.document.fault(place, cause)
-    recipe.require_few(len(found))
-    recipe.document.paths[key_of(str(place[1]))[-1], str(Path(value))] = Path(glob.escape(str(folder)), pattern)
-    shared = os.path.commonpath([Path(name).parent for name in found]) if Path(pattern).is_absolute() else ""
-    return [
-        (printable(Path(name).relative_to(shared).as_posix()), Change(Found(folder / name), place))
-        for name in sorted(found, key=natural)
-    ]
+    matches = glob.iglob(str(pattern), root_dir=folder, recursive=True)  # noqa: PTH207
+    names = sorted(islice(matches, MOST_CASES + 1), key=natural)
+    if not names:
+        raise recipe.document.fault(place, _why_no_match(Path(value), folder))
+    recipe.require_few(len(names))
+
+    shared_folder = os.path.commonpath([Path(name).parent for name in names]) if pattern.is_absolute() else ""
+    choices: list[tuple[Label, Change]] = []
+    for name in names:
+        label = printable(Path(name).relative_to(shared_folder).as_posix())
+        choices.append((label, Change(Found(folder / name), place)))
+    return choices
+
+
+def _why_no_match(pattern: Path, folder: Path) -> str:
+    try:
+        return f"no file matches {resolve(pattern, folder)}"
+    except ValueError as unset_variable:
+        return str(unset_variable)
 
 
 def _label(value: Any) -> Label:
@@ -155,11 +194,16 @@ def _step_label(choice: Any) -> str:
         if not isinstance(entry, Mapping):
             words.append(str(entry))
             continue
-        for level in (entry, *entry.values()):
+        for level in (entry, *entry.values()):  # beside the stage's name, or under it
             if isinstance(level, Mapping) and "id" in level:
                 return str(level["id"])
-        words += [
-            f"{name} ({str(_label(params))[1:-1].replace(': ', ' ')})" if params else name
-            for name, params in entry.items()
-        ]
+        words += [_stage_label(name, params) for name, params in entry.items()]
     return " + ".join(words) or "none"
+
+
+def _stage_label(name: str, params: Any) -> str:
+    """Such as `cgls (iterations 8)`."""
+    if not params:
+        return name
+    without_braces = str(_label(params))[1:-1]
+    return f"{name} ({without_braces.replace(': ', ' ')})"

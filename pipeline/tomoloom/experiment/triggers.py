@@ -7,9 +7,10 @@ from zoneinfo import available_timezones
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from tomoloom.base.text import suggestion
+from tomoloom.base.text import closest
 from tomoloom.plugin.params import Params
 
+_CRON_FIELDS = 5  # libraries disagree on what a sixth means
 _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
@@ -28,25 +29,25 @@ class Schedule(Params):
     def _readable(cls, cron: str | None) -> str | None:
         from cronsim import CronSim, CronSimError
 
-        cron = _NICKNAMES.get(cron or "", cron)
+        if cron is None:
+            return None
+        cron = _NICKNAMES.get(cron, cron)
+        advice = 'give minute, hour, day, month and weekday, as in "0 2 * * *"'
+        if len(cron.split()) != _CRON_FIELDS:
+            raise ValueError(f"wrong number of fields: {advice}")
         try:
-            if cron is not None and len(cron.split()) != 5:  # libraries disagree on which is a sixth
-                raise CronSimError("wrong number of fields")
-            CronSim(cron or "* * * * *", datetime.now())
+            CronSim(cron, datetime.now())
         except CronSimError as failure:
-            raise ValueError(
-                f'{str(failure).lower()}: give minute, hour, day, month and weekday, as in "0 2 * * *"'
-            ) from None
+            raise ValueError(f"{str(failure).lower()}: {advice}") from None
         return cron
 
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, zone: str | None) -> str | None:
         if zone and zone not in available_timezones():
-            hint = suggestion(zone, available_timezones())
-            raise ValueError(
-                f"there is no zone {zone}. {hint if hint.startswith('Did') else 'Write it like Asia/Tokyo.'}"
-            )
+            meant = closest(zone, available_timezones())
+            advice = f"Did you mean `{meant}`?" if meant else "Write it like Asia/Tokyo."
+            raise ValueError(f"there is no zone {zone}. {advice}")
         return zone
 
     @model_validator(mode="after")

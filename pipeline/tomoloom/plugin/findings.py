@@ -44,14 +44,18 @@ def by_setting(cases: Iterable[Case]) -> list[tuple[Coordinates, list[Case]]]:
     """Each setting, with its cases: those that differ only in their seed or input file."""
     groups: dict[tuple[tuple[str, Label], ...], list[Case]] = {}
     for case in cases:
-        setting = tuple(item for item in case.coordinates.items() if not is_repeat(item[0]))
+        setting = tuple((axis, label) for axis, label in case.coordinates.items() if not is_repeat(axis))
         groups.setdefault(setting, []).append(case)
     return [(dict(setting), group) for setting, group in groups.items()]
 
 
 def caption(coordinates: Mapping[str, Label]) -> str:
-    """Such as `tv, photons 1000`: a word explains itself, and a number does not."""
-    return ", ".join(
-        label if isinstance(label, str) and not label[:1].isdigit() else f"{axis.rpartition('.')[2]} {text_of(label)}"
-        for axis, label in coordinates.items()
-    )
+    """Such as `tv, photons 1000`. A word stands alone, and a number follows the name of its parameter."""
+    parts = []
+    for axis, label in coordinates.items():
+        if isinstance(label, str) and not label[:1].isdigit():
+            parts.append(label)
+        else:
+            parameter = axis.rpartition(".")[2]
+            parts.append(f"{parameter} {text_of(label)}")
+    return ", ".join(parts)

@@ -3,15 +3,23 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
-from tomoloom.base.text import suggestion
+from tomoloom.base.text import printable, suggestion
 
 Place = tuple[str | int, ...]
+"""The keys and positions that lead to a value in a file."""
+
+_OTHER_LENGTH_UNIT = re.compile(r"_(nm|[uµ]m|microns?|cm|m|in|inch)$")
+_FORM_OF_UNION = re.compile(r"[\[A-Z]|^(constrained-)?(int|float|str|bool)$")  # as pydantic names one in a place
+_NUMBER_WITH_COMMA = re.compile(r"-?\d+,\d+(e-?\d+)?")
+_NUMBER_WITH_UNIT = re.compile(r"[-<>=≤≥ ]*[\d.]+ ?[^\W\d]*[%°]?")  # such as "0.5 mm" or "< 1%"
+_MOST_QUOTED = 60  # characters of a wrong value in a message
 
 
 class Typed(str):
@@ -22,7 +30,24 @@ class Found(str):
     """The full path of a file that was found on disk. Nothing in it is expanded."""
 
 
-class KeyFault(ValueError):
+@dataclass(frozen=True)
+class Paths:
+    """Resolves the paths of one file, and remembers what each came to. It is the context of a validation."""
+
+    folder: Path
+    _resolved: dict[tuple[str, Path, bool], Path] = field(default_factory=dict)
+
+    def resolved(self, parameter: str, path: Path, is_typed: bool) -> Path:
+        found = resolve(path, Path() if is_typed else self.folder)
+        self._resolved[parameter, path, is_typed] = found
+        return found
+
+    def recalled(self, parameter: str, given: str | Path) -> Path | None:
+        """What was given for a parameter of this name as a full path, if it was taken as a path."""
+        return self._resolved.get((parameter, Path(given), isinstance(given, Typed)))
+
+
+class UnknownKey(ValueError):
     def __init__(self, key: Any, message: str) -> None:
         super().__init__(message)
         self.key = key
@@ -38,11 +63,14 @@ class Params(BaseModel):
     def _known_names(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        for key in given:
+        kept = {}
+        for key, item in given.items():
             if key not in cls.model_fields:
-                raise KeyFault(key, f"`{key}` is not a parameter here. {_advice(cls, str(key))}")
-        # A heading with nothing under it, such as `geometry:`, gives nothing.
-        return {key: item for key, item in given.items() if item is not None or not _group(cls.model_fields[key])}
+                raise UnknownKey(key, f"`{key}` is not a parameter here. {_advice(cls, str(key))}")
+            is_empty_heading = item is None and _fields_under(cls.model_fields[key])  # such as a bare `geometry:`
+            if not is_empty_heading:
+                kept[key] = item
+        return kept
 
     @field_validator("*", mode="wrap")
     @classmethod
@@ -50,7 +78,9 @@ class Params(BaseModel):
         value = validate(given)
         if isinstance(given, bool) and not isinstance(value, bool):
             raise ValueError(f"expected a number, not {str(given).lower()}")
-        return _with_paths_resolved(value, given, str(info.field_name), info.context) if info.context else value
+        if isinstance(info.context, Paths):
+            return _with_paths_resolved(value, given, str(info.field_name), info.context)
+        return value
 
     def files(self) -> list[Path]:
         """The files whose content decides the result. By default, all paths among the parameters."""
@@ -73,73 +103,92 @@ def nested_in(value: Any) -> Iterator[Any]:
 
 
 def _members(value: Any) -> Iterable[Any]:
-    if isinstance(value, Params):
+    if isinstance(value, BaseModel):
         return [item for _, item in value]
     if isinstance(value, dict):
         return value.values()
-    return value if isinstance(value, list | tuple) else ()
+    if isinstance(value, list | tuple | set | frozenset):
+        return value
+    return ()
 
 
-def _with_paths_resolved(value: Any, given: Any, name: str, context: dict[str, Any]) -> Any:
-    """`context["paths"]` notes what each path came to, under its parameter's name and its text."""
+def _with_paths_resolved(value: Any, given: Any, parameter: str, paths: Paths) -> Any:
+    """`value` is what validation made of `given`."""
     if isinstance(value, Path) and not isinstance(given, Found):
-        found = resolve(value, Path() if isinstance(given, Typed) else context["folder"])
-        context["paths"][name, str(value)] = found
-        return found
+        return paths.resolved(parameter, value, isinstance(given, Typed))
     if isinstance(value, list | tuple) and isinstance(given, list | tuple) and len(value) == len(given):
-        return type(value)(_with_paths_resolved(*pair, name, context) for pair in zip(value, given, strict=True))
+        pairs = zip(value, given, strict=True)
+        return type(value)(_with_paths_resolved(item, given_item, parameter, paths) for item, given_item in pairs)
     if isinstance(value, dict) and isinstance(given, dict):
-        return {key: _with_paths_resolved(item, given.get(key), str(key), context) for key, item in value.items()}
+        return {key: _with_paths_resolved(item, given.get(key), str(key), paths) for key, item in value.items()}
     return value
 
 
-def _group(field: FieldInfo) -> dict[str, FieldInfo]:
+def resolve(path: Path, folder: Path) -> Path:
+    """In full, with `~` and variables expanded. A relative path starts at `folder`."""
+    text = os.path.expandvars(path)
+    found = (folder / Path(text).expanduser()).absolute()
+    if found.exists():
+        return found
+    if unset := re.search(r"\$\{?(\w+)", text):
+        fault = f"the path uses ${unset[1]}, which is not set"
+        if unset[1] == "TOMOLOOM_DATA":
+            fault += ". It names a folder of public scans: configs/README.md says where each is from"
+        raise ValueError(fault)
+    if "\\" in text and os.name != "nt":  # it was written on Windows
+        return resolve(Path(text.replace("\\", "/")), folder)
+    return found
+
+
+def _fields_under(field: FieldInfo) -> dict[str, FieldInfo]:
     """The parameters under this one, if it is always a mapping."""
     return getattr(field.annotation, "model_fields", {}) if field.default_factory else {}
 
 
 def _advice(model: type[BaseModel], key: str) -> str:
-    for name, field in model.model_fields.items():
-        if key in _group(field):
+    for name, heading in model.model_fields.items():
+        if key in _fields_under(heading):
             return f"It belongs under `{name}`."
-    if (in_mm := re.sub(r"_(nm|[uµ]m|microns?|cm|m|in|inch)$", "_mm", key)) in model.model_fields:
+    in_mm = _OTHER_LENGTH_UNIT.sub("_mm", key)
+    if in_mm in model.model_fields:
         return f"Convert it to millimeters, and give it as `{in_mm}`."
     return suggestion(key, model.model_fields)
 
 
-def resolve(path: Path, folder: Path) -> Path:
-    text = os.path.expandvars(path)
-    found = (folder / Path(text).expanduser()).absolute()
-    if not found.exists():
-        if unset := re.search(r"\$\{?(\w+)", text):
-            advice = ". It names a folder of public scans: configs/README.md says where each is from"
-            raise ValueError(f"the path uses ${unset[1]}, which is not set" + advice * (unset[1] == "TOMOLOOM_DATA"))
-        if "\\" in text and os.name != "nt":  # written on Windows
-            return resolve(Path(text.replace("\\", "/")), folder)
-    return found
-
-
 def explain(failure: ValidationError) -> tuple[Place, str]:
     """Where the likeliest fault is, and what it is."""
-    # A union reports one fault for each of its forms; the form that got furthest is the one that was meant.
-    error = max(failure.errors(), key=lambda error: (not error["type"].endswith("_type"), len(error["loc"])))
-    place = tuple(
-        part for part in error["loc"] if not re.search(r"[\[A-Z]|^(constrained-)?(int|float|str|bool)$", str(part))
-    )
-    given, cause = error["input"], error.get("ctx", {}).get("error")
-    name = ".".join(part for part in place if isinstance(part, str))
-    if isinstance(cause, KeyFault):
+    error = max(failure.errors(), key=_how_far)
+    place = tuple(part for part in error["loc"] if not _FORM_OF_UNION.search(str(part)))
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKey):
         return (*place, cause.key), str(cause)
-    if error["type"] == "missing":
-        return place, f"`{name}` is required"
-    if error["type"] == "literal_error":
+    name = ".".join(part for part in place if isinstance(part, str))
+    return place, _in_words(error, name, cause)
+
+
+def _how_far(error: Any) -> tuple[bool, int]:
+    """A union reports one fault for each of its forms. The form that got furthest is the one that was meant."""
+    had_right_type = not error["type"].endswith("_type")
+    return had_right_type, len(error["loc"])
+
+
+def _in_words(error: Any, name: str, cause: Exception | None) -> str:
+    kind = error["type"]
+    given = error["input"]
+    quoted = repr(str(given)[:_MOST_QUOTED])
+    if kind == "missing":
+        return f"`{name}` is required"
+    if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
-        return place, f"`{name}` cannot be {given!r}. {suggestion(given, choices)}"
-    if isinstance(given, str) and re.fullmatch(r"-?\d+,\d+(e-?\d+)?", given):
-        return place, f"`{name}` is {given!r}: write numbers with a decimal point and no thousands separator"
-    if error["type"].endswith("_parsing") and re.fullmatch(r"[-<>=≤≥ ]*[\d.]+ ?[^\W\d]*[%°]?", str(given)):
-        return place, f"`{name}` is {given!r}: write the bare number, in the unit that the name gives"
-    if error["type"] == "model_type":
-        return place, f"`{name}` takes names with values, as in {{name: value}}, not {str(given)[:60]!r}"
-    text = str(cause) if cause else f"{error['msg'][0].lower()}{error['msg'][1:]}, not {str(given)[:60]!r}"
-    return place, f"`{name}`: {text}" if name else text
+        return f"`{name}` cannot be {given!r}. {suggestion(given, choices)}"
+    if isinstance(given, str) and _NUMBER_WITH_COMMA.fullmatch(given):
+        return f"`{name}` is {given!r}: write numbers with a decimal point and no thousands separator"
+    if kind.endswith("_parsing") and _NUMBER_WITH_UNIT.fullmatch(str(given)):
+        return f"`{name}` is {given!r}: write the bare number, in the unit that the name gives"
+    if isinstance(given, str) and printable(given) != given:
+        return f"`{name}`: the name {printable(given)} is not UTF-8 text: rename the file"
+    if kind == "model_type":
+        return f"`{name}` takes names with values, as in {{name: value}}, not {quoted}"
+    message = error["msg"]
+    text = str(cause) if cause else f"{message[0].lower()}{message[1:]}, not {quoted}"
+    return f"`{name}`: {text}" if name else text

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import isfinite
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -12,14 +12,15 @@ import xarray as xr
 from tomoloom.base.errors import InputError
 from tomoloom.execution.outcome import Outcome, result_branch
 from tomoloom.experiment.sweep import Sweep, Variant
-from tomoloom.plugin.facts import WORST_FIRST, Note
+from tomoloom.plugin.facts import WORST_FIRST, Note, Verdict
 from tomoloom.plugin.findings import Case, Findings, Table, caption
+from tomoloom.results.datasets import by_precedence
 from tomoloom.results.software import generator, provenance
 from tomoloom.results.summary import scans_of, values_in
 from tomoloom.results.table import flat
 from tomoloom.store.folder import CASES, FORMAT, STORE
 
-_MOST_NOTES = 10
+_MOST_NOTES = 10  # a plain choice
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,15 @@ class Trial:
     error: str | None = None
 
     @property
-    def variables(self) -> dict[str, xr.DataArray]:
-        return dict(result_branch(self.outcomes)[-1].scene.variables) if self.outcomes else {}
+    def variables(self) -> Mapping[str, xr.DataArray]:
+        """Those of its result."""
+        if self.error:
+            return {}
+        return result_branch(self.outcomes)[-1].scene.variables
 
     @property
     def seconds(self) -> dict[str, float]:
+        """What each step took when it was computed."""
         return {outcome.step.id: outcome.computed_seconds for outcome in self.outcomes}
 
 
@@ -44,9 +49,12 @@ def findings_of(trials: list[Trial]) -> Findings:
     """Each step's stage summarizes the cases that it took part in."""
     groups: dict[tuple[str, str], list[Case]] = {}
     for trial in trials:
+        seconds = trial.seconds
         for outcome in trial.outcomes:
-            case = Case(trial.variant.coordinates, outcome.scene, outcome.step.stage, trial.seconds)
-            groups.setdefault((outcome.step.id, case.stage.name), []).append(case)
+            step = outcome.step
+            case = Case(trial.variant.coordinates, outcome.scene, step.stage, seconds)
+            groups.setdefault((step.id, step.stage.name), []).append(case)
+
     findings: Findings = {}
     for (id, stage), cases in groups.items():
         try:
@@ -54,66 +62,84 @@ def findings_of(trials: list[Trial]) -> Findings:
         except InputError as cause:
             found = {"unsummarized": Note(f"Step `{id}` could not summarize the cases: {cause}.")}
         for name, finding in found.items():
-            free = next(key for key in (name, f"{id}.{name}", f"{id}.{stage}.{name}") if key not in findings)
-            findings[free] = finding
+            candidates = (name, f"{id}.{name}", f"{id}.{stage}.{name}")
+            unused = next(candidate for candidate in candidates if candidate not in findings)
+            findings[unused] = finding
     return findings
 
 
 def summarize_sweep(sweep: Sweep, trials: list[Trial], findings: Findings) -> dict[str, Any]:
-    cases, finished = [_case(trial) for trial in trials], [trial for trial in trials if not trial.error]
-    first, *others = [trial.summary["values"] for trial in finished]
-    shared = {name: item for name, item in first.items() if all(other.get(name) == item for other in others)}
-    verdicts = Counter(case["verdict"] for case in cases if case["verdict"])
-    worst = next((verdict for verdict in WORST_FIRST if verdict in verdicts), None)
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-    steps: dict[str, list[Outcome]] = {}
-    for outcome in (outcome for trial in finished for outcome in trial.outcomes):
-        steps.setdefault(outcome.step.id, []).append(outcome)
+    finished = [trial for trial in trials if not trial.error]
+    verdict, reason = _verdict(trials)
+    doubts = _doubts(trials)
+    notes = [doubt["text"] for doubt in doubts]
+    notes += _notes(trials)
+    notes += [finding.text for finding in findings.values() if isinstance(finding, Note)]
+    exports = [path for trial in finished for path in trial.summary["exports"]]
+    tables = {name: finding for name, finding in findings.items() if isinstance(finding, Table)}
     return {
         "format": FORMAT,
         "generator": generator(),
         "name": sweep.tree.name,
-        "verdict": "review" if worst == "pass" and len(finished) < len(trials) else worst,
-        "reason": f"Of {len(trials)} cases: {counts}" if worst else None,
-        "doubts": _doubts(trials),
-        "values": shared | values_in(findings),
-        "notes": [doubt["text"] for doubt in _doubts(trials)]
-        + _notes(trials)
-        + [finding.text for finding in findings.values() if isinstance(finding, Note)],
-        "exports": list(dict.fromkeys(path for trial in finished for path in trial.summary["exports"])),
+        "verdict": verdict,
+        "reason": reason,
+        "doubts": doubts,
+        "values": _shared_values(finished) | values_in(findings),
+        "notes": notes,
+        "exports": list(dict.fromkeys(exports)),
         "variables": {},
-        "steps": [
-            {
-                "id": id,
-                "seconds": round(sum(outcome.seconds for outcome in outcomes), 3),
-                "cached": all(outcome.cached for outcome in outcomes),
-                "computed": sum(not outcome.cached for outcome in outcomes),
-                "entries": list(dict.fromkeys(outcome.entry.name for outcome in outcomes)),
-            }
-            for id, outcomes in steps.items()
-        ],
-        "sweep": sweep.axes,
-        "stacked": _stacked([trial.variables for trial in finished]),
-        "tables": {name: list(map(flat, item.rows)) for name, item in findings.items() if isinstance(item, Table)},
-        "cases": cases,
+        "steps": _steps(finished),
+        "sweep": {name: list(axis) for name, axis in sweep.axes.items()},
+        "stacked": _stackable([trial.variables for trial in finished]),
+        "tables": {name: [flat(row) for row in table.rows] for name, table in tables.items()},
+        "cases": [_case(trial) for trial in trials],
         "scans": scans_of(outcome for trial in finished for outcome in trial.outcomes),
         **provenance(),
     }
 
 
+def _verdict(trials: list[Trial]) -> tuple[Verdict | None, str | None]:
+    """The worst of the cases, and the reason. A sweep with a case that failed never passes."""
+    counts = Counter(trial.summary["verdict"] for trial in trials if trial.summary.get("verdict"))
+    if not counts:
+        return None, None
+    worst = min(counts, key=WORST_FIRST.index)
+    if worst == "pass" and any(trial.error for trial in trials):
+        worst = "review"
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    return worst, f"Of {len(trials)} cases: {tally}"
+
+
+def _shared_values(finished: list[Trial]) -> dict[str, Any]:
+    """Those that are the same in all cases."""
+    first, *others = [trial.summary["values"] for trial in finished]
+    return {name: item for name, item in first.items() if all(other.get(name) == item for other in others)}
+
+
+def _steps(finished: list[Trial]) -> list[dict[str, Any]]:
+    """Each step once, for all the cases."""
+    by_id: dict[str, list[Outcome]] = {}
+    for trial in finished:
+        for outcome in trial.outcomes:
+            by_id.setdefault(outcome.step.id, []).append(outcome)
+    steps = []
+    for id, outcomes in by_id.items():
+        computed = [outcome for outcome in outcomes if not outcome.cached]
+        steps.append(
+            {
+                "id": id,
+                "seconds": round(sum(outcome.seconds for outcome in outcomes), 3),
+                "cached": not computed,
+                "computed": len(computed),
+                "entries": list(dict.fromkeys(outcome.entry.name for outcome in outcomes)),
+            }
+        )
+    return steps
+
+
 def _case(trial: Trial) -> dict[str, Any]:
-    """The values of late steps come first: they are what the experiment is for."""
-    steps = trial.summary.get("steps", [])
-    givers = Counter(name for step in steps for name in step["values"])
-    held = trial.summary.get("values", {})
-    latest = {name: held[name] for step in reversed(steps) for name in step["values"] if name in held}
-    # A value that several steps give has a column for each, and so has one that is no part of the result.
-    each = {
-        f"{step['id']}.{name}": item
-        for step in steps
-        for name, item in step["values"].items()
-        if givers[name] > 1 or name not in held
-    }
+    volumes = [name for name, array in trial.variables.items() if array.ndim == 3]
+    groups = {name: PurePosixPath(trial.summary["variables"][name]).name for name in volumes}
     return {
         "name": trial.variant.name,
         "folder": f"{CASES}/{trial.variant.name}",
@@ -121,32 +147,37 @@ def _case(trial: Trial) -> dict[str, Any]:
         "verdict": trial.summary.get("verdict"),
         "doubts": [doubt["name"] for doubt in trial.summary.get("doubts", ())],
         "error": trial.error,
-        "values": latest | each,
-        "seconds": _rounded(sum(trial.seconds.values())) if steps else None,
-        "step_seconds": {id: _rounded(took) for id, took in trial.seconds.items()},
-        "variables": {
-            name: f"{STORE}/{PurePosixPath(trial.summary['variables'][name]).name}"
-            for name, array in trial.variables.items()
-            if array.ndim == 3
-        },
+        "values": {} if trial.error else _values_of(trial.summary),
+        "seconds": None if trial.error else round(sum(trial.seconds.values()), 4),
+        "step_seconds": {id: round(seconds, 4) for id, seconds in trial.seconds.items()},
+        "variables": {name: f"{STORE}/{group}" for name, group in groups.items()},
     }
 
 
-def _rounded(seconds: float) -> float | None:
-    return round(seconds, 4) if isfinite(seconds) else None
+def _values_of(summary: dict[str, Any]) -> dict[str, Any]:
+    """A case's values for the table. Those of late steps come first: they are what the experiment is for."""
+    steps = summary["steps"]
+    held = summary["values"]
+    values = {name: held[name] for step in reversed(steps) for name in step["values"] if name in held}
+    # A value that several steps give has a column for each, and so has one that is no part of the result.
+    times_given = Counter(name for step in steps for name in step["values"])
+    for step in steps:
+        for name, item in step["values"].items():
+            if times_given[name] > 1 or name not in held:
+                values[f"{step['id']}.{name}"] = item
+    return values
 
 
 def _doubts(trials: list[Trial]) -> list[dict[str, Any]]:
     """Each doubt of the cases once, in the words of the first that has it."""
-    raised: dict[tuple[str, str], dict[int, Any]] = {}
+    firsts: dict[tuple[str, str], dict[str, Any]] = {}
+    texts: dict[tuple[str, str], dict[int, str]] = {}
     for number, trial in enumerate(trials):
         for doubt in trial.summary.get("doubts", ()):
-            raised.setdefault((doubt["name"], doubt["step"]), {})[number] = doubt
-    doubts = []
-    for by_case in raised.values():
-        texts = {number: doubt["text"] for number, doubt in by_case.items()}
-        doubts.append(by_case[min(by_case)] | {"text": _with_its_cases(texts, trials)})
-    return doubts
+            key = (doubt["name"], doubt["step"])
+            firsts.setdefault(key, doubt)
+            texts.setdefault(key, {})[number] = doubt["text"]
+    return [doubt | {"text": _with_its_cases(texts[key], trials)} for key, doubt in firsts.items()]
 
 
 def _notes(trials: list[Trial]) -> list[str]:
@@ -156,10 +187,11 @@ def _notes(trials: list[Trial]) -> list[str]:
         doubts = [doubt["text"] for doubt in trial.summary.get("doubts", ())]
         for note in trial.summary.get("notes", ()):
             if note not in doubts:
-                alike.setdefault(re.sub(r"\d[\d.,]*", "", note), {})[number] = note
+                without_numbers = re.sub(r"\d[\d.,]*", "", note)
+                alike.setdefault(without_numbers, {})[number] = note
     notes = []
-    if failed := sum(bool(trial.error) for trial in trials):
-        notes.append(f"{failed} of {len(trials)} cases failed. Means and plots leave them out.")
+    if failed := [trial for trial in trials if trial.error]:
+        notes.append(f"{len(failed)} of {len(trials)} cases failed. Means and plots leave them out.")
     commonest = sorted(alike.values(), key=len, reverse=True)[:_MOST_NOTES]
     notes += [_with_its_cases(texts, trials) for texts in commonest]
     if len(alike) > _MOST_NOTES:
@@ -168,28 +200,25 @@ def _notes(trials: list[Trial]) -> list[str]:
 
 
 def _with_its_cases(texts: dict[int, str], trials: list[Trial]) -> str:
-    """The first of the texts that these cases have. Unless all cases have the same, it says which."""
+    """The first of these texts, which are by the numbers of their cases. Unless all have the same, it says where."""
     first = min(texts)
-    if list(texts.values()) == [texts[first]] * len(trials):
+    if len(texts) == len(trials) and len(set(texts.values())) == 1:
         return texts[first]
     case = caption(trials[first].variant.coordinates)
     where = f"In {len(texts)} cases, such as ({case})" if len(texts) > 1 else f"In the case ({case})"
     return f"{where}: {texts[first]}"
 
 
-def _stacked(variables: list[dict[str, xr.DataArray]]) -> list[str]:
+def _stackable(by_case: list[Mapping[str, xr.DataArray]]) -> list[str]:
     """The volumes and scans that have the same axes, type and unit in all cases."""
+    first = by_case[0]
+    volumes = [name for name in by_precedence(first) if first[name].ndim == 3]
+    return [name for name in volumes if all(name in case and _are_alike(case[name], first[name]) for case in by_case)]
 
-    def layout(array: xr.DataArray | None) -> Any:
-        return None if array is None else (dict(array.sizes), array.dtype, array.attrs.get("units"))
 
-    return [
-        name
-        for name, model in sorted(variables[0].items(), key=lambda item: (item[0] not in ("image", "data"), item[0]))
-        if model.ndim == 3
-        and all(
-            layout(array := case.get(name)) == layout(model)
-            and all(index.equals(array.indexes[dim]) for dim, index in model.indexes.items())  # type: ignore[union-attr]
-            for case in variables
-        )
-    ]
+def _are_alike(array: xr.DataArray, model: xr.DataArray) -> bool:
+    if array.dims != model.dims or array.shape != model.shape or array.dtype != model.dtype:
+        return False
+    if array.attrs.get("units") != model.attrs.get("units"):
+        return False
+    return all(array.get_index(dim).equals(model.get_index(dim)) for dim in model.dims)

@@ -9,12 +9,10 @@ import xarray as xr
 from tomoloom.base.digests import digest
 from tomoloom.base.errors import InputError
 from tomoloom.base.text import suggestion
-from tomoloom.plugin.facts import FACTS_JSON
 from tomoloom.plugin.scene import Scene
-from tomoloom.results.table import sweep_dataset
-from tomoloom.store.chunks import chunks_for
+from tomoloom.results.datasets import run_dataset, sweep_dataset
 from tomoloom.store.entry import Entry
-from tomoloom.store.folder import STORE, read_summary
+from tomoloom.store.folder import STORE, entries_in, read_summary
 
 _FORWARD_MODELS = ("geometry", "model")
 
@@ -31,17 +29,8 @@ def open_result(folder: str | Path, *, previous: bool = False, step: str | None 
         if step:
             raise InputError(f"{folder} holds a sweep: open the folder of one case to choose a step")
         return sweep_dataset(folder, summary)
-    scene = stored_scene(folder, summary, step)
-    result = xr.Dataset(attrs={"summary": summary, **FACTS_JSON.dump_python(scene.facts, mode="json")})
-    origin = digest([str(folder), step, [item["entry"] for item in summary["steps"]]])  # Dask tells arrays apart by it
-    for name in sorted(scene.variables, key=lambda name: (name not in ("image", "data"), name)):
-        array = scene[name]
-        chunks = dict(zip(array.dims, chunks_for(array), strict=True))
-        array = array.chunk(chunks, token=f"{origin}/{name}")
-        # A variable that an earlier step left on another grid gets axes of its own.
-        clashes = [dim for dim in array.dims if dim in result.dims and not array[dim].equals(result[dim])]
-        result[name] = array.rename({dim: f"{name}_{dim}" for dim in clashes})
-    return result
+    token = digest([str(folder), step, sorted(entries_in(summary))])
+    return run_dataset(stored_scene(folder, summary, step), summary, token)
 
 
 def stored_scene(folder: Path, summary: dict[str, Any], last: str | None = None) -> Scene:
@@ -49,9 +38,12 @@ def stored_scene(folder: Path, summary: dict[str, Any], last: str | None = None)
     store = Path(normpath(folder / summary.get("store", STORE)))
     held: dict[str, Any] = {}
     for step in _steps_to(summary, last):
-        for name in step.get("retires", ()):
+        for name in (*step.get("retires", ()), *step.get("gives", ())):
             held.pop(name, None)
-        held |= Entry(store, step["entry"]).opened(_FORWARD_MODELS)
+        # An export's entry is not needed, and is unfinished while a later run writes its file again.
+        gives_only_values = "gives" in step and set(step["gives"]) <= step["values"].keys()
+        if not gives_only_values:
+            held |= Entry(store, step["entry"]).opened(_FORWARD_MODELS)
     if last is None and (lost := summary["variables"].keys() - held.keys()):
         raise InputError(f"`{lost.pop()}` is missing from {store}: run the experiment again to restore it")
     return Scene().updated(held)

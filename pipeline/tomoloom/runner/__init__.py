@@ -7,16 +7,16 @@ from typing import Any
 
 import xarray as xr
 
-from tomoloom.base.errors import InputError
 from tomoloom.experiment.document import Document
 from tomoloom.experiment.recipe import Recipe, Source
 from tomoloom.operators.backend import Preference, choose, projector_for
 from tomoloom.operators.base import Operator
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.results.opening import open_result
+from tomoloom.runner.repeating import recipe_of_result
 from tomoloom.runner.single import Run
 from tomoloom.runner.sweep import SweepRun
-from tomoloom.store.folder import EXPERIMENT, TABLE, experiment_path
+from tomoloom.store.folder import TABLE
 
 __all__ = ["TABLE", "Run", "SweepRun", "prepare", "projector", "recipe_of", "run"]
 
@@ -51,9 +51,7 @@ def projector(geometry: Mapping[str, Any], backend: Preference = "auto") -> Oper
 def recipe_of(source: Source, settings: Iterable[str] = ()) -> Recipe:
     """A result folder stands for the experiment that made it."""
     if not isinstance(source, Mapping) and (folder := Path(source).expanduser()).is_dir():
-        source = experiment_path(folder)
-        if not source.exists():
-            raise InputError(f"{folder} holds no {EXPERIMENT}: name an experiment file, or the folder of a whole run")
+        return recipe_of_result(folder, settings)
     return Recipe(source, settings)
 
 
@@ -66,4 +64,5 @@ def prepare(
 ) -> Run:
     if recipe.awaited:
         raise recipe.document.fault(("watch",), "it waits for scans: use `tomoloom serve`, or --set read.path=SCAN")
-    return (SweepRun if recipe.outline.sweep else Run)(recipe, out, memory, scheduler, preview)
+    kind = SweepRun if recipe.outline.sweep else Run
+    return kind(recipe, out, memory, scheduler, preview)

@@ -44,6 +44,7 @@ class Run:
         if self.cluster:
             self.memory = self.cluster.budget(self.memory)
         self.out = Path(out or Path("results", folder_name(recipe.name))).expanduser().absolute()
+        preview = preview or recipe.outline.preview
         if preview:  # in a folder of its own, so that it never passes for the full result
             self.out /= "preview"
         self.digests = Digests(self.out / STORE / "digests")
@@ -92,6 +93,9 @@ class Run:
         scans = [scan.require_unwritten() for scan in self.scans]
         targets = {target for step, out, _ in self._writers() for target in step.stage.targets(out)}
         self._notes = make_room(self.out, lambda: list(map(self.digests.of, scans)), targets, inputs)
+        former = set(self.recipe.former_scans)
+        if former and not former.issuperset(map(self.digests.of, scans)):
+            self._notes.append("This run has read another scan than the run that it repeats.")
 
     def _expand(self, preview: bool) -> Experiment:
         experiment = self.recipe.experiment()
@@ -120,5 +124,6 @@ class Run:
         outcomes = executor.run(self.experiment, self.out, call)
         summary = summarize(self.experiment, self.out, outcomes)
         summary["notes"] += self._notes
-        publish(self.out, summary, render(summary, outcomes, self.memory), as_yaml(self.recipe))
+        report = render(summary, outcomes, self.memory)
+        publish(self.out, summary, report, as_yaml(self.recipe, self.experiment.is_preview))
         return summary

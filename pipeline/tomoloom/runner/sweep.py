@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import copy_context
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,9 @@ from tomoloom.store.chunks import Damaged
 from tomoloom.store.exports import Destination
 from tomoloom.store.folder import CASES, REPORT, STORE, SUMMARY, TABLE, is_foreign, publish
 
-_MOST_REPORTS = 50
+_MOST_REPORTS = 50  # with more cases than this, none gets a report of its own; a plain choice
 _REMEMBERED_BYTES = 25_000
-"""For each step of each case, until a sweep's report is written."""
+"""For each step of each case, until the sweep's report is written. benchmarks/sweeps.py measures it."""
 
 
 class SweepRun(Run):
@@ -42,54 +43,88 @@ class SweepRun(Run):
 
     @property
     def at_once(self) -> int:
+        """How many cases run side by side."""
         shares_a_gpu = not self.scheduler and self.experiment.backend != "cpu" and gpu_present()
-        wanted = self.recipe.outline.parallel_cases or (1 if shares_a_gpu else thread_count())
-        fitting = (self.memory - PROGRAM_BYTES) // max(super().peak_bytes - PROGRAM_BYTES, 1)
+        usual = 1 if shares_a_gpu else thread_count()
+        wanted = self.recipe.outline.parallel_cases or usual
+        fitting = (self.memory - PROGRAM_BYTES) // max(self._case_bytes, 1)
         return max(1, min(wanted, fitting, len(self.sweep.cases)))
 
     @property
     def peak_bytes(self) -> int:
-        return PROGRAM_BYTES + self._remembered + self.at_once * (super().peak_bytes - PROGRAM_BYTES)
+        return PROGRAM_BYTES + self._remembered_bytes + self.at_once * self._case_bytes
+
+    @property
+    def _case_bytes(self) -> int:
+        """What the largest step needs, beside the program."""
+        return super().peak_bytes - PROGRAM_BYTES
+
+    @property
+    def _remembered_bytes(self) -> int:
+        return _REMEMBERED_BYTES * sum(len(case.nodes) for case in self.sweep.cases)
 
     @property
     def _has_case_reports(self) -> bool:
         return len(self.sweep.cases) <= _MOST_REPORTS
 
     def copies(self) -> list[int]:
-        scenes = {None: Scene()} | {item.step.id: item.scene for item in self.forecasts}
-        seeded: dict[str | None, bool] = {None: False}
+        """A step that asks for the seed is computed once for each, and so are all steps after it."""
+        seeds = len(self.sweep.axes["seed"]) if "seed" in self.sweep.axes else 1
+        scenes = {item.step.id: item.scene for item in self.forecasts}
+        seeded = set()
         for step in self.experiment.steps:
-            seeded[step.id] = seeded[step.parent] or "seed" in asked_by(step.stage, scenes[step.parent])
-        seeds = len(self.sweep.axes.get("seed", [0]))
-        return [seeds if seeded[item.step.id] else 1 for item in self.forecasts]
+            scene = scenes[step.parent] if step.parent else Scene()
+            if step.parent in seeded or "seed" in asked_by(step.stage, scene):
+                seeded.add(step.id)
+        return [seeds if item.step.id in seeded else 1 for item in self.forecasts]
 
     def _expand(self, preview: bool) -> Experiment:
         self.sweep = expand(self.recipe, previewed if preview else None)
-        self._remembered = _REMEMBERED_BYTES * sum(len(case.nodes) for case in self.sweep.cases)
-        self.memory = max(self.memory - self._remembered, 0)
+        self.memory = max(self.memory - self._remembered_bytes, 0)
         return self.sweep.tree
+
+    def _folder_of(self, case: Variant) -> Path:
+        return self.out / CASES / case.name
 
     def _writers(self) -> Iterable[tuple[Step, Path, Any]]:
         for case in self.sweep.cases:
             for step, node in zip(case.experiment.steps, case.nodes, strict=True):
-                yield step, self.out / CASES / case.name, (node, case.experiment.seed)
+                yield step, self._folder_of(case), (node, case.experiment.seed)
 
     def _check_targets(self) -> None:
         super()._check_targets()
         Destination(self.out).require_free(self.out / TABLE)
-        for path in (self.out / CASES / case.name / name for case in self.sweep.cases for name in (SUMMARY, REPORT)):
+        for case, name in product(self.sweep.cases, (SUMMARY, REPORT)):
+            path = self._folder_of(case) / name
             if is_foreign(path):
                 raise InputError(f"{path} was not written by tomoloom: move it, or choose another --out")
 
     def _complete(self, store: Path, workers: Workers, observers: list[Any], call: Caller) -> dict[str, Any]:
-        hooks, brake, at_once = registry.hooks(observers), _Brake(), self.at_once
-        share = PROGRAM_BYTES + (self.memory - PROGRAM_BYTES) // at_once
-        executor, cases = Executor(store, self.digests, workers, share, registry.hooks([brake])), self.sweep.cases
+        hooks = registry.hooks(observers)
+        trials = self._run_cases(store, workers, hooks, call)
+        errors = [trial.error for trial in trials if trial.error]
+        if len(errors) == len(trials):
+            raise InputError(errors[0])
+        summary = self._compare(trials)
+        for step in summary["steps"]:
+            hooks.tomoloom_step_finished(step=step["id"], seconds=step["seconds"], cached=step["cached"])
+        if errors:  # the other cases are finished, and the sweep's result opens
+            raise InputError(
+                f"{len(errors)} of {len(trials)} cases failed; {self.out / REPORT} has the others. First: {errors[0]}"
+            )
+        return summary
+
+    def _run_cases(self, store: Path, workers: Workers, hooks: Any, call: Caller) -> list[Trial]:
+        cases = self.sweep.cases
+        at_once = self.at_once
+        memory_of_each = PROGRAM_BYTES + (self.memory - PROGRAM_BYTES) // at_once
+        brake = _Brake()
+        executor = Executor(store, self.digests, workers, memory_of_each, registry.hooks([brake]))
 
         def attempt(case: Variant) -> Trial:
             try:
-                return call("case", case.name, partial(self._case, executor, case))
-            except Damaged:
+                return call("case", case.name, partial(self._run_case, executor, case))
+            except Damaged:  # the run restores the entry, and starts over
                 raise
             except InputError as failure:
                 return Trial(case, error=str(failure))
@@ -104,27 +139,18 @@ class SweepRun(Run):
             finally:
                 brake.set()
                 pool.shutdown(cancel_futures=True)
-        trials = [future.result() for future in futures]
-        errors = [trial.error for trial in trials if trial.error]
-        if len(errors) == len(trials):
-            raise InputError(errors[0])
-        summary = self._compare(trials)
-        for step in summary["steps"]:
-            hooks.tomoloom_step_finished(step=step["id"], seconds=step["seconds"], cached=step["cached"])
-        if errors:  # the other cases are finished, and the sweep's result opens
-            raise InputError(
-                f"{len(errors)} of {len(trials)} cases failed; {self.out / REPORT} has the others. First: {errors[0]}"
-            )
-        return summary
+        return [future.result() for future in futures]
 
-    def _case(self, executor: Executor, case: Variant) -> Trial:
+    def _run_case(self, executor: Executor, case: Variant) -> Trial:
         from tomoloom.report.page import render
 
-        out = self.out / CASES / case.name
+        out = self._folder_of(case)
         outcomes = executor.run(case.experiment, out)
         summary = summarize(case.experiment, out, outcomes, f"../../{STORE}")
-        summary |= {"name": f"{summary['name']}: {case.name}", "coordinates": case.coordinates}
-        publish(out, summary, render(summary, outcomes, executor.memory) if self._has_case_reports else None)
+        summary["name"] += f": {case.name}"
+        summary["coordinates"] = case.coordinates
+        report = render(summary, outcomes, executor.memory) if self._has_case_reports else None
+        publish(out, summary, report)
         return Trial(case, outcomes, summary)
 
     def _compare(self, trials: list[Trial]) -> dict[str, Any]:
@@ -136,11 +162,12 @@ class SweepRun(Run):
         if means := means_table(summary):
             findings.setdefault("means", means)
         tables = {f"{folder_name(name)}.csv": item.rows for name, item in findings.items() if isinstance(item, Table)}
-        for name, rows in (tables | {TABLE: case_rows(summary)}).items():
+        tables[TABLE] = case_rows(summary)
+        for name, rows in tables.items():
             with Destination(self.out, TABLE).writing(self.out / name) as draft:
                 write_csv(rows, draft)
         report = render_comparison(summary, trials, findings, linked=self._has_case_reports)
-        publish(self.out, summary, report, as_yaml(self.recipe))
+        publish(self.out, summary, report, as_yaml(self.recipe, self.experiment.is_preview, self.sweep.axes))
         return summary
 
 

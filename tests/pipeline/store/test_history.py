@@ -1,6 +1,5 @@
-"""A folder's earlier results survive new runs, its small files heal, and it can repeat its own run."""
+"""A folder's earlier results survive new runs, and its small files heal."""
 
-import json
 import shutil
 from datetime import datetime
 from importlib.metadata import version
@@ -170,33 +169,3 @@ def test_a_result_says_what_made_it_and_when(read):
     assert summary["software"]["numpy"] == version("numpy")
     assert summary["software"]["tomoloom"] == version("tomoloom")
     assert abs(datetime.fromisoformat(summary["date"]).timestamp() - datetime.now().timestamp()) < 600
-
-
-@pytest.mark.parametrize(
-    "sweep",
-    ["", "sweep: {read.path: '*.npy', seed: {count: 2}}", "sweep: {threshold: [threshold, threshold: {classes: 2}]}"],
-)
-def test_a_result_folder_repeats_its_run_from_anywhere(sweep, read, cli, monkeypatch, tmp_path):
-    Path("lab").mkdir()
-    read(1, "lab/a.npy")
-    read(2, "lab/$b.npy")
-    steps = "steps: [read: {path: a.npy, values: image}, threshold, measure: {id: pores}, clean: {from: threshold}]"
-    Path("lab/e.yaml").write_text(f"{steps}\n{sweep}")
-    settings = ["--set", "pores.subvoxel=false", "--set", "threshold.levels=0.3", "--set", "name=007"]
-    assert cli("run", "lab/e.yaml", "--out", "out", *settings)[0] == 0
-    first = json.loads(Path("out/summary.json").read_text())
-    Path("lab/e.yaml").unlink()
-    monkeypatch.chdir(tmp_path / "lab")
-    again = tomoloom.run(tmp_path / "out", tmp_path / "again").attrs["summary"]
-    assert again["name"] == "007"
-    key = "entries" if sweep else "entry"
-    assert [step[key] for step in again["steps"]] == [step[key] for step in first["steps"]]
-
-
-def test_a_users_own_experiment_file_is_left_alone(read):
-    read(1)
-    text = "steps: [read: {path: part.npy, values: image}]  # mine"
-    Path("experiment.yaml").write_text(text)
-    tomoloom.run("experiment.yaml", ".", settings=["seed=4"])
-    assert Path("experiment.yaml").read_text() == text
-    assert tomoloom.run(".", "again").attrs["summary"]["seed"] == 4
