@@ -9,7 +9,7 @@ import numpy as np
 from tomoloom import Scene
 from tomoloom.experiment.recipe import load
 from tomoloom.learn.bridge import Layer
-from tomoloom.learn.training import Training
+from tomoloom.learn.training.loop import TrainingLoop
 from tomoloom.testing import apply
 
 CONFIGS = Path(__file__).parents[1] / "configs/training"
@@ -31,7 +31,7 @@ def timed(owner, name, seconds):
 
 def step_times(stage, scene):
     """The median step and its projections, and the scene with the weights."""
-    steps, projections, step = [], [], Training.step
+    steps, projections, step = [], [], TrainingLoop.step
 
     def one_step(*arguments):
         projections.append([])
@@ -39,9 +39,9 @@ def step_times(stage, scene):
             return step(*arguments)
 
     with (
-        patch.object(Training, "step", one_step),
-        timed(Training, "step", steps),
-        patch("tomoloom.learn.training._REVIEWS", 1),
+        patch.object(TrainingLoop, "step", one_step),
+        timed(TrainingLoop, "step", steps),
+        patch("tomoloom.learn.training.loop._VALIDATIONS", 1),
     ):
         scene = apply(stage.model_copy(update={"steps": STEPS}), scene)
     return np.median(steps[2:]), np.median([sum(calls) for calls in projections[2:]]), scene

@@ -316,21 +316,21 @@ def learned(folder, large):
 
     def prepare(scene):
         from tomoloom.learn.bridge import Slices
-        from tomoloom_plugins.learn.weights import model_of
+        from tomoloom_plugins.learn.weights import load
 
-        model = model_of("ellipses", scene)
+        model = load("ellipses", scene).module
         layer = Slices(model.card.geometry.build())
         layer._batch = AstraSlices(128, 30, 183).batch
-        return model, model.physics(layer), scene["data"].values.swapaxes(0, 1)[: count // share, None].copy()
+        return model, model.scaled(layer), scene["data"].values.swapaxes(0, 1)[: count // share, None].copy()
 
     def infer(prepared):
         import torch
 
-        from tomoloom.learn.networks import Given
+        from tomoloom.learn import Inputs
 
         model, physics, data = prepared
         with torch.inference_mode():
-            return model(Given(torch.from_numpy(data / (data.mean() * physics.norm)), physics))[0].numpy()
+            return model(Inputs(torch.from_numpy(data / (data.mean() * physics.norm)), physics))[0].numpy()
 
     peer = Peer("PyTorch, ASTRA", infer, share, prepare)
     return Trial(f"{count}x128x128", {"learned": {"weights": "ellipses"}}, [slices(count, 128, 30)], peer)
@@ -338,10 +338,9 @@ def learned(folder, large):
 
 def plain_unet(outputs):
     """The same layers, in PyTorch's usual layout."""
-    from tomoloom.learn.blocks import UNet
-    from tomoloom.learn.card import Block
+    from tomoloom.learn import UNet, UNetSize
 
-    return UNet(1, outputs, Block())
+    return UNet(1, outputs, UNetSize())
 
 
 @case("train")

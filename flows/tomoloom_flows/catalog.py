@@ -16,6 +16,7 @@ def show_all() -> None:
         console.print(plugin, style="bold")
         console.print(table, "", sep="\n")
     console.print("`tomoloom stages NAME` explains one. Priors are for `regularized`; readers and models for `read`.")
+    console.print("Networks are for `train`.")
 
 
 def show_one(name: str) -> None:

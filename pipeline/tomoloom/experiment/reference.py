@@ -19,6 +19,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from tomoloom.experiment.recipe import Outline
+from tomoloom.learn.network import Network
 from tomoloom.plugin import registry
 from tomoloom.plugin.model import ForwardModel
 from tomoloom.plugin.prior import Prior
@@ -30,6 +31,7 @@ _PREFIXES: dict[type[Any], str] = {
     Prior: "prior.",
     ForwardModel: "model.",
     Reader: "reader.",
+    Network: "network.",
 }
 """The kinds of component, each with what stands before its names."""
 _RUN_ORDER = ("read", "simulate", "preprocess", "reconstruct", "segment", "measure", "decide", "evaluate", "export")
@@ -43,6 +45,7 @@ _TYPE_WORDS: dict[Any, str] = {
     list: "list",
     Prior: "prior",
     ForwardModel: "model",
+    Network: "network",
 }
 _BOUND_SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _DEEPEST_HEADING = 4

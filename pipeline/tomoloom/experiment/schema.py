@@ -9,6 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from tomoloom.experiment.recipe import Outline
 from tomoloom.experiment.reference import descriptions
 from tomoloom.experiment.sweep import Range
+from tomoloom.learn.network import DEFAULT_KIND, NamedNetwork, Network
 from tomoloom.plugin.model import ForwardModel, NamedModel
 from tomoloom.plugin.prior import NamedPrior, Prior
 from tomoloom.plugin.registry import components
@@ -17,6 +18,7 @@ from tomoloom.plugin.stage import Stage
 _NAMED_KINDS: dict[str, tuple[Any, Any]] = {
     "prior": (Prior, NamedPrior),
     "model": (ForwardModel, NamedModel),
+    "network": (Network, NamedNetwork),
 }
 """The components that a parameter can name: each one's class, and the type of such a parameter."""
 _STEP_LABELS = {
@@ -73,7 +75,8 @@ def experiment_schema() -> dict[str, Any]:
     choices = {"anyOf": [{"type": ["array", "string", "number", "boolean"]}, take(Range)]}
     axes = {"type": "object", "additionalProperties": choices}
     outline["properties"]["sweep"]["anyOf"] = [axes, {"type": "null"}]
-    kinds = {noun: one_of(known, {}) for noun, known in named.items()}
+    kinds = {noun: one_of(known, {}) for noun, known in named.items() if noun != "network"}
+    kinds["network"] = _name_or_kind({name: take(network) for name, network in sorted(named["network"].items())})
 
     text = json.dumps({"$schema": _Generator.schema_dialect, **outline, "$defs": kinds | definitions})
     for noun in named:
@@ -91,4 +94,21 @@ def _name_or_mapping(forms: dict[str, dict[str, Any]], labels: dict[str, Any]) -
         "if": {"type": "string"},
         "then": {"enum": list(forms)},
         "else": {"type": "object", "properties": optional | labels, "additionalProperties": False},
+    }
+
+
+def _name_or_kind(forms: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """A network's bare name, or its parameters with the name under `kind`."""
+    names = {"enum": list(forms)}
+    by_kind = [
+        {
+            "if": {"properties": {"kind": {"const": name}}, "required": [] if name == DEFAULT_KIND else ["kind"]},
+            "then": form | {"properties": form["properties"] | {"kind": names}, "required": []},
+        }
+        for name, form in forms.items()
+    ]
+    return {
+        "if": {"type": "string"},
+        "then": names,
+        "else": {"type": "object", "properties": {"kind": names}, "allOf": by_kind},
     }

@@ -1,6 +1,7 @@
-"""Networks and their training. `card` and `placement` need no PyTorch; the other modules import it.
+"""Networks, their training and their use. docs/api.md explains the public names.
 
-The public names are listed in __init__.pyi, and imported when first used.
+They are listed in __init__.pyi, and imported when first used. Only `UNet`, `activation`, `train` and `TrainedNetwork`
+import PyTorch, so an experiment is checked without it.
 """
 
 import lazy_loader

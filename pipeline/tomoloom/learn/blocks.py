@@ -1,74 +1,86 @@
-"""The parts that the networks are made of."""
+"""The parts that networks are made of. Weights files name their layers, so those names and their order are fixed."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, pixel_shuffle, pixel_unshuffle
 
-from tomoloom.learn.card import Activation, Block
-from tomoloom.learn.splines import Spline
-
-M = TypeVar("M", bound=nn.Module)
+from tomoloom.learn.network import UNetSize
+from tomoloom.learn.spline_activation import Spline
 
 
-def activation(kind: Activation | None, channels: int, initial: Callable[[Tensor], Tensor] = torch.relu) -> nn.Module:
-    """None is the identity. A spline starts as `initial`."""
-    if kind == "spline":
-        return Spline(channels, initial)
-    return nn.PReLU(channels) if kind == "prelu" else nn.ReLU() if kind else nn.Identity()
+def activation(kind: str | None, channels: int, initial: Callable[[Tensor], Tensor] = torch.relu) -> nn.Module:
+    """A `relu`, `prelu` or `spline` layer, or the identity for None. A spline starts as the function `initial`."""
+    match kind:
+        case "spline":
+            return Spline(channels, initial)
+        case "prelu":
+            return nn.PReLU(channels)
+        case "relu":
+            return nn.ReLU()
+        case None:
+            return nn.Identity()
+    raise ValueError(f"there is no activation {kind!r}")
 
 
-def conv(inputs: int, outputs: int, size: int = 3, bias: bool = True) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=bias)
-
-
-def zeroed(layer: M) -> M:
-    """A correction that starts at nothing, so that an untrained network is the classical method."""
-    for parameter in layer.parameters():
-        nn.init.zeros_(parameter)
-    return layer
-
-
-def soft_threshold(x: Tensor, threshold: Tensor | float) -> Tensor:
-    return x.sign() * (x.abs() - threshold).relu()
-
-
-class Residual(nn.Sequential):
+class _Residual(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x).add_(x)
 
 
 class UNet(nn.Module):
-    """With one level, it is a plain convolutional block. Untrained, it gives zeros."""
+    """A residual U-Net between so many channels. With one level, it is a plain convolutional block.
 
-    def __init__(self, inputs: int, outputs: int, size: Block, bias: bool = True) -> None:
+    Untrained, it gives zeros. So a network that adds it to a classical method starts as that method.
+    """
+
+    def __init__(self, inputs: int, outputs: int, size: UNetSize, bias: bool = True) -> None:
         super().__init__()
-        kind, width = size.activation or "relu", size.widths[0]
-        self.fold, self.multiple = size.fold, size.fold * 2 ** (len(size.widths) - 1)
-
-        def level(width: int, *coarser: int) -> list[nn.Module]:
-            def side() -> list[nn.Module]:
-                return [Residual(activation(kind, width), conv(width, width, bias=bias)) for _ in range(size.depth)]
-
-            if not coarser:
-                return side()
-            down = nn.Conv2d(width, coarser[0], 2, 2, bias=bias)
-            up = conv(coarser[0], 4 * width, 1, bias)
-            return [*side(), Residual(down, *level(*coarser), up, nn.PixelShuffle(2)), *side()]
-
-        self.entry = conv(inputs * self.fold**2, width, bias=bias)
-        self.body = nn.Sequential(*level(*size.widths))
-        self.exit = nn.Sequential(activation(kind, width), zeroed(conv(width, outputs * self.fold**2, bias=bias)))
+        width = size.widths[0]
+        self.fold = size.fold
+        self.multiple = size.fold * 2 ** (len(size.widths) - 1)
+        """Images are padded to a multiple of this, so that every level can halve them."""
+        self.entry = nn.Conv2d(inputs * size.fold**2, width, 3, padding=1, bias=bias)
+        self.body = nn.Sequential(*_levels(size.widths, size, bias))
+        last = nn.Conv2d(width, outputs * size.fold**2, 3, padding=1, bias=bias)
+        for parameter in last.parameters():
+            nn.init.zeros_(parameter)
+        self.exit = nn.Sequential(activation(size.activation or "relu", width), last)
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        return self.continued(None, *inputs)[0]
+        """The inputs are joined along their channels."""
+        output, _ = self.continued(None, *inputs)
+        return output
 
     def continued(self, memory: Tensor | None, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The output and the last features, which another U-Net of this size can take as its `memory`."""
         height, width = inputs[0].shape[2:]
-        x = pad(torch.cat(inputs, 1), (0, -width % self.multiple, 0, -height % self.multiple))
-        x = self.entry(pixel_unshuffle(x, self.fold).contiguous(memory_format=torch.channels_last))
-        x = self.body(x if memory is None else x + memory)
-        return pixel_shuffle(self.exit(x), self.fold)[:, :, :height, :width], x
+        padded = pad(torch.cat(inputs, 1), (0, -width % self.multiple, 0, -height % self.multiple))
+        folded = pixel_unshuffle(padded, self.fold).contiguous(memory_format=torch.channels_last)
+        features = self.entry(folded)
+        if memory is not None:
+            features = features + memory
+        features = self.body(features)
+        output = pixel_shuffle(self.exit(features), self.fold)
+        return output[:, :, :height, :width], features
+
+
+def _levels(widths: list[int], size: UNetSize, bias: bool) -> list[nn.Module]:
+    """The layers of the level with the first of these widths. The coarser levels lie in its middle."""
+    width, *coarser = widths
+    if not coarser:
+        return _convolutions(width, size, bias)
+    down = nn.Conv2d(width, coarser[0], 2, stride=2, bias=bias)
+    up = nn.Conv2d(coarser[0], 4 * width, 1, bias=bias)
+    before = _convolutions(width, size, bias)
+    middle = _Residual(down, *_levels(coarser, size, bias), up, nn.PixelShuffle(2))
+    after = _convolutions(width, size, bias)
+    return [*before, middle, *after]
+
+
+def _convolutions(width: int, size: UNetSize, bias: bool) -> list[nn.Module]:
+    return [
+        _Residual(activation(size.activation or "relu", width), nn.Conv2d(width, width, 3, padding=1, bias=bias))
+        for _ in range(size.depth)
+    ]

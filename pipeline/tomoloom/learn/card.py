@@ -1,164 +1,52 @@
 """What a weights file says about itself: its network, and the geometry, noise and data that it was trained for."""
 
 import json
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
+import numpy as np
+from pydantic import Field, PositiveFloat, ValidationError, field_validator, model_validator
 
 from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
+from tomoloom.learn.footprint import peak_bytes, slices_at_once
+from tomoloom.learn.network import NamedNetwork, Network, UNetSize
+from tomoloom.learn.signal import Signal, levels_of
+from tomoloom.learn.slices import spec_of
+from tomoloom.operators.geometry import Geometry
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.plugin.params import Params, explain
+from tomoloom.plugin.registry import components
 
 FORMAT = 1
-PIXELS_AT_ONCE = 2**17
-Width = Annotated[int, Field(ge=1, le=512)]
-Widths = Annotated[list[Width], Field(min_length=1, max_length=6)]
-Activation = Literal["relu", "prelu", "spline"]
+METADATA_KEY = "tomoloom"
+_LEAST_LEVEL = 1e-20  # so that an empty slice has a finite gain
+_WRITTEN_FOR_EVERY_KIND = {"widths", "depth", "fold", "iterations", "tied", "dual_width", "dual_limit", "threshold"}
+"""Version 0.1.0 recorded these parameters for each network, also for one that has no use for them."""
 
 
-class Kind(NamedTuple):
-    takes: Literal["data", "fbp", "image", "noisy image"]
-    options: set[str]
-    fixed_size: bool = False
-
-
-_BLOCK = {"widths", "depth", "fold", "activation"}
-_UNROLLED = {"iterations", "tied", "widths", "activation"}
-KINDS = {
-    "dense": Kind("data", {"activation"}, fixed_size=True),
-    "filter": Kind("data", {"activation"}),
-    "fourier": Kind("data", {"activation"}, fixed_size=True),
-    "svd": Kind("data", {"activation"}, fixed_size=True),
-    "descent": Kind("data", _UNROLLED),
-    "ista": Kind("data", _UNROLLED | {"threshold"}),
-    "primal_dual": Kind("data", _BLOCK | _UNROLLED | {"dual_width", "dual_limit", "start"}),
-    "direct": Kind("data", set(), fixed_size=True),
-    "unet": Kind("fbp", _BLOCK),
-    "fbp": Kind("fbp", set()),
-    "image": Kind("image", set()),
-    "shrinkage": Kind("noisy image", {"widths", "activation"}),
-    "denoiser": Kind("noisy image", _BLOCK),
-}
-
-
-class Block(Params):
-    """The size of a U-Net."""
-
-    widths: Widths = Field([32, 48])
-    """Channels at each level, from the finest."""
-    depth: int = Field(1, ge=0, le=8)
-    """Convolutions on each side of a level."""
-    fold: int = Field(2, ge=1, le=8)
-    """Squares of this many pixels a side become channels, which trades fine detail for speed."""
-    activation: Activation | None = None
-    """By default, the usual one for the kind."""
-
-
-class Network(Block):
-    kind: Literal[tuple(KINDS)] = "unet"  # type: ignore[valid-type]
-    """What it computes. Each kind has only some of the other parameters."""
-    iterations: int = Field(8, ge=1, le=100)
-    """Of `descent`, `ista` and `primal_dual`."""
-    tied: bool = False
-    """All iterations share one set of weights."""
-    dual_width: Width = 16
-    """The channels of `primal_dual` in the data's domain."""
-    dual_limit: PositiveFloat = 8
-    """How far the dual step may raise or lower a ray's weight. Without a limit, its feedback can overflow."""
-    threshold: NonNegativeFloat = 0.001
-    """Where ISTA's shrinkage starts, as a share of the image's typical value."""
-    start: "Network | None" = None
-    """A network whose result the iterations begin with."""
-
-    model_config = ConfigDict(json_schema_extra={"type": ["object", "string"]})
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_kind(cls, given: Any) -> Any:
-        return {"kind": given} if isinstance(given, str) else given
-
-    @model_validator(mode="after")
-    def _known_options(self) -> Self:
-        for name, field in type(self).model_fields.items():
-            if name not in {"kind", *KINDS[self.kind].options} and getattr(self, name) != field.default:
-                raise ValueError(f"a `{self.kind}` network has no `{name}`")
-        if self.start and (self.start.kind == "direct" or self.start.takes not in ("data", "fbp")):
-            raise ValueError(f"`start` must make an image from a scan, which `{self.start.kind}` does not")
-        return self
-
-    @property
-    def takes(self) -> str:
-        return KINDS[self.kind].takes
-
-    @property
-    def takes_scan(self) -> bool:
-        return self.takes in ("data", "fbp")
-
-    @property
-    def needs_fbp(self) -> bool:
-        return self.takes == "fbp" or bool(self.start and self.start.needs_fbp)
-
-    @property
-    def fixed_size(self) -> bool:
-        return KINDS[self.kind].fixed_size or bool(self.start and self.start.fixed_size)
-
-
-class Task(Block):
+class Task(UNetSize):
     """A U-Net after the reconstruction."""
 
     kind: Literal["segment", "classify"] = "segment"
-    """A class for each voxel, or for each slice the highest class that it holds."""
+    """Give each voxel a class, or give each slice the highest class that it holds."""
     classes: int = Field(2, ge=2, le=32)
-    """How many there are, the background included."""
+    """How many classes there are, the background included."""
     share: float = Field(0.5, gt=0, le=1)
-    """Of the task in the loss; the rest is the image's error."""
-
-
-class Signal(Params):
-    """What the training scans were like."""
-
-    level: tuple[NonNegativeFloat, NonNegativeFloat]
-    """The range of a slice's mean absolute line integral."""
-    noise: tuple[NonNegativeFloat, NonNegativeFloat]
-    """The range of the noise in air."""
-    growth: NonNegativeFloat
-    """The noise's variance rises as exp(growth * line integral)."""
-    residual: NonNegativeFloat | None = None
-    """The highest relative residual of a validation example."""
-
-
-class Schedule(Params):
-    steps: int = Field(1000, ge=1)
-    """Of the optimizer, each on one batch."""
-    batch: int = Field(4, ge=1, le=4096)
-    """Slices or patches in each step."""
-    patch: int | None = Field(None, ge=8)
-    """Train on squares of this many pixels a side. It is for networks that do not use the data."""
-    flips: bool = False
-    """Turn and mirror the images at random. It is for the same networks, and for views all around."""
-    learning_rate: float = Field(0.003, gt=0, le=1)
-    """At its peak. It falls to zero by the last step."""
-    weight_decay: float = Field(0.05, ge=0, le=1)
-    """Of the convolutions between many channels."""
-    spline_penalty: NonNegativeFloat = 1e-4
-    """On the second-order total variation of spline activations."""
-    loss: Literal["truth", "data"] = "truth"
-    """The image's error, or with no truth its residual in the data plus `tv_weight` times its total variation."""
-    tv_weight: NonNegativeFloat = 0.001
-    """For `loss: data`."""
+    """The task's share of the loss. The rest is the image's error."""
 
 
 class Card(Params):
+    """The description in a weights file."""
+
     format: int = FORMAT
-    network: Network
+    network: NamedNetwork
     task: Task | None = None
     geometry: GeometrySpec | None = None
-    """Of one slice."""
+    """That of one slice, for a network that takes a scan. A `Geometry` may be given for it."""
     voxel_mm: PositiveFloat = 1
     units: str = ""
-    """Of the image, for a network that takes one."""
+    """The unit of the image's values, for a network that takes an image."""
     signal: Signal | None = None
     any_contrast: bool = False
     beam_hardening: list[float] = Field([], max_length=5)
@@ -166,34 +54,85 @@ class Card(Params):
     training: dict[str, Any] = Field({})
     """The settings and the validation scores."""
 
+    @field_validator("geometry", mode="before")
+    @classmethod
+    def _as_users_write_it(cls, given: Any) -> Any:
+        return spec_of(given) if isinstance(given, Geometry) else given
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if self.network.takes_scan and (self.geometry is None or self.geometry.files()):
             raise ValueError("the geometry is missing")
         return self
 
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """From a weights file, without its tensors."""
+        text = _description_in(path)
+        try:
+            content = json.loads(text)
+            if content["format"] > FORMAT:
+                raise InputError(f"{path} has format {content['format']}, which needs a newer tomoloom")
+            return cls.model_validate(content | {"network": _installed(content["network"], path)})
+        except ValidationError as failure:
+            cause = explain(failure)[1]
+            raise InputError(f"{path} is damaged, or its network has changed since its training: {cause}") from None
+        except (json.JSONDecodeError, KeyError, TypeError):
+            raise InputError(f"{path} is damaged: its description cannot be read") from None
 
-def require_extra() -> None:
-    if not (find_spec("torch") and find_spec("safetensors")):
-        raise InputError('it needs PyTorch: in a clone of tomoloom, run pip install ".[learn]"')
+    def gains(self, sinograms: Array) -> Array:
+        """What each slice is multiplied by before the network, and divided by after it."""
+        levels = levels_of(sinograms) if self.any_contrast else np.ones(len(sinograms), np.float32)
+        return 1 / np.maximum(levels, _LEAST_LEVEL)[:, None, None]
+
+    def check_signal(self, sinograms: Array) -> str | None:
+        """Raise InputError if the strongest of these slices is unlike the training's. Returns any lesser doubt."""
+        if not self.signal:
+            return None
+        strongest = sinograms[None, levels_of(sinograms).argmax()]
+        return self.signal.check(strongest * self.gains(strongest))
+
+    def memory_to_apply(self, pixels: int, rays: int = 0) -> int:
+        """In bytes, for slices of so many pixels and sinograms of so many rays."""
+        batch = slices_at_once(max(pixels, rays))
+        return peak_bytes(batch * self._feature_count(pixels, rays, training=False), training=False)
+
+    def memory_to_train(self, pixels: int, rays: int, batch: int) -> int:
+        """In bytes, without the examples."""
+        return peak_bytes(batch * self._feature_count(pixels, rays, training=True), training=True)
+
+    def _feature_count(self, pixels: int, rays: int, training: bool) -> float:
+        count = sum(part.feature_count(pixels, rays, training) for part in self.network.parts())
+        if self.task:
+            count += self.task.features_per_pixel(training) * (pixels + rays)
+        return count
 
 
-def read_card(path: Path) -> Card:
+def _description_in(path: Path) -> str:
     from safetensors import SafetensorError, safe_open
 
     try:
         with safe_open(path, "numpy") as file:
-            text = (file.metadata() or {}).get("tomoloom")
+            metadata = file.metadata() or {}
     except (SafetensorError, OSError):
         raise InputError(f"{path} is damaged, or is no safetensors file") from None
-    if not text:
+    if not metadata.get(METADATA_KEY):
         raise InputError(f"{path} does not say what it was trained for: it was not written by `train`")
-    try:
-        content = json.loads(text)
-        if content["format"] > FORMAT:
-            raise InputError(f"{path} has format {content['format']}, which needs a newer tomoloom")
-        return Card.model_validate(content)
-    except ValidationError as failure:
-        raise InputError(f"{path} is damaged: {explain(failure)[1]}") from None
-    except (json.JSONDecodeError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged: its description cannot be read") from None
+    return metadata[METADATA_KEY]
+
+
+def _installed(recorded: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The parameters of a recorded network and of its `start`, as they are now. Raises if no plugin offers them."""
+    kind = recorded["kind"]
+    network = components(Network).get(kind)
+    if network is None:
+        raise InputError(
+            f"{path} holds the weights of a `{str(kind)[:60]}` network, which is not installed: "
+            "install the plugin that adds it, or register it with `@tomoloom.register`"
+        )
+    is_from_0_1_0 = recorded.keys() >= _WRITTEN_FOR_EVERY_KIND - {"dual_limit"}  # the shipped weights predate that
+    unused = _WRITTEN_FOR_EVERY_KIND - network.model_fields.keys() if is_from_0_1_0 else set()
+    parameters = {name: value for name, value in recorded.items() if name not in unused}
+    if isinstance(start := parameters.get("start"), dict) and "kind" in start:
+        parameters["start"] = _installed(start, path)
+    return parameters

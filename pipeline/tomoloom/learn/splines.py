@@ -1,103 +1,100 @@
-"""Deep splines (Unser 2019): activations that are learned, and kept simple by a penalty on their bends."""
+"""Fits a linear spline with few knots to samples of a function of one variable (Unser 2019).
 
-from collections.abc import Callable
+A spline is its nodes, which are its two ends and the knots between them, and its values there. `np.interp` gives the
+function.
+"""
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from tomoloom.base.types import Array
 
-_KNOTS, _REACH = 51, 4.0
-_SPACING = 2 * _REACH / (_KNOTS - 1)
-
-
-class Spline(nn.Module):
-    """For each channel, a piecewise linear function with knots on [-4, 4], continued straight beyond."""
-
-    def __init__(self, channels: int, initial: Callable[[Tensor], Tensor] = torch.relu) -> None:
-        super().__init__()
-        self.values = nn.Parameter(initial(torch.linspace(-_REACH, _REACH, _KNOTS)).repeat(channels, 1))
-
-    def forward(self, x: Tensor) -> Tensor:
-        position = (x + _REACH) / _SPACING
-        knot = position.detach().nan_to_num().floor().clamp(0, _KNOTS - 2)
-        index = knot.long() + _KNOTS * torch.arange(len(self.values), device=x.device)[:, None, None]
-        left, right = self.values.take(index), self.values.take(index + 1)
-        return left + (position - knot) * (right - left)
-
-    def bends(self) -> Tensor:
-        """The change of slope at each inner knot. Their absolute sum is the second-order total variation."""
-        return self.values.diff(n=2) / _SPACING
-
-    @torch.no_grad()
-    def remove_knots(self, tolerance: float) -> int:
-        """Take out knots, the least needed first, while no value moves by more than this. Returns how many stay."""
-        places, kept = np.arange(_KNOTS), 0
-        for values in self.values:
-            given, knots = values.numpy(force=True), list(range(_KNOTS))
-
-            def through(knots: list[int], given: Array = given) -> Array:
-                return np.interp(places, knots, given[knots])
-
-            while len(knots) > 2:
-                errors = [np.abs(through(knots[:i] + knots[i + 1 :]) - given).max() for i in range(1, len(knots) - 1)]
-                if min(errors) > tolerance:
-                    break
-                del knots[1 + int(np.argmin(errors))]
-            values.copy_(torch.from_numpy(through(knots)))
-            kept += len(knots) - 2
-        return kept
+_NO_BEND = 1e-9  # what rounding leaves of a coefficient that the lasso has dropped
+_PARAMETERS_PER_KNOT = 3  # its place and its bend, and once more for the search for its place
+_LEAST_ERROR = 1e-12  # as a share of the samples' variance, so that an exact fit has a finite score
+# Both are plain limits on the work.
+_STEPS_PER_SAMPLE = 20
+_MOST_MOVES = 10
 
 
 def fit_spline(x: Array, y: Array, weight: float) -> tuple[Array, Array]:
     """Minimize half the mean squared error plus `weight` times the second-order total variation.
 
-    Returns the ends and the knots between them, and the values there: the function is `np.interp` of those.
+    Returns the nodes and the values.
     """
     from sklearn.linear_model import LassoLars
 
     # Some solution has its knots at the samples, so this is a lasso, once the free straight line is projected out.
     places = np.unique(x)
-    line, hinges = np.c_[np.ones_like(x), x], np.maximum(x[:, None] - places[1:-1], 0)
-    flat = np.linalg.qr(line)[0]
-    lasso = LassoLars(weight, fit_intercept=False, max_iter=20 * len(x))
-    bends = lasso.fit(hinges - flat @ (flat.T @ hinges), y - flat @ (flat.T @ y)).coef_
+    line = np.c_[np.ones_like(x), x]
+    hinges = np.maximum(x[:, None] - places[1:-1], 0)
+    basis, _ = np.linalg.qr(line)
 
-    # Two neighbors that bend the same way stand for one knot between them, with the same fit and penalty.
-    knots: list[tuple[float, float]] = []
-    for index in np.flatnonzero(np.abs(bends) > 1e-9):
-        place, bend = places[1 + index], bends[index]
-        if knots and knots[-1][0] == places[index] and knots[-1][1] * bend > 0:
-            before, other = knots.pop()
-            place, bend = (place * bend + before * other) / (bend + other), bend + other
-        knots.append((place, bend))
-    nodes = np.r_[places[0], [place for place, _ in knots], places[-1]]
+    def without_line(values: Array) -> Array:
+        return values - basis @ (basis.T @ values)
+
+    lasso = LassoLars(weight, fit_intercept=False, max_iter=_STEPS_PER_SAMPLE * len(x))
+    bends = lasso.fit(without_line(hinges), without_line(y)).coef_
     offset, slope = np.linalg.lstsq(line, y - hinges @ bends)[0]
-    return nodes, offset + slope * nodes + sum(bend * np.maximum(nodes - place, 0) for place, bend in knots)
+
+    knots = _merged_knots(places, bends)
+    nodes = np.r_[places[0], [place for place, _ in knots], places[-1]]
+    values = offset + slope * nodes + sum(bend * np.maximum(nodes - place, 0) for place, bend in knots)
+    return nodes, values
+
+
+def _merged_knots(places: Array, bends: Array) -> list[tuple[float, float]]:
+    """Pairs of a place and a bend. Two neighbors that bend the same way stand for one knot between them."""
+    knots: list[tuple[float, float]] = []
+    for index in np.flatnonzero(np.abs(bends) > _NO_BEND):
+        place = places[index + 1]
+        bend = bends[index]
+        if knots:
+            last_place, last_bend = knots[-1]
+            if last_place == places[index] and last_bend * bend > 0:
+                knots.pop()
+                place = (place * bend + last_place * last_bend) / (bend + last_bend)
+                bend += last_bend
+        knots.append((place, bend))
+    return knots
 
 
 def prune_spline(x: Array, y: Array, nodes: Array) -> tuple[Array, Array]:
     """Remove those knots of a fit that the data do not call for, by Schwarz's criterion, and refit the rest freely."""
+
+    def schwarz_criterion(nodes: Array) -> float:
+        error = np.mean(_residual(x, y, nodes) ** 2) + _LEAST_ERROR * y.var()
+        return len(x) * np.log(error) + _PARAMETERS_PER_KNOT * len(nodes) * np.log(len(x))
+
+    nodes = _with_knots_moved(x, y, nodes)
+    trials = [nodes]
+    while len(nodes) > 2:
+        candidates = [np.delete(nodes, inner) for inner in range(1, len(nodes) - 1)]
+        nodes = _with_knots_moved(x, y, min(candidates, key=schwarz_criterion))
+        trials.append(nodes)
+    best = min(trials, key=schwarz_criterion)
+    return best, np.linalg.lstsq(_hats(x, best), y)[0]
+
+
+def _hats(x: Array, nodes: Array) -> Array:
+    """Each column is the spline that is 1 at one node and 0 at the others."""
+    return np.stack([np.interp(x, nodes, unit) for unit in np.eye(len(nodes))], axis=1)
+
+
+def _residual(x: Array, y: Array, nodes: Array) -> Array:
+    """Of the best spline with these nodes."""
+    hats = _hats(x, nodes)
+    return hats @ np.linalg.lstsq(hats, y)[0] - y
+
+
+def _with_knots_moved(x: Array, y: Array, nodes: Array) -> Array:
+    """To where they fit best. The ends stay."""
     from scipy.optimize import least_squares
 
-    def fitted(nodes: Array) -> tuple[Array, Array]:
-        hats = np.stack([np.interp(x, nodes, unit) for unit in np.eye(len(nodes))], axis=1)
-        values = np.linalg.lstsq(hats, y)[0]
-        return values, hats @ values - y
+    if len(nodes) == 2:
+        return nodes
 
-    def score(nodes: Array) -> float:  # a knot has a place and a bend, and the search for its place counts once more
-        return len(x) * np.log(np.mean(fitted(nodes)[1] ** 2) + 1e-12 * y.var()) + 3 * len(nodes) * np.log(len(x))
+    def with_ends(knots: Array) -> Array:
+        return np.r_[nodes[0], np.sort(knots).clip(nodes[0], nodes[-1]), nodes[-1]]
 
-    def moved(nodes: Array) -> Array:
-        def with_ends(knots: Array) -> Array:
-            return np.r_[nodes[0], np.sort(knots).clip(nodes[0], nodes[-1]), nodes[-1]]
-
-        if len(nodes) == 2:
-            return nodes
-        return with_ends(least_squares(lambda knots: fitted(with_ends(knots))[1], nodes[1:-1], max_nfev=10).x)
-
-    trials = [moved(nodes)]
-    while len(nodes := trials[-1]) > 2:
-        trials.append(moved(min((np.delete(nodes, i) for i in range(1, len(nodes) - 1)), key=score)))
-    return (best := min(trials, key=score)), fitted(best)[0]
+    best = least_squares(lambda knots: _residual(x, y, with_ends(knots)), nodes[1:-1], max_nfev=_MOST_MOVES)
+    return with_ends(best.x)

@@ -86,6 +86,10 @@ class Params(BaseModel):
         """The files whose content decides the result. By default, all paths among the parameters."""
         return [path for _, value in self for path in _files_in(value)]
 
+    def code_used(self) -> list[type]:
+        """The classes whose code decides the result. Add any that is not among the parameters, but named in a file."""
+        return [type(self)]
+
 
 def _files_in(value: Any) -> list[Path]:
     if isinstance(value, Path):

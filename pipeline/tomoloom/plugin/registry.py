@@ -80,7 +80,7 @@ def _kind_of(component: Any) -> type[Any]:
     for base in reversed(getattr(component, "__mro__", ())):
         if "name" in get_annotations(base):
             return base
-    raise InputError(f"register takes a subclass of Stage, Prior, ForwardModel or Reader, not {component!r}")
+    raise InputError(f"register takes a subclass of Stage, Prior, ForwardModel, Network or Reader, not {component!r}")
 
 
 def components(kind: type[T]) -> dict[str, type[T]]:

@@ -13,7 +13,8 @@ from tomoloom.store.fingerprint import fingerprint
 
 def step_key(stage: Stage, parent: str, context: dict[str, Any], file_digest: str) -> str:
     """`parent` is the entry of the step before it, and `context` the settings of the run that it asks for."""
-    classes: list[type] = [Stage, *(type(item) for item in nested_in(stage) if isinstance(item, Params))]
+    groups = [item for item in nested_in(stage) if isinstance(item, Params)]
+    classes: list[type] = [Stage, *(used for group in groups for used in group.code_used())]
     if file_digest:
         classes += components(Reader).values()
     return digest([stage.name, fingerprint(classes), parameters(stage), parent, context, file_digest])

@@ -1,3 +1,5 @@
+"""The stage `examples`: it draws slices, and scans them."""
+
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -22,17 +24,25 @@ from tomoloom import (
     template,
     volume_template,
 )
-from tomoloom.learn import require_slices, stacked
+from tomoloom.formats import THICKNESS
+from tomoloom.learn import stacked
 from tomoloom.operators import mean_of_groups, projector_for
-from tomoloom_plugins.learn.library import Slice, slices_of, volume_files
 from tomoloom_plugins.learn.source import Source
-from tomoloom_plugins.simulate.lesions import Lesions
+from tomoloom_plugins.learn.volumes import Lesions, Slice, slices_of, volume_files
 
-_NOISE = 11  # a stream of random numbers
+_DEFAULT_COUNT = 1000
+_PREVIEW_COUNT = 16
+_NOISE_STREAM = 11  # of random numbers
+_LEAST_PHOTONS = 0.5  # stands for a count of zero, which has no logarithm
+_LEAST_PEAK = 1e-20  # so that an empty slice is not divided by zero
+_DISTORTION_SHARES = (1, 1, 0.3, 0.2)  # of `distortion_percent`, for gain, hardening, drift and offset; a plain choice
 
 
 class MakeExamples(Stage):
-    """Make slices to train or test on, along z, and scan each on a finer grid. `group` tells whose each one is."""
+    """Make slices to train or test on, and scan each on a finer grid.
+
+    They lie along z, and `group` numbers the object or patient that each is of.
+    """
 
     name = "examples"
     kind: Literal["ellipses", "discs"] | None = None
@@ -40,45 +50,65 @@ class MakeExamples(Stage):
     path: Path | None = None
     """A volume, or a folder with volumes at any depth. Each slice is stretched to fill the grid."""
     masks: Path | None = None
-    """The classes of those volumes' voxels, under the same names. They become `true_labels`."""
+    """The classes of those volumes' voxels, in files of the same names. They become `true_labels`."""
     lesions: Lesions | None = None
     """Insert nodules into those volumes, with the parameters of the stage `lesions`. They become `true_labels`."""
     count: int | None = Field(None, ge=1, le=1_000_000)
-    """By default, each slice of `path` once, or 1,000. Slices that come again are turned and mirrored."""
+    """How many slices to make: by default each of `path` once, or 1,000. Those that repeat are turned and mirrored."""
     attenuation_per_mm: PositiveFloat = 1
-    """The highest in a random object."""
+    """The highest attenuation in a random object."""
     geometry: GeometrySpec
-    """Of one slice. With only a `grid`, nothing is scanned."""
+    """The geometry of one slice. With only a `grid`, nothing is scanned."""
     photons: float | None = Field(None, gt=0, le=1e12)
-    """In each pixel of the open beam."""
+    """The photons in each pixel of the open beam. By default there is no photon noise."""
     noise_percent: float = Field(0, ge=0, le=100)
     """Gaussian noise, as a share of a slice's mean absolute line integral."""
     distortion_percent: float = Field(0, ge=0, le=20)
     """The most by which a slice's gain and hardening are off, with some drift and offset, as in a real scanner."""
 
     def previewed(self) -> Stage:
-        return self.model_copy(update={"count": min(self.count or 16, 16)})
+        return self.model_copy(update={"count": min(self.count or _PREVIEW_COUNT, _PREVIEW_COUNT)})
 
     def files(self) -> list[Path]:
+        """Only the volumes count, since their folder may also hold other things, such as the result."""
         return [*self._files, *self._mask_files, *self.geometry.files()]
 
     def phases(self, scene: Scene) -> list[Stage]:
-        if not (self.kind or self.path):
-            raise InputError("give `kind` or `path`")
-        if (self.masks or self.lesions) and (self.kind or (self.masks and self.lesions)):
-            raise InputError("`masks` or `lesions`, not both, go with the volumes of `path` alone")
-        slices, masks = self._slices
-        for one, mask in zip(slices, masks, strict=False):
-            if one.volume.frames.shape != mask.volume.frames.shape:
-                raise InputError(f"{mask.path} has the shape {mask.volume.frames.shape}, unlike {one.path}")
-        count = self.count or len(slices) * (2 if self.kind else 1) or 1000
-        geometry = self._geometry(count)
-        grid = geometry.grid if geometry else self._bare_grid(count)
+        self._check_sources()
+        count = self._count()
+        is_scanned = self.geometry.model_fields_set != {"grid"}
+        scanner = stacked(self.geometry.build(), count) if is_scanned else None
+        grid = scanner.grid if scanner else self._bare_grid(count)
         if self.kind and grid.shape[1] != grid.shape[2]:
             raise InputError(f"{self.kind} need a square grid")
-        source = Source(self.kind, self.attenuation_per_mm, slices, masks, self.lesions, grid)
-        parts = (_Outline, _Truths, _Scans) if geometry else (_Outline, _Truths)
-        return [part(recipe=self, source=source, scanner=geometry) for part in parts]
+        source = Source(self.kind, self.attenuation_per_mm, self._slices, self._masks, self.lesions, grid)
+        phases = [_Groups, _Objects, _Scans] if scanner else [_Groups, _Objects]
+        return [phase(settings=self, source=source, scanner=scanner) for phase in phases]
+
+    def _check_sources(self) -> None:
+        if not (self.kind or self.path):
+            raise InputError("give `kind` or `path`")
+        if self.masks and self.lesions:
+            raise InputError("give `masks` or `lesions`, not both")
+        if self.kind and (self.masks or self.lesions):
+            raise InputError("`masks` and `lesions` go with the volumes of `path`, and not with `kind`")
+        for one, mask in zip(self._slices, self._masks, strict=False):
+            if one.volume.frames.shape != mask.volume.frames.shape:
+                raise InputError(f"{mask.path} has the shape {mask.volume.frames.shape}, unlike {one.path}")
+
+    def _count(self) -> int:
+        if self.count:
+            return self.count
+        if not self._slices:
+            return _DEFAULT_COUNT
+        return 2 * len(self._slices) if self.kind else len(self._slices)
+
+    def _bare_grid(self, count: int) -> Grid:
+        grid = self.geometry.grid
+        if not grid.shape:
+            raise InputError("the geometry needs grid.shape")
+        voxel_mm = np.broadcast_to(grid.voxel_mm or 1.0, 3)
+        return Grid((count, *grid.shape[1:]), tuple(voxel_mm.tolist()))
 
     @cached_property
     def _files(self) -> list[Path]:
@@ -86,51 +116,52 @@ class MakeExamples(Stage):
 
     @cached_property
     def _mask_files(self) -> list[Path]:
-        return [self.masks / file.relative_to(self.path) for file in self._files] if self.masks and self.path else []
+        if not (self.masks and self.path):
+            return []
+        return [self.masks / file.relative_to(self.path) for file in self._files]
 
     @cached_property
-    def _slices(self) -> tuple[list[Slice], list[Slice]]:
-        return slices_of(self._files), slices_of(self._mask_files)
+    def _slices(self) -> list[Slice]:
+        return slices_of(self._files)
 
-    def _geometry(self, count: int) -> Geometry | None:
-        if self.geometry.model_fields_set == {"grid"}:
-            return None
-        geometry = self.geometry.build()
-        require_slices(geometry)
-        return stacked(geometry, count)
-
-    def _bare_grid(self, count: int) -> Grid:
-        grid = self.geometry.grid
-        if not grid.shape:
-            raise InputError("the geometry needs grid.shape")
-        return Grid((count, *grid.shape[1:]), tuple(np.broadcast_to(grid.voxel_mm or 1.0, 3).tolist()))
+    @cached_property
+    def _masks(self) -> list[Slice]:
+        return slices_of(self._mask_files)
 
 
-class _Outline(Stage):
+class _Phase(Stage):
     name = "examples"
-    recipe: MakeExamples
+    settings: MakeExamples
     source: Any
     scanner: Any
-
-    def describe(self, scene: Scene) -> Outputs:
-        grid = self.source.grid
-        group = volume_template(grid, self._unit, np.int32).isel(y=0, x=0, drop=True).drop_attrs(deep=False)
-        return {"group": group, **({"geometry": self.scanner} if self.scanner else {})}
-
-    def run(self) -> Outputs:
-        return {"group": self.source.groups(), **({"geometry": self.scanner} if self.scanner else {})}
+    """The geometry of all the slices, or None if nothing is scanned."""
 
     @property
-    def _unit(self) -> str:
+    def unit(self) -> str:
         return self.scanner.unit if self.scanner else "mm"
 
 
-class _Truths(_Outline):
+class _Groups(_Phase):
+    def describe(self, scene: Scene) -> Outputs:
+        z = volume_template(self.source.grid, self.unit).z
+        return self._with_geometry({"group": template({"z": len(z)}, np.int32, {"z": z})})
+
+    def run(self) -> Outputs:
+        return self._with_geometry({"group": self.source.groups()})
+
+    def _with_geometry(self, outputs: Outputs) -> Outputs:
+        return outputs | {"geometry": self.scanner} if self.scanner else outputs
+
+
+class _Objects(_Phase):
+    """Gives the truth, and its exact line integrals."""
+
     def access(self) -> Access:
-        return Blocks("z", size=16)
+        return Blocks("z", size=THICKNESS)
 
     def describe(self, scene: Scene) -> Outputs:
-        outputs: Outputs = {"truth": (truth := volume_template(self.source.grid, self._unit))}
+        truth = volume_template(self.source.grid, self.unit)
+        outputs: Outputs = {"truth": truth}
         if self.source.has_labels:
             outputs["true_labels"] = like(truth, np.uint8)
         if self.scanner:
@@ -141,43 +172,52 @@ class _Truths(_Outline):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return 4 * self.source.fineness**2 * block_bytes
 
-    def run(self, block: slice, seed: int) -> Outputs:  # type: ignore[override]
-        truth, fine, labels = zip(
-            *(self.source.drawn(index, seed) for index in range(block.start, block.stop)), strict=True
-        )
-        outputs: Outputs = {"truth": np.stack(truth)}
+    def run(self, block: slice, seed: int) -> Outputs:
+        drawn = [self.source.drawn(index, seed) for index in range(block.start, block.stop)]
+        outputs: Outputs = {"truth": np.stack([one.truth for one in drawn])}
         if self.source.has_labels:
-            outputs["true_labels"] = np.stack(labels).astype(np.uint8)
+            outputs["true_labels"] = np.stack([one.labels for one in drawn]).astype(np.uint8)
         if self.scanner:
-            geometry, fineness = stacked(self.scanner, len(fine)), self.source.fineness
-            voxel = tuple(np.divide(geometry.grid.voxel_mm, [1, fineness, fineness]).tolist())
-            grid = replace(geometry.grid, shape=(len(fine), len(fine[0]), len(fine[0].T)), voxel_mm=voxel)
-            rays = projector_for(replace(geometry.subdivided(1, fineness), grid=grid), "cpu")(np.stack(fine))
-            outputs["exact_data"] = mean_of_groups(rays, 1, fineness).swapaxes(0, 1)
+            outputs["exact_data"] = self._sinograms(np.stack([one.fine for one in drawn]))
         return outputs
 
+    def _sinograms(self, fine: Array) -> Array:
+        """The fine slices are projected onto as fine a detector, whose pixels are then averaged."""
+        fineness = self.source.fineness
+        geometry: Geometry = stacked(self.scanner, len(fine))
+        depth, height, width = geometry.grid.voxel_mm
+        grid = replace(geometry.grid, shape=fine.shape, voxel_mm=(depth, height / fineness, width / fineness))
+        H = projector_for(replace(geometry.subdivided(1, fineness), grid=grid), "cpu")
+        return mean_of_groups(H(fine), 1, fineness).swapaxes(0, 1)
 
-class _Scans(_Outline):
+
+class _Scans(_Phase):
+    """Adds distortion and noise to the exact line integrals."""
+
     def access(self) -> Access:
-        return Blocks("row", size=16)
+        return Blocks("row", size=THICKNESS)
 
     def describe(self, scene: Scene) -> Outputs:
         return {"data": data_template(self.scanner, "line_integrals")}
 
-    def run(self, scene: Scene, block: slice, seed: int) -> Outputs:  # type: ignore[override]
-        measured = [
-            self._measured(exact, np.random.default_rng([seed, _NOISE, index]))
-            for index, exact in enumerate(scene["exact_data"][block].values, block.start)
-        ]
-        return {"data": np.stack(measured, axis=1, dtype=np.float32)}
+    def run(self, scene: Scene, block: slice, seed: int) -> Outputs:
+        sinograms = []
+        for index, exact in enumerate(scene["exact_data"][block].values, block.start):
+            random = np.random.default_rng([seed, _NOISE_STREAM, index])
+            sinograms.append(self._measured(exact, random))
+        return {"data": np.stack(sinograms, axis=1, dtype=np.float32)}
 
     def _measured(self, exact: Array, random: np.random.Generator) -> Array:
-        recipe, top = self.recipe, np.abs(exact).max() + 1e-20
-        gain, hardening, drift, offset = random.uniform(-1, 1, 4) * [1, 1, 0.3, 0.2] * recipe.distortion_percent / 100
+        settings = self.settings
+        peak = np.abs(exact).max() + _LEAST_PEAK
         time = np.linspace(-1, 1, len(exact))[:, None]
-        values = exact * (1 + gain + hardening * exact / top + drift * time) + offset * top
-        if recipe.photons:
-            values = np.log(recipe.photons / np.maximum(random.poisson(recipe.photons * np.exp(-values)), 0.5))
-        if recipe.noise_percent:
-            values += recipe.noise_percent / 100 * np.abs(exact).mean() * random.standard_normal(exact.shape)
+        errors = random.uniform(-1, 1, 4) * _DISTORTION_SHARES * settings.distortion_percent / 100
+        gain, hardening, drift, offset = errors
+        values = exact * (1 + gain + hardening * exact / peak + drift * time) + offset * peak
+        if settings.photons:
+            counts = random.poisson(settings.photons * np.exp(-values))
+            values = np.log(settings.photons / np.maximum(counts, _LEAST_PHOTONS))
+        if settings.noise_percent:
+            deviation = settings.noise_percent / 100 * np.abs(exact).mean()
+            values += deviation * random.standard_normal(exact.shape)
         return values

@@ -1,5 +1,6 @@
+"""The stage `learned`: it checks that a scan suits its weights, reconstructs it, and checks the fit."""
+
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from tomoloom import (
     Doubt,
     Geometry,
     InputError,
-    Note,
     Outputs,
     Scene,
     Stage,
@@ -19,33 +19,41 @@ from tomoloom import (
     template,
     volume_template,
 )
-from tomoloom.learn import Card, Placement, sinograms
-from tomoloom_plugins.learn import findings
-from tomoloom_plugins.learn.footprint import working_bytes
-from tomoloom_plugins.learn.weights import Weights, card_of, files_of, model_of
+from tomoloom.formats import THICKNESS
+from tomoloom.learn import Card, Placement
+from tomoloom_plugins.learn.findings import FindingProbability, describe_findings
+from tomoloom_plugins.learn.weights import UsesWeights, Weights, card_of, load
 
+# These are plain choices.
 _SURVEYED_SLICES = 9
-_POOR_FIT, _NO_FIT = 2, 5  # times the worst residual in validation
+_POOR_FIT = 2  # times the worst residual of the validation: over this, there is a doubt
+_NO_FIT = 5  # and over this, the image is refused
 
 
-class Learned(Stage):
+class Learned(Stage, UsesWeights):
     """Reconstruct slice by slice with a trained network. It refuses a scan that its weights were not trained for."""
 
     name = "learned"
     weights: Weights
     """`ellipses`, `low-dose`, `low-dose-unet`, `helsinki`, a file, or `trained` for those of an earlier step."""
 
-    def files(self) -> list[Path]:
-        return files_of(self.weights)
-
     def phases(self, scene: Scene) -> list[Stage]:
         card = card_of(self.weights, scene)
-        if not (card.network.takes_scan and card.geometry):
-            stage = "the prior learned_denoiser" if card.network.takes == "noisy image" else "the stage unet"
-            raise InputError(f"the weights take an image and not a scan: they are for {stage}")
+        if not card.network.takes_scan:
+            user = "the prior learned_denoiser" if card.network.takes == "noisy image" else "the stage unet"
+            raise InputError(f"the weights take an image and not a scan: they are for {user}")
         scene.line_integrals()
-        placement = Placement.of(scene["geometry"], card.geometry.build(), card.network.fixed_size)
-        return [part(weights=self.weights, card=card, placement=placement) for part in (_Survey, _Slabs, _Summary)]
+        shared: dict[str, Any] = {
+            "weights": self.weights,
+            "card": card,
+            "placement": Placement.of(scene["geometry"], card),
+        }
+        phases: list[Stage] = [_CheckSignal(**shared), _Reconstruct(**shared)]
+        if card.network.makes_image:
+            phases.append(_CheckFit(**shared))
+        if card.task:
+            phases.append(FindingProbability())
+        return phases
 
 
 class _Phase(Stage):
@@ -54,88 +62,71 @@ class _Phase(Stage):
     card: Card
     placement: Any
 
-    def prepared(self, data: Array, geometry: Geometry, scene: Scene) -> Array:
-        """(slice, angle, column), as the network's scanner would have measured them."""
-        data = sinograms(data, geometry)
-        if not np.isfinite([data.min(), data.max()]).all():
-            raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
-        if self.card.beam_hardening and "hardening_polynomial" not in scene:
-            data = np.polynomial.polynomial.polyval(data, np.float32([0, 1, *self.card.beam_hardening]))  # type: ignore[arg-type]
-        return self.placement.data(data)
-
-    @property
-    def makes_image(self) -> bool:
-        return self.card.network.kind != "direct"
+    def sinograms(self, data: Array, geometry: Geometry, scene: Scene) -> Array:
+        is_corrected = "hardening_polynomial" in scene
+        return self.placement.sinograms(data, geometry, () if is_corrected else self.card.beam_hardening)
 
 
-class _Survey(_Phase):
+class _CheckSignal(_Phase):
+    """It looks at a few slices, so that an unsuitable scan is refused before the long work."""
+
     def describe(self, scene: Scene) -> Outputs:
-        return {"suited": Note("")}
+        return {"unlike_training": Doubt("")}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 4 * (16 + 3 * _SURVEYED_SLICES) * scene["data"][:, 0].size
+        rows = THICKNESS + 3 * _SURVEYED_SLICES  # a chunk as it is read, and the sample as it is prepared
+        return 4 * rows * scene["data"][:, 0].size
 
     def run(self, scene: Scene) -> Outputs:
-        from tomoloom.learn import require_like
+        scan = scene["geometry"]
+        middles = (np.arange(_SURVEYED_SLICES) + 0.5) * scan.grid.shape[0] / _SURVEYED_SLICES
+        sample = []
+        for z in np.unique(middles.astype(int)):
+            geometry, rows = scan.slab(slice(z, z + 1))
+            sample.append(self.sinograms(scene["data"][:, rows].values, geometry, scene))
+        doubt = self.card.check_signal(np.concatenate(sample))
+        return {"unlike_training": Doubt(doubt)} if doubt else {}
 
-        count = scene["geometry"].grid.shape[0]
-        chosen = np.unique(((np.arange(_SURVEYED_SLICES) + 0.5) * count / _SURVEYED_SLICES).astype(int))
-        slabs = (scene["geometry"].slab(slice(z, z + 1)) for z in chosen)
-        sample = [self.prepared(scene["data"][:, rows].values, geometry, scene) for geometry, rows in slabs]
-        remark = require_like(np.concatenate(sample), self.card)
-        return {"unlike_training": Doubt(remark)} if remark else {}
 
-
-class _Slabs(_Phase):
+class _Reconstruct(_Phase):
     def access(self) -> Access:
-        return Blocks("z", size=16, threaded=True)
+        return Blocks("z", size=THICKNESS, threaded=True)
 
     def describe(self, scene: Scene) -> Outputs:
         image = volume_template(scene["geometry"].grid, scene["geometry"].unit)
-        squares = template({"z": len(image), "square": 2}, float, {"z": image.z})
-        images = {"image": image, "residual_squares": squares} if self.makes_image else {}
-        return {**images, **findings.templates(self.card.task, image)}
+        outputs: Outputs = {}
+        if self.card.network.makes_image:
+            outputs["image"] = image
+            outputs["residual_squares"] = template({"z": len(image), "square": 2}, float, {"z": image.z})
+        return outputs | describe_findings(self.card.task, image)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         geometry = self.placement.geometry
         rays = prod(geometry.shape) if self.card.network.takes == "data" else 0
-        return 4 * block_bytes + working_bytes(self.card, prod(geometry.grid.shape), rays)
+        return 4 * block_bytes + self.card.memory_to_apply(prod(geometry.grid.shape), rays)
 
     def run(self, data: Array, geometry: Geometry, scene: Scene) -> Outputs:
-        from tomoloom.learn import Examples, Running, Slices, back_projected, gains
-
-        placement, data = self.placement, self.prepared(data, geometry, scene)
-        gain = gains(data, self.card)
-        data = data * gain
-        # Always on the CPU kernels: the network has learned their very weights, and ASTRA's differ.
-        running = Running(model_of(self.weights, scene), Slices(placement.geometry))
-        first = back_projected(data, placement.geometry) if self.card.network.needs_fbp else None
-        images, probabilities = running(Examples(data, first))
-        outputs = findings.found(
-            self.card.task, probabilities, lambda maps: placement.resampled(maps, geometry.grid, 1)
-        )
-        if self.makes_image:
-            outputs["image"] = placement.resampled(images / (gain * placement.zoom), geometry.grid)
-            outputs["residual_squares"] = running.squares(images, data) / gain[:, 0].astype(float) ** 2
-        return outputs
+        sinograms = self.sinograms(data, geometry, scene)
+        prediction = load(self.weights, scene).reconstruct(sinograms, self.placement, geometry.grid)
+        return {**prediction.arrays()}
 
 
-class _Summary(_Phase):
+class _CheckFit(_Phase):
     def describe(self, scene: Scene) -> Outputs:
-        return {**({"residual_percent": Value()} if self.makes_image else {}), **findings.summary(self.card.task)}
+        return {"residual_percent": Value()}
 
     def run(self, scene: Scene) -> Outputs:
-        outputs = findings.summary(self.card.task, scene)
-        if not self.makes_image:
+        of_residual, of_data = scene["residual_squares"].values.sum(axis=0)
+        residual = float(np.sqrt(of_residual / (of_data or 1)))
+        outputs: Outputs = {"residual_percent": Value(100 * residual)}
+        usual = self.card.signal.residual if self.card.signal else None
+        if not usual or residual <= _POOR_FIT * usual:
             return outputs
-        residual, data = scene["residual_squares"].values.sum(axis=0)
-        share, usual = float(np.sqrt(residual / (data or 1))), self.card.signal and self.card.signal.residual
-        if usual and not share <= _POOR_FIT * usual:
-            cause = (
-                f"the network's image misses the data by {share:.1%}, against at most {usual:.1%} in its validation: "
-                "the object or the scanner is unlike those that it was trained for"
-            )
-            if not share <= _NO_FIT * usual:
-                raise InputError(cause)
-            outputs["poor_fit"] = Doubt(f"Do not trust the image, since {cause}.")
-        return {"residual_percent": Value(100 * share), **outputs}
+        cause = (
+            f"the network's image misses the data by {residual:.1%}, against at most {usual:.1%} in its validation: "
+            "the object or the scanner is unlike those that it was trained for"
+        )
+        if residual <= _NO_FIT * usual:
+            # Such an image may also show defects that are not there, so the doubt is about the scan.
+            return outputs | {"poor_fit": Doubt(f"Do not trust the image, since {cause}.", "scan")}
+        raise InputError(cause)

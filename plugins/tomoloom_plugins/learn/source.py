@@ -7,10 +7,12 @@ import numpy as np
 
 from tomoloom import Array, Grid, InputError
 from tomoloom.operators import mean_of_groups
-from tomoloom_plugins.learn.library import Slice
-from tomoloom_plugins.simulate.lesions import Lesions, room_in_lungs
+from tomoloom_plugins.learn.volumes import Lesions, Slice, with_lesion
 
-_OBJECTS = 10  # a stream of random numbers
+_OBJECT_STREAM = 10  # of random numbers
+# How many times finer than the truth's grid the scanned one is. Both are plain choices.
+_FINENESS_OF_VOLUMES = 2
+_FINENESS_OF_RANDOM_OBJECTS = 3
 
 
 class Drawn(NamedTuple):
@@ -31,57 +33,72 @@ class Source:
 
     @property
     def fineness(self) -> int:
-        return 2 if self.slices else 3
+        return _FINENESS_OF_VOLUMES if self.slices else _FINENESS_OF_RANDOM_OBJECTS
 
     @property
     def has_labels(self) -> bool:
         return bool(self.masks or self.lesions)
 
     def groups(self) -> Array:
+        """A number for the object or patient of each example. Each random object has its own."""
         numbers: dict[object, int] = {}
-        owners = (
-            index if (turn := self._turn(index)) is None else self.slices[turn % len(self.slices)].group
-            for index in range(self.grid.shape[0])
-        )
-        return np.array([numbers.setdefault(owner, len(numbers)) for owner in owners], np.int32)
+        groups = []
+        for index in range(self.grid.shape[0]):
+            position = self._position_in_volumes(index)
+            owner = index if position is None else self.slices[position % len(self.slices)].group
+            groups.append(numbers.setdefault(owner, len(numbers)))
+        return np.array(groups, np.int32)
 
     def drawn(self, index: int, seed: int) -> Drawn:
         from tomoloom_plugins.learn import objects
 
-        random, size = np.random.default_rng([seed, _OBJECTS, index]), self.grid.shape[1]
-        if (turn := self._turn(index)) is not None:
-            return self._from_volumes(*divmod(turn, len(self.slices)), random)
+        random = np.random.default_rng([seed, _OBJECT_STREAM, index])
+        position = self._position_in_volumes(index)
+        if position is not None:
+            return self._from_volumes(position, random)
+        size = self.grid.shape[1]
+        fine_size = size * self.fineness
         if self.kind == "ellipses":
             truth = self.attenuation * objects.ellipses(size, random)
-            return Drawn(truth, _resized(truth, (size * self.fineness,) * 2, smooth=True))
-        fine = self.attenuation * objects.disc(size * self.fineness, random)
+            return Drawn(truth, _resized(truth, (fine_size, fine_size), smooth=True))
+        fine = self.attenuation * objects.disc(fine_size, random)
         return Drawn(mean_of_groups(fine, self.fineness, self.fineness), fine)
 
-    def _turn(self, index: int) -> int | None:
-        """How many slices of volumes come before this example; None for a random object."""
-        if not self.slices or (self.kind and index % 2):
+    def _position_in_volumes(self, index: int) -> int | None:
+        """How many slices of volumes come before this example, or None if it is a random object."""
+        if not self.slices:
             return None
-        return index // 2 if self.kind else index
+        if not self.kind:
+            return index
+        return None if index % 2 else index // 2
 
-    def _from_volumes(self, repeat: int, number: int, random: np.random.Generator) -> Drawn:
-        def placed(source: Slice, smooth: bool) -> Array:
-            values = np.rot90(source.values()[:, :: -1 if repeat % 2 else 1], repeat // 2)
-            return _resized(values, self.grid.shape[1:], smooth)
-
-        truth, labels = placed(self.slices[number], True), None
+    def _from_volumes(self, position: int, random: np.random.Generator) -> Drawn:
+        repeat, number = divmod(position, len(self.slices))
+        shape = self.grid.shape[1:]
+        truth = _resized(_reoriented(self.slices[number].values(), repeat), shape, smooth=True)
+        labels = None
         if self.masks:
-            labels = placed(self.masks[number], False)
+            mask = self.masks[number]
+            labels = _resized(_reoriented(mask.values(), repeat), shape, smooth=False)
             if labels.min() < 0 or labels.max() > 255 or (labels % 1).any():
-                raise InputError(f"{self.masks[number].path} holds other values than classes from 0 to 255")
+                raise InputError(f"{mask.path} holds other values than classes from 0 to 255")
         if self.lesions:
-            room = room_in_lungs(truth[None], self.grid.voxel_mm)
-            (truth,), (share,), *_ = self.lesions.inserted(truth[None], room, self.grid.slab(slice(1)), random)
-            labels = share > 0.5
-        return Drawn(truth, truth.repeat(self.fineness, 0).repeat(self.fineness, 1), labels)  # type: ignore[arg-type]
+            truth, labels = with_lesion(truth, self.lesions, self.grid, random)
+        fine = truth.repeat(self.fineness, axis=0).repeat(self.fineness, axis=1)
+        return Drawn(truth, fine, labels)  # type: ignore[arg-type]
 
 
-def _resized(values: Array, shape: tuple[int, ...], smooth: bool) -> Array:
+def _reoriented(image: Array, repeat: int) -> Array:
+    """Each time that a slice comes again, it lies in the next of a square's eight orientations."""
+    turns, is_mirrored = divmod(repeat, 2)
+    if is_mirrored:
+        image = image[:, ::-1]
+    return np.rot90(image, turns)
+
+
+def _resized(image: Array, shape: tuple[int, ...], smooth: bool) -> Array:
     from PIL import Image
 
     method = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
-    return np.asarray(Image.fromarray(np.float32(values)).resize((shape[1], shape[0]), method))
+    height, width = shape
+    return np.asarray(Image.fromarray(np.float32(image)).resize((width, height), method))

@@ -1,52 +1,81 @@
 """Where a stage finds its weights: among the shipped ones, in a file, or with an earlier `train` step."""
 
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from tomoloom import InputError, Scene, suggestion
-from tomoloom.learn import Card, read_card, require_extra
+from tomoloom import InputError, Params, Scene, suggestion
+from tomoloom.learn import Card
 
 if TYPE_CHECKING:
-    from tomoloom.learn import Model
+    from tomoloom.learn import TrainedNetwork
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("shipped").glob("*.safetensors"))}
 TRAINED = "trained"
 
 
 def _name_or_path(given: Any) -> Any:
-    return (str(given) if given in (*SHIPPED, TRAINED) else Path(given)) if isinstance(given, str) else given
+    if not isinstance(given, str):
+        return given
+    return str(given) if given in (*SHIPPED, TRAINED) else Path(given)
 
 
 Weights = Annotated[str | Path, Field(union_mode="smart"), BeforeValidator(_name_or_path)]
 
 
-def files_of(weights: str | Path | None) -> list[Path]:
-    return [] if weights in (None, TRAINED) else [SHIPPED[weights] if isinstance(weights, str) else weights]
+class UsesWeights(Params):
+    """The base of a stage or prior that applies weights. It puts their file and their network into a step's key."""
+
+    weights: Weights
+
+    def files(self) -> list[Path]:
+        return [] if self.weights == TRAINED else [_path_of(self.weights)]
+
+    def code_used(self) -> list[type]:
+        """`trained` weights come from an earlier step, whose key covers their network."""
+        if self.weights == TRAINED:
+            return super().code_used()
+        return [*super().code_used(), *_network_classes(card_of(self.weights, Scene()))]
+
+
+def require_pytorch() -> None:
+    if not (find_spec("torch") and find_spec("safetensors")):
+        raise InputError('it needs PyTorch: in a clone of tomoloom, run pip install ".[learn]"')
 
 
 def card_of(weights: str | Path, scene: Scene) -> Card:
-    require_extra()
+    require_pytorch()
     if weights == TRAINED:
         if "weights" not in scene:
             raise InputError("`trained` are the weights of an earlier train step, and there is none")
         return Card.model_validate_json(scene["weights"].attrs["card"])
-    (path,) = files_of(weights)
+    path = _path_of(weights)
     if not path.is_file():
         raise InputError(f"the weights {path} are no file, and no shipped name. {suggestion(path.name, SHIPPED)}")
-    return read_card(path)
+    return Card.read(path)
 
 
-def model_of(weights: str | Path, scene: Scene) -> "Model":
-    """It is shared, so it is not for training."""
-    content = scene["weights"].values.tobytes() if weights == TRAINED else files_of(weights)[0].read_bytes()
-    return _loaded(card_of(weights, scene).model_dump_json(), content)
+def load(weights: str | Path, scene: Scene) -> "TrainedNetwork":
+    """All blocks of a step get the same one."""
+    card = card_of(weights, scene)
+    content = scene["weights"].values.tobytes() if weights == TRAINED else _path_of(weights).read_bytes()
+    return _loaded(card.model_dump_json(), content, _network_classes(card))
 
 
 @lru_cache(2)
-def _loaded(card: str, content: bytes) -> "Model":
-    from tomoloom.learn import Model
+def _loaded(card: str, content: bytes, classes: tuple[type, ...]) -> "TrainedNetwork":
+    """`classes` is only for the cache: a network that was registered anew must be built anew."""
+    from tomoloom.learn import TrainedNetwork
 
-    return Model.loaded(Card.model_validate_json(card), content)
+    return TrainedNetwork(Card.model_validate_json(card), content)
+
+
+def _network_classes(card: Card) -> tuple[type, ...]:
+    return tuple(type(part) for part in card.network.parts())
+
+
+def _path_of(weights: str | Path) -> Path:
+    return SHIPPED[weights] if isinstance(weights, str) else weights

@@ -6,13 +6,20 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+# These three are the values of torch.optim.Muon.
+_QUINTIC = (3.4445, -4.775, 2.0315)
+_NEWTON_SCHULZ_STEPS = 5
+_ADAM_STEP_SIZE = 0.2  # the root mean square of Adam's steps, so that one learning rate serves both
+
+# These are plain choices.
 _MOMENTUM = 0.9
-_QUINTIC = 3.4445, -4.775, 2.0315
+_LEAST_CHANNELS = 8
+_LEAST_NORM = 1e-12
 
 
-def suits(parameter: Tensor) -> bool:
-    """A convolution between many channels."""
-    return parameter.ndim == 4 and min(parameter.shape[:2]) >= 8
+def suits_muon(parameter: Tensor) -> bool:
+    """Whether it is a convolution between many channels."""
+    return parameter.ndim == 4 and min(parameter.shape[:2]) >= _LEAST_CHANNELS
 
 
 class Muon(torch.optim.Optimizer):
@@ -29,21 +36,29 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             weights = group["params"]
-            gradient = torch.stack([weight.grad for weight in weights]).flatten(2)
+            gradient = torch.stack([_gradient_of(weight) for weight in weights]).flatten(2)
             momentum = self.state[weights[0]].setdefault("momentum", torch.zeros_like(gradient))
             momentum.lerp_(gradient, 1 - _MOMENTUM)
-            update = _orthogonal(gradient.lerp(momentum, _MOMENTUM))
-            size = 0.2 * max(update.shape[1:]) ** 0.5  # that of Adam's steps, so that one learning rate serves both
+            nesterov = gradient.lerp(momentum, _MOMENTUM)
+            update = _orthogonal(nesterov)
+            size = _ADAM_STEP_SIZE * max(update.shape[1:]) ** 0.5
             torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_add_(weights, update.reshape(-1, *weights[0].shape).unbind(), alpha=-group["lr"] * size)
 
 
+def _gradient_of(weight: Tensor) -> Tensor:
+    """A layer that the loss does not depend on has none."""
+    return torch.zeros_like(weight) if weight.grad is None else weight.grad
+
+
 def _orthogonal(matrices: Tensor) -> Tensor:
-    """By Newton-Schulz steps."""
+    """By Newton-Schulz steps: X <- a X + (b G + c G G) X, where G = X X'."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonal(matrices.mT).mT
-    x, (a, b, c) = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12), _QUINTIC
-    for _ in range(5):
+    a, b, c = _QUINTIC
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + _LEAST_NORM)
+    for _ in range(_NEWTON_SCHULZ_STEPS):
         gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        x = torch.baddbmm(x, polynomial, x, beta=a)
     return x

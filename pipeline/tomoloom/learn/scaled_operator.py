@@ -1,30 +1,31 @@
 """An operator as the networks see it: scaled to norm 1, with a filtered adjoint that nearly inverts it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from tomoloom.learn.bridge import Layer
+from tomoloom.learn.bridge import Layer, Map
+
+_POWER_ITERATIONS = 15  # a plain choice: the norms only scale the network's inputs, and are stored with its weights
 
 
 @dataclass(frozen=True)
-class Physics:
+class ScaledOperator:
     layer: Layer
     norm: float = 1.0
+    """The layer's, which it is divided by."""
     filtered_norm: float = 1.0
-    """Of H' F H, before the filter F is divided by it."""
+    """That of H' F H, which the filter F is divided by."""
 
     @classmethod
     def measured(cls, layer: Layer) -> Self:
-        plain = cls(layer)
-        scaled = replace(plain, norm=plain._largest_eigenvalue(lambda f: plain.adjoint(plain(f))) ** 0.5)
-        return replace(
-            scaled, filtered_norm=scaled._largest_eigenvalue(lambda f: scaled.adjoint(scaled.filter(scaled(f))))
-        )
+        norm = _largest_eigenvalue(lambda f: layer.adjoint(layer(f)), layer.image_shape) ** 0.5
+        H = cls(layer, norm)
+        filtered_norm = _largest_eigenvalue(lambda f: H.adjoint(H.filter(H(f))), layer.image_shape)
+        return cls(layer, norm, filtered_norm)
 
     def __call__(self, image: Tensor) -> Tensor:
         return self.layer(image) / self.norm
@@ -43,10 +44,14 @@ class Physics:
     @cached_property
     def _response(self) -> Tensor | None:
         spectrum = self.layer.operator.spectrum()
-        return None if spectrum is None else torch.tensor(1 / (spectrum * self.filtered_norm), dtype=torch.float32)
+        if spectrum is None:
+            return None
+        return torch.tensor(1 / (spectrum * self.filtered_norm), dtype=torch.float32)
 
-    def _largest_eigenvalue(self, apply: Callable[[Tensor], Tensor]) -> float:
-        f = torch.rand(self.layer.image_shape, generator=torch.Generator().manual_seed(0))
-        for _ in range(15):
-            f = apply(f / f.norm())
-        return float(f.norm())
+
+def _largest_eigenvalue(apply: Map, shape: tuple[int, ...]) -> float:
+    """By the power method."""
+    f = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    for _ in range(_POWER_ITERATIONS):
+        f = apply(f / f.norm())
+    return float(f.norm())
