@@ -1,11 +1,18 @@
+"""The stage `classify`."""
+
+from collections import Counter
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
-from tomoloom import InputError, Outputs, Scene, Stage, Value, template
-from tomoloom_plugins.decide.classifier import LEAST_EXAMPLES, Classifier, Columns, can_learn, matrix
-from tomoloom_plugins.decide.examples import Examples
+from tomoloom import Array, InputError, Note, Outputs, Scene, Stage, Value, template
+from tomoloom_plugins.decide.classifier import FOLDS, Classifier, can_learn, default_features, defect_table, matrix
+from tomoloom_plugins.decide.examples import ExampleTable
+
+_BOOKKEEPING = ("class", "defect", "case")  # `export` numbers its rows under `defect`, and `study` names each `case`
+_MISSPELT = 0.7  # difflib's likeness from which a column's name is taken for a slip; `volume` has 0.75 to `volume_mm3`
 
 
 class Classify(Stage, Classifier):
@@ -19,61 +26,85 @@ class Classify(Stage, Classifier):
     """A CSV file: the defect table with a column `class` added, or the `examples.csv` of a `study`."""
 
     def describe(self, scene: Scene) -> Outputs:
-        _, classes = self._training(scene)
+        examples = self._examples()
+        for feature in self._features(examples, list(defect_table(scene))):
+            examples.column(feature)  # so that a faulty cell is found before any work
         outputs: Outputs = {}
-        for name in np.unique(classes):
-            if f"{name}_count" in scene and scene.origins[f"{name}_count"].stage != self.name:
-                raise InputError(f"a class cannot be named `{name}`: an earlier step gives `{name}_count`")
-            outputs |= {f"{name}_count": Value(), f"{name}_probability": Value()}
+        for name in np.unique(examples.classes):
+            for value in (f"{name}_count", f"{name}_probability"):
+                if value in scene and scene.origins[value].stage != self.name:
+                    raise InputError(f"a class cannot be named `{name}`: an earlier step gives `{value}`")
+                outputs[value] = Value()
             outputs[f"defect_probability_{name}"] = template({"defect": 0}, float)
         return outputs
 
     def run(self, scene: Scene) -> Outputs:
-        (examples, classes), defects = self._training(scene), defect_table(scene)
-        features, names = matrix({name: defects[name] for name in examples}), np.unique(classes)
-        chances = self.chances(matrix(examples), classes, features) if len(features) else np.zeros((0, len(names)))
-        outputs: Outputs = {}
-        for name, chance in zip(names, chances.T, strict=True):
-            outputs |= {f"{name}_count": _count(chance), f"{name}_probability": Value(float(chance.max(initial=0)))}
-            outputs[f"defect_probability_{name}"] = xr.DataArray(chance, dims="defect")
-        return outputs
+        examples = self._examples()
+        defects = defect_table(scene)
+        features = self._features(examples, list(defects))
+        known = matrix({name: examples.column(name) for name in features}, features)
+        probabilities = self.probabilities(known, examples.classes, matrix(defects, features))
 
-    def _training(self, scene: Scene) -> tuple[Columns, np.ndarray]:
-        examples, measured = Examples.read(self.examples), list(defect_table(scene))
+        outputs: Outputs = {}
+        for name, of_class in zip(np.unique(examples.classes), probabilities.T, strict=True):
+            outputs[f"{name}_count"] = _count(of_class)
+            outputs[f"{name}_probability"] = Value(float(of_class.max(initial=0)))
+            outputs[f"defect_probability_{name}"] = xr.DataArray(of_class, dims="defect")
+        remarks = dict(examples.remarks)
+        if unknown := self._unknown_columns(examples, list(defects)):
+            names = ", ".join(f"`{name}`" for name in unknown)
+            remarks["unknown_columns"] = (
+                f"These columns of {self.examples.name} are not used, since the defect table lacks them: {names}."
+            )
+        return outputs | {f"examples_{name}": Note(text) for name, text in remarks.items()}
+
+    def _examples(self) -> ExampleTable:
+        examples = ExampleTable.read(self.examples)
         if not can_learn(examples.classes):
-            counts = ", ".join(
-                f"{count} of `{name}`"
-                for name, count in zip(*np.unique(examples.classes, return_counts=True), strict=True)
-            )
-            raise InputError(
-                f"{self.examples} has {counts or 'no rows'}: give {LEAST_EXAMPLES} or more of at least two classes"
-            )
-        if other_unit := [name for name in examples.cells if name not in measured and _in_other_unit(name) in measured]:
-            raise InputError(
-                f"{self.examples} has `{other_unit[0]}`, but this scan has `{_in_other_unit(other_unit[0])}`"
-            )
+            counts = ", ".join(f"{count} of `{name}`" for name, count in sorted(Counter(examples.classes).items()))
+            fault = f"{self.examples} has {counts or 'no examples'}: give {FOLDS} or more of at least two classes"
+            raise InputError(". ".join([fault, *examples.remarks.values()]))
+        return examples
+
+    def _features(self, examples: ExampleTable, measured: list[str]) -> list[str]:
+        """The columns to train on. Raises where the table seems to mean one that it does not name rightly."""
+        for name in examples.cells:
+            if name not in measured and _in_other_unit(name) in measured:
+                raise InputError(f"{self.examples} has `{name}`, but this scan has `{_in_other_unit(name)}`")
+        missing = [name for name in default_features(measured) if name not in examples.cells]
+        for name in self._unknown_columns(examples, measured):
+            for meant in get_close_matches(name, missing, 1, _MISSPELT):
+                raise InputError(
+                    f"{self.examples} has a column `{name}`, which the defect table lacks. Did you mean `{meant}`? "
+                    "If not, remove the column, or list the ones to use under `features`"
+                )
         features = self.chosen([name for name in measured if name in examples.cells])
         if not features:
-            raise InputError(f"{self.examples} has no column of the defect table: {', '.join(self.chosen(measured))}")
-        return {name: examples.column(name) for name in features}, examples.classes
+            raise InputError(f"{self.examples} has no column of the defect table: {', '.join(missing)}")
+        return features
 
-
-def defect_table(scene: Scene) -> Columns:
-    if "defect_count" not in scene:
-        raise InputError("it needs the defect table: put measure before it")
-    return scene.table("defect")
+    def _unknown_columns(self, examples: ExampleTable, measured: list[str]) -> list[str]:
+        """Whoever lists the features has chosen to leave out all other columns."""
+        if self.features:
+            return []
+        return [name for name in examples.cells if name not in (*measured, *_BOOKKEEPING)]
 
 
 def _in_other_unit(name: str) -> str:
     return name.replace("_mm", "_px") if "_mm" in name else name.replace("_px", "_mm")
 
 
-def _count(chances: np.ndarray) -> Value:
-    """The median number of independent events with these chances, and its 90% interval."""
-    laws = np.c_[1 - chances, chances]
-    laws = np.r_[laws, np.tile([1, 0], (2 ** len(laws).bit_length() - len(laws), 1))]  # events that never happen
+def _count(probabilities: Array) -> Value:
+    """The median number of independent events with these probabilities, and its 90% interval.
+
+    The law of a sum is the convolution of its terms' laws. They are convolved in pairs, by FFT: SciPy's
+    `poisson_binom` takes a time that grows with the square of their number.
+    """
+    padded = np.zeros(2 ** len(probabilities).bit_length())  # with events that never happen
+    padded[: len(probabilities)] = probabilities
+    laws = np.column_stack([1 - padded, padded])
     while len(laws) > 1:
         spectra = np.fft.rfft(laws, 2 * laws.shape[1])
         laws = np.fft.irfft(spectra[::2] * spectra[1::2])
-    value, low, high = np.searchsorted(np.cumsum(laws), [0.5, 0.05, 0.95]).tolist()
-    return Value(value, low, high)
+    median, low, high = np.searchsorted(np.cumsum(laws[0]), [0.5, 0.05, 0.95]).tolist()
+    return Value(median, low, high)

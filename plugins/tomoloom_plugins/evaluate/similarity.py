@@ -1,49 +1,50 @@
-"""SSIM (Wang et al. 2004), with a uniform window and sample variances."""
+"""scikit-image's SSIM (Wang et al. 2004), as a sum over windows that blocks can add up."""
 
 import numpy as np
 
-from tomoloom import Array, inlined, kernel
+from tomoloom import Array, spans
+
+WINDOW = 7  # scikit-image's default
+ROWS_AT_ONCE = 64  # of windows; it bounds the memory, which is that of some sixteen float64 copies
+BYTES_PER_VOXEL = 16 * 8
 
 
-@kernel
-def similarity_sum(a: Array, b: Array, window: tuple[int, int, int], low: float, span: float) -> float:
-    """Over all the windows that fit. Values are taken as shares of the span, so that float32 can hold the variances."""
-    (nz, ny, nx), (depth, height, width) = a.shape, window
-    size, offset, scale = depth * height * width, np.float32(low), np.float32(1 / span)
-    mean, unbias, lift = np.float32(1 / size), np.float32(size / max(size - 1, 1)), np.float32(low / span)
-    c1, c2, two = np.float32(0.01**2), np.float32(0.03**2), np.float32(2)
-    # The sums of a, b, a b and a² + b²: along z for the latest rows, then along y, then along x.
-    rows, lines = np.empty((height, 4 * nx), np.float32), np.empty(4 * nx, np.float32)
-    boxes, total = np.empty(4 * nx - width + 1, np.float32), 0.0
-    for z in range(nz - depth + 1):
-        for y in range(ny):
-            row = rows[y % height]
-            row[:] = 0
-            of_a, of_b, of_products, of_squares = row, row[nx:], row[2 * nx :], row[3 * nx :]
-            for k in range(z, z + depth):
-                these, those = a[k, y], b[k, y]
-                for x in range(nx):
-                    p, q = (these[x] - offset) * scale, (those[x] - offset) * scale
-                    of_a[x], of_b[x] = of_a[x] + p, of_b[x] + q
-                    of_products[x], of_squares[x] = of_products[x] + p * q, of_squares[x] + p * p + q * q
-            if y < height - 1:
-                continue
-            lines[:], boxes[:] = 0, 0
-            for j in range(height):
-                _add(lines, rows[j])
-            for i in range(width):
-                _add(boxes, lines[i:])
-            of_a, of_b, of_products, of_squares = boxes, boxes[nx:], boxes[2 * nx :], boxes[3 * nx :]
-            for x in range(nx - width + 1):
-                p, q = mean * of_a[x], mean * of_b[x]
-                covariance = unbias * (mean * of_products[x] - p * q)
-                variances = unbias * (mean * of_squares[x] - p * p - q * q)
-                p, q = p + lift, q + lift
-                total += (two * p * q + c1) * (two * covariance + c2) / ((p * p + q * q + c1) * (variances + c2))
+def window_for(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Along an axis that is too short for a window, each index is compared on its own."""
+    return tuple(WINDOW if size >= WINDOW else 1 for size in shape)
+
+
+def window_count(shape: tuple[int, ...], window: tuple[int, ...]) -> int:
+    return int(np.prod(np.maximum(np.subtract(shape, window) + 1, 0)))
+
+
+def similarity_sum(image: Array, truth: Array, window: tuple[int, ...], data_range: float) -> float:
+    """Over all the windows that fit into these (z, y, x) arrays."""
+    if not window_count(image.shape, window):
+        return 0.0
+    overlap = window[1] - 1
+    total = 0.0
+    for rows in spans(image.shape[1] - overlap, ROWS_AT_ONCE):
+        band = np.s_[:, rows.start : rows.stop + overlap]
+        mean = _mean_similarity(image[band], truth[band], window, data_range)
+        total += mean * window_count(image[band].shape, window)
     return total
 
 
-@inlined
-def _add(sums: Array, values: Array) -> None:
-    for x in range(len(sums)):
-        sums[x] += values[x]
+def _mean_similarity(image: Array, truth: Array, window: tuple[int, ...], data_range: float) -> float:
+    from skimage.metrics import structural_similarity
+
+    # In float32, the variance of values far from zero would be lost to rounding.
+    image = image.astype(float)
+    truth = truth.astype(float)
+    short_axes = [axis for axis, size in enumerate(window) if size == 1]
+    if len(short_axes) == len(window):
+        return structural_similarity(image, truth, win_size=1, data_range=data_range, use_sample_covariance=False)
+
+    def as_channels(volume: Array) -> Array:
+        moved = np.moveaxis(volume, short_axes, range(len(short_axes)))
+        return moved.reshape(-1, *moved.shape[len(short_axes) :])
+
+    return structural_similarity(
+        as_channels(image), as_channels(truth), win_size=WINDOW, data_range=data_range, channel_axis=0
+    )

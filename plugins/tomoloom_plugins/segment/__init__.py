@@ -4,7 +4,8 @@ from tomoloom import hookimpl
 from tomoloom_plugins.segment.clean import Clean
 from tomoloom_plugins.segment.clusters import KMeans, Mixture
 from tomoloom_plugins.segment.regions import Regions
-from tomoloom_plugins.segment.surface import Contours, Mesh
+from tomoloom_plugins.segment.surfaces.contours import Contours
+from tomoloom_plugins.segment.surfaces.mesh import Mesh
 from tomoloom_plugins.segment.threshold import Threshold
 from tomoloom_plugins.segment.watershed import Watershed
 

@@ -1,16 +1,23 @@
+"""The stage `clean`. Each of its operations reads from the one before it just the slices that it needs."""
+
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, Outputs, Scene, Stage, like
+from tomoloom import Access, Array, Blocks, Outputs, Scene
+from tomoloom_plugins.segment.editing import EditsLabels, read_labels
 
-Slices = Callable[[int, int], Array]
+Source = Callable[[int, int], Array]
 """Gives a volume's slices from a start to a stop, or those of them that exist."""
+Operation = Callable[[Source, int, int], Array]
+"""Gives those slices of what it makes of a source."""
+
+_BYTES_PER_VOXEL = 12  # an estimate, which a test holds against pure noise
 
 
-class Clean(Stage):
+class Clean(EditsLabels):
     """Tidy the labels: open, close, and then absorb specks and holes. `measure` counts only what is left."""
 
     name = "clean"
@@ -25,62 +32,96 @@ class Clean(Stage):
         return Blocks("z")
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        halo = 2 * (self.opening_voxels + self.closing_voxels) + 2 * min(self.smallest_voxels, 2 * self._first_halo)
-        return 12 * scene["labels"][: thickness + 2 * halo].size
-
-    def describe(self, scene: Scene) -> Outputs:
-        return {"labels": like(scene["labels"], np.uint8, **scene["labels"].attrs)}
+        for_balls = 2 * (self.opening_voxels + self.closing_voxels)
+        for_specks = 2 * min(self.smallest_voxels, 2 * _first_halo(self.smallest_voxels))
+        return _BYTES_PER_VOXEL * scene["labels"][: thickness + 2 * (for_balls + for_specks)].size
 
     def run(self, block: slice, scene: Scene) -> Outputs:
-        labels = scene["labels"].variable
-        steps: Slices = lambda start, stop: labels[start:stop].values.astype(np.uint8, copy=False)  # noqa: E731
-        for radius, sides in ((self.opening_voxels, (1, -1)), (self.closing_voxels, (-1, 1))):
-            for side in sides if radius else ():
-                steps = partial(_shrunk, steps, side, radius)
-        for side in (1, -1) if self.smallest_voxels > 1 else ():
-            steps = partial(self._absorbed, steps, side, len(labels))
-        return {"labels": steps(block.start, block.stop)}
+        source: Source = partial(read_labels, scene)
+        for operation in self._operations(len(scene["labels"])):
+            source = partial(operation, source)
+        return {"labels": source(block.start, block.stop)}
 
-    @property
-    def _first_halo(self) -> int:
-        return min(self.smallest_voxels, 2 + round(2 * self.smallest_voxels ** (1 / 3)))
-
-    def _absorbed(self, source: Slices, side: int, length: int, start: int, stop: int) -> Array:
-        """Without the small stretches that are above (side 1) or below (-1) all around them."""
-        from tomoloom.arrays import components, paint, runs_in
-
-        halo = self._first_halo
-        while True:
-            first, last = max(start - halo, 0), min(stop + halo, length) - 1
-            seen = np.pad(_turned(source(first, last + 1), side), ((0, 0), (1, 0), (0, 1)))
-            plane, row = seen[0].size, seen.shape[2]
-            for level in range(int(seen.max()), int(seen[:, 1:, :-1].min()), -1):
-                starts, stops = runs_in(seen >= level)
-                stretch = components(starts, stops, np.array([row, plane]))
-                small = np.flatnonzero((np.bincount(stretch, stops - starts) < self.smallest_voxels)[stretch])
-                z, stretch = first + starts[small] // plane, stretch[small]
-                # One that runs out of the halo may be larger than it looks.
-                is_cut = ((z == first) & (first > 0)) | ((z == last) & (last < length - 1))
-                if np.isin(stretch[(z >= start) & (z < stop)], stretch[is_cut]).any():
-                    break
-                paint(seen.ravel(), starts[small], stops[small], np.full(len(small), level - 1, np.uint8))
-            else:
-                return _turned(seen[start - first : stop - first, 1:, :-1], side)
-            halo *= 2
+    def _operations(self, length: int) -> list[Operation]:
+        operations: list[Operation] = []
+        if self.opening_voxels:
+            erode = partial(_eroded, self.opening_voxels)
+            operations += [erode, _dual(erode)]
+        if self.closing_voxels:
+            erode = partial(_eroded, self.closing_voxels)
+            operations += [_dual(erode), erode]
+        if self.smallest_voxels > 1:
+            absorb = partial(_without_specks, self.smallest_voxels, length)
+            operations += [absorb, _dual(absorb)]
+        return operations
 
 
-def _shrunk(source: Slices, side: int, radius: int, start: int, stop: int) -> Array:
-    """The least (side 1) or the greatest (-1) label within the radius."""
+def _dual(operation: Operation) -> Operation:
+    """The same with the classes in the reverse order: erosion becomes dilation, and specks become holes."""
+
+    def dual(source: Source, start: int, stop: int) -> Array:
+        return ~operation(lambda first, end: ~source(first, end), start, stop)
+
+    return dual
+
+
+def _eroded(radius: int, source: Source, start: int, stop: int) -> Array:
+    """Each voxel gets the lowest label within the radius."""
     from tomoloom_plugins.segment.distances import squared_depths
 
     first = max(start - radius, 0)
-    seen, own = _turned(source(first, stop + radius), side), slice(start - first, stop - first)
-    result = np.full_like(seen[own], lowest := int(seen.min()))
-    for level in range(lowest, int(seen.max())):
-        result += (squared_depths(seen > level, radius**2 + 1)[own] > radius**2).view(np.uint8)
-    return _turned(result, side)
+    labels = source(first, stop + radius)
+    own = slice(start - first, stop - first)
+    lowest = int(labels.min())
+    eroded = np.full_like(labels[own], lowest)
+    for level in range(lowest, int(labels.max())):
+        holds_ball = squared_depths(labels > level, radius**2 + 1)[own] > radius**2
+        eroded += holds_ball.view(np.uint8)
+    return eroded
 
 
-def _turned(labels: Array, side: int) -> Array:
-    """For side -1, in the reverse order, so that holes are specks."""
-    return labels if side > 0 else ~labels
+def _first_halo(smallest: int) -> int:
+    """In slices. It is over twice as long as a round speck can be, which is usually enough."""
+    return min(smallest, 2 + round(2 * smallest ** (1 / 3)))
+
+
+def _without_specks(smallest: int, length: int, source: Source, start: int, stop: int) -> Array:
+    """The halo doubles until every small component in these slices is seen whole."""
+    halo = _first_halo(smallest)
+    while True:
+        first = max(start - halo, 0)
+        end = min(stop + halo, length)
+        cut_slices = []
+        if first > 0:
+            cut_slices.append(0)
+        if end < length:
+            cut_slices.append(end - first - 1)
+        own = slice(start - first, stop - first)
+        labels = _area_opening(source(first, end), smallest, own, cut_slices)
+        if labels is not None:
+            return labels
+        halo *= 2
+
+
+def _area_opening(labels: Array, smallest: int, own: slice, cut_slices: list[int]) -> Array | None:
+    """The `own` slices, in which each small component of a class and those above it has joined the class below.
+
+    It is None if one of those components reaches a cut slice, and so may be larger than it looks.
+    """
+    from tomoloom.arrays import components, paint, runs_in
+
+    padded = np.pad(labels, ((0, 0), (1, 0), (0, 1)))  # so that no run goes on into the next row or slice
+    row_size = padded.shape[2]
+    slice_size = padded[0].size
+    for level in range(int(labels.max()), int(labels.min()), -1):
+        starts, stops = runs_in(padded >= level)
+        component = components(starts, stops, np.array([row_size, slice_size]))
+        sizes = np.bincount(component, stops - starts)
+        small_runs = np.flatnonzero((sizes < smallest)[component])
+        z = starts[small_runs] // slice_size
+        in_own = component[small_runs[(z >= own.start) & (z < own.stop)]]
+        at_cut = component[small_runs[np.isin(z, cut_slices)]]
+        if np.isin(in_own, at_cut).any():
+            return None
+        paint(padded.ravel(), starts[small_runs], stops[small_runs], np.full(len(small_runs), level - 1, np.uint8))
+    return padded[own, 1:, :-1]

@@ -1,4 +1,4 @@
-"""Classes as clusters of voxels, by their value and by the values around them."""
+"""Classes as clusters of voxels, by their value and by the values around them. scikit-learn fits them to a sample."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -8,21 +8,27 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, Outputs, Reduce, Scene, Stage, Value, like, spans, template
+from tomoloom import Access, Array, Blocks, Doubt, Outputs, Reduce, Scene, Stage, Value, like, spans, template
 from tomoloom.arrays import classify, histogram, otsu
+from tomoloom_plugins.segment.gaussians import Gaussians, probabilities_of
 
+_SMOOTHING_REACH = 2.5  # standard deviations, at which `smoothed` cuts its Gaussian off
+_VOXELS_AT_ONCE = 2**16  # they stay in the cache
+
+# These are plain choices.
 _SAMPLES = 100_000
-_REACH = 2.5  # standard deviations of a Gaussian
-_STRETCH = 2**16  # voxels, which stay in the cache
-_MOST_ROUNDS, _TOLERANCE = 500, 1e-3
+_WILD_SHARE = 2e-5  # at each end of the sample: these are clipped, so that a few wild voxels make no class
+_MOST_ROUNDS = 500
+_MEANS_TOLERANCE = 1e-6  # of k-means: the means' squared move in a round, over the sample's variance
+_LIKELIHOOD_TOLERANCE = 1e-4  # of the mixture: the gain of the mean log-likelihood in a round
+_LEAST_VARIANCE = 1e-6  # over the sample's, since a class may be a single value
+
 Smoothing = Annotated[list[Annotated[float, Field(ge=0, le=8)]], Field(min_length=1, max_length=4)]
 
 
 class _Clustering(Stage):
-    """Each class has a Gaussian law: a row of `class_laws` holds a constant, the mean and the whitening matrix."""
-
     classes: int = Field(2, ge=2, le=16)
-    """How many there are, the air included."""
+    """How many classes there are, the air included."""
     smoothing_voxels: Smoothing = [0]  # noqa: RUF012
     """A voxel is described by the image under a Gaussian of each of these widths. With [0, 1], noise matters less."""
 
@@ -30,16 +36,18 @@ class _Clustering(Stage):
         return [_Fit(clustering=self), self]
 
     def access(self) -> Blocks:
-        return Blocks("z", halo=ceil(_REACH * max(self.smoothing_voxels)))
+        return Blocks("z", halo=ceil(_SMOOTHING_REACH * max(self.smoothing_voxels)))
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return block_bytes + len(self.smoothing_voxels) * scene["image"][:thickness].nbytes
+        features = len(self.smoothing_voxels)
+        for_scores = 16 * (self.classes + features) * _VOXELS_AT_ONCE  # four float32 arrays of each
+        return block_bytes + features * scene["image"][:thickness].nbytes + for_scores
 
     def describe(self, scene: Scene) -> Outputs:
         return {"labels": like(scene["image"], np.uint8, classes=self.classes)}
 
     def features(self, image: Array) -> list[Array]:
-        """Each is flat."""
+        """The flattened image under each Gaussian."""
         from tomoloom.operators import smoothed
 
         image = image.astype(np.float32, copy=False)
@@ -47,18 +55,22 @@ class _Clustering(Stage):
             image = np.nan_to_num(image, posinf=0, neginf=0)
         return [(smoothed(image, width) if width else image).ravel() for width in self.smoothing_voxels]
 
-    def scored(self, image: Array, laws: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """A stretch of voxels at a time, with what `likeliest` makes of them."""
-        from tomoloom_plugins.segment.kernels import likeliest
+    def scores(self, image: Array, class_laws: Array) -> Iterator[tuple[slice, Array]]:
+        """Spans of the flattened image, each with the scores of its classes."""
+        features = self.features(image)
+        laws = Gaussians.from_table(class_laws, len(features))
+        for span in spans(image.size, _VOXELS_AT_ONCE):
+            yield span, laws.scores(np.array([feature[span] for feature in features]))
 
-        features, laws = self.features(image), laws.astype(np.float32)
-        for part in spans(image.size, _STRETCH):
-            best, scores = likeliest(np.array([feature[part] for feature in features]), laws)
-            yield part, best, scores
-
-    def fit(self, samples: Array, members: Array) -> Array:
-        """The laws of samples of unit spread, (feature, sample), from a first guess of each one's class."""
+    def fit(self, samples: Array, first_guess: Array) -> tuple[Gaussians, int]:
+        """The laws of (sample, feature) values of unit variance, and how many rounds it took to find them."""
         raise NotImplementedError
+
+    def first_means(self, samples: Array, first_guess: Array) -> tuple[Array, Array]:
+        """The share and the mean of each class, given each sample's class."""
+        sizes = np.maximum(np.bincount(first_guess, minlength=self.classes), 1)
+        sums = np.column_stack([np.bincount(first_guess, feature, self.classes) for feature in samples.T])
+        return sizes / sizes.sum(), sums / sizes[:, None]
 
 
 class KMeans(_Clustering):
@@ -66,22 +78,22 @@ class KMeans(_Clustering):
 
     name = "kmeans"
 
-    def fit(self, samples: Array, members: Array) -> Array:
-        from tomoloom_plugins.segment.kernels import likeliest
+    def fit(self, samples: Array, first_guess: Array) -> tuple[Gaussians, int]:
+        from sklearn import cluster
 
-        means, shares = np.zeros((self.classes, len(samples))), np.ones(self.classes)
-        for _ in range(_MOST_ROUNDS):
-            sizes = np.bincount(members, minlength=self.classes)[:, None]
-            sums = np.column_stack([np.bincount(members, feature, self.classes) for feature in samples])
-            means, before = np.where(sizes, sums / np.maximum(sizes, 1), means), means
-            laws = _laws(shares, means, np.array([np.eye(len(samples))] * self.classes))
-            if np.sum((means - before) ** 2) < _TOLERANCE**2:
-                break
-            members = likeliest(samples, laws)[0]
-        return laws
+        _, means = self.first_means(samples, first_guess)
+        fitted = cluster.KMeans(self.classes, init=means, max_iter=_MOST_ROUNDS, tol=_MEANS_TOLERANCE).fit(samples)
+        # Its threads add up in any order, which changes the last bits of a float64.
+        centers = fitted.cluster_centers_.astype(np.float32)
+        # With equal shares and variances, the likeliest class is that of the nearest center.
+        identities = np.array([np.eye(samples.shape[1])] * self.classes)
+        return Gaussians.of(np.ones(self.classes), centers, identities), fitted.n_iter_
 
     def run(self, image: Array, class_laws: Array) -> Outputs:
-        return {"labels": np.concatenate([best for _, best, _ in self.scored(image, class_laws)]).reshape(image.shape)}
+        labels = np.empty(image.size, np.uint8)
+        for span, scores in self.scores(image, class_laws):
+            labels[span] = scores.argmax(axis=0)
+        return {"labels": labels.reshape(image.shape)}
 
 
 class Mixture(_Clustering):
@@ -89,56 +101,48 @@ class Mixture(_Clustering):
 
     name = "mixture"
     variance: Literal["shared", "own"] = "shared"
-    """With a variance of its own, a noisy class also takes most of the voxels along its edges."""
-
-    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return super().memory(scene, block_bytes, thickness) + 16 * self.classes * _STRETCH
+    """Whether all classes have one variance. With its own, a noisy class takes most voxels along its edges."""
 
     def describe(self, scene: Scene) -> Outputs:
         image = scene["image"]
         probabilities = template({"class": self.classes, **image.sizes}, coords=image.coords)
         return {**super().describe(scene), "probabilities": probabilities}
 
-    def fit(self, samples: Array, members: Array) -> Array:
-        """By expectation and maximization. The first round shares one variance, since a class may start as a point."""
-        from tomoloom_plugins.segment.kernels import likeliest
+    def fit(self, samples: Array, first_guess: Array) -> tuple[Gaussians, int]:
+        from sklearn.mixture import GaussianMixture
 
-        chances, likelihood, points = members == np.arange(self.classes)[:, None], -np.inf, samples.astype(float)
-        products = (points[:, None] * points).reshape(-1, points.shape[1])
-        for number in range(_MOST_ROUNDS):
-            sizes = (chances := chances.astype(float)).sum(axis=1, keepdims=True) + 1e-9
-            shares, means = sizes[:, 0] / sizes.sum(), chances @ points.T / sizes
-            scatter = (chances @ products.T / sizes).reshape(self.classes, len(points), -1)
-            scatter += 1e-6 * np.eye(len(points)) - means[:, None] * means[:, :, None]
-            if self.variance == "shared" or not number:
-                scatter[:] = np.tensordot(shares, scatter, 1)
-            laws = _laws(shares, means, np.linalg.cholesky(np.linalg.inv(scatter)))
-            scores = likeliest(samples, laws)[1]
-            chances = _probabilities(scores)
-            likelihood, before = np.mean(scores.max(axis=0) - np.log(chances.max(axis=0)), dtype=float), likelihood
-            if abs(likelihood - before) < _TOLERANCE / 10:
-                break
-        return laws
+        shares, means = self.first_means(samples, first_guess)
+        # All classes start with one variance, since a class may start as a single value.
+        deviations = samples - means[first_guess]
+        covariance = deviations.T @ deviations / len(samples) + _LEAST_VARIANCE * np.eye(samples.shape[1])
+        precision = np.linalg.inv(covariance)
+        shape = (self.classes, *precision.shape)
+        is_shared = self.variance == "shared"
+        fitted = GaussianMixture(
+            self.classes,
+            covariance_type="tied" if is_shared else "full",
+            tol=_LIKELIHOOD_TOLERANCE,
+            reg_covar=_LEAST_VARIANCE,
+            max_iter=_MOST_ROUNDS,
+            weights_init=shares,
+            means_init=means,
+            precisions_init=precision if is_shared else np.broadcast_to(precision, shape),
+        ).fit(samples)
+        whitenings = np.broadcast_to(fitted.precisions_cholesky_, shape)
+        return Gaussians.of(fitted.weights_, fitted.means_, whitenings), fitted.n_iter_
 
     def run(self, image: Array, class_laws: Array) -> Outputs:
-        labels, probabilities = np.empty(image.size, np.uint8), np.empty((self.classes, image.size), np.float32)
-        for part, best, scores in self.scored(image, class_laws):
-            labels[part], probabilities[:, part] = best, _probabilities(scores)
+        labels = np.empty(image.size, np.uint8)
+        probabilities = np.empty((self.classes, image.size), np.float32)
+        for span, scores in self.scores(image, class_laws):
+            labels[span] = scores.argmax(axis=0)
+            probabilities[:, span] = probabilities_of(scores)
         return {"labels": labels.reshape(image.shape), "probabilities": probabilities.reshape(-1, *image.shape)}
 
 
-def _laws(shares: Array, means: Array, whitening: Array) -> Array:
-    constants = np.log(shares) + np.linalg.slogdet(whitening)[1]
-    return np.c_[constants, means, whitening.reshape(len(means), -1)].astype(np.float32)
-
-
-def _probabilities(scores: Array) -> Array:
-    odds = np.exp((scores - scores.max(axis=0)).clip(-60, 0))  # smaller numbers are slow
-    odds /= odds.sum(axis=0)
-    return odds
-
-
 class _Fit(Stage):
+    """Samples the voxels, and gives the table `class_laws` of their Gaussians."""
+
     name = "clustering"
     clustering: _Clustering
 
@@ -149,30 +153,42 @@ class _Fit(Stage):
         return self.clustering.memory(scene, block_bytes, thickness)
 
     def describe(self, scene: Scene) -> Outputs:
-        classes, count = self.clustering.classes, len(self.clustering.smoothing_voxels)
-        laws = template({"law": classes, "law_field": 1 + count + count**2}, float)
+        classes = self.clustering.classes
+        features = len(self.clustering.smoothing_voxels)
+        laws = template({"law": classes, "law_field": 1 + features + features**2}, float)
         return {"class_laws": laws, **{f"class_{number}_mean": Value() for number in range(classes)}}
 
     def run(self, image: Array, block: slice, scene: Scene) -> Array:
-        """The same voxels are sampled in blocks of any size."""
-        chosen, plane = _sampled(scene["image"].size), image[0].size
-        own = chosen[slice(*np.searchsorted(chosen, [block.start * plane, block.stop * plane]))]
-        first = max(block.start - self.clustering.access().halo, 0) * plane
-        return np.array([feature.take(own - first) for feature in self.clustering.features(image)])
+        """The block's samples, as (sample, feature). The same voxels are sampled in blocks of any size."""
+        slice_size = image[0].size
+        sampled = _sampled_voxels(scene["image"].size)
+        own = sampled[(sampled >= block.start * slice_size) & (sampled < block.stop * slice_size)]
+        first_slice = max(block.start - self.clustering.access().halo, 0)
+        places = own - first_slice * slice_size
+        return np.column_stack([feature[places] for feature in self.clustering.features(image)])
 
     def combine(self, parts: list[Array]) -> Outputs:
-        samples, classes = np.concatenate(parts, axis=1).astype(float), self.clustering.classes
-        # Wild voxels make no class.
-        samples = np.clip(samples, *np.quantile(samples, [2e-5, 1 - 2e-5], axis=1, keepdims=True))
+        samples = np.concatenate(parts).astype(float)
+        lowest, highest = np.quantile(samples, [_WILD_SHARE, 1 - _WILD_SHARE], axis=0)
+        samples = np.clip(samples, lowest, highest)
         # In one dimension, Otsu's classes are the best that k-means can find.
-        members = classify(samples[-1], otsu([histogram(samples[-1])], classes)[0])
-        count, center, scale = len(samples), samples.mean(), samples.std()
-        laws = self.clustering.fit(((samples - center) / scale).astype(np.float32), members).astype(float)
-        means = center + scale * laws[:, 1 : 1 + count]
-        laws = np.c_[laws[:, 0], means, laws[:, 1 + count :] / scale][np.argsort(means.sum(axis=1))]
-        return {"class_laws": laws, **{f"class_{number}_mean": Value(float(law[1])) for number, law in enumerate(laws)}}
+        thresholds, _ = otsu([histogram(samples[:, -1])], self.clustering.classes)
+        first_guess = classify(samples[:, -1], thresholds)
+
+        center = samples.mean()
+        scale = samples.std()
+        laws, rounds = self.clustering.fit((samples - center) / scale, first_guess)
+        laws = laws.rescaled(center, scale)
+        outputs: Outputs = {"class_laws": laws.table()}
+        outputs |= {f"class_{number}_mean": Value(float(mean[0])) for number, mean in enumerate(laws.means)}
+        if rounds >= _MOST_ROUNDS:
+            outputs["unsettled_classes"] = Doubt(f"The classes were still changing after {rounds} rounds of their fit.")
+        return outputs
 
 
 @lru_cache(1)
-def _sampled(size: int) -> Array:
-    return np.sort(np.random.default_rng(0).integers(size, size=_SAMPLES)) if size > _SAMPLES else np.arange(size)
+def _sampled_voxels(size: int) -> Array:
+    """Their places in the flattened volume, in rising order."""
+    if size <= _SAMPLES:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(0).integers(size, size=_SAMPLES))

@@ -1,4 +1,4 @@
-"""The distance map of a mask, up to a limit. That takes a few passes of whole vectors."""
+"""The distance map of a mask, up to a limit. With a small limit, that takes only a few vectorized passes."""
 
 from math import prod
 
@@ -8,24 +8,33 @@ from tomoloom import Array, kernel
 
 
 def squared_depths(mask: Array, most: int) -> Array:
-    """To the nearest voxel outside the mask, or `most` if that is less. The volume's border does not count."""
-    depth = mask * np.min_scalar_type(2 * most).type(most)
-    costs = np.arange(1, most**0.5, dtype=depth.dtype) ** 2
+    """The squared distance to the nearest voxel outside the mask, or `most` if that is less.
+
+    What lies beyond the volume's border does not count as outside.
+    """
+    dtype = np.min_scalar_type(2 * most)  # it holds a depth plus a step
+    depth = mask * dtype.type(most)
+    squared_steps = np.arange(1, most**0.5, dtype=dtype) ** 2
     for axis, length in enumerate(mask.shape):
-        depth = _nearest_along(depth.reshape(prod(mask.shape[:axis]), length, -1), costs[: length - 1])
+        lines = depth.reshape(prod(mask.shape[:axis]), length, -1)
+        depth = _nearest_along(lines, squared_steps[: length - 1])
     return depth.reshape(mask.shape)
 
 
 @kernel
-def _nearest_along(squares: Array, costs: Array) -> Array:
-    """One pass, along the middle axis."""
-    result, (count, _, inner), narrow = squares.copy(), squares.shape, squares.dtype.type
-    for outer in range(count):
-        lines, nearest = squares[outer].ravel(), result[outer].ravel()
-        for step, cost in enumerate(costs, 1):
-            later, ahead = lines[step * inner :], nearest[step * inner :]
-            for index in range(len(later)):
-                nearest[index] = min(nearest[index], narrow(later[index] + cost))
-            for index in range(len(later)):
-                ahead[index] = min(ahead[index], narrow(lines[index] + cost))
+def _nearest_along(depth: Array, squared_steps: Array) -> Array:
+    """One pass along the middle axis: d[i] <- min over k of d[i + k] + k²."""
+    result = depth.copy()
+    count, _, stride = depth.shape
+    narrow = depth.dtype.type  # numba would widen each sum, which fills the vectors with fewer numbers
+    for number in range(count):
+        given = depth[number].ravel()
+        nearest = result[number].ravel()
+        for step, cost in enumerate(squared_steps, 1):
+            given_ahead = given[step * stride :]
+            nearest_ahead = nearest[step * stride :]
+            for index in range(len(given_ahead)):
+                nearest[index] = min(nearest[index], narrow(given_ahead[index] + cost))
+            for index in range(len(given_ahead)):
+                nearest_ahead[index] = min(nearest_ahead[index], narrow(given[index] + cost))
     return result

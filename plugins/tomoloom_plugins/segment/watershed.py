@@ -1,12 +1,17 @@
+"""The stage `watershed`."""
+
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Blocks, Outputs, Scene, Stage, like, require_label
+from tomoloom import Access, Array, Blocks, Outputs, Scene, require_label
+from tomoloom.formats import THICKNESS
+from tomoloom_plugins.segment.editing import EditsLabels, read_labels
 
-_TILE = 48  # slices; blocks of any size flood the same tiles
+_TILE = 3 * THICKNESS  # slices; blocks of any size flood the same tiles, and so give the same walls
+_BYTES_PER_VOXEL = 12  # an estimate, which a test holds against pure noise
 
 
-class Watershed(Stage):
+class Watershed(EditsLabels):
     """Split touching pores or particles at their necks, by walls one voxel thick."""
 
     name = "watershed"
@@ -21,19 +26,27 @@ class Watershed(Stage):
         return Blocks("z", size=_TILE)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 12 * scene["labels"][: _TILE + 4 * self.largest_radius_voxels].size + block_bytes // 2
+        return _BYTES_PER_VOXEL * scene["labels"][: _TILE + 2 * self._halo].size + block_bytes // 2
 
     def describe(self, scene: Scene) -> Outputs:
         require_label(scene["labels"], self.label)
-        return {"labels": like(scene["labels"], np.uint8, **scene["labels"].attrs)}
+        return super().describe(scene)
 
     def run(self, block: slice, scene: Scene) -> Outputs:
+        first = block.start // _TILE * _TILE
+        tiles = [self._split_tile(scene, start) for start in range(first, block.stop, _TILE)]
+        return {"labels": np.concatenate(tiles)[block.start - first : block.stop - first]}
+
+    @property
+    def _halo(self) -> int:
+        return 2 * self.largest_radius_voxels
+
+    def _split_tile(self, scene: Scene, start: int) -> Array:
         from tomoloom_plugins.segment.basins import walls
 
-        halo, parts = 2 * self.largest_radius_voxels, []
-        for start in range(block.start // _TILE * _TILE, block.stop, _TILE):
-            first = max(start - halo, 0)
-            labels = scene["labels"][first : start + _TILE + halo].values.astype(np.uint8)
-            labels[walls(labels == self.label, self.largest_radius_voxels, self.neck)] = abs(self.label - 1)
-            parts.append(labels[max(start, block.start) - first : min(start + _TILE, block.stop) - first].copy())
-        return {"labels": np.concatenate(parts)}
+        first = max(start - self._halo, 0)
+        labels = read_labels(scene, first, start + _TILE + self._halo)
+        is_wall = walls(labels == self.label, self.largest_radius_voxels, self.neck)
+        wall_label = self.label - 1 if self.label else 1
+        own = slice(start - first, start - first + _TILE)
+        return np.where(is_wall[own], np.uint8(wall_label), labels[own])

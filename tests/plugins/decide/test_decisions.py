@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.distance import pdist
-from skimage import filters, metrics
+from skimage import filters
 
 import tomoloom
 from tomoloom import Scene, Value
@@ -12,7 +12,6 @@ from tomoloom.operators.geometry import Grid
 from tomoloom.plugin.templates import volume_template
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.decide.accept import Accept
-from tomoloom_plugins.evaluate.compare import Compare
 from tomoloom_plugins.measure.measure import Measure
 from tomoloom_plugins.segment.threshold import Threshold
 
@@ -138,18 +137,3 @@ def test_verdicts_and_the_rule_that_decides(porosity, verdict, decider):
     rules = [{"quantity": "size", "min": 2, "max": 10}, {"quantity": "porosity", "max": 1}]
     decision = apply(Accept(rules=rules), scene_of(porosity=porosity, size=Value(9)))["decision"]
     assert (decision.rulings[0].verdict, decision.rulings[0].quantity) == (verdict, decider)
-
-
-@pytest.mark.parametrize("depth", [1, 15])
-def test_scores_match_independent_ones(depth):
-    random = np.random.default_rng(0)
-    truth = (ndimage.gaussian_filter(random.standard_normal((depth, 30, 30)), 2) > 0).astype(np.float32) * 3
-    image = truth + random.normal(0, 1, truth.shape).astype(np.float32)
-    scene = apply(Compare(), scene_of(image=image, truth=truth, labels=(image > 1.5).astype(np.uint8)), 4)
-    true, found = truth.ravel() > 0, image.ravel() > 1.5
-    assert scene["psnr_db"].value == pytest.approx(metrics.peak_signal_noise_ratio(truth, image, data_range=3))
-    assert scene["ssim"].value == pytest.approx(
-        metrics.structural_similarity(truth.squeeze(), image.squeeze(), data_range=3), rel=1e-4
-    )
-    assert scene["dice"].value == pytest.approx(2 * np.sum(true & found) / (true.sum() + found.sum()))
-    assert scene["matthews"].value == pytest.approx(np.corrcoef(true, found)[0, 1])

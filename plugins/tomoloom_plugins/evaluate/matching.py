@@ -1,0 +1,37 @@
+"""Pairs the defects that were found with the phantom's own."""
+
+import numpy as np
+
+from tomoloom import Array, Scene, grid_of
+
+NO_MATCH = -1
+# Both are plain choices.
+_LEAST_REACH_VOXELS = 2
+_MOST_DIAMETER = 6  # of a finding, over the reach. The body around a lesion is no match, though their centers may meet
+
+
+def matches_in(scene: Scene) -> Array:
+    """For each finding, the number of the true defect that it is, or NO_MATCH.
+
+    A true defect takes the nearest finding, if that lies within its radius or within two voxels.
+    """
+    from scipy.spatial import KDTree
+
+    found = _centers(scene, "defect")
+    true = _centers(scene, "true_defect")
+    matches = np.full(len(found), NO_MATCH)
+    if not (len(found) and len(true)):
+        return matches
+    distances, nearest = KDTree(found).query(true)
+    voxel = max(grid_of(scene["labels"]).voxel_mm[1:])
+    reach = np.maximum(scene["true_defect_diameter_mm"].values / 2, _LEAST_REACH_VOXELS * voxel)
+    diameters = scene["defect_equivalent_diameter_mm"].values[nearest]
+    is_match = (distances <= reach) & (diameters < _MOST_DIAMETER * reach)
+    for number in np.argsort(-distances):  # of several that take one finding, the nearest comes last and keeps it
+        if is_match[number]:
+            matches[nearest[number]] = number
+    return matches
+
+
+def _centers(scene: Scene, table: str) -> Array:
+    return np.column_stack([scene[f"{table}_{dim}_mm"].values for dim in "zyx"])
