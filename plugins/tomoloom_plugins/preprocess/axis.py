@@ -1,26 +1,52 @@
 """Where the axis' shadow lies on the detector: its column, and how that changes with the row."""
 
-from contextlib import suppress
+from math import ceil
 
 import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
 from tomoloom import Array, Geometry, InputError, in_parallel, spans
+from tomoloom.formats import THICKNESS
 from tomoloom.operators import mean_of_groups
-from tomoloom_plugins.preprocess.symmetry import Search, Sinograms, WrongSense, search
+from tomoloom_plugins.preprocess.sinograms import Sinograms
+from tomoloom_plugins.preprocess.symmetry import Search, WrongSense, search
 from tomoloom_plugins.preprocess.tilt import rows_needed, upright
 
-_BAND_ROWS, _MOST_BANDS, _ROUGH_PIXELS = 16, 4, 128
+# All are plain choices.
+_MOST_BANDS = 4
+_LEAST_ROWS_FOR_BANDS = 16
+_FAINTEST_BAND = 0.01  # of the richest band's variance
+_SOURCE_PLANE_ROWS = 4  # on each side of it, at most,
+_ROWS_PER_SOURCE_PLANE_ROW = 32  # and otherwise one for so many rows of the detector
+_PIXELS_PER_READ = 2**20
+
+# For the tilt.
+_MOST_ROUNDS = 6
 _LEAST_SHIFT = 0.4  # columns, between the outer bands; a smaller tilt is not worth resampling for
+_SETTLED_SHIFT = 0.05
+_MOST_SCATTER = 0.2  # of the bands' centers about their line, as a share of that shift
+_WORST_BAND_FIT = 0.15
+_STRAY_COLUMNS = 3  # a band's center may be this far from the middle row's,
+_STRAY_PER_ROW = 0.05  # and this much further for each row of the detector
+
+# For its first estimate.
+_ROUGH_PIXELS = 128
+_ROUGH_BLUR = 1.5
+_OPPOSITE_RAD = 0.2  # how far from their angles the views of a pair may be
+_NUDGE_COLUMNS = 0.05  # for the derivatives
+_MOST_NUDGES = 40  # in one step
 
 
 class Axis:
     def __init__(self, data: xr.DataArray, geometry: Geometry) -> None:
-        self.data, self.geometry, self.slope = data, geometry, 0.0
-        self._first_views = data[:16].values
-        self._rows: dict[tuple[int, int, float], Array] = {}
-        self.bands = self._richest_bands()
+        self._data = data
+        self._geometry = geometry
+        self._slope = 0.0
+        """In columns a row. Bands are read as they would be if it were undone."""
+        self._first_views = data[:THICKNESS].values
+        self._mean_rows: dict[tuple[int, int, float], Array] = {}
+        self._bands = self._richest_bands()
 
     def find_center(self) -> Search:
         for bands in self._bands_to_try():
@@ -28,98 +54,131 @@ class Axis:
                 return search(self._sinograms(bands))
             except WrongSense:
                 raise
-            except InputError as cause:
-                doubt = cause
-        raise InputError(f"cannot tell where the axis is: {doubt}. Give geometry.center instead")
+            except InputError as failure:
+                cause = failure
+        raise InputError(f"cannot tell where the axis is: {cause}. Give geometry.center instead")
 
     def find_slope(self, center: float) -> tuple[float, float]:
         """The center at the middle row and the columns per row, which is 0 unless the bands agree on a tilt."""
-        if len(self.bands) < 2 or self.geometry.beam == "fan":
+        if len(self._bands) < 2 or self._geometry.beam == "fan":
             return center, 0.0
-        self.geometry, middle = self.geometry.with_center(center), center
-        rough = self._rough_slope()
-        self.slope = rough if abs(rough) * self.geometry.rows > 1 else 0.0
-        for _ in range(6):  # turn the bands upright, and see what tilt is left
+        self._geometry = self._geometry.with_center(center)
+        rough = _rough_slope(self._data, self._geometry)
+        self._slope = rough if abs(rough) * self._geometry.rows > 1 else 0.0
+        middle = center
+        for _ in range(_MOST_ROUNDS):  # turn the bands upright, and see what tilt is left
             heights, centers = self._band_centers(middle)
             if len(heights) < 2:
                 break
-            rest, middle = np.polyfit(heights, centers, 1)
-            self.slope, self.geometry = self.slope + rest, self.geometry.with_center(middle)
-            shift, scatter = abs(self.slope) * np.ptp(heights), np.abs(middle + rest * heights - centers).max()
-            if shift < _LEAST_SHIFT * (1 + (len(heights) == 2)):
+            slope_left, middle = np.polyfit(heights, centers, 1)
+            self._slope += slope_left
+            self._geometry = self._geometry.with_center(middle)
+            shift = abs(self._slope) * np.ptp(heights)
+            least_shift = _LEAST_SHIFT if len(heights) > 2 else 2 * _LEAST_SHIFT  # any two points lie on a line
+            if shift < least_shift:
                 break
-            if abs(rest) * np.ptp(heights) < 0.05:
-                return (float(middle), float(self.slope)) if scatter < 0.2 * shift else (center, 0.0)
+            if abs(slope_left) * np.ptp(heights) < _SETTLED_SHIFT:
+                scatter = np.abs(middle + slope_left * heights - centers).max()
+                if scatter < _MOST_SCATTER * shift:
+                    return float(middle), float(self._slope)
+                break
         return center, 0.0
-
-    def _rough_slope(self) -> float:
-        """The tilt about which a few nearly opposite views are the best mirror images."""
-        angles, bins = self.geometry.angles, [-(-size // _ROUGH_PIXELS) for size in self.geometry.shape[1:]]
-        opposite = np.abs(np.angle(np.exp(1j * (angles[:, None] - angles[0] - np.pi / 2 * np.arange(4)))))
-        pairs = [pair for pair in ([0, 2], [1, 3]) if opposite[:, pair].min(axis=0).max() < 0.2]
-        if not pairs:
-            return 0.0
-        views = np.stack(
-            [mean_of_groups(self.data[view].values, *bins) for view in opposite.argmin(axis=0)[pairs].T.ravel()]
-        )
-        views, small = gaussian_filter(views, 1.5, axes=(1, 2)), self.geometry.binned(*bins)
-        reach = int(min(small.center, small.columns - 1 - small.center))
-
-        def difference(center: float, slope: float) -> Array:
-            turned = upright(views, 0, slice(0, small.rows), small.with_center(center), slope, reach)
-            return (turned[: len(pairs)] - turned[len(pairs) :, :, ::-1]).ravel()
-
-        guess, nudges = np.array([small.center, 0]), np.array([0.05, 0.1 / small.rows])
-        for _ in range(6):  # Gauss-Newton
-            residual = difference(*guess)
-            slopes = np.transpose([difference(*guess + nudge) - residual for nudge in np.diag(nudges)])
-            guess -= nudges * np.clip(np.linalg.lstsq(slopes, residual)[0], -40, 40)
-        return float(guess[1] * bins[1] / bins[0])
 
     def _band_centers(self, near: float) -> tuple[Array, Array]:
         """Heights above the middle row, and the axis there, for the bands that show it clearly."""
-        points = []
-        for band in self.bands:
-            with suppress(InputError):
+        heights = []
+        centers = []
+        for band in self._bands:
+            try:
                 found = search(self._sinograms([band]))
-                # A band's answer holds at the height of its edges, which need not be its middle.
-                edges = (np.diff(self._first_views[:, band].mean(axis=0)) ** 2).sum(axis=1) + 1e-30
-                height = band.start + np.average(np.arange(len(edges)), weights=edges) - (self.geometry.rows - 1) / 2
-                if found.curve.min() < 0.15 and abs(found.center - near) < 3 + 0.05 * self.geometry.rows:
-                    points.append((height, found.center))
-        return np.reshape(points, (-1, 2)).T  # type: ignore[return-value]
+            except InputError:
+                continue
+            is_near = abs(found.center - near) < _STRAY_COLUMNS + _STRAY_PER_ROW * self._geometry.rows
+            if is_near and found.curve.min() < _WORST_BAND_FIT:
+                heights.append(self._height_of_edges(band))
+                centers.append(found.center)
+        return np.array(heights), np.array(centers)
+
+    def _height_of_edges(self, band: slice) -> float:
+        """A band's center holds at the height of its edges, which need not be its middle."""
+        steps = np.diff(self._first_views[:, band].mean(axis=0))
+        strengths = (steps**2).sum(axis=1) + 1e-30
+        row = band.start + np.average(np.arange(len(strengths)), weights=strengths)
+        return float(row - (self._geometry.rows - 1) / 2)
 
     def _bands_to_try(self) -> list[list[slice]]:
-        geometry = self.geometry
+        geometry = self._geometry
         if geometry.beam != "cone":
-            return [self.bands]
+            return [self._bands]
         # Only in the source's plane do opposite rays retrace each other; the sum of all rows comes close.
         level = np.mean((geometry.source - geometry.corner)[:, 2] / geometry.v[:, 2])
-        middle, half = int(np.clip(round(level), 0, geometry.rows - 1)), min(4, geometry.rows // 32 + 1)
-        return [[slice(max(middle - half, 0), min(middle + half, geometry.rows))], [slice(0, geometry.rows)]]
+        middle = int(np.clip(round(level), 0, geometry.rows - 1))
+        half = min(_SOURCE_PLANE_ROWS, geometry.rows // _ROWS_PER_SOURCE_PLANE_ROW + 1)
+        source_plane = slice(max(middle - half, 0), min(middle + half, geometry.rows))
+        return [[source_plane], [slice(0, geometry.rows)]]
 
     def _richest_bands(self) -> list[slice]:
         """In each zone of the detector's height, the band of rows with the most contrast."""
-        if self.geometry.rows < 16:
-            return [slice(0, self.geometry.rows)]
-        bands = spans(self.geometry.rows, int(np.clip(self.geometry.rows // (2 * _MOST_BANDS), 1, _BAND_ROWS)))
+        rows = self._geometry.rows
+        if rows < _LEAST_ROWS_FOR_BANDS:
+            return [slice(0, rows)]
+        bands = spans(rows, min(rows // (2 * _MOST_BANDS), THICKNESS))
         contrast = np.array([self._first_views[:, band].mean(axis=(0, 1)).var() for band in bands])
         zones = np.array_split(np.arange(len(bands)), _MOST_BANDS)
         best = [zone[contrast[zone].argmax()] for zone in zones]
-        return [bands[index] for index in best if contrast[index] >= 0.01 * contrast.max()]
+        return [bands[index] for index in best if contrast[index] >= _FAINTEST_BAND * contrast.max()]
 
     def _sinograms(self, bands: list[slice]) -> Sinograms:
-        return Sinograms.evenly_spaced(np.stack([self._mean_row(band) for band in bands]), self.geometry)
+        return Sinograms.evenly_spaced(np.stack([self._mean_row(band) for band in bands]), self._geometry)
 
     def _mean_row(self, band: slice) -> Array:
-        def mean_of(views: slice) -> Array:
-            if not self.slope:
-                return self.data[views, band].values.mean(axis=1, dtype=np.float32)
-            rows = rows_needed(self.geometry, band, self.slope)
-            return upright(self.data[views, rows].values, rows.start, band, self.geometry, self.slope).mean(axis=1)
+        """(view, column)."""
 
-        key = (band.start, band.stop, self.slope)
-        if key not in self._rows:
-            step = 16 * max(1, 2**20 // (16 * (band.stop - band.start) * self.geometry.columns))
-            self._rows[key] = np.concatenate(in_parallel(mean_of, spans(len(self.data), step)))
-        return self._rows[key]
+        def mean_of(views: slice) -> Array:
+            if not self._slope:
+                return self._data[views, band].values.mean(axis=1, dtype=np.float32)
+            rows = rows_needed(self._geometry, band, self._slope)
+            return upright(self._data[views, rows].values, rows.start, band, self._geometry, self._slope).mean(axis=1)
+
+        key = (band.start, band.stop, self._slope)
+        if key not in self._mean_rows:
+            chunk_pixels = THICKNESS * (band.stop - band.start) * self._geometry.columns
+            views_per_read = THICKNESS * max(1, _PIXELS_PER_READ // chunk_pixels)
+            self._mean_rows[key] = np.concatenate(in_parallel(mean_of, spans(len(self._data), views_per_read)))
+        return self._mean_rows[key]
+
+
+def _rough_slope(data: xr.DataArray, geometry: Geometry) -> float:
+    """The tilt about which a few nearly opposite views are the best mirror images, by Gauss-Newton."""
+    pairs = _opposite_pairs(geometry.angles)
+    if not len(pairs):
+        return 0.0
+    row_binning = ceil(geometry.rows / _ROUGH_PIXELS)
+    column_binning = ceil(geometry.columns / _ROUGH_PIXELS)
+    small = geometry.binned(row_binning, column_binning)
+    views = np.stack([mean_of_groups(data[view].values, row_binning, column_binning) for view in pairs.T.ravel()])
+    views = gaussian_filter(views, _ROUGH_BLUR, axes=(1, 2))
+    reach = int(min(small.center, small.columns - 1 - small.center))
+
+    def difference(center: float, slope: float) -> Array:
+        turned = upright(views, 0, slice(0, small.rows), small.with_center(center), slope, reach)
+        front, back = np.split(turned, 2)
+        return (front - back[:, :, ::-1]).ravel()
+
+    guess = np.array([small.center, 0])
+    nudges = np.array([_NUDGE_COLUMNS, 2 * _NUDGE_COLUMNS / small.rows])
+    for _ in range(_MOST_ROUNDS):
+        residual = difference(*guess)
+        jacobian = np.transpose([difference(*guess + nudge) - residual for nudge in np.diag(nudges)])
+        step = np.linalg.lstsq(jacobian, residual)[0]
+        guess -= nudges * np.clip(step, -_MOST_NUDGES, _MOST_NUDGES)
+    return float(guess[1] * column_binning / row_binning)
+
+
+def _opposite_pairs(angles: Array) -> Array:
+    """The numbers of the views at 0 and 180 degrees from the first, and at 90 and 270, where the scan has both."""
+    quarters = angles[0] + np.pi / 2 * np.arange(4)
+    distances = np.abs(np.angle(np.exp(1j * (angles[:, None] - quarters))))
+    pairs = np.array([[0, 2], [1, 3]])
+    is_scanned = distances.min(axis=0)[pairs].max(axis=1) < _OPPOSITE_RAD
+    return distances.argmin(axis=0)[pairs[is_scanned]]

@@ -1,11 +1,23 @@
+"""The stage `beam_hardening`."""
+
+from math import ceil
+
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, Chart, InputError, Outputs, Scene, Stage, Value, like, spans, template
+from tomoloom import Access, Array, Blocks, Chart, InputError, Outputs, Scene, Stage, Value, like, template
 from tomoloom.arrays import histogram, otsu
 from tomoloom.operators import mean_of_groups
+from tomoloom_plugins.preprocess.pieces import cache_sized
 
-_FIT_COLUMNS, _PIXELS_IN_CACHE = 256, 2**16
+_FITTED_POWERS = (1, 2, 3)
+
+# Plain choices.
+_FIT_COLUMNS = 256
+_MATERIAL_MARGIN = 2  # pixels on each side of an edge, which the fit leaves out
+_AIR_MARGIN = 3
+_LEAST_MATERIAL_PIXELS = 50
+_LEAST_SLOPE = 0.8  # of the correction; for one material it is 1 or more
 
 
 class BeamHardening(Stage):
@@ -24,13 +36,12 @@ class BeamHardening(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
-        return {
-            "hardening_polynomial": template({"power": 2 + len(self.coefficients) if self.coefficients else 4}, float),
-            "cupping_percent": Value(),
-        }
+        degree = 1 + len(self.coefficients) if self.coefficients else max(_FITTED_POWERS)
+        return {"hardening_polynomial": template({"power": degree + 1}, float), "cupping_percent": Value()}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 4 * 64 * scene["data"][:, 0].size
+        sinogram_bytes = 4 * scene["data"][:, 0].size
+        return 64 * sinogram_bytes  # for the rows that the central slice touches, their powers and their filtering
 
     def run(self, scene: Scene) -> Outputs:
         from tomoloom.operators import fbp
@@ -39,38 +50,42 @@ class BeamHardening(Stage):
             return {"hardening_polynomial": np.r_[0, 1, self.coefficients]}
         middle = scene["geometry"].grid.shape[0] // 2
         geometry, rows = scene["geometry"].slab(slice(middle, middle + 1))
-        binning = -(-geometry.columns // _FIT_COLUMNS)
-        data, geometry = (
-            mean_of_groups(scene["data"][:, rows].values, 1, binning),
-            geometry.binned(1, binning).coarsened(1, binning),
-        )
-        polynomial = _flattest([fbp(data**power, geometry, "hann")[0] for power in (1, 2, 3)], float(data.max()))
-        measured = np.linspace(0, data.max(), 50)
-        curve = Chart.line(
-            "Beam hardening correction",
-            "measured line integral",
-            "corrected",
-            measured.tolist(),
-            polynomial(measured).tolist(),
-        )
-        cupping = 100 * (1 - measured[-1] / polynomial(measured[-1]))
-        return {"hardening_polynomial": polynomial.coef, "cupping_percent": Value(cupping), "hardening_curve": curve}
+        binning = ceil(geometry.columns / _FIT_COLUMNS)
+        data = mean_of_groups(scene["data"][:, rows].values, 1, binning)
+        geometry = geometry.binned(1, binning).coarsened(1, binning)
+        images = [fbp(data**power, geometry, "hann")[0] for power in _FITTED_POWERS]
+        polynomial = _flattest(images, float(data.max()))
+
+        measured = np.linspace(0, data.max())
+        corrected = polynomial(measured)
+        labels = ("Beam hardening correction", "measured line integral", "corrected")
+        return {
+            "hardening_polynomial": polynomial.coef,
+            "cupping_percent": Value(100 * (1 - measured[-1] / corrected[-1])),
+            "hardening_curve": Chart.line(*labels, measured.tolist(), corrected.tolist()),
+        }
 
 
-def _flattest(images: list[Array], top: float) -> np.polynomial.Polynomial:
+def _flattest(images: list[Array], highest: float) -> np.polynomial.Polynomial:
     """The mix of the reconstructed powers of the data that is 1 inside the material and 0 in the air."""
     from scipy.ndimage import binary_erosion
 
     image = images[0]
+    powers = np.stack(images, axis=-1)
     for _ in range(2):  # the second time, on a picture without cupping
-        material = image > otsu([histogram(image)], 2)[0][0]
-        inside, air = binary_erosion(material, iterations=2), binary_erosion(~material & (image != 0), iterations=3)
-        if inside.sum() < 50:
+        threshold = otsu([histogram(image)], 2)[0][0]
+        material = image > threshold
+        in_field = image != 0
+        inside = binary_erosion(material, iterations=_MATERIAL_MARGIN)
+        air = binary_erosion(~material & in_field, iterations=_AIR_MARGIN)
+        if inside.sum() < _LEAST_MATERIAL_PIXELS:
             raise InputError("the central slice has too little material to fit to: give coefficients")
-        mix = np.linalg.lstsq(np.stack(images, axis=-1)[inside | air].astype(float), inside[inside | air])[0]
+        fitted = inside | air
+        mix = np.linalg.lstsq(powers[fitted].astype(float), inside[fitted])[0]
         image = np.tensordot(mix, images, 1)
     polynomial = np.polynomial.Polynomial(np.r_[0, mix / mix[0]])
-    if mix[0] <= 0 or polynomial.deriv()(np.linspace(0, top)).min() < 0.8:
+    slopes = polynomial.deriv()(np.linspace(0, highest))
+    if mix[0] <= 0 or slopes.min() < _LEAST_SLOPE:
         raise InputError("the central slice does not look like one material: give coefficients")
     return polynomial
 
@@ -85,8 +100,9 @@ class _Linearize(Stage):
         return {"data": like(scene["data"], **scene["data"].attrs)}
 
     def run(self, data: Array, hardening_polynomial: Array) -> Outputs:
-        out, (_, *lower, highest) = np.empty(data.shape, np.float32), hardening_polynomial.astype(np.float32)
-        for views in spans(len(data), 1 + _PIXELS_IN_CACHE // data[0].size):  # Horner's rule, in place
+        out = np.empty(data.shape, np.float32)
+        _, *lower, highest = hardening_polynomial.astype(np.float32)
+        for views in cache_sized(data):  # Horner's rule, in place
             total = np.multiply(data[views], highest, out=out[views])
             for coefficient in reversed(lower):
                 total += coefficient

@@ -1,7 +1,10 @@
+"""The stage `find_center`."""
+
 import numpy as np
 from pydantic import PositiveFloat
 
 from tomoloom import Access, Array, Blocks, Chart, Geometry, InputError, Outputs, Scene, Stage, Value, like
+from tomoloom.formats import THICKNESS
 from tomoloom.operators import full_field
 
 
@@ -25,33 +28,43 @@ class FindCenter(Stage):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         views, rows, columns = scene["data"].shape
-        return 4 * columns * (40 * views + 48 * rows)
+        sinogram_bytes = 4 * views * columns
+        view_bytes = 4 * rows * columns
+        return 40 * sinogram_bytes + 3 * THICKNESS * view_bytes
 
     def run(self, scene: Scene, geometry: Geometry) -> Outputs:
         from tomoloom_plugins.preprocess.axis import Axis
 
         axis = Axis(scene["data"], geometry)
         found = axis.find_center()
-        center, slope = axis.find_slope(found.center) if self.tilt else (found.center, 0.0)
-        title = "Opposite views, mirrored about each column"
+        center = found.center
+        slope = 0.0
+        if self.tilt:
+            center, slope = axis.find_slope(center)
+        labels = ("Opposite views, mirrored about each column", "column", "mismatch")
         outputs: Outputs = {
             "geometry": full_field(geometry.with_center(center)),
             "center": Value(center),
-            "center_evidence": Chart.line(
-                title, "column", "mismatch", found.candidates.tolist(), found.curve.tolist(), [center]
-            ),
+            "center_evidence": Chart.line(*labels, found.candidates.tolist(), found.curve.tolist(), [center]),
         }
-        if slope or "tilt_deg" in scene:
-            height, width = geometry.pixel_at_axis_mm
-            outputs["tilt_deg"] = Value(tilt := float(np.degrees(np.arctan(slope * width / height))))
-            if abs(tilt) > self.most_tilt_deg:
-                raise InputError(
-                    f"the axis seems to lean by {abs(tilt):.0f} degrees, so the angles or the beam are probably wrong. "
-                    "If it does lean, raise most_tilt_deg"
-                )
-            for name, end in (("center_first_row", -1), ("center_last_row", 1)):
-                outputs[name] = Value(center + end * slope * (geometry.rows - 1) / 2)
+        if slope or "tilt_deg" in scene:  # an earlier step's tilt must not stand
+            outputs |= self._tilt(geometry, center, slope)
         return outputs
+
+    def _tilt(self, geometry: Geometry, center: float, slope: float) -> Outputs:
+        height, width = geometry.pixel_at_axis_mm
+        tilt = float(np.degrees(np.arctan(slope * width / height)))
+        if abs(tilt) > self.most_tilt_deg:
+            raise InputError(
+                f"the axis seems to lean by {abs(tilt):.0f} degrees, so the angles or the beam are probably wrong. "
+                "If it does lean, raise most_tilt_deg"
+            )
+        to_end = slope * (geometry.rows - 1) / 2
+        return {
+            "tilt_deg": Value(tilt),
+            "center_first_row": Value(center - to_end),
+            "center_last_row": Value(center + to_end),
+        }
 
 
 class _Straighten(Stage):

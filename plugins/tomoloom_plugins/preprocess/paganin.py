@@ -1,9 +1,16 @@
+"""The stage `paganin`."""
+
 import numpy as np
 from pydantic import PositiveFloat
 
 from tomoloom import Access, Array, Blocks, Geometry, InputError, Outputs, Scene, Stage, like
 
-_HC_KEV_MM = 1.23984198e-6
+_HC_KEV_MM = 1.23984198e-6  # Planck's constant times the speed of light
+
+# Plain choices. The filter's kernel fades as exp(-r / length); past that, padding keeps opposite edges apart.
+_PAD_LENGTHS = 6
+_PAD_PIXELS = 4
+_LEAST_TRANSMISSION = 1e-6
 
 
 class Paganin(Stage):
@@ -30,20 +37,22 @@ class Paganin(Stage):
     def run(self, data: Array, scene: Scene) -> Outputs:
         from scipy import fft
 
-        geometry, out = scene["geometry"], np.empty(data.shape, np.float32)
-        pixel, area = np.array(geometry.pixel_at_axis_mm), self._length_squared(geometry)
-        # The filter's kernel fades as exp(-r / length); past that, the padding keeps opposite edges apart.
-        pads = [
-            min(int(6 * np.sqrt(area) / pitch) + 4, size) * (size > 1)
-            for pitch, size in zip(pixel, data.shape[1:], strict=True)
-        ]
-        shape = [fft.next_fast_len(size + 2 * pad, True) for size, pad in zip(data.shape[1:], pads, strict=True)]
-        widths = [(pad, total - size - pad) for pad, total, size in zip(pads, shape, data.shape[1:], strict=True)]
-        squared = fft.fftfreq(shape[0], pixel[0])[:, None] ** 2 + fft.rfftfreq(shape[1], pixel[1]) ** 2
-        response = (1 / (1 + area * (2 * np.pi) ** 2 * squared)).astype(np.float32)
+        geometry = scene["geometry"]
+        length_squared = self._length_squared(geometry)
+        height, width = geometry.pixel_at_axis_mm
+        _, rows, columns = data.shape
+        below, above = _padding(rows, np.sqrt(length_squared) / height)
+        left, right = _padding(columns, np.sqrt(length_squared) / width)
+        shape = (below + rows + above, left + columns + right)
+        frequency_squared = fft.fftfreq(shape[0], height)[:, None] ** 2 + fft.rfftfreq(shape[1], width) ** 2
+        response = (1 / (1 + length_squared * (2 * np.pi) ** 2 * frequency_squared)).astype(np.float32)
+
+        out = np.empty(data.shape, np.float32)
         for view, result in zip(data, out, strict=True):
-            smooth = fft.irfft2(fft.rfft2(np.pad(np.exp(-view), widths, "edge")) * response, shape)
-            result[:] = -np.log(np.maximum(smooth[pads[0] :, pads[1] :][: len(view), : view.shape[1]], 1e-6))
+            padded = np.pad(np.exp(-view), [(below, above), (left, right)], "edge")
+            smooth = fft.irfft2(fft.rfft2(padded) * response, shape)
+            transmission = smooth[below : below + rows, left : left + columns]
+            result[:] = -np.log(np.maximum(transmission, _LEAST_TRANSMISSION))
         return {"data": out}
 
     def _length_squared(self, geometry: Geometry) -> float:
@@ -53,5 +62,16 @@ class Paganin(Stage):
         if geometry.beam == "parallel" and not self.distance_mm:
             raise InputError("a parallel beam needs distance_mm")
         magnification = np.linalg.norm(geometry.u[0]) / geometry.pixel_at_axis_mm[1]
-        distance = self.distance_mm or np.hypot(*geometry.source[0, :2]) * (magnification - 1)
+        source_to_axis = np.hypot(*geometry.source[0, :2])
+        distance = self.distance_mm or source_to_axis * (magnification - 1)
         return float(distance / magnification * self.delta_beta * _HC_KEV_MM / self.energy_kev / (4 * np.pi))
+
+
+def _padding(size: int, length_pixels: float) -> tuple[int, int]:
+    """The pixels to add before and after an axis, which also make it quick to transform."""
+    from scipy.fft import next_fast_len
+
+    if size == 1:
+        return 0, 0
+    before = min(int(_PAD_LENGTHS * length_pixels) + _PAD_PIXELS, size)
+    return before, next_fast_len(size + 2 * before, real=True) - size - before

@@ -10,27 +10,53 @@ from scipy import ndimage, signal
 from tomoloom import Array
 from tomoloom.operators import swap_last_axes
 
+# All are plain choices. benchmarks/corrections.py measures the accuracy that they give.
+_MOST_VIEWS = 256  # that are searched for broken columns
+_STUCK_SHARE = 0.25  # a stuck column changes less than this share of what is usual
+_STUCK_NEIGHBORS = 15
+_STRAY_FACTOR = 2.5  # a flickering column strays this many times as far as is usual,
+_LEAST_STRAY = 1e-4  # and further by this
+_STRAY_PERCENTILE = 65
+_STRAY_NEIGHBORS = 17
+_PEAK_SHARE = 0.75  # between a faulty column's stray and that of its neighbors, which is half of it
+
+# For round walls.
+_LEAST_SYMMETRY = 0.5  # of the outline: 1 for a perfect mirror image
+_EDGE_NEIGHBORS = 15
+_LEAST_EDGE = 0.02  # the outline's slope nearby, over the error
+_LARGE_ERROR = 5  # times the median error
+_TWIN_SHARE = 0.4  # of an error, which its twin must have too
+_ON_AXIS_COLUMNS = 2  # a column this near to its twin is its own
+
 
 def remove_stripes(sinogram: Array, width: int, out: Array) -> int:
     """Write the clean (angle, column) sinogram to `out`; return how many columns had to be interpolated."""
-    broken = _broken(np.ascontiguousarray(sinogram[:: 1 + len(sinogram) // 256]))
+    some_views = sinogram[:: 1 + len(sinogram) // _MOST_VIEWS]
+    broken = _broken(np.ascontiguousarray(some_views))
     out[:] = sinogram
     _interpolate(out, broken)
-    steps = np.empty((out.shape[1] - 1, len(out)), np.float32)
-    swap_last_axes(np.diff(out)[None], steps[None])
-    steps.sort()
-    middle = steps[:, [(len(out) - 1) // 2, len(out) // 2]].mean(axis=1, dtype=float)
-    profile = np.r_[0, np.cumsum(middle)]
+    profile = np.r_[0, np.cumsum(_median_steps(out))]
     errors = _errors(profile, width)
     errors[_concentric(profile, errors)] = 0
     out -= errors.astype(np.float32)
     return int(broken.sum())
 
 
+def _median_steps(sinogram: Array) -> Array:
+    """From each column to the next. Sorting along contiguous memory is far quicker than NumPy's median."""
+    views, columns = sinogram.shape
+    steps = np.empty((columns - 1, views), np.float32)
+    swap_last_axes(np.diff(sinogram)[None], steps[None])
+    steps.sort()
+    return steps[:, [(views - 1) // 2, views // 2]].mean(axis=1, dtype=float)
+
+
 def _interpolate(sinogram: Array, broken: Array) -> None:
-    known, unknown = np.flatnonzero(~broken), np.flatnonzero(broken)
+    known = np.flatnonzero(~broken)
+    unknown = np.flatnonzero(broken)
     after = np.searchsorted(known, unknown)
-    left, right = known[np.maximum(after - 1, 0)], known[np.minimum(after, len(known) - 1)]
+    left = known[np.maximum(after - 1, 0)]
+    right = known[np.minimum(after, len(known) - 1)]
     share = (unknown - left) / np.maximum(right - left, 1)
     sinogram[:, unknown] = sinogram[:, left] + share * (sinogram[:, right] - sinogram[:, left])
 
@@ -42,31 +68,37 @@ def _median(values: Array, width: int) -> Array:
 def _broken(sinogram: Array) -> Array:
     """Columns that hardly change from view to view, or that stray from their neighbors by ever other amounts."""
     change = np.abs(np.diff(sinogram, axis=0)).mean(axis=0)
+    is_stuck = change < _STUCK_SHARE * _median(change, _STUCK_NEIGHBORS)
+
     bend = np.diff(sinogram, 2, axis=1)
     stray = np.pad(np.abs(bend - bend.mean(axis=0)).mean(axis=0), 1)
-    # A faulty column's neighbors stray half as far as it does.
-    is_peak = stray >= 0.75 * ndimage.maximum_filter1d(stray, 3)
-    usual = np.maximum(ndimage.percentile_filter(stray, 65, 17), np.median(stray))
-    return (change < 0.25 * _median(change, 15)) | (is_peak & (stray > 2.5 * usual + 1e-4))
+    is_peak = stray >= _PEAK_SHARE * ndimage.maximum_filter1d(stray, 3)
+    usual = np.maximum(ndimage.percentile_filter(stray, _STRAY_PERCENTILE, _STRAY_NEIGHBORS), np.median(stray))
+    flickers = is_peak & (stray > _STRAY_FACTOR * usual + _LEAST_STRAY)
+    return is_stuck | flickers
 
 
 def _errors(profile: Array, width: int) -> Array:
     """A median leaves slopes as they are, and with them any stripe that is lower than the slope; so level first."""
-    level = profile - np.r_[0, np.cumsum(_median(np.diff(_median(profile, 3)), width))]
+    slopes = _median(np.diff(_median(profile, 3)), width)
+    level = profile - np.r_[0, np.cumsum(slopes)]
     return level - _median(level, width)
 
 
 def _concentric(profile: Array, errors: Array) -> Array:
     """Columns whose large error has a twin across the axis: a round wall about the axis, not a faulty pixel."""
     slope = np.gradient(ndimage.gaussian_filter1d(profile - errors, 1))
-    symmetry = -signal.fftconvolve(slope, slope)
-    if symmetry.max() <= 0.5 * slope @ slope:
+    symmetry = -signal.fftconvolve(slope, slope)  # it peaks at twice the axis' column
+    if symmetry.max() <= _LEAST_SYMMETRY * slope @ slope:
         return np.zeros(len(errors), bool)
-    on_edge = ndimage.maximum_filter1d(np.abs(slope), 15) > 0.02 * np.abs(errors)
-    twin = np.clip(symmetry.argmax() - np.arange(len(errors)), 0, len(errors) - 1)
-    high, low = ndimage.maximum_filter1d(errors, 3)[twin], ndimage.minimum_filter1d(errors, 3)[twin]
-    shared = np.where(errors > 0, np.minimum(errors, high), np.minimum(-errors, -low))
-    far = np.abs(twin - np.arange(len(errors))) > 2
-    return ndimage.binary_dilation(
-        (shared > 5 * np.median(np.abs(errors))) & (shared > 0.4 * np.abs(errors)) & far & on_edge
-    )
+    columns = np.arange(len(errors))
+    twins = np.clip(symmetry.argmax() - columns, 0, len(errors) - 1)
+    twins_highest = ndimage.maximum_filter1d(errors, 3)[twins]
+    twins_lowest = ndimage.minimum_filter1d(errors, 3)[twins]
+    shared = np.where(errors > 0, np.minimum(errors, twins_highest), np.minimum(-errors, -twins_lowest))
+
+    sizes = np.abs(errors)
+    has_twin = (shared > _LARGE_ERROR * np.median(sizes)) & (shared > _TWIN_SHARE * sizes)
+    is_off_axis = np.abs(twins - columns) > _ON_AXIS_COLUMNS
+    is_on_edge = ndimage.maximum_filter1d(np.abs(slope), _EDGE_NEIGHBORS) > _LEAST_EDGE * sizes
+    return ndimage.binary_dilation(has_twin & is_off_axis & is_on_edge)

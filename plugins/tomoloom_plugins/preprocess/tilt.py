@@ -1,13 +1,17 @@
 """Turns projections in their own plane, until the axis stands upright."""
 
 import numpy as np
-from numba import float32
+from numba import float32, uint64
 
 from tomoloom import Array, Geometry, inlined, kernel
 
+_CUBIC_REACH = 3  # rows: two for the interpolation, and one for rounding
+
 
 def rows_needed(geometry: Geometry, rows: slice, slope: float) -> slice:
-    reach = int(abs(slope) * _aspect(geometry) ** 2 * geometry.columns + slope**2 * geometry.rows) + 3
+    """The rows from which `upright` makes these."""
+    from_turning = abs(slope) * _aspect(geometry) ** 2 * geometry.columns + slope**2 * geometry.rows
+    reach = int(from_turning) + _CUBIC_REACH
     return slice(max(rows.start - reach, 0), min(rows.stop + reach, geometry.rows))
 
 
@@ -18,42 +22,56 @@ def upright(
 
     With `reach`, the result has that many columns on each side of the axis.
     """
-    aspect, middle = _aspect(geometry), (geometry.rows - 1) / 2
+    aspect = _aspect(geometry)
     angle = np.arctan(slope * aspect)
     turn = np.array([[np.cos(angle), -np.sin(angle) * aspect], [np.sin(angle) / aspect, np.cos(angle)]])
-    origin = turn @ [rows.start - middle, -geometry.center if reach is None else -reach] + [
-        middle - first_row,
-        geometry.center,
-    ]
-    out = np.empty(
-        (len(views), rows.stop - rows.start, geometry.columns if reach is None else 2 * reach + 1), np.float32
-    )
+    center = geometry.center
+    middle = (geometry.rows - 1) / 2
+    columns = geometry.columns if reach is None else 2 * reach + 1
+    left_of_axis = center if reach is None else reach
+    pivot = np.array([middle - first_row, center])
+    origin = turn @ [rows.start - middle, -left_of_axis] + pivot
+    out = np.empty((len(views), rows.stop - rows.start, columns), np.float32)
     _resample(np.ascontiguousarray(views, np.float32), turn, origin, out)
     return out
 
 
 def _aspect(geometry: Geometry) -> float:
-    return geometry.pixel_at_axis_mm[1] / geometry.pixel_at_axis_mm[0]
+    height, width = geometry.pixel_at_axis_mm
+    return width / height
 
 
 @inlined
-def _cubic(t: float) -> tuple[float, float, float, float]:
-    """Keys' weights, which blur far less than linear ones."""
-    t, half = float32(t), float32(0.5)
-    before, after = -half * t * (float32(1) - t) ** 2, -half * t * t * (float32(1) - t)
-    far = t + before - after - after
-    return before, float32(1) - before - far - after, far, after
+def _cubic(fraction: float) -> tuple[float, float, float, float]:
+    """Keys' weights of the four nearest pixels, which blur far less than linear ones."""
+    t = float32(fraction)
+    one = float32(1)
+    half = float32(0.5)
+    first = -half * t * (one - t) ** 2
+    fourth = -half * t * t * (one - t)
+    third = t + first - fourth - fourth
+    second = one - first - third - fourth
+    return first, second, third, fourth
+
+
+@inlined
+def _clamped(position: float, count: int) -> float:
+    return min(max(position, 0), count - 1)
 
 
 @kernel
 def _resample(views: Array, turn: Array, origin: Array, out: Array) -> None:
+    """Each pixel of `out` is taken from origin + turn @ (row, column). Beyond the views, their edges continue."""
     _, rows, columns = views.shape
     for view, row, column in np.ndindex(out.shape):
-        y = min(max(origin[0] + turn[0, 0] * row + turn[0, 1] * column, 0), rows - 1)
-        x = min(max(origin[1] + turn[1, 0] * row + turn[1, 1] * column, 0), columns - 1)
-        down, across, total = _cubic(y - int(y)), _cubic(x - int(x)), float32(0)
+        y = _clamped(origin[0] + turn[0, 0] * row + turn[0, 1] * column, rows)
+        x = _clamped(origin[1] + turn[1, 0] * row + turn[1, 1] * column, columns)
+        row_weights = _cubic(y - int(y))
+        column_weights = _cubic(x - int(x))
+        total = float32(0)
         for j in range(4):
-            line = np.uint64(min(max(int(y) + j - 1, 0), rows - 1))
+            from_row = uint64(_clamped(int(y) + j - 1, rows))
             for i in range(4):
-                total += down[j] * across[i] * views[view, line, np.uint64(min(max(int(x) + i - 1, 0), columns - 1))]
+                from_column = uint64(_clamped(int(x) + i - 1, columns))
+                total += row_weights[j] * column_weights[i] * views[view, from_row, from_column]
         out[view, row, column] = total

@@ -14,10 +14,10 @@ _Frame = tuple[tuple[float, float], tuple[float, float], Triple]
 
 
 @inlined
-def _frame(solid: Array) -> _Frame:
+def _frame(solid: Array, tilt_rad: float) -> _Frame:
     """The cosine and sine of its turn, those of its tilt, and one over each radius."""
     turn = np.cos(solid[TURN]), np.sin(solid[TURN])
-    tilt = np.cos(solid[TILT]), np.sin(solid[TILT])
+    tilt = np.cos(tilt_rad), np.sin(tilt_rad)
     per_radius = 1 / solid[RADII], 1 / solid[RADII + 1], 1 / solid[RADII + 2]
     return turn, tilt, per_radius
 
@@ -57,30 +57,45 @@ def _chord(point: Triple, direction: Triple, is_cylinder: bool) -> float:
 def project(solids: Array, windows: Array, vectors: Array, spreads: float, climbs: float, data: Array) -> None:
     """`spreads` is 0 for a parallel beam, `climbs` is 0 for a fan, and otherwise they are 1."""
     for view in range(len(data)):
-        source_x, source_y, source_z = vectors[view, 0]
-        corner_x, corner_y, corner_z = vectors[view, 1]
-        ux, uy, uz = vectors[view, 2]
-        vx, vy, vz = vectors[view, 3]
         for index, solid in enumerate(solids):
-            frame = _frame(solid)
-            value = solid[VALUE]
-            is_cylinder = solid[IS_CYLINDER] > 0
-            x0, y0, z0 = solid[CENTER], solid[CENTER + 1], solid[CENTER + 2]
-            first_row, end_row = windows[view, index, 0]
-            first_column, end_column = windows[view, index, 1]
-            for row in range(first_row, end_row):
-                line = data[view, row, first_column:end_column]
-                for i in range(len(line)):
-                    column = float(np.int32(first_column + i))  # from 64 bits, the conversion does not vectorize
-                    x = corner_x + column * ux + row * vx
-                    y = corner_y + column * uy + row * vy
-                    z = corner_z + column * uz + row * vz
-                    dx = source_x - spreads * x
-                    dy = source_y - spreads * y
-                    dz = climbs * (source_z - spreads * z)
-                    pixel = _within(frame, x - x0, y - y0, z - z0)
-                    chord = _chord(pixel, _within(frame, dx, dy, dz), is_cylinder)
-                    line[i] += value * chord * np.sqrt(dx * dx + dy * dy + dz * dz)
+            window = windows[view, index]
+            if solid[TILT]:
+                _add_shadow(solid, solid[TILT], window, vectors[view], spreads, climbs, data[view])
+            else:  # compiled apart without the tilt's arithmetic, which would take a quarter longer
+                _add_shadow(solid, 0.0, window, vectors[view], spreads, climbs, data[view])
+
+
+@inlined
+def _add_shadow(
+    solid: Array, tilt_rad: float, window: Array, vectors: Array, spreads: float, climbs: float, image: Array
+) -> None:
+    source_x, source_y, source_z = _triple(vectors[0])
+    corner_x, corner_y, corner_z = _triple(vectors[1])
+    ux, uy, uz = _triple(vectors[2])
+    vx, vy, vz = _triple(vectors[3])
+    x0, y0, z0 = _triple(solid[CENTER:])
+    frame = _frame(solid, tilt_rad)
+    value = solid[VALUE]
+    is_cylinder = solid[IS_CYLINDER] > 0
+    first_column = window[1, 0]
+    for row in range(window[0, 0], window[0, 1]):
+        line = image[row, first_column : window[1, 1]]
+        for i in range(len(line)):
+            column = float(np.int32(first_column + i))  # from 64 bits, the conversion does not vectorize
+            x = corner_x + column * ux + row * vx
+            y = corner_y + column * uy + row * vy
+            z = corner_z + column * uz + row * vz
+            dx = source_x - spreads * x
+            dy = source_y - spreads * y
+            dz = climbs * (source_z - spreads * z)
+            pixel = _within(frame, x - x0, y - y0, z - z0)
+            chord = _chord(pixel, _within(frame, dx, dy, dz), is_cylinder)
+            line[i] += value * chord * np.sqrt(dx * dx + dy * dy + dz * dz)
+
+
+@inlined
+def _triple(values: Array) -> Triple:
+    return values[0], values[1], values[2]
 
 
 @inlined
@@ -93,10 +108,20 @@ def _squared_radius(frame: _Frame, is_cylinder: bool, x: float, y: float, z: flo
 @kernel
 def add_solid(solid: Array, box: Array, origin: Array, voxel: Array, samples: Array, image: Array) -> None:
     """`box` holds the start and stop of the voxels along x, y and z. Only those near the surface are sampled."""
-    frame = _frame(solid)
+    if solid[TILT]:
+        _add_voxels(solid, solid[TILT], box, origin, voxel, samples, image)
+    else:
+        _add_voxels(solid, 0.0, box, origin, voxel, samples, image)
+
+
+@inlined
+def _add_voxels(
+    solid: Array, tilt_rad: float, box: Array, origin: Array, voxel: Array, samples: Array, image: Array
+) -> None:
+    frame = _frame(solid, tilt_rad)
     value = solid[VALUE]
     is_cylinder = solid[IS_CYLINDER] > 0
-    spread = _HALF_DIAGONAL * voxel.max() / solid[RADII : RADII + 3].min()  # of the radius, within a voxel
+    spread = _HALF_DIAGONAL * max(_triple(voxel)) / min(_triple(solid[RADII:]))  # of the radius, within a voxel
     wholly_inside = max(1 - spread, 0) ** 2
     wholly_outside = (1 + spread) ** 2
     x0 = origin[0] - solid[CENTER]
