@@ -1,24 +1,29 @@
 """Checks that every operator and stage should pass, ours and a plugin's."""
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import lcm
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
 
+from tomoloom.base.arithmetic import ceil_div
 from tomoloom.base.memory import UNLIMITED
 from tomoloom.base.types import Array
-from tomoloom.cluster.workers import Workers
+from tomoloom.cluster.workers import Task, Workers
 from tomoloom.execution.budget import Division, chunk_thickness
 from tomoloom.execution.compute import Computation
-from tomoloom.execution.job import Job
+from tomoloom.execution.job import Job, Templates
 from tomoloom.operators.base import Operator
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin.facts import Doubt, Value
 from tomoloom.plugin.scene import Scene, arrays_in
+from tomoloom.plugin.spilling import Spilling
 from tomoloom.plugin.stage import Stage
 from tomoloom.plugin.templates import data_template, volume_template
 from tomoloom.store.entry import Entry
@@ -65,48 +70,108 @@ def scene_of(**items: Any) -> Scene:
 
 def apply(stage: Stage, scene: Scene, thickness: int | None = None, seed: int = 0) -> Scene:
     """The scene after a stage, in memory. It is computed as in a run, in blocks of this thickness or else in one."""
-    return _applied(stage, scene, thickness, seed, [])
+    return _applied(stage, scene, _Cutting(thickness), seed)
 
 
 def block_test(stage: Stage, scene: Scene, thicknesses: tuple[int, ...] = (1, 3, 7), tolerance: float = 1e-5) -> int:
-    """Assert that a stage's arrays, values, intervals and doubts do not depend on the size of its blocks.
+    """Assert that a stage's arrays, values, intervals and doubts do not depend on how its work is cut.
 
-    Returns the most blocks that a phase was cut into, which is 0 for a stage that sees everything at once.
+    A stage with blocks runs in each of the thicknesses. A `Spilling` one also runs on disk, in its `least_memory`,
+    cut as for many workers. Returns the most pieces that some work was cut into, or 0 if there is none to cut.
     """
-    divisions: list[Division] = []
-    expected = _numbers(_applied(stage, scene, None, 0, divisions))
-    if not divisions:
-        return 0
-    for thickness in thicknesses:
-        found = _numbers(_applied(stage, scene, thickness, 0, divisions))
+    uncut = _Cutting()
+    expected = _numbers(_applied(stage, scene, uncut))
+    cuttings: dict[str, _Cutting] = {}
+    if uncut.most_pieces:
+        cuttings |= {f"in blocks of {thickness}": _Cutting(thickness) for thickness in thicknesses}
+    if uncut.can_spill:
+        cuttings["on disk"] = _Cutting(on_disk=True)
+    for how, cutting in cuttings.items():
+        found = _numbers(_applied(stage, scene, cutting))
         if differing := found.keys() ^ expected.keys():
-            raise AssertionError(f"`{min(differing)}` of `{stage.name}` comes or goes in blocks of {thickness}")
+            raise AssertionError(f"`{min(differing)}` of `{stage.name}` comes or goes {how}")
         for name, values in expected.items():
             limit = tolerance * np.abs(values[np.isfinite(values)]).max(initial=0)
-            message = f"`{name}` of `{stage.name}` changes in blocks of {thickness}"
+            message = f"`{name}` of `{stage.name}` changes {how}"
             np.testing.assert_allclose(found[name], values, rtol=0, atol=limit, err_msg=message)
-    return max(len(range(0, division.length, division.piece)) for division in divisions)
+    return max((cutting.most_pieces for cutting in cuttings.values()), default=0)
 
 
-def _applied(stage: Stage, scene: Scene, thickness: int | None, seed: int, divisions: list[Division]) -> Scene:
+@dataclass
+class _Cutting:
+    """How to cut a stage's work, in place of the budget's choice. The last two fields say what came of it."""
+
+    thickness: int | None = None
+    on_disk: bool = False
+    most_pieces: int = 0
+    can_spill: bool = False
+
+    def count(self, pieces: int) -> None:
+        self.most_pieces = max(self.most_pieces, pieces)
+
+
+@dataclass(frozen=True)
+class _CutComputation(Computation):
+    cutting: _Cutting
+
+    def division(self, job: Job, templates: Templates) -> Division:
+        """A block that is written holds whole chunks, and is computed in pieces."""
+        outputs = list(templates.values())
+        length = job.length(outputs)
+        piece = self.cutting.thickness or length
+        self.cutting.count(ceil_div(length, piece))
+        return Division(length, lcm(piece, chunk_thickness(job, outputs)), piece)
+
+    def memory_on_disk(self, stage: Spilling, job: Job) -> int | None:
+        if stage.fits(job.scene, 0):  # it holds everything in memory, however little there is
+            return None
+        self.cutting.can_spill = True
+        return stage.least_memory(job.scene) if self.cutting.on_disk else None
+
+
+class _ManyWorkers(Workers):
+    """Work is cut for them as for a cluster. They then take turns in this process."""
+
+    is_remote = True
+    count = 64  # enough that each gets the thinnest share of a test's arrays
+
+    def __init__(self, cutting: _Cutting) -> None:
+        self.cutting = cutting
+
+    def __call__(self, tasks: list[Task], at_once: int = 1, after_each: Callable[[], None] = lambda: None) -> list[Any]:
+        self.cutting.count(len(tasks))
+        return [task() for task in tasks]
+
+
+def _applied(stage: Stage, scene: Scene, cutting: _Cutting, seed: int = 0) -> Scene:
+    workers = _ManyWorkers(cutting) if cutting.on_disk else Workers()
+    as_stored = replace(scene, variables={name: _as_stored(array) for name, array in scene.variables.items()})
     with TemporaryDirectory() as folder:
-        store = Path(folder, STORE)
-        store.mkdir()
-        divide = partial(_divided_at, thickness, divisions)
-        computation = Computation(Entry(store, stage.name), Workers(), UNLIMITED, lambda done, total: None, divide)
-        product = computation.run(stage.name, Job(stage, scene, seed, destination=Destination(Path(folder))))
+        entry = Entry(Path(folder, STORE), stage.name)
+        entry.folder.mkdir()
+        computation = _CutComputation(entry, workers, UNLIMITED, lambda done, total: None, cutting)
+        product = computation.run(stage.name, Job(stage, as_stored, seed, destination=Destination(Path(folder))))
         loaded = {name: array.compute() for name, array in arrays_in(product.outputs).items()}
     return replace(product, outputs=product.outputs | loaded).scene_after(stage.name, stage, scene)
 
 
-def _divided_at(
-    thickness: int | None, divisions: list[Division], job: Job, outputs: list[xr.DataArray], *_: int
-) -> Division:
-    """In place of the budget's choice. A block that is written holds whole chunks, and is computed in pieces."""
-    length = job.length(outputs)
-    piece = thickness or length
-    divisions.append(Division(length, int(np.lcm(piece, chunk_thickness(job, outputs))), piece))
-    return divisions[-1]
+def _as_stored(array: xr.DataArray) -> xr.DataArray:
+    """Each read gives a copy, as one from the store does. So a stage may change its inputs in place."""
+    variable = xr.Variable(array.dims, indexing.LazilyIndexedArray(_Copying(array.variable)), array.attrs)
+    return xr.DataArray(variable, array.coords)
+
+
+class _Copying(BackendArray):
+    def __init__(self, source: xr.Variable) -> None:
+        self.source = source
+        self.shape = source.shape
+        self.dtype = source.dtype
+
+    def __getitem__(self, key: Any) -> Array:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
+
+    def _read(self, key: tuple[int | slice, ...]) -> Array:
+        return np.array(self.source[key].values, order="C")
 
 
 def _numbers(scene: Scene) -> dict[str, Array]:

@@ -11,12 +11,12 @@ import xarray as xr
 from tomoloom.base.errors import InputError
 from tomoloom.base.memory import PROGRAM_BYTES, size_text
 from tomoloom.base.threads import thread_count
+from tomoloom.base.types import FLOAT_BYTES
 from tomoloom.execution.job import Job
 from tomoloom.plugin.spilling import Spilling
 from tomoloom.plugin.stage import Blocks, Split
 from tomoloom.store.chunks import chunks_for
 
-_FLOAT_BYTES = 4
 _SLACK = 1.1  # blocks of unlike sizes leave gaps in the heap
 # These three were set on the cases of benchmarks/stages.
 _USUAL_BLOCK_BYTES = 64_000_000
@@ -71,7 +71,7 @@ def _common_chunk(arrays: list[xr.DataArray], dim: str) -> int:
 
 
 def _float_bytes(arrays: list[xr.DataArray]) -> int:
-    return sum(_FLOAT_BYTES * array.size for array in arrays)
+    return sum(FLOAT_BYTES * array.size for array in arrays)
 
 
 def _undivided(job: Job, outputs: list[xr.DataArray], room: int) -> Division:

@@ -18,10 +18,12 @@ from tomoloom.arrays.disk import Disk, DiskArray
 from tomoloom.base.allocator import release_freed_memory
 from tomoloom.base.memory import PROGRAM_BYTES
 from tomoloom.base.threads import spans
+from tomoloom.base.types import FLOAT_BYTES
 from tomoloom.cluster.workers import Task, Workers
+from tomoloom.execution.axes import require_even_tables, require_sound_axes
 from tomoloom.execution.budget import Division, divide
 from tomoloom.execution.job import Job, Templates, arguments, index
-from tomoloom.execution.outputs import merged, require_described, require_even_tables, require_shape
+from tomoloom.execution.outputs import merged, require_described, require_fit
 from tomoloom.execution.phases import Product, through_phases
 from tomoloom.execution.plan import shortfall
 from tomoloom.plugin.facts import Facts
@@ -32,7 +34,7 @@ from tomoloom.store.checkpoints import Checkpoints
 from tomoloom.store.chunks import THICKNESS, ChunkedArray, stored_bytes
 from tomoloom.store.entry import Entry
 
-_MOST_LOSSES = 5  # of workers, with no checkpoint in between
+_MOST_LOSSES = 5  # of workers, with no checkpoint in between; a plain choice
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,6 @@ class Computation:
     workers: Workers
     memory: int
     progress: Callable[[int, int], None]
-    divide: Callable[..., Division] = divide
-    """Cuts a phase into blocks."""
 
     def run(self, id: str, job: Job) -> Product:
         try:
@@ -54,6 +54,21 @@ class Computation:
             raise OSError(failure.errno, cause) from None
         require_even_tables(job.stage.name, product.scene_after(id, job.stage, job.scene).variables)
         return product
+
+    def division(self, job: Job, templates: Templates) -> Division:
+        """How a phase is cut into blocks."""
+        return divide(job, list(templates.values()), self._budget, self.workers.threads, self.workers.count)
+
+    def memory_on_disk(self, stage: Spilling, job: Job) -> int | None:
+        """The bytes that a phase may hold with its arrays on disk. None if they fit, and no cluster can share them."""
+        memory = self._budget - PROGRAM_BYTES
+        if not stage.fits(job.scene, memory):
+            return memory
+        # One GPU that holds a whole problem beats several that pass it through files.
+        can_spread = self.workers.is_remote and job.backend == "cpu"
+        if can_spread and stage.is_worth_spreading(job.scene) and stage.least_memory(job.scene) <= memory:
+            return memory
+        return None
 
     @property
     def _budget(self) -> int:
@@ -68,6 +83,7 @@ class Computation:
         templates = arrays_in(described or {})
         if described is None and isinstance(access, Blocks):
             templates = job.probed_templates()
+            require_sound_axes(job.stage.name, templates)
         self._require_room(sum(map(stored_bytes, templates.values())))
         if isinstance(access, Blocks):
             facts = self._in_blocks(job, number, templates)
@@ -78,11 +94,8 @@ class Computation:
         release_freed_memory()
         return {**self.entry.variables(), **facts}
 
-    def _division(self, job: Job, templates: Templates) -> Division:
-        return self.divide(job, list(templates.values()), self._budget, self.workers.threads, self.workers.count)
-
     def _in_blocks(self, job: Job, number: int, templates: Templates) -> Facts:
-        division = self._division(job, templates)
+        division = self.division(job, templates)
         arrays = self.entry.create(templates)
         blocks = {f"{number}-{block.start}-{block.stop}": block for block in spans(division.length, division.thickness)}
         tasks: list[Task] = [
@@ -94,7 +107,7 @@ class Computation:
         return merged(job.stage.name, [self.entry.facts_of_block(label) for label in blocks])
 
     def _reduced(self, job: Job, templates: Templates) -> Facts:
-        division = self._division(job, templates)
+        division = self.division(job, templates)
         blocks = spans(division.length, division.thickness)
         parts = self._map([partial(job.part, block, division.length) for block in blocks], division.at_once)
         return _keep(job, job.combine(parts), templates, self.entry)
@@ -106,25 +119,14 @@ class Computation:
 
     def _whole(self, job: Job, number: int, templates: Templates) -> Facts:
         saved = self.entry.unfinished / f"checkpoints-{number}"
-        if self._goes_on_disk(job):
+        if isinstance(job.stage, Spilling) and (memory := self.memory_on_disk(job.stage, job)):
             self._require_room(job.stage.memory(job.scene, 0, 0))
-            return self._on_disk(replace(job, progress=self.progress), saved, templates)
+            return self._on_disk(replace(job, progress=self.progress), memory, saved, templates)
         if self.workers.is_remote and "backend" in arguments(job.stage.run):
             return self.workers([partial(_run_whole, job, saved, templates, self.entry)])[0]
         return _run_whole(replace(job, progress=self.progress), saved, templates, self.entry)
 
-    def _goes_on_disk(self, job: Job) -> bool:
-        """Whether its arrays do not fit in memory, or a cluster can share them."""
-        if not isinstance(job.stage, Spilling):
-            return False
-        memory = self._budget - PROGRAM_BYTES
-        if not job.stage.fits(job.scene, memory):
-            return True
-        # One GPU that holds a whole problem beats several that pass it through files.
-        can_spread = self.workers.is_remote and job.backend == "cpu"
-        return can_spread and job.stage.is_worth_spreading(job.scene) and job.stage.least_memory(job.scene) <= memory
-
-    def _on_disk(self, job: Job, saved: Path, templates: Templates) -> Facts:
+    def _on_disk(self, job: Job, memory: int, saved: Path, templates: Templates) -> Facts:
         """A task that is cut short leaves its arrays half changed, so the stage then resumes from its checkpoint."""
         scratch = self.entry.unfinished / "scratch"
         losses = 0
@@ -133,7 +135,7 @@ class Computation:
             folder = scratch / uuid4().hex  # tasks left from before must not find it
             folder.mkdir(parents=True)
             send = partial(_each_once, self.workers, folder) if self.workers.is_remote else None
-            disk = Disk(folder, self._budget - PROGRAM_BYTES, self.workers.count, send)
+            disk = Disk(folder, memory, self.workers.count, send)
             checkpoints_before = _checkpoints_in(saved)
             try:
                 return _run_whole(replace(job, disk=disk), saved, templates, self.entry)
@@ -179,8 +181,8 @@ def _keep(job: Job, outputs: dict[str, Any], described: Templates, entry: Entry)
     require_described(job.stage.name, outputs, described)
     templates = job.templates_for(outputs, described)
     for name, template in templates.items():
-        require_shape(job.stage.name, name, outputs[name], template.shape)
-    require_even_tables(job.stage.name, templates)
+        require_fit(job.stage.name, name, outputs[name], template.shape, template.dtype)
+    require_sound_axes(job.stage.name, templates)
     for name, array in entry.create(templates).items():
         _store(outputs[name], array)
     return {name: item for name, item in outputs.items() if name not in templates}
@@ -190,7 +192,7 @@ def _store(values: Any, target: ChunkedArray) -> None:
     if isinstance(values, xr.DataArray):
         values = values.data
     if isinstance(values, DiskArray):
-        plane_bytes = 2 * 4 * values.shape[-2] * values.shape[-1]  # as read, and as written
+        plane_bytes = 2 * FLOAT_BYTES * values.shape[-2] * values.shape[-1]  # as read, and as written
         values.device.map(partial(_copy, values, target), values.shape[-3], THICKNESS, plane_bytes, THICKNESS)
     else:
         target.write(target.everything, np.asarray(values))

@@ -11,7 +11,8 @@ import xarray as xr
 
 from tomoloom.arrays.disk import Disk, DiskArray
 from tomoloom.base.threads import spans
-from tomoloom.execution.outputs import PROVIDED, PluginFault, checked, is_array, merged, require_shape
+from tomoloom.base.types import FLOAT_BYTES
+from tomoloom.execution.outputs import PROVIDED, PluginFault, checked, is_array, merged, require_fit
 from tomoloom.operators.backend import Backend
 from tomoloom.plugin.scene import Scene, arrays_in
 from tomoloom.plugin.stage import Split, Stage
@@ -156,7 +157,7 @@ class Job:
         for name, template in templates.items():
             if dim not in template.dims:
                 raise PluginFault(self.stage.name, f"works in blocks along `{dim}`, which `{name}` lacks: use Reduce")
-            require_shape(self.stage.name, name, outputs[name], _shape(template, dim, seen))
+            require_fit(self.stage.name, name, outputs[name], _shape(template, dim, seen), template.dtype)
             outputs[name] = outputs[name][index(template.dims, dim, own)]
         return outputs
 
@@ -204,7 +205,7 @@ class Job:
         def fill(span: slice) -> None:
             copy[span] = source[span].values
 
-        plane_bytes = 2 * 4 * copy.plane_size  # as read, and as written
+        plane_bytes = 2 * FLOAT_BYTES * copy.plane_size  # as read, and as written
         self.disk.map(fill, len(copy), THICKNESS, plane_bytes, THICKNESS)
         return copy
 

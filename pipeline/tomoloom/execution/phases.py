@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tomoloom.execution.axes import require_description
 from tomoloom.execution.job import Job, arguments
 from tomoloom.plugin.origins import Origin, Subject, subject_of_step
 from tomoloom.plugin.scene import Outputs, Scene
@@ -42,6 +43,7 @@ def through_phases(id: str, job: Job, perform: Performer) -> Product:
         if product.outputs:
             scene = product.scene_after(id, job.stage, job.scene)
         described = phase.describe(scene.watched(asked))
+        require_description(phase.name, described)
         if described == {}:
             continue
         taken = arguments_of(phase)

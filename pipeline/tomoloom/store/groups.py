@@ -13,7 +13,7 @@ import xxhash
 from tomoloom.base.files import write_atomically
 from tomoloom.store.chunks import SEPARATOR, ChunkedArray, Damaged, chunks_for
 
-_METADATA = "zarr.json"
+METADATA = "zarr.json"
 
 
 def open_arrays(group: Path) -> dict[str, xr.DataArray]:
@@ -29,15 +29,16 @@ def create_arrays(group: Path, templates: Mapping[str, xr.DataArray]) -> dict[st
     """Arrays to write into. Chunks that an interrupted run wrote stay."""
     if not templates:
         return {}
-    coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items()}
+    # A single coordinate, as `isel` leaves one, belongs to no axis.
+    coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items() if coord.ndim}
     new = {name: _node(array) for name, array in {**coords, **templates}.items()}
     for name, node in new.items():  # they count only once the group lists them
         (group / name).mkdir(parents=True, exist_ok=True)
-        (group / name / _METADATA).write_text(json.dumps(node))
+        (group / name / METADATA).write_text(json.dumps(node))
     nodes = _nodes(group) | new
     listing = {"kind": "inline", "must_understand": False, "metadata": nodes}
     root = {"zarr_format": 3, "node_type": "group", "attributes": {}, "consolidated_metadata": listing}
-    write_atomically(group / _METADATA, json.dumps(root))
+    write_atomically(group / METADATA, json.dumps(root))
     arrays = {name: _array(group / name, node) for name, node in new.items()}
     for name, coord in coords.items():
         arrays[name].write(arrays[name].everything, coord.values)
@@ -46,13 +47,13 @@ def create_arrays(group: Path, templates: Mapping[str, xr.DataArray]) -> dict[st
 
 def forget_arrays(group: Path) -> None:
     """Empty the group's list, and keep its chunks for the arrays that are created again."""
-    (group / _METADATA).unlink(missing_ok=True)
+    (group / METADATA).unlink(missing_ok=True)
 
 
 def metadata_digest(group: Path) -> str:
     """Of the group's own list, and of the copy that each array has for other readers."""
     hasher = xxhash.xxh3_64()
-    for path in [group / _METADATA, *sorted(group.glob(f"*/{_METADATA}"))]:
+    for path in [group / METADATA, *sorted(group.glob(f"*/{METADATA}"))]:
         with suppress(FileNotFoundError):
             hasher.update(path.read_bytes())
     return hasher.hexdigest()
@@ -78,17 +79,21 @@ def _node(array: xr.DataArray) -> dict[str, Any]:
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": SEPARATOR}},
         "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
         "dimension_names": [str(dim) for dim in array.dims],
-        "attributes": array.attrs,
+        "attributes": {key: _plain(item) for key, item in array.attrs.items()},
     }
+
+
+def _plain(attribute: Any) -> Any:
+    return attribute.tolist() if isinstance(attribute, np.generic | np.ndarray) else attribute
 
 
 def _nodes(group: Path) -> dict[str, Any]:
     try:
-        listing = json.loads((group / _METADATA).read_bytes()).get("consolidated_metadata")
+        listing = json.loads((group / METADATA).read_bytes()).get("consolidated_metadata")
     except FileNotFoundError:
         return {}
     except ValueError:
-        raise Damaged(group / _METADATA) from None
+        raise Damaged(group / METADATA) from None
     return listing["metadata"] if listing else {}
 
 

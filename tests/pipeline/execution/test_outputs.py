@@ -4,8 +4,23 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tomoloom import Blocks, Doubt, InputError, Stage, Tally, Value, Whole, like
-from tomoloom.testing import apply, block_test, scene_of
+from tomoloom import (
+    Blocks,
+    Chart,
+    Curve,
+    Decision,
+    Doubt,
+    InputError,
+    Note,
+    Ruling,
+    Stage,
+    Tally,
+    Value,
+    Whole,
+    like,
+    template,
+)
+from tomoloom.testing import apply, scene_of
 
 SCENE = scene_of(image=np.arange(40 * 3 * 3, dtype=np.float32).reshape(40, 3, 3))
 
@@ -48,6 +63,16 @@ def column(rows):
         (lambda image: {"odd": Doubt("Odd.", "part")}, "a doubt about 'part'"),
         (lambda image: {"profile": image[0, 0]}, "must describe `profile`"),
         (lambda image: {"spot_x": column(2), "spot_y": column(3)}, "the table `spot` has 2"),
+        (lambda image: {"first": column(2), "second": column(3)}, "different axes that are both named `spot`"),
+        (lambda image: {"top": SCENE["image"][:4], "foot": SCENE["image"][-4:]}, "both named `z`"),
+        (lambda image: {"spot": column(2)}, "both an array and an axis the name `spot`"),
+        (lambda image: {"named": column(2).assign_coords(spot=["a", "b"])}, "coordinates `spot` that are not numbers"),
+        (lambda image: {"image": xr.DataArray(image)}, "not z, y and x"),
+        (lambda image: {"image": SCENE["image"].T}, "not z, y and x"),
+        (lambda image: {"image": SCENE["image"][::2]}, "rise by their `spacing`"),
+        (lambda image: {"geometry": Value(1)}, "it is a Geometry"),
+        (lambda image: {"plot": Chart("", "", "", [Curve("", [1, 2], [1])])}, "not equally long"),
+        (lambda image: {"judged": Decision([Ruling("", Value(1), 0, 2, "OK")])}, "a wrong `rulings.0.verdict`"),
     ],
 )
 def test_a_faulty_output_is_named(gives, words):
@@ -78,14 +103,58 @@ def test_an_undescribed_output_inherits_only_its_unit_and_axes():
     assert after["mask"].z.equals(scene["image"].z)
 
 
-def test_block_test_cuts_as_finely_as_it_is_told():
-    seen = set()
-    stage = stage_that(lambda image: seen.add(len(image)) or {"image": image}, Blocks("z"))
-    assert block_test(stage, SCENE, thicknesses=(1, 7)) == 40
-    assert seen == {40, 1, 7, 5}
+def test_numpys_numbers_and_arrays_may_stand_in_facts_and_attributes():
+    def gives(image):
+        return {
+            "profile": Chart("Profile", "z", "mean", [Curve("", np.arange(40), image.mean(axis=(1, 2)))]),
+            "judged": Decision([Ruling("most", Value(image.max()), None, np.int64(9), "fail")]),
+            "middle": SCENE["image"].isel(z=20).assign_attrs(gain=np.float32(2)),
+        }
+
+    after = apply(stage_that(gives), SCENE)
+    assert after["profile"].curves[0].y[:2] == [4, 13]
+    assert str(after["judged"].rulings[0]) == "most is 359; it must be at most 9"
+    assert after["middle"].attrs["gain"] == 2
 
 
-def test_block_test_catches_a_doubt_that_depends_on_the_blocks():
-    stage = stage_that(lambda image: {"flat": Doubt("Flat.")} if np.ptp(image) < 20 else {}, Blocks("z"))
-    with pytest.raises(AssertionError, match="`flat` of `mine` comes or goes"):
-        block_test(stage, SCENE)
+@pytest.mark.parametrize(
+    ("described", "words"),
+    [
+        (["image"], "described itself by list"),
+        ({"image": np.zeros((40, 3, 3))}, "described `image` by ndarray"),
+        ({"image": template({"z": 40, "y": 3, "x": 3})}, "no coordinates `z`"),
+        ({"image": like(SCENE["image"], np.uint8)}, "values that uint8 cannot hold"),
+    ],
+)
+def test_a_faulty_description_is_named(described, words):
+    with pytest.raises(InputError, match=words):
+        apply(stage_that(lambda image: {"image": image}, describes=lambda scene: described), SCENE)
+
+
+def first_and_then(first, other):
+    """A stage that gives the one for its first slice, and the other for all the rest."""
+    return stage_that(lambda image: first(image) if image.max() < 9 else other(image), Blocks("z"))
+
+
+def test_a_first_block_of_whole_numbers_does_not_round_the_others():
+    stage = first_and_then(lambda image: {"image": np.zeros(image.shape, int)}, lambda image: {"image": image / 7})
+    with pytest.raises(InputError, match="values that int64 cannot hold"):
+        apply(stage, SCENE, 1)
+
+
+def decided(verdict):
+    return Decision([Ruling("size", Value(1), None, 2, verdict)])
+
+
+@pytest.mark.parametrize(
+    ("first", "other"),
+    [(decided("pass"), decided("fail")), (Note("Fine."), Doubt("Odd.")), (Value(1, 1, 1), Value(1, 0, 9))],
+)
+def test_no_block_hides_behind_the_first(first, other):
+    with pytest.raises(InputError, match=r"in (one|each) block"):
+        apply(first_and_then(lambda image: {"found": first}, lambda image: {"found": other}), SCENE, 1)
+
+
+def test_a_doubt_about_the_scan_counts_in_any_block():
+    stage = first_and_then(lambda image: {"odd": Doubt("Odd.")}, lambda image: {"odd": Doubt("Odd.", "scan")})
+    assert apply(stage, SCENE, 1)["odd"].about == "scan"
