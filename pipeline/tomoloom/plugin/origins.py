@@ -20,13 +20,9 @@ class Subject(IntEnum):
 
 
 MAIN_VARIABLES = {"truth": Subject.TRUTH, "data": Subject.DATA, "image": Subject.IMAGE, "labels": Subject.LABELS}
-_FIXED_SUBJECTS = {
-    **MAIN_VARIABLES,
-    "geometry": Subject.DATA,
-    "model": Subject.DATA,
-    "std": Subject.IMAGE,
-    "draws": Subject.IMAGE,
-}
+LEADING = {**MAIN_VARIABLES, "geometry": Subject.DATA, "model": Subject.DATA}
+"""The names whose replacement retires others. A scan's geometry is as much a part of it as its data are."""
+_OF_THE_IMAGE = ("std", "draws")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +53,24 @@ class Origin:
 
 
 def subject_of(name: str, origin: Origin) -> Subject:
-    return _FIXED_SUBJECTS.get(name, origin.subject)
+    if name in _OF_THE_IMAGE:
+        return max(Subject.IMAGE, origin.subject)
+    return LEADING.get(name, origin.subject)
 
 
 def subject_of_step(gives: Iterable[str], sees: Mapping[str, Origin]) -> Subject:
     """The first subject that it gives; if it gives none, the last that it can have looked at."""
-    given = [_FIXED_SUBJECTS[name] for name in gives if name in _FIXED_SUBJECTS]
+    given = [LEADING[name] for name in gives if name in LEADING]
     if given:
         return min(given)
     return max((subject_of(name, origin) for name, origin in sees.items()), default=Subject.NONE)
 
 
-def outdated_by(variable: str, new: Origin, origins: Mapping[str, Origin], arrays: Collection[str]) -> set[str]:
-    """The names that no longer hold once `new` has replaced one of the main variables."""
-    old = origins[variable]
-    subject = MAIN_VARIABLES[variable]
-    is_correction = variable in new.sources
+def outdated_by(leading: str, new: Origin, origins: Mapping[str, Origin], arrays: Collection[str]) -> set[str]:
+    """The names that no longer hold once `new` has replaced one of the leading ones."""
+    old = origins[leading]
+    subject = LEADING[leading]
+    is_correction = leading in new.sources or leading not in MAIN_VARIABLES
     if subject == Subject.DATA and not is_correction and _has_other_object(old, new, origins):
         subject = Subject.TRUTH
 
@@ -81,9 +79,18 @@ def outdated_by(variable: str, new: Origin, origins: Mapping[str, Origin], array
     own = {name for name in origins if subjects[name] == subject}
     if not is_correction or subject == Subject.IMAGE:
         return later | own
-    if subject == Subject.LABELS:  # the numbers that say how the labels were first made still hold
-        return {name for name in own if name in arrays or origins[name] is not old}
+    if subject == Subject.LABELS:  # the numbers that say how the labels were made still hold
+        makers = _makers_of_labels(old)
+        return {name for name in own if name in arrays or origins[name] not in makers}
     return later  # a corrected scan keeps its geometry, its flats and its center
+
+
+def _makers_of_labels(last: Origin) -> list[Origin]:
+    """The step that gave them, and each before it whose labels were edited on the way."""
+    makers = [last]
+    while edited := makers[-1].sources.get("labels"):
+        makers.append(edited)
+    return makers
 
 
 def _has_other_object(old: Origin, new: Origin, origins: Mapping[str, Origin]) -> bool:

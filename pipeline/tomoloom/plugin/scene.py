@@ -9,7 +9,7 @@ import xarray as xr
 from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
 from tomoloom.plugin.facts import Fact, Facts
-from tomoloom.plugin.origins import MAIN_VARIABLES, Origin, outdated_by, outdated_columns, table_of
+from tomoloom.plugin.origins import LEADING, Origin, outdated_by, outdated_columns, table_of
 
 Outputs = dict[str, Array | xr.DataArray | Fact]
 
@@ -95,10 +95,10 @@ class Scene:
             column: f"the table `{table_of(column, self.variables[column])}`"
             for column in outdated_columns(arrays, self.variables, self.origins)
         }
-        for variable in MAIN_VARIABLES:
-            if variable in arrays and variable in self:
-                outdated = outdated_by(variable, origin, self.origins, self.variables)
-                replaced |= dict.fromkeys(outdated, f"`{variable}`")
+        for leading in reversed(LEADING):  # so that a message names `data` rather than its geometry
+            if leading in outputs and leading in self:
+                outdated = outdated_by(leading, origin, self.origins, self.variables)
+                replaced |= dict.fromkeys(outdated, f"`{leading}`")
         retired = {
             name: f"step `{origin.step}` has since replaced {what}, so repeat step `{self.origins[name].step}` after it"
             for name, what in replaced.items()

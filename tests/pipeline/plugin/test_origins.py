@@ -168,6 +168,42 @@ def test_a_retired_name_is_explained(foreign, tmp_path):
         )
 
 
+def test_a_new_geometry_retires_the_image_that_was_made_with_the_old_one(tmp_path):
+    with pytest.raises(InputError, match="step `find_center` has since replaced `geometry`, so repeat step `fbp`"):
+        run(tmp_path, "find_center", "threshold")
+
+
+def test_the_threshold_stays_through_several_edits_of_the_labels(foreign, tmp_path):
+    result = run(tmp_path, "threshold", "label_sum", "erase", "erase")
+    assert "threshold" in result.attrs["summary"]["values"]
+    assert "label_sum" not in result.attrs["summary"]["values"]
+
+
+def test_a_std_that_was_made_from_the_labels_goes_with_them(foreign, register, tmp_path):
+    @register
+    class Scatter(Stage):
+        name = "scatter"
+
+        def run(self, image, labels):
+            return {"std": 0.1 * image * labels, "material_voxels": Value(int(labels.sum()))}
+
+    result = run(tmp_path, "threshold", "scatter", "erase")
+    assert "std" not in result
+    assert "material_voxels" not in result.attrs["summary"]["values"]
+
+
+def test_a_value_that_takes_the_name_of_an_array_replaces_it(register, tmp_path):
+    @register
+    class Named(Stage):
+        name = "named"
+        is_array: bool
+
+        def run(self, image):
+            return {"mine": image if self.is_array else Value(1)}
+
+    assert "mine" not in run(tmp_path, {"named": {"is_array": True}}, {"named": {"is_array": False}})
+
+
 def test_the_summary_says_what_each_step_took_and_gave(foreign, tmp_path):
     brighten = run(tmp_path, "threshold", "brighten").attrs["summary"]["steps"][-1]
     assert brighten["takes"] == {"image": "fbp"}
