@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from tomoloom.store.chunks import Damaged
 from tomoloom.store.entry import Entry, Manifest
 from tomoloom.store.exports import Destination
 from tomoloom.store.keys import files_read, step_key
-from tomoloom.store.sources import Changed, Digests, Snapshot
+from tomoloom.store.sources import Changed, Digests, Snapshot, Write
 
 T = TypeVar("T")
 Caller = Callable[[str, str, Callable[[], Any]], Any]
@@ -40,6 +40,8 @@ class Executor:
     workers: Workers
     memory: int
     hooks: Any
+    checked: Mapping[Path, Write] = field(default_factory=dict)
+    """The files as they were when the experiment was checked, which is when their headers were read."""
     _locks: dict[str, threading.Lock] = field(default_factory=dict)
     _done: dict[str, Outcome | InputError] = field(default_factory=dict)
 
@@ -70,6 +72,7 @@ class Executor:
         settings = {"seed": experiment.seed, "backend": choice.backend}
         context = {name: value for name, value in settings.items() if name in asked}
         files = Snapshot.of(files_read(step.stage))
+        files.require_as_in(self.checked)
         file_digest = self.digests.of(files)
         key = step_key(step.stage, parent.entry.name if parent else "", context, file_digest)
         entry = Entry(self.store, f"{step.stage.name}-{key}")

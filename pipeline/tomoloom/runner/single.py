@@ -52,7 +52,7 @@ class Run:
         self.forecasts = forecast(self.experiment, self.memory)
         self._check_targets()
         # Their headers have been read by now, so from here on they must not change.
-        self.scans = [Snapshot.of(files_read(step.stage)) for step in self.experiment.steps if step.stage.reads_scans]
+        self._inputs = {step.id: Snapshot.of(files_read(step.stage)) for step in self.experiment.steps}
         self._notes: list[str] = []
 
     @property
@@ -67,13 +67,12 @@ class Run:
         """Run the steps, each through `call`, and return the summary."""
         observers = [*registry.installed(), *observers]
         self.require_disk()
-        inputs = [files_read(step.stage) for step in self.experiment.steps]
-        one_of_each = {files[0] for files in inputs if files}
+        one_of_each = {files.paths[0] for files in self._inputs.values() if files.paths}
         with connect(self.scheduler, self.cluster, self.out, one_of_each) as workers:
             if workers.memory < self.memory:
                 forecast(self.experiment, workers.memory)
             with claim(self.out) as store:
-                self._make_room({file for files in inputs for file in files})
+                self._make_room()
                 restored = set()
                 while True:
                     try:
@@ -89,13 +88,26 @@ class Run:
         if cause := shortfall(disk_bytes(self.forecasts, self.copies()), self.out / STORE):
             raise InputError(f"{self.experiment.name} cannot run: {cause}") from OSError(errno.ENOSPC, cause)
 
-    def _make_room(self, inputs: set[Path]) -> None:
-        scans = [scan.require_unwritten() for scan in self.scans]
-        targets = {target for step, out, _ in self._writers() for target in step.stage.targets(out)}
-        self._notes = make_room(self.out, lambda: list(map(self.digests.of, scans)), targets, inputs)
-        former = set(self.recipe.former_scans)
-        if former and not former.issuperset(map(self.digests.of, scans)):
+    def _make_room(self) -> None:
+        for files in self._inputs.values():
+            files.require_unwritten()
+        inputs = {path for files in self._inputs.values() for path in files.paths}
+        self._notes = make_room(self.out, self._scan_digests, self._targets(), inputs)
+        if self.recipe.former_scans and not self._scan_digests() <= set(self.recipe.former_scans):
             self._notes.append("This run has read another scan than the run that it repeats.")
+
+    def _scan_digests(self) -> set[str]:
+        scans = [self._inputs[step.id] for step in self.experiment.steps if step.stage.reads_scans]
+        return {self.digests.of(scan.require_unwritten()) for scan in scans}
+
+    def _executor(self, store: Path, workers: Workers, memory: int, observers: list[Any]) -> Executor:
+        checked = {file: write for files in self._inputs.values() for file, write in files.writes.items()}
+        for target in self._targets():  # a step may read what an earlier one writes
+            checked.pop(target, None)
+        return Executor(store, self.digests, workers, memory, registry.hooks(observers), checked)
+
+    def _targets(self) -> set[Path]:
+        return {target for step, out, _ in self._writers() for target in step.stage.targets(out)}
 
     def _expand(self, preview: bool) -> Experiment:
         experiment = self.recipe.experiment()
@@ -120,7 +132,7 @@ class Run:
     def _complete(self, store: Path, workers: Workers, observers: list[Any], call: Caller) -> dict[str, Any]:
         from tomoloom.report.page import render
 
-        executor = Executor(store, self.digests, workers, self.memory, registry.hooks(observers))
+        executor = self._executor(store, workers, self.memory, observers)
         outcomes = executor.run(self.experiment, self.out, call)
         summary = summarize(self.experiment, self.out, outcomes)
         summary["notes"] += self._notes

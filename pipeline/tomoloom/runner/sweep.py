@@ -32,6 +32,7 @@ from tomoloom.runner.single import Run
 from tomoloom.store.chunks import Damaged
 from tomoloom.store.exports import Destination
 from tomoloom.store.folder import CASES, REPORT, STORE, SUMMARY, TABLE, is_foreign, publish
+from tomoloom.store.history import set_aside
 
 _MOST_REPORTS = 50  # with more cases than this, none gets a report of its own; a plain choice
 _REMEMBERED_BYTES = 25_000
@@ -105,6 +106,7 @@ class SweepRun(Run):
         errors = [trial.error for trial in trials if trial.error]
         if len(errors) == len(trials):
             raise InputError(errors[0])
+        self._clear_failed(trials)
         summary = self._compare(trials)
         for step in summary["steps"]:
             hooks.tomoloom_step_finished(step=step["id"], seconds=step["seconds"], cached=step["cached"])
@@ -119,7 +121,7 @@ class SweepRun(Run):
         at_once = self.at_once
         memory_of_each = PROGRAM_BYTES + (self.memory - PROGRAM_BYTES) // at_once
         brake = _Brake()
-        executor = Executor(store, self.digests, workers, memory_of_each, registry.hooks([brake]))
+        executor = self._executor(store, workers, memory_of_each, [brake])
 
         def attempt(case: Variant) -> Trial:
             try:
@@ -152,6 +154,11 @@ class SweepRun(Run):
         report = render(summary, outcomes, executor.memory) if self._has_case_reports else None
         publish(out, summary, report)
         return Trial(case, outcomes, summary)
+
+    def _clear_failed(self, trials: list[Trial]) -> None:
+        """What an earlier run exported for a case that has now failed must not pass for this run's."""
+        written = {Path(path) for trial in trials for path in trial.summary.get("exports", ())}
+        self._notes += set_aside(self.out, self._targets() - written)
 
     def _compare(self, trials: list[Trial]) -> dict[str, Any]:
         from tomoloom.report.comparison import render_comparison

@@ -38,6 +38,7 @@ def claim(out: Path) -> Iterator[Path]:
     store = out / STORE
     try:
         _require_no_foreign_files(out)
+        _require_known_format(store)
         store.mkdir(parents=True, exist_ok=True)
         (store / MARK).write_text(json.dumps({"format": STORE_FORMAT}))
         lock = FileLock(store / LOCK).acquire(timeout=0)
@@ -59,6 +60,15 @@ def _require_no_foreign_files(out: Path) -> None:
         foreign.append(store)
     if foreign:
         raise InputError(f"{foreign[0]} was not written by tomoloom: move it, or choose another --out")
+
+
+def _require_known_format(store: Path) -> None:
+    try:
+        found = json.loads((store / MARK).read_bytes())["format"]
+    except (FileNotFoundError, ValueError, KeyError):  # a damaged mark is written anew
+        return
+    if found > STORE_FORMAT:
+        raise InputError(f"{store} has format {found}, which needs a newer tomoloom: choose another --out")
 
 
 def is_ours(path: Path) -> bool:

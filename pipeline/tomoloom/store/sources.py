@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
@@ -17,6 +17,9 @@ from tomoloom.store.sealed import read_sealed, write_sealed
 
 _PIECE_BYTES = 2**23  # that one thread hashes at a time
 _READ_BYTES = 2**18  # stays in the cache between the read and the hash
+
+Write = tuple[int, int, int]
+"""A file's inode, size and time of change."""
 
 
 class Changed(InputError):
@@ -37,7 +40,7 @@ class Snapshot:
         return cls(present, dict(_files_in(present)))
 
     @property
-    def writes(self) -> dict[Path, tuple[int, int, int]]:
+    def writes(self) -> dict[Path, Write]:
         """What changes when a file is written or replaced in the usual ways."""
         return {file: (stat.st_ino, stat.st_size, stat.st_mtime_ns) for file, stat in self.stats.items()}
 
@@ -53,6 +56,12 @@ class Snapshot:
             file, _ = min(differences)
             raise Changed(file)
         return now
+
+    def require_as_in(self, before: Mapping[Path, Write]) -> None:
+        """Raises if one of the files has been written since `before` was noted."""
+        for file, write in self.writes.items():
+            if before.get(file, write) != write:
+                raise Changed(file)
 
 
 @dataclass(frozen=True)
@@ -90,20 +99,30 @@ class Digests:
 
 
 def content_digest(files: Snapshot) -> str:
-    """Of the files' names and bytes, wherever they lie."""
+    """Of the files' names, sizes and bytes, wherever they lie. In a folder, a name is the way from there."""
     pieces = [(file, span) for file, stat in files.stats.items() for span in spans(stat.st_size, _PIECE_BYTES)]
     by_thread = in_parallel(lambda share: [_digest_of(*piece) for piece in pieces[share]], shares(len(pieces)))
-    names = [file.name for file in files.stats]
-    return digest([names, [item for digests in by_thread for item in digests]])
+    folders = [path for path in files.paths if path not in files.stats]
+    listing = [(_name_of(file, folders), stat.st_size) for file, stat in files.stats.items()]
+    return digest([listing, [item for digests in by_thread for item in digests]])
 
 
-def _files_in(paths: Iterable[Path]) -> Iterator[tuple[Path, os.stat_result]]:
+def _name_of(file: Path, folders: list[Path]) -> str:
+    folder = next(filter(file.is_relative_to, folders), file.parent)
+    return file.relative_to(folder).as_posix()
+
+
+def _files_in(paths: Iterable[Path], entered: tuple[os.stat_result, ...] = ()) -> Iterator[tuple[Path, os.stat_result]]:
+    """Links are followed, as a reader would follow them, but never back into a folder that has been `entered`."""
     for path in paths:
-        stat = path.stat()
+        try:
+            stat = path.stat()
+        except FileNotFoundError:  # a broken link, or a file that has just been removed
+            continue
         if S_ISREG(stat.st_mode):
             yield path, stat
-        elif S_ISDIR(stat.st_mode):
-            yield from ((file, file.stat()) for file in sorted(path.rglob("*")) if file.is_file())
+        elif S_ISDIR(stat.st_mode) and not any(os.path.samestat(stat, outer) for outer in entered):
+            yield from _files_in(sorted(path.iterdir()), (*entered, stat))
 
 
 def _digest_of(path: Path, span: slice) -> str:

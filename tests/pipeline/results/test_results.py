@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import tomoloom
+from tomoloom.store.pruning import survey
 
 FIXTURE = Path(__file__).parents[2] / "fixtures/format_1"
 """One slice of a casting, through bayes, threshold, measure and accept. Never write it again."""
@@ -29,19 +30,26 @@ def folder(tmp_path):
 
 
 def test_format_1_opens_whole(folder):
-    result, summary = tomoloom.open_result(folder), json.loads((folder / "summary.json").read_bytes())
-    assert (result.attrs["summary"], summary["format"], summary["verdict"]) == (summary, 1, "fail")
+    result = tomoloom.open_result(folder)
+    summary = json.loads((folder / "summary.json").read_bytes())
+    assert result.attrs["summary"] == summary
+    assert summary["format"] == 1
+    assert summary["verdict"] == "fail"
     assert summary["values"]["porosity_percent"] == pytest.approx(
         {"value": 12.455, "low": 10.601, "high": 14.357}, 1e-4
     )
-    assert (len(result), set(result)) == (33, set(summary["variables"]))
+    assert len(result) == 33
+    assert set(result) == set(summary["variables"])
     for name, store in summary["variables"].items():
         xr.testing.assert_equal(xr.open_zarr(folder / store)[name], result[name])
     for name, known in DIGESTS.items():
         assert (result[name].dtype, result[name].shape, sha256(result[name].values).hexdigest()[:12]) == known
     assert result.image.sel(z=0, y=0.5, x=-5.5) == pytest.approx(0.07676852)
-    assert (result.image.units, result.x.units, result.attrs["geometry"]["beam"]) == ("1/mm", "mm", "parallel")
-    assert (result.defect_x_mm.values.tolist(), result.defect_y_mm.values.tolist()) == ([0, 2.5], [0, 3.5])
+    assert result.image.units == "1/mm"
+    assert result.x.units == "mm"
+    assert result.attrs["geometry"]["beam"] == "parallel"
+    assert result.defect_x_mm.values.tolist() == [0, 2.5]
+    assert result.defect_y_mm.values.tolist() == [0, 3.5]
 
 
 @pytest.mark.parametrize(
@@ -67,6 +75,16 @@ def test_a_run_that_fails_leaves_the_one_before_it_within_reach(folder):
     with pytest.raises(tomoloom.InputError, match=r"has not finished.*previous=True"):
         tomoloom.open_result(folder)
     xr.testing.assert_identical(tomoloom.open_result(folder, previous=True), expected)
+
+
+def test_a_result_of_format_1_outlasts_pruning_and_a_new_run(folder):
+    expected = tomoloom.open_result(folder).load()
+    list(survey(folder, prune=True))
+    summary = tomoloom.run({"steps": [{"phantom": {"kind": "shepp_logan", "size": 16}}]}, folder).attrs["summary"]
+    list(survey(folder, prune=True))
+    (earlier,) = (folder / "earlier").iterdir()
+    xr.testing.assert_equal(tomoloom.open_result(earlier), expected)
+    assert "did not record its scan" in summary["notes"][0]
 
 
 def test_format_2_opens_whole():

@@ -12,6 +12,7 @@ import xarray as xr
 import tomoloom
 from tomoloom.base.files import DRAFT
 from tomoloom.store.entry import Entry
+from tomoloom.store.exports import Destination
 from tomoloom.store.pruning import survey
 
 JUDGE = ["threshold", "measure", {"accept": {"rules": [{"quantity": "defect_count", "max": 0}]}}]
@@ -169,3 +170,68 @@ def test_a_result_says_what_made_it_and_when(read):
     assert summary["software"]["numpy"] == version("numpy")
     assert summary["software"]["tomoloom"] == version("tomoloom")
     assert abs(datetime.fromisoformat(summary["date"]).timestamp() - datetime.now().timestamp()) < 600
+
+
+def test_an_earlier_result_lists_its_own_exports(read):
+    for pores in (1, 2):
+        run(read(pores), *JUDGE, CSV)
+    (earlier,) = Path("out/earlier").iterdir()
+    assert tomoloom.open_result(earlier).attrs["summary"]["exports"] == [str(earlier.absolute() / "defects.csv")]
+
+
+def test_the_exports_of_runs_that_failed_lie_beside_no_report(read):
+    for pores in (1, 2):
+        run(read(pores), *JUDGE)
+        with pytest.raises(tomoloom.InputError, match="no material"):
+            run(read(3), "threshold", "measure", CSV, {"threshold": {"levels": 9}}, "measure")
+    notes = run(read(0), *JUDGE)["notes"]
+    assert not [path for path in Path("out").rglob("defects.csv") if path.with_name("report.html").exists()]
+    assert len(list(Path().glob("out/earlier/exports-*/defects.csv"))) == 1
+    assert "belong to no result" in notes[-1]
+
+
+def test_a_case_that_fails_keeps_no_export_of_an_earlier_run(read, register):
+    @register
+    class Picky(tomoloom.Stage):
+        name = "picky"
+        refused: int = -1
+
+        def run(self, seed):
+            if seed == self.refused:
+                raise tomoloom.InputError("not this seed")
+            return {}
+
+    step = read(1)
+    run(step, "picky", *JUDGE, CSV, sweep={"seed": [0, 1]})
+    with pytest.raises(tomoloom.InputError, match="1 of 2 cases failed"):
+        run(step, {"picky": {"refused": 1}}, *JUDGE, CSV, sweep={"seed": [0, 1]})
+    assert [path.parent.name for path in Path().glob("out/cases/*/defects.csv")] == ["001-0"]
+
+
+def test_the_result_before_a_failed_export_still_opens(read, monkeypatch):
+    def full(*_):
+        raise OSError("the disk is full")
+
+    steps = [read(1), "threshold", "measure", CSV, JUDGE[-1]]
+    run(*steps)
+    Path("out/defects.csv").unlink()
+    monkeypatch.setattr(Destination, "_replace", full)
+    with pytest.raises(OSError, match="the disk is full"):
+        run(*steps)
+    assert tomoloom.open_result("out", previous=True).sizes["defect"] == 1
+
+
+def test_a_sweep_with_damaged_metadata_does_not_open(read):
+    run(read(1), sweep={"seed": [0, 1]})
+    listing = next(Path().glob("out/store/read-*.zarr/zarr.json"))
+    listing.write_text(listing.read_text().replace('"spacing": 1.0', '"spacing": 3.0'))
+    with pytest.raises(tomoloom.InputError, match="missing or damaged"):
+        tomoloom.open_result("out")
+
+
+def test_a_store_of_a_later_format_is_left_alone(read):
+    run(step := read(1))
+    Path("out/store/tomoloom.json").write_text('{"format": 99}')
+    with pytest.raises(tomoloom.InputError, match="needs a newer tomoloom"):
+        run(step)
+    assert Path("out/summary.json").exists()

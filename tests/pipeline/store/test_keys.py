@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pydantic import BaseModel
 
 import tomoloom
 from tomoloom import Reduce, Stage, Value
@@ -81,6 +82,74 @@ def test_a_source_that_changes_is_noticed_and_never_stored(when, volume, tmp_pat
         run.execute([Other()])
     overwrite(1)
     assert tomoloom.run({"steps": [volume]}, tmp_path / "out").image.mean() == 1
+
+
+def test_a_source_that_changes_before_its_case_begins_is_not_read_with_its_old_header(tmp_path, register):
+    @register
+    class Overwrite(Stage):
+        name = "overwrite"
+
+        def run(self):
+            np.save(tmp_path / "b.npy", np.full((8, 8, 8), 2, np.int32))
+            os.utime(tmp_path / "b.npy", (1, 1))
+            return {}
+
+    for name in ("a.npy", "b.npy"):
+        np.save(tmp_path / name, np.ones((8, 8, 8), np.float32))
+    reading = {"steps": [{"read": {"values": "image"}}], "sweep": {"read.path": tmp_path / "*.npy"}}
+    with pytest.raises(tomoloom.InputError, match=r"1 of 2 cases failed.*b\.npy changed"):
+        tomoloom.run(reading | {"steps": [*reading["steps"], "overwrite"], "parallel_cases": 1}, tmp_path / "out")
+    assert tomoloom.run(reading, tmp_path / "out").image.mean(("z", "y", "x")).values.tolist() == [1, 2]
+
+
+class Total(Stage):
+    """Adds up the numbers under `folder/counted`."""
+
+    name = "total"
+    folder: Path
+
+    def run(self):
+        return {"total": Value(sum(int(path.read_text()) for path in self.folder.glob("counted/*.txt")))}
+
+
+def test_a_subfolder_that_is_renamed(register, tmp_path):
+    register(Total)
+    step = {"total": {"folder": tmp_path / "in"}}
+    (tmp_path / "in/spare").mkdir(parents=True)
+    (tmp_path / "in/spare/a.txt").write_text("5")
+    assert value_of("total", tmp_path / "out", step) == 0
+    (tmp_path / "in/spare").rename(tmp_path / "in/counted")
+    assert value_of("total", tmp_path / "out", step) == 5
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+def test_a_subfolder_that_is_a_link(register, tmp_path):
+    register(Total)
+    for folder in ("in", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "in/counted").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "in")
+    (tmp_path / "elsewhere/broken").symlink_to(tmp_path / "nowhere")
+    for number in (1, 22):
+        (tmp_path / "elsewhere/a.txt").write_text(str(number))
+        assert value_of("total", tmp_path / "out", {"total": {"folder": tmp_path / "in"}}) == number
+
+
+def test_a_file_in_a_plain_pydantic_model(register, tmp_path):
+    class Source(BaseModel):
+        paths: set[Path]
+
+    @register
+    class Nested(Stage):
+        name = "nested"
+        source: Source
+
+        def run(self):
+            return {"nested": Value(int(min(self.source.paths).read_text()))}
+
+    for number in (1, 22):
+        (tmp_path / "n.txt").write_text(str(number))
+        assert value_of("nested", tmp_path / "out", {"nested": {"source": {"paths": [tmp_path / "n.txt"]}}}) == number
 
 
 PLUGIN = """
