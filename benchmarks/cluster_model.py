@@ -21,8 +21,8 @@ from tomoloom.operators.backend import cone_back_projection, projector_for
 from tomoloom.operators.ramp import Ramp
 from tomoloom.operators.tiled import TiledProjector
 from tomoloom.plugin.geometry_spec import GeometrySpec
-from tomoloom.solvers.data_terms import LeastSquares
 from tomoloom.solvers.driver import State
+from tomoloom.solvers.least_squares import LeastSquares
 from tomoloom.solvers.potentials import Huber
 from tomoloom.solvers.primal_dual import pdhg
 from tomoloom.solvers.priors import Constraint, Penalty

@@ -31,7 +31,7 @@ def matthews(disc, start, arc, folder):
 
 
 def calibrate():
-    from tomoloom_plugins.reconstruct.disc import outline
+    from tomoloom_plugins.reconstruct.outline import fit_outline
 
     with TemporaryDirectory() as folder:
         result = tomoloom.run(
@@ -44,7 +44,7 @@ def calibrate():
     powers = np.stack([g**power - np.median(g[:, :8]) ** power for power in (1, 2, 3)], -1)
     mix = np.array([30.0, 0, 0])
     for _ in range(10):  # the outline and the polynomial, in turn
-        chords = outline(powers @ mix, geometry)[2]
+        chords = fit_outline(powers @ mix, geometry).chords
         mix = np.linalg.lstsq(powers[chords > 10], chords[chords > 10])[0]
     print(f"coefficients: {(mix[1:] / mix[0]).round(5).tolist()}, attenuation_per_mm: {1 / mix[0]:.5f}")
 

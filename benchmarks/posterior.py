@@ -1,6 +1,6 @@
 """How often the 90% intervals of default `bayes` hold the truth: `python benchmarks/posterior.py [fit]`.
 
-`fit` prints the constants of solvers/calibration.py. It uses other phantoms, slices and patients than the score does.
+`fit` prints the constants of solvers/bayesian/calibration.py. It uses other objects than the score does.
 """
 
 import sys
@@ -84,11 +84,13 @@ def score(count=48):
 def samples(number):
     """The clues and the logarithm of the error, at some voxels of each region."""
     scene, stage, random = case(number, True)[2], Bayes(), np.random.default_rng(number)
-    mode = stage.start().solved(stage.start().posed(scene["data"].values, scene, "cpu"))
-    crop, truth = mode.posed.field.crop, scene["truth"].values
+    inversion = stage.mode_stage().inversion(scene["data"].values, scene, "cpu")
+    mode = stage.mode_stage().minimum(inversion)
+    crop, truth = inversion.crop, scene["truth"].values
     at = np.array([random.choice(np.flatnonzero(region), SAMPLES) for region in regions(truth)])
-    clues = [1.0, *stage.posterior(mode, 0, None).clues()]
-    error = np.abs(crop(mode.f) - truth / mode.posed.scale).ravel()[at] / 1.645
+    features, _ = stage.posterior(inversion, mode).rehearsed(inversion.first_estimate)
+    clues = [1.0, *features]
+    error = np.abs(crop(mode.f) - truth / inversion.scale).ravel()[at] / 1.645
     return np.stack([crop(clue + 0 * mode.f).ravel()[at] for clue in clues], -1), np.log(error + 1e-7)
 
 

@@ -15,7 +15,8 @@ def show_all() -> None:
             table.add_row(f"  {name}", summary(component).partition("\n")[0])
         console.print(plugin, style="bold")
         console.print(table, "", sep="\n")
-    console.print("`tomoloom stages NAME` explains one. Priors are for `regularized`; readers and models for `read`.")
+    console.print("`tomoloom stages NAME` explains one.")
+    console.print("Priors and algorithms are for `regularized`; readers and models are for `read`.")
     console.print("Networks are for `train`.")
 
 

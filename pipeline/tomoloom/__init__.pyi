@@ -10,6 +10,8 @@ from .base.types import Array as Array
 from .operators.base import Operator as Operator
 from .operators.geometry import Geometry as Geometry
 from .operators.grid import Grid as Grid
+from .plugin.algorithm import Algorithm as Algorithm
+from .plugin.algorithm import NamedAlgorithm as NamedAlgorithm
 from .plugin.facts import Z_90 as Z_90
 from .plugin.facts import Chart as Chart
 from .plugin.facts import Curve as Curve

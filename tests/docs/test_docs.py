@@ -57,7 +57,7 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
     exec(code, names)
-    assert names.keys() & {"result", "back", "Median", "Boxcar", "SmallCnn", "RunningSum"}
+    assert names.keys() & {"result", "back", "Median", "Boxcar", "HeavyBall", "SmallCnn", "RunningSum"}
 
 
 @pytest.mark.parametrize("code", examples("yaml", "phantom:"))

@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from tomoloom import Scene, Stage
+from tomoloom import Doubt, Scene, Stage
 from tomoloom.plugin.registry import components
 from tomoloom.testing import apply
 
 
 def after(scene, name, **parameters):
     return apply(components(Stage)[name](**parameters), scene or Scene())
+
+
+def doubts(scene):
+    return {name for name, fact in scene.facts.items() if isinstance(fact, Doubt)}
 
 
 def error(found, expected):

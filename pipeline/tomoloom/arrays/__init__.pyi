@@ -2,9 +2,6 @@ from .counting import tally as tally
 from .functions import Tensor as Tensor
 from .functions import dot as dot
 from .functions import library as library
-from .functions import off_gpu as off_gpu
-from .functions import on_host as on_host
-from .functions import piecewise as piecewise
 from .functions import slabwise as slabwise
 from .functions import total as total
 from .functions import via_host as via_host

@@ -21,7 +21,7 @@ _WORTH_SHARING_PIECES = 2  # fewer take no longer than waking a thread
 _FEW_PLANES = 3  # an array with no more is cut into rows, so that the threads still get enough pieces
 _COPIES_VIA_HOST = 5  # of a slab, for a NumPy function's input, result and temporaries
 _NEGLIGIBLE_SHARE = 1e-6  # of an array's largest value: a few times float32's rounding error
-_TINY = 1e-30  # keeps a divisor above zero
+TINY = 1e-30  # keeps a divisor above zero
 
 _BYTES_PER_DRAW = 8  # PCG64 gives 64 bits at a time
 
@@ -98,7 +98,7 @@ def at_least(a: Tensor, least: float) -> Tensor:
 
 def inverse(a: Tensor) -> Tensor:
     """1 / a, and 0 where a is negligible beside its largest value."""
-    floor = _NEGLIGIBLE_SHARE * float(library(a).max(a)) + _TINY
+    floor = _NEGLIGIBLE_SHARE * float(library(a).max(a)) + TINY
 
     def invert(part: Tensor) -> Tensor:
         return library(part).where(part > floor, 1 / at_least(part, floor), 0.0)

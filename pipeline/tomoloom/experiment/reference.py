@@ -21,6 +21,7 @@ from pydantic_core import to_jsonable_python
 from tomoloom.experiment.recipe import Outline
 from tomoloom.learn.network import Network
 from tomoloom.plugin import registry
+from tomoloom.plugin.algorithm import Algorithm
 from tomoloom.plugin.model import ForwardModel
 from tomoloom.plugin.prior import Prior
 from tomoloom.plugin.reader import Reader
@@ -29,6 +30,7 @@ from tomoloom.plugin.stage import Stage
 _PREFIXES: dict[type[Any], str] = {
     Stage: "",
     Prior: "prior.",
+    Algorithm: "algorithm.",
     ForwardModel: "model.",
     Reader: "reader.",
     Network: "network.",
@@ -44,6 +46,7 @@ _TYPE_WORDS: dict[Any, str] = {
     dict: "mapping",
     list: "list",
     Prior: "prior",
+    Algorithm: "algorithm",
     ForwardModel: "model",
     Network: "network",
 }
@@ -217,6 +220,8 @@ def _default_text(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
     default = field.get_default(call_default_factory=True)
+    if isinstance(default, Algorithm):
+        return default.name
     if default is None or isinstance(default, BaseModel):
         return ""
     return json.dumps(default, default=_as_written).strip('"')

@@ -10,6 +10,7 @@ from tomoloom.experiment.recipe import Outline
 from tomoloom.experiment.reference import descriptions
 from tomoloom.experiment.sweep import Range
 from tomoloom.learn.network import DEFAULT_KIND, NamedNetwork, Network
+from tomoloom.plugin.algorithm import Algorithm, NamedAlgorithm
 from tomoloom.plugin.model import ForwardModel, NamedModel
 from tomoloom.plugin.prior import NamedPrior, Prior
 from tomoloom.plugin.registry import components
@@ -17,6 +18,7 @@ from tomoloom.plugin.stage import Stage
 
 _NAMED_KINDS: dict[str, tuple[Any, Any]] = {
     "prior": (Prior, NamedPrior),
+    "algorithm": (Algorithm, NamedAlgorithm),
     "model": (ForwardModel, NamedModel),
     "network": (Network, NamedNetwork),
 }

@@ -21,7 +21,7 @@ from tomoloom.experiment.drafts import stages_in
 from tomoloom.experiment.recipe import MOST_CASES, Experiment, Recipe, Step
 from tomoloom.plugin.findings import Coordinates, Label, caption
 from tomoloom.plugin.params import Found, Params, Place, Typed, resolve
-from tomoloom.plugin.stage import parameters
+from tomoloom.plugin.stage import identity
 
 _NAME_CHARACTERS = 60  # of the choices in the name of a case's folder; a plain choice
 _RANGE_DECIMALS = 12  # so that 0.1 + 0.2 is 0.3
@@ -77,7 +77,7 @@ def _added_to(tree: dict[str, Step], experiment: Experiment, coordinates: Coordi
     steps = []
     for step in experiment.steps:
         parent = node_ids.get(step.parent)
-        id = f"{step.id}@{digest([parent, step.stage.name, parameters(step.stage)])}"
+        id = f"{step.id}@{digest([parent, identity(step.stage)])}"
         title = f"step `{step.id}` in the case ({caption(coordinates)})"
         node = tree.setdefault(id, Step(id, step.stage, parent, step.place, title))
         node_ids[step.id] = id

@@ -1,11 +1,8 @@
+from .base import Inversion as Inversion
 from .iterative import Iterative as Iterative
-from .iterative import convergence as convergence
-from .iterative import is_nonnegative as is_nonnegative
-from .iterative import pose as pose
-from .iterative import require_enough_to_hold_out as require_enough_to_hold_out
-from .posed import Posed as Posed
-from .posed import volume_on as volume_on
-from .posed_model import PosedModel as PosedModel
+from .iterative import inversion_of as inversion_of
+from .model import ModelInversion as ModelInversion
 from .reduced import reduced_scan as reduced_scan
 from .slabs import slab_bytes as slab_bytes
 from .slabs import slabs_of_fbp as slabs_of_fbp
+from .volumes import volume_on as volume_on

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
 from tomoloom.operators.base import FOLDS, Operator
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin.facts import StoredModel
+from tomoloom.plugin.named import WRITTEN_BY_NAME, read_by_name
 from tomoloom.plugin.params import Params
-from tomoloom.plugin.registry import by_name, components
+from tomoloom.plugin.registry import components
 from tomoloom.plugin.scene import Outputs, Scene
 from tomoloom.plugin.stage import Stage
 from tomoloom.plugin.templates import volume_template
@@ -32,18 +32,20 @@ class Unknowns:
     have_neighbors: bool = True
     """If not, a prior on the gradient holds for the values themselves."""
     are_sparse: bool = False
-    """Most are zero, so `bayes` puts its prior on the values."""
+    """Most are zero, so a prior on the values suits them better than one on the gradient."""
 
     @property
     def parts(self) -> int:
         """How many real numbers there are in each place."""
-        return self.channels * (1 + self.is_complex)
+        return 2 * self.channels if self.is_complex else self.channels
 
     @property
     def padded(self) -> tuple[int, ...]:
+        """The shape with the margins."""
         return tuple(size + sum(ends) for size, ends in zip(self.shape, self.margins, strict=True))
 
     def crop(self, f: Array) -> Array:
+        """Without the margins."""
         z, y, x = (slice(low, low + size) for size, (low, _) in zip(self.shape, self.margins, strict=True))
         return f[..., z, y, x]
 
@@ -66,7 +68,7 @@ class ForwardModel(Params):
         raise InputError(f"the model `{self.name}` reads no files")
 
     def preparation(self) -> list[Stage]:
-        """Work that follows the reading, and that a mere check should not do."""
+        """Phases that follow the reading. They hold the work that is too long for `tomoloom check`."""
         return []
 
     def on(self, grid: Grid, unit: str = "mm", caption: str = "") -> StoredModel:
@@ -74,11 +76,14 @@ class ForwardModel(Params):
         return StoredModel(self.name, self.version, self.model_dump(mode="json"), grid, unit, caption)
 
     def unknowns(self, scene: Scene) -> Unknowns:
+        """By default, one real value in each voxel of the grid."""
         return Unknowns(scene["model"].grid.shape)
 
     def image(self, f: Array, scene: Scene) -> Array:
         """The real volume that later stages see, from the unknowns without their margins."""
-        return f[0] if len(f) == 1 and f.dtype.kind != "c" else np.linalg.norm(f, axis=0)
+        if len(f) == 1 and not np.iscomplexobj(f):
+            return f[0]
+        return np.linalg.norm(f, axis=0)
 
     def volume(self, scene: Scene, **attrs: Any) -> Any:
         """The template of `image`."""
@@ -86,9 +91,11 @@ class ForwardModel(Params):
 
     def results(self, f: Array, scene: Scene) -> Outputs:
         """`image`, and whatever else an estimate tells."""
-        return {"image": self.volume(scene).copy(deep=False, data=self.image(f, scene).astype(np.float32, copy=False))}
+        image = self.image(f, scene).astype(np.float32, copy=False)
+        return {"image": self.volume(scene).copy(deep=False, data=image)}
 
     def describe(self, scene: Scene) -> Outputs:
+        """The templates of `results`. By default, they are the results for unknowns that are all zero."""
         unknowns = self.unknowns(scene)
         zero = np.zeros((), np.complex64 if unknowns.is_complex else np.float32)
         return self.results(np.broadcast_to(zero, (unknowns.channels, *unknowns.shape)), scene)
@@ -102,7 +109,7 @@ class ForwardModel(Params):
         return None
 
     def folds(self, scene: Scene) -> Array:
-        """For each datum, the turn in which it is held out, or -1 for never. It broadcasts to the data."""
+        """For each datum, the fold of cross-validation that holds it out, or -1 for none. It broadcasts to the data."""
         return random_folds(scene["data"].shape)
 
     def start(self, scene: Scene) -> Array | None:
@@ -110,31 +117,30 @@ class ForwardModel(Params):
         return None
 
     def is_nonnegative(self, scene: Scene) -> bool:
+        """Whether the solvers should keep the unknowns so, unless the user says otherwise."""
         return False
 
     def is_like_ct(self, scene: Scene) -> bool:
-        """Whether the calibration of `bayes`, which is fitted on CT, holds for it."""
+        """Whether the calibration of error bars, which is fitted on CT, holds for it."""
         return False
 
 
 def random_folds(shape: tuple[int, ...]) -> Array:
-    turns = np.resize(np.arange(FOLDS, dtype=np.int8), np.prod(shape))
-    return np.random.default_rng(0).permutation(turns).reshape(shape)
+    """Folds of equal size, for `ForwardModel.folds`. They are the same in every run."""
+    folds = np.resize(np.arange(FOLDS, dtype=np.int8), np.prod(shape))
+    return np.random.default_rng(0).permutation(folds).reshape(shape)
 
 
 def model_of(scene: Scene) -> ForwardModel:
+    """The model that a scene's fact `model` stands for."""
     fact: StoredModel = scene["model"]
-    if (kind := components(ForwardModel).get(fact.name)) is None:
+    kind = components(ForwardModel).get(fact.name)
+    if kind is None:
         raise InputError(f"the model `{fact.name}` is from a plugin that is not installed")
     if fact.version != kind.version:
         raise InputError(f"`{fact.name}` was stored by version {fact.version} of its model: run it into a new folder")
     return kind.model_validate(fact.parameters)
 
 
-def _by_name(given: Any, info: ValidationInfo) -> ForwardModel:
-    return by_name(ForwardModel, "model", "{blur: {psf: psf.npy}}", given, info.context)
-
-
-NamedModel = Annotated[
-    ForwardModel, PlainValidator(_by_name), PlainSerializer(lambda model: {model.name: model.model_dump(mode="json")})
-]
+NamedModel = Annotated[ForwardModel, read_by_name(ForwardModel, "model", "{blur: {psf: psf.npy}}"), WRITTEN_BY_NAME]
+"""The type of a parameter that takes a registered model."""

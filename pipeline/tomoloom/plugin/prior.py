@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
-
-from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+from typing import Annotated, ClassVar
 
 from tomoloom.arrays.functions import Tensor
 from tomoloom.base.errors import InputError
+from tomoloom.plugin.named import WRITTEN_BY_NAME, read_by_name
 from tomoloom.plugin.params import Params
-from tomoloom.plugin.registry import by_name
 from tomoloom.solvers.priors import Constraint, Penalty
 from tomoloom.solvers.transforms import Gradient, Transform, Wavelet
+
+_WAVELET_LEVELS = 2  # a plain choice
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,13 @@ class Domain:
 
     @property
     def gradient(self) -> Transform:
+        """Differences between neighbors. It is the identity where values have none."""
         return Gradient.on(self.shape, self.spacing) if self.axes else Transform()
 
     @property
     def wavelet(self) -> Transform:
         """Two levels of Haar details. Like the gradient, it is the identity where values have no neighbors."""
-        return Wavelet(self.axes, levels=2) if self.axes else Transform()
+        return Wavelet(self.axes, _WAVELET_LEVELS) if self.axes else Transform()
 
 
 class Prior(Params):
@@ -48,19 +49,22 @@ class Prior(Params):
     name: ClassVar[str]
 
     def terms(self, domain: Domain) -> list[Penalty | Constraint]:
+        """Penalties, which are added up, and constraints, which all hold."""
         raise InputError("it needs a method `terms(self, domain)`")
 
     def checked_terms(self, domain: Domain) -> list[Penalty | Constraint]:
-        """A slip in a plugin's terms would otherwise give a plausible image that is not the one meant."""
+        """`terms`, after tests of each. A slip in them would otherwise give a plausible image that is wrong."""
         try:
             terms = self.terms(domain)
-            if not isinstance(terms, list | tuple) or not all(isinstance(term, Penalty | Constraint) for term in terms):
+            is_list = isinstance(terms, list | tuple)
+            if not is_list or not all(isinstance(term, Penalty | Constraint) for term in terms):
                 raise InputError(f"`terms` has to return a list of Penalty and Constraint, not {terms!r:.80}")
             for term in terms:
                 if isinstance(term, Penalty):
                     term.check(domain.shape)
         except InputError as fault:
-            raise InputError(f"the prior `{getattr(self, 'name', type(self).__name__)}`: {fault}") from None
+            name = getattr(self, "name", type(self).__name__)
+            raise InputError(f"the prior `{name}`: {fault}") from None
         return terms
 
     def memory(self, pixels: int) -> int:
@@ -68,10 +72,5 @@ class Prior(Params):
         return 0
 
 
-def _by_name(given: Any, info: ValidationInfo) -> Prior:
-    return by_name(Prior, "prior", "{huber: {corner: 0.1}}", given, info.context)
-
-
-NamedPrior = Annotated[
-    Prior, PlainValidator(_by_name), PlainSerializer(lambda prior: {prior.name: prior.model_dump(mode="json")})
-]
+NamedPrior = Annotated[Prior, read_by_name(Prior, "prior", "{huber: {corner: 0.1}}"), WRITTEN_BY_NAME]
+"""The type of a parameter that takes a registered prior."""

@@ -23,7 +23,7 @@ _registered: dict[tuple[type, str], Any] = {}
 class Hooks:
     @hookspec
     def tomoloom_components(self) -> list[type]:  # type: ignore[empty-body]
-        """The stages, readers, priors and forward models that a plugin adds."""
+        """The stages, readers, priors, algorithms and other components that a plugin adds."""
 
     @hookspec
     def tomoloom_progress(self, step: str, done: int, total: int) -> None:
@@ -80,7 +80,8 @@ def _kind_of(component: Any) -> type[Any]:
     for base in reversed(getattr(component, "__mro__", ())):
         if "name" in get_annotations(base):
             return base
-    raise InputError(f"register takes a subclass of Stage, Prior, ForwardModel, Network or Reader, not {component!r}")
+    kinds = "Stage, Prior, Algorithm, ForwardModel, Network or Reader"
+    raise InputError(f"register takes a subclass of {kinds}, not {component!r}")
 
 
 def components(kind: type[T]) -> dict[str, type[T]]:
@@ -107,7 +108,7 @@ def by_name(kind: Any, noun: str, example: str, given: Any, context: Any) -> Any
         return given
     entry = given if isinstance(given, Mapping) else {str(given): None}
     if len(entry) != 1:
-        raise ValueError(f"a {noun} is a name, or a name with its parameters, as in {example}")
+        raise ValueError(f"expected the {noun}'s name, or its name with its parameters, as in {example}")
     ((name, parameters),) = entry.items()
     known = components(kind)
     if name not in known:

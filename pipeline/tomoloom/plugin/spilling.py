@@ -5,14 +5,14 @@ from tomoloom.plugin.stage import Stage
 
 
 class Spilling(Stage):
-    """Where `memory` is too much, or a cluster can share the work, `run` gets its volumes as `DiskArray`s."""
+    """A stage whose `run` gets its volumes as `DiskArray`s if they do not fit, or if a cluster can share the work."""
 
     def least_memory(self, scene: Scene) -> int:
         """Peak bytes of `run` with its arrays on disk, in the smallest tiles."""
         raise NotImplementedError
 
     def fits(self, scene: Scene, memory: int) -> bool:
-        """Whether `run` can hold its arrays in so many bytes. The scene's values can be read."""
+        """Whether `run` can hold its arrays in so many bytes. It may read the scene's values to find out."""
         return self.memory(scene, 0, 0) <= memory
 
     def is_worth_spreading(self, scene: Scene) -> bool:

@@ -105,5 +105,13 @@ PREVIEW_SLICES = 8
 
 
 def parameters(stage: Stage) -> dict[str, Any]:
-    """By runtime type: by declared type, two subclasses of a field's class would look alike."""
-    return stage.model_dump(mode="json", serialize_as_any=True)
+    """As users write them, with each prior, algorithm and model under its name."""
+    return stage.model_dump(mode="json")
+
+
+def identity(stage: Stage) -> list[Any]:
+    """What tells it from any other stage.
+
+    By declared type, two subclasses of a field's class look alike. By runtime type, components lose their names.
+    """
+    return [stage.name, parameters(stage), stage.model_dump(mode="json", serialize_as_any=True)]

@@ -1,6 +1,7 @@
-"""Methods with no prior, where stopping early keeps the noise out. So is `cg` without priors, which is CGLS."""
+"""Methods with no prior, where stopping early keeps the noise out."""
 
 from collections.abc import Iterator
+from math import sqrt
 
 import numpy as np
 
@@ -9,10 +10,13 @@ from tomoloom.operators.base import Operator
 from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.problem import Problem
 
+_GOLDEN_SECTION = (sqrt(5) - 1) / 2
+
 
 def sart(problem: Problem, start: State, subsets: int = 1) -> Solver:
     """f <- f + C H' R (g - H f), where R and C undo H's row and column sums. With one subset it is SIRT."""
-    f, ones = start.f, 1 + problem.zeros()
+    f = start.f
+    ones = 1 + problem.zeros()
     parts = [(H, g, inverse(H(ones)), inverse(H.adjoint(1 + 0 * g))) for H, g in _subsets(problem, subsets)]
     while True:
         before = f
@@ -22,7 +26,7 @@ def sart(problem: Problem, start: State, subsets: int = 1) -> Solver:
 
 
 def mlem(problem: Problem, start: State, subsets: int = 1) -> Solver:
-    """f <- f H' (g / H f) / H' 1, from a positive start. With several subsets it is OSEM."""
+    """f <- f H' (g / H f) / H' 1, from a positive start. It is Richardson-Lucy's method, or with subsets OSEM."""
     f = start.f
     parts = [(H, at_least(g, 0.0), inverse(H.adjoint(1 + 0 * g))) for H, g in _subsets(problem, subsets)]
     while True:
@@ -40,6 +44,6 @@ def _subsets(problem: Problem, count: int) -> Iterator[tuple[Operator, Tensor]]:
     """Interleaved views, in an order in which successive subsets differ most."""
     views = problem.H.data_shape[0]
     count = min(count, views)
-    for first in np.argsort(np.arange(count) * (np.sqrt(5) - 1) / 2 % 1):
+    for first in np.argsort(np.arange(count) * _GOLDEN_SECTION % 1):
         part = problem if count == 1 else problem.subset(np.arange(first, views, count))
         yield part.H, part.data.g

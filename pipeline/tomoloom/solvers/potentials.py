@@ -5,12 +5,20 @@ from math import inf
 
 import numpy as np
 
-from tomoloom.arrays.functions import Tensor, at_least, library
+from tomoloom.arrays.functions import Tensor, at_least
 from tomoloom.base.errors import InputError
+
+# Plain choices, for images whose values are about 1.
+_NEAR_ZERO = 1e-6
+_LEAST_MAGNITUDE = 1e-12  # keeps negative powers finite
+_REWEIGHTINGS = 20
+_CHECKED_MAGNITUDES = np.geomspace(1e-3, 3, 12)
+_CHECK_STEP = 1e-3  # of the central difference, as a share of t
+_CHECK_TOLERANCE = 0.01
 
 
 class Potential:
-    """One that grows no faster than t^2, so that its `slope_over_t` never rises."""
+    """A function that grows no faster than t^2, so that its `slope_over_t` never rises."""
 
     def value(self, t: Tensor) -> Tensor:
         raise InputError(f"{type(self).__name__} needs a method `value(self, t)`")
@@ -21,22 +29,27 @@ class Potential:
 
     @property
     def curvature(self) -> float:
-        """A bound on the second derivative; infinite at a corner."""
-        return float(np.max(self.slope_over_t(np.array([0, 1e-6]))))
+        """A bound on the second derivative. It is infinite if the function has a corner."""
+        return float(np.max(self.slope_over_t(np.array([0, _NEAR_ZERO]))))
 
     def check(self) -> None:
-        t, name = np.geomspace(1e-3, 3, 12), type(self).__name__
-        slope = (self.value(1.001 * t) - self.value(0.999 * t)) / (0.002 * t)
-        if not np.allclose(t * self.slope_over_t(t), slope, rtol=0.01, atol=1e-3 * np.abs(slope).max()):
+        """Refuse a `slope_over_t` that does not belong to `value`."""
+        name = type(self).__name__
+        t = _CHECKED_MAGNITUDES
+        step = _CHECK_STEP * t
+        slope = (self.value(t + step) - self.value(t - step)) / (2 * step)
+        negligible = _CHECK_STEP * np.abs(slope).max()
+        if not np.allclose(t * self.slope_over_t(t), slope, rtol=_CHECK_TOLERANCE, atol=negligible):
             raise InputError(f"`slope_over_t` of {name} is not the derivative of its `value`, divided by t")
         with np.errstate(all="ignore"):
-            if not np.isfinite(self.slope_over_t(np.zeros(1, np.float32))).all():
-                raise InputError(f"`slope_over_t` of {name} is not finite at 0: divide by t + 1e-9, not by t")
+            at_zero = self.slope_over_t(np.zeros(1, np.float32))
+        if not np.isfinite(at_zero).all():
+            raise InputError(f"`slope_over_t` of {name} is not finite at 0: divide by t + 1e-9, not by t")
 
     def shrink(self, t: Tensor, step: float) -> Tensor:
-        """The s that minimizes (s - t)^2 / 2 + step value(s); by default, found by reweighting."""
+        """The s that minimizes (s - t)^2 / 2 + step value(s). By default it is found by reweighting."""
         s = t
-        for _ in range(20):
+        for _ in range(_REWEIGHTINGS):
             s = t / (1 + step * self.slope_over_t(s))
         return s
 
@@ -55,22 +68,22 @@ class Power(Potential):
         return t**self.p / self.p
 
     def slope_over_t(self, t: Tensor) -> Tensor:
-        return at_least(t, 1e-12) ** (self.p - 2)
+        return at_least(t, _LEAST_MAGNITUDE) ** (self.p - 2)
 
     def shrink(self, t: Tensor, step: float) -> Tensor:
-        if self.p in (1, 2):
-            return at_least(t - step, 0.0) if self.p == 1 else t / (1 + step)
+        if self.p == 1:
+            return at_least(t - step, 0.0)
+        if self.p == 2:
+            return t / (1 + step)
         return super().shrink(t, step)
 
 
 @dataclass(frozen=True)
-class EdgePreserving(Potential):
-    """Like t^2 / (2 corner) for small t, and like t for large."""
+class Huber(Potential):
+    """t^2 / (2 corner) up to the corner, and t - corner / 2 beyond it."""
 
     corner: float
 
-
-class Huber(EdgePreserving):
     def value(self, t: Tensor) -> Tensor:
         return (t**2 - at_least(t - self.corner, 0.0) ** 2) / (2 * self.corner)
 
@@ -79,19 +92,3 @@ class Huber(EdgePreserving):
 
     def shrink(self, t: Tensor, step: float) -> Tensor:
         return t - step * t / at_least(t, self.corner + step)
-
-
-class Hyperbolic(EdgePreserving):
-    def value(self, t: Tensor) -> Tensor:
-        return (t**2 + self.corner**2) ** 0.5 - self.corner
-
-    def slope_over_t(self, t: Tensor) -> Tensor:
-        return (t**2 + self.corner**2) ** -0.5
-
-
-class Fair(EdgePreserving):
-    def value(self, t: Tensor) -> Tensor:
-        return t - self.corner * library(t).log1p(t / self.corner)
-
-    def slope_over_t(self, t: Tensor) -> Tensor:
-        return 1 / (t + self.corner)

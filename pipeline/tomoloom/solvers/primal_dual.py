@@ -8,56 +8,81 @@ frequencies at once, as filtered back-projection does. A step that proves too lo
 it is used, so no norm of H is needed and an inexact adjoint does no harm.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from tomoloom.arrays.functions import add_to, dot, filtered, library, norm, piecewise
-from tomoloom.solvers.data_terms import Emission
-from tomoloom.solvers.driver import Solver, State
+from tomoloom.arrays.functions import TINY, Tensor, add_to, dot, filtered, library, norm
+from tomoloom.base.types import Array
+from tomoloom.solvers.driver import Solver, State, sums
 from tomoloom.solvers.problem import Problem, largest_eigenvalue
 from tomoloom.solvers.proximal import Proximal
 
+# These decide how soon it converges, and not to what. They were set by trial; benchmarks/iterative.py times them.
+_TRUST_RECOVERY = 1.05  # a shortened step grows back by this factor in each iteration
+_FEW_VIEWS_GAIN = 2.4  # the least gain of H H' is above this where views are few
+_REPEATS_FOR_FEW_VIEWS = 2  # of the priors' dual step, in each iteration
+_REPEATS_FOR_MANY_VIEWS = 5  # beside many projections, the priors' steps are cheap
 
-def primal_step(problem: Problem) -> float:
-    """tau, for an image of size 1: the priors may then move it by about a tenth in each iteration."""
-    stride = 0.02 if isinstance(problem.data, Emission) else 0.12  # its duals have far to go where the data near zero
-    return 1 / (sum(penalty.weight for penalty in problem.penalties) / stride + 0.003 * problem.curvatures[0])
+
+class PrimalStep(Protocol):
+    """What the method needs of a `Proximal`."""
+
+    duals: list[Tensor]
+
+    def descend(self, f: Tensor, pull: Tensor, step: float, repeats: int, ahead: Tensor) -> tuple[Tensor, Tensor]: ...
 
 
-def pdhg(problem: Problem, start: State, prox: Any = None) -> Solver:
-    """A `prox` with the method `descend` replaces that of the problem's priors."""
-    H, xp, carried = problem.H, library(start.f), start.carried
-    prox = prox or Proximal(problem, carried.get("duals"))
-    f, momentum = start.f, start.momentum
-    ahead = momentum.pop("ahead") if momentum else xp.asarray(f, copy=True)
-    y, pull = (carried["y"], carried["pull"]) if carried else (0 * problem.data.g, 0 * f)
+def pdhg(problem: Problem, start: State, prox: PrimalStep | None = None) -> Solver:
+    """For any problem. A `prox` takes the place of the proximal map of its priors.
 
-    weighted, plain = problem.curvatures
-    if (gain := H.spectrum()) is None:
-        gain = np.array([largest_eigenvalue(lambda image: H.adjoint(H(image)), f) / plain])
-    tau = primal_step(problem)
-    sigma = 1 / (tau * plain * float(gain.min()))
-    sharpen = ((tau * weighted * gain.min() + 1) / (tau * weighted * gain + 1)).astype(np.float32)
-    trust = momentum.pop("trust", 1.0)
-    repeats = 2 if gain.min() > 2.4 else 5  # many views make the priors' steps cheap by comparison
+    The states carry `y` and `pull`, which is H' y, and both are updated in place. Whatever a caller adds to `pull`
+    acts as the gradient of a linear term in J.
+    """
+    H = problem.H
+    f = start.f
+    prox = prox or Proximal(problem, start.carried.get("duals"))
+    y = start.carried["y"] if start.carried else 0 * problem.data.g
+    pull = start.carried["pull"] if start.carried else 0 * f
+    ahead = start.momentum.pop("ahead") if start.momentum else library(f).asarray(f, copy=True)
+    trust = start.momentum.pop("trust", 1.0)  # the share of each step in y that is taken
 
-    def ascend(i: slice) -> tuple[float, float]:
-        """Turn a piece of the prediction into the step in y; give its energy in the metric of S."""
-        data = problem.data[i]
-        root = (sigma * data.w / (data.w + sigma) + 1e-30) ** 0.5
-        plain = (data.dual(y[i] + sigma * step[i], sigma) - y[i]) / root
-        sharp = filtered(plain, sharpen) if sharpen.size > 1 else plain
-        step[i] = root * sharp
+    gain = _gain(problem, f)
+    curvatures = problem.curvatures
+    tau = problem.primal_step()
+    sigma = 1 / (tau * curvatures.plain * float(gain.min()))
+    stiffness = tau * curvatures.weighted * gain + 1
+    sharpening = (stiffness.min() / stiffness).astype(np.float32)
+    repeats = _REPEATS_FOR_FEW_VIEWS if gain.min() > _FEW_VIEWS_GAIN else _REPEATS_FOR_MANY_VIEWS
+
+    def ascend(piece: Any) -> tuple[float, float]:
+        """Turn a piece of the prediction into the step in y. Gives its energy in the metric of S, and its damping."""
+        data = problem.data[piece]
+        root = (sigma * data.w / (data.w + sigma) + TINY) ** 0.5
+        plain = (data.dual(y[piece] + sigma * step[piece], sigma) - y[piece]) / root
+        sharp = filtered(plain, sharpening) if sharpening.size > 1 else plain
+        step[piece] = root * sharp
         return dot(plain, sharp), dot(sharp * (sigma / (data.w + sigma)), sharp)
 
     while True:
         step = H(ahead)
-        energy, damping = map(sum, zip(*piecewise(ascend, step), strict=True))
+        energy, damping = sums(ascend, step)
         back = H.adjoint(step)
-        trust = min(1.0, 1.05 * trust, energy / (tau * norm(back) ** 2 + damping / 2)) if energy > 0 else trust
+        if energy > 0:
+            longest = energy / (tau * norm(back) ** 2 + damping / 2)
+            trust = min(1.0, _TRUST_RECOVERY * trust, longest)
         add_to(y, trust, step)
         add_to(pull, trust, back)
-        del step, back
+        del step, back  # the priors' step needs their memory
         f, ahead = prox.descend(f, pull, tau, repeats, ahead)
+        # `ahead` is as far from f as the estimate before was.
         yield State.after(ahead, f, {"y": y, "pull": pull, "duals": prox.duals}, ahead=ahead, trust=trust)
+
+
+def _gain(problem: Problem, model: Tensor) -> Array:
+    """The frequency response of H H' or, if the operator does not know it, one bound for all frequencies."""
+    H = problem.H
+    spectrum = H.spectrum()
+    if spectrum is not None:
+        return spectrum
+    return np.array([largest_eigenvalue(lambda f: H.adjoint(H(f)), model) / problem.curvatures.plain])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from tomoloom.arrays.functions import Tensor, at_least, library, pointwise, total
+from tomoloom.arrays.functions import TINY, Tensor, at_least, library, pointwise, total
 from tomoloom.base.errors import InputError
 from tomoloom.solvers.potentials import Potential, Power
 from tomoloom.solvers.transforms import Transform
@@ -29,18 +29,23 @@ class Penalty:
 
     @property
     def lipschitz(self) -> float:
+        """Of its gradient. It is infinite if the potential has a corner."""
         return self.weight * self.potential.curvature * self.transform.norm_squared
 
     def at(self, f: Tensor) -> Self:
+        """With the reference that its denoiser, if it has one, gives for this image."""
         if not self.denoiser:
             return self
-        if (shape := getattr(denoised := self.denoiser(f), "shape", None)) != f.shape:
+        denoised = self.denoiser(f)
+        shape = getattr(denoised, "shape", None)
+        if shape != f.shape:
             raise InputError(f"a denoiser was given an image of shape {f.shape}, and returned one of shape {shape}")
-        denoised = denoised if denoised.dtype == f.dtype else library(f).astype(denoised, f.dtype)
+        if denoised.dtype != f.dtype:
+            denoised = library(f).astype(denoised, f.dtype)
         return replace(self, reference=denoised, denoiser=None)
 
     def check(self, shape: tuple[int, ...]) -> None:
-        """On a small image of this shape."""
+        """Refuse faulty parts, by trying them on a small image of this shape."""
         if not isinstance(self.potential, Potential) or not isinstance(self.transform, Transform):
             raise InputError("a penalty takes a potential and a transform, as in Penalty(Power(1), domain.gradient)")
         if not self.weight > 0:
@@ -49,24 +54,30 @@ class Penalty:
         self.transform.check(shape)
 
     def coefficients(self, f: Tensor) -> Tensor:
-        return self.transform(f if self.reference is None else f - self.reference)
+        return self.transform(self._difference(f))
 
     def value(self, f: Tensor) -> float:
-        return self.weight * total(self.potential.value(self._magnitude(self.at(f).coefficients(f))))
+        sizes = self._magnitude(self.at(f).coefficients(f))
+        return self.weight * total(self.potential.value(sizes))
 
     def gradient(self, f: Tensor) -> Tensor:
         if self.is_quadratic:  # this needs no room for the coefficients
-            return self.transform.normal(f if self.reference is None else f - self.reference, self.weight)
+            return self.transform.normal(self._difference(f), self.weight)
         parts = self.at(f).coefficients(f)
         return self.weight * self.transform.adjoint(parts * self.potential.slope_over_t(self._magnitude(parts)))
 
     def shrink(self, parts: Tensor, step: float) -> Tensor:
         """The proximal map, on coefficients."""
         size = self._magnitude(parts)
-        return parts * (self.potential.shrink(size, step * self.weight) / at_least(size, 1e-30))
+        return parts * (self.potential.shrink(size, step * self.weight) / at_least(size, TINY))
+
+    def _difference(self, f: Tensor) -> Tensor:
+        return f if self.reference is None else f - self.reference
 
     def _magnitude(self, parts: Tensor) -> Tensor:
-        return library(parts).sum(abs(parts) ** 2, axis=0, keepdims=True) ** 0.5 if self.isotropic else abs(parts)
+        if self.isotropic:
+            return library(parts).sum(abs(parts) ** 2, axis=0, keepdims=True) ** 0.5
+        return abs(parts)
 
 
 @dataclass(frozen=True)
@@ -78,11 +89,9 @@ class Constraint:
     support: Tensor | None = None
 
     def __and__(self, other: "Constraint") -> "Constraint":
-        lows, highs, supports = (
-            [side for side in pair if side is not None]
-            for pair in zip(vars(self).values(), vars(other).values(), strict=True)
-        )
-        support = supports[0] * supports[-1] if supports else None
+        lows = [low for low in (self.low, other.low) if low is not None]
+        highs = [high for high in (self.high, other.high) if high is not None]
+        support = other.support if self.support is None else other._supported(self.support)
         return Constraint(max(lows, default=None), min(highs, default=None), support)
 
     @property
@@ -94,11 +103,19 @@ class Constraint:
 
     def moved(self, f: Tensor, step: Tensor, direction: Tensor) -> Tensor:
         """The projection of f + step * direction."""
-        return self._supported(pointwise(lambda f, step, d: self._clipped(f + step * d), f, step, direction))
+
+        def clipped_step(f: Tensor, step: Tensor, direction: Tensor) -> Tensor:
+            return self._clipped(f + step * direction)
+
+        return self._supported(pointwise(clipped_step, f, step, direction))
 
     def _clipped(self, f: Tensor) -> Tensor:
-        f = f if self.low is None else at_least(f, self.low)  # CuPy's `clip` is far slower, through the array API
-        return f if self.high is None else library(f).minimum(f, self.high)
+        """Through the array API, CuPy's `clip` is far slower than this."""
+        if self.low is not None:
+            f = at_least(f, self.low)
+        if self.high is not None:
+            f = library(f).minimum(f, self.high)
+        return f
 
     def _supported(self, f: Tensor) -> Tensor:
         return f if self.support is None else f * self.support

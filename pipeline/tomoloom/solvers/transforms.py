@@ -9,24 +9,35 @@ import numpy as np
 from tomoloom.arrays.functions import Tensor, library, slabwise
 from tomoloom.base.errors import InputError
 
+# Allowances for a transform's temporaries, in slabs. benchmarks/memory.py measures the resulting peaks.
+_COPIES = 4
+_COPIES_PER_PART = 3
+
+# Plain choices for the check of a plugin's transform.
+_ADJOINT_TOLERANCE = 1e-3
+_NORM_TOLERANCE = 1.01
+_POWER_ITERATIONS = 8
+
 
 class Transform:
-    """The identity. Others override `forward` and `backward`, which may be given a slab with a halo of `reach`."""
+    """The identity. Other transforms override `forward`, and its adjoint `backward`."""
 
     norm_squared: float = 1.0
+    """A bound on the largest eigenvalue of K' K."""
     reach: int = 0
+    """How many slices it looks to either side. On disk, it is given slabs with a halo of this size."""
     is_periodic: bool = False
+    """Whether the first slice follows the last."""
 
     def __call__(self, f: Tensor) -> Tensor:
-        return self._by_slabs(self.forward, f)
+        return self._by_slabs(self.forward, f, halo=self.reach)
 
     def adjoint(self, parts: Tensor) -> Tensor:
-        return self._by_slabs(self.backward, parts)
+        return self._by_slabs(self.backward, parts, halo=self.reach)
 
     def normal(self, f: Tensor, stiffness: Tensor = 1.0) -> Tensor:
         """K' S K f, where S is a number or an image."""
-        copies = 4 + 3 * self.count()
-        return slabwise(self._normal, f, stiffness, halo=2 * self.reach, wrap=self.is_periodic, copies=copies)
+        return self._by_slabs(self._normal, f, stiffness, halo=2 * self.reach)
 
     def forward(self, f: Tensor) -> Tensor:
         return f[None, ...]
@@ -39,38 +50,45 @@ class Transform:
         return 1
 
     def check(self, shape: tuple[int, ...]) -> None:
-        """That `backward` is the adjoint, and that `norm_squared` is not too small, on an image of this shape."""
-        random, name = np.random.default_rng(0), type(self).__name__
-        parts = self(f := random.standard_normal(shape))
+        """Refuse a wrong adjoint, or too small a `norm_squared`, by trying them on an image of this shape."""
+        name = type(self).__name__
+        random = np.random.default_rng(0)
+        f = random.standard_normal(shape)
+        parts = self(f)
         if parts.shape != (self.count(), *shape):
             raise InputError(f"`forward` of {name} has to stack `count()` images, but gave the shape {parts.shape}")
         other = random.standard_normal(parts.shape)
-        if abs(np.vdot(parts, other) - np.vdot(f, self.adjoint(other))) > 1e-3 * np.linalg.norm(parts):
+        mismatch = abs(np.vdot(parts, other) - np.vdot(f, self.adjoint(other)))
+        if mismatch > _ADJOINT_TOLERANCE * np.linalg.norm(parts):
             raise InputError(f"`backward` of {name} is not the adjoint of its `forward`")
-        for _ in range(8):
+        for _ in range(_POWER_ITERATIONS):
             f = self.adjoint(self(f / (np.linalg.norm(f) or 1)))
-        if (found := np.linalg.norm(f)) > 1.01 * self.norm_squared:
+        found = np.linalg.norm(f)
+        if found > _NORM_TOLERANCE * self.norm_squared:
             raise InputError(f"`norm_squared` of {name} is {self.norm_squared:g}, but has to be over {found:.3g}")
 
     def _normal(self, f: Tensor, stiffness: Tensor) -> Tensor:
         return self.backward(self.forward(f) * stiffness)
 
-    def _by_slabs(self, function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
-        return slabwise(function, values, halo=self.reach, wrap=self.is_periodic, copies=4 + 3 * self.count())
+    def _by_slabs(self, function: Callable[..., Tensor], *arrays: Tensor, halo: int) -> Tensor:
+        copies = _COPIES + _COPIES_PER_PART * self.count()
+        return slabwise(function, *arrays, halo=halo, wrap=self.is_periodic, copies=copies)
 
 
 @dataclass(frozen=True)
 class Gradient(Transform):
-    """Forward differences, zero at the far border. `scales` is the smallest spacing over each axis' own."""
+    """Forward differences, which are zero at the far border."""
 
     scales: tuple[float, ...]
+    """For each axis, the finest spacing divided by its own."""
     reach = 1
 
     @classmethod
     def on(cls, shape: Sequence[int], spacing: Sequence[float] | None = None) -> "Gradient":
-        spacing = spacing or [1.0] * len(shape)
-        finest = min((size for size, count in zip(spacing, shape, strict=True) if count > 1), default=1.0)
-        return cls(tuple(finest / size * (count > 1) for size, count in zip(spacing, shape, strict=True)))
+        """For an image of this shape. By default its voxels are cubes."""
+        axes = list(zip(shape, spacing or [1.0] * len(shape), strict=True))
+        finest = min((size for count, size in axes if count > 1), default=1.0)
+        return cls(tuple(finest / size if count > 1 else 0.0 for count, size in axes))
 
     @property
     def norm_squared(self) -> float:  # type: ignore[override]
@@ -95,7 +113,7 @@ class Gradient(Transform):
         return f
 
     def _normal(self, f: Tensor, stiffness: Tensor) -> Tensor:
-        if not isinstance(f, np.ndarray) or (f.ndim, f.dtype) != (3, np.float32):
+        if not isinstance(f, np.ndarray) or f.ndim != 3 or f.dtype != np.float32:
             return super()._normal(f, stiffness)
         from tomoloom.solvers.gradient_kernels import normal
 
@@ -103,13 +121,14 @@ class Gradient(Transform):
 
 
 def _neighbors(axis: int) -> tuple[Any, Any]:
+    """The indices of all entries but the last along an axis, and of all but the first."""
     before = (slice(None),) * axis
     return (*before, slice(None, -1), ...), (*before, slice(1, None), ...)
 
 
 @dataclass(frozen=True)
 class Wavelet(Transform):
-    """The details of the undecimated Haar transform, which has no blocky grid, each halved per coarser level."""
+    """The details of the undecimated Haar transform, which has no blocky grid. Each level counts half the last."""
 
     axes: tuple[int, ...]
     levels: int
@@ -130,11 +149,13 @@ class Wavelet(Transform):
             for axis in self.axes:
                 pairs = ((band, xp.roll(band, 2**level, axis=axis)) for band in bands)
                 bands = [part for here, behind in pairs for part in (here + behind, here - behind)]
-            f, details = bands[0] / 2, details + bands[1:]
+            details += bands[1:]
+            f = bands[0] / 2
         return xp.stack(details)
 
     def backward(self, parts: Tensor) -> Tensor:
-        xp, count = library(parts), 2 ** len(self.axes) - 1
+        xp = library(parts)
+        count = 2 ** len(self.axes) - 1  # of the details in a level
         f = xp.zeros_like(parts[0, ...])
         for level in reversed(range(self.levels)):
             bands = [f / 2, *(parts[level * count + index, ...] for index in range(count))]

@@ -7,7 +7,7 @@ from tomoloom.base.digests import digest
 from tomoloom.plugin.params import Params, nested_in
 from tomoloom.plugin.reader import Reader
 from tomoloom.plugin.registry import components
-from tomoloom.plugin.stage import Stage, parameters
+from tomoloom.plugin.stage import Stage, identity
 from tomoloom.store.fingerprint import fingerprint
 
 
@@ -17,7 +17,7 @@ def step_key(stage: Stage, parent: str, context: dict[str, Any], file_digest: st
     classes: list[type] = [Stage, *(used for group in groups for used in group.code_used())]
     if file_digest:
         classes += components(Reader).values()
-    return digest([stage.name, fingerprint(classes), parameters(stage), parent, context, file_digest])
+    return digest([identity(stage), fingerprint(classes), parent, context, file_digest])
 
 
 def files_read(stage: Stage) -> list[Path]:

@@ -51,7 +51,7 @@ class Emission(ForwardModel):
         attenuation = np.zeros(scanner.grid.shape)
         if self.attenuation:
             with reading(self.attenuation):
-                attenuation = finite(volume_on(self.attenuation, scanner).read())
+                attenuation = finite(volume_on(self.attenuation, scanner.grid).read())
                 if np.abs(attenuation).mean(axis=-1).max() * scanner.columns * scanner.grid.voxel_mm[2] > 30:
                     raise InputError("no photon would get through: give the attenuation in 1/mm")
         return self.holding(scanner, finite(frames.read()), attenuation)

@@ -199,7 +199,7 @@ def _completed(kspace: Array, sampled: Array) -> Array:
     for floor in np.geomspace(0.1, 1e-5, 10):
         powers, modes = np.linalg.eigh(values[places].conj().T @ values[places])
         pulled = partial(pull, modes / (powers + floor * powers[-1]) @ modes.conj().T)
-        values -= solve_linear(pulled, pulled(values), 8)
+        values -= solve_linear(pulled, pulled(values), 8).f
     return values.reshape(kspace.shape)
 
 

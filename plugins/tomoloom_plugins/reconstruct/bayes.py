@@ -1,21 +1,32 @@
 """The posterior of the image: its mean, its standard deviation, and draws for later stages."""
 
-from dataclasses import replace
-from math import prod
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from tomoloom import InputError, Outputs, Scene, Stage, like, model_of
-from tomoloom.arrays import Tensor, total
-from tomoloom.inversion import Iterative
-from tomoloom.operators import Backend, smoothed
-from tomoloom.solvers import Chance, Checkpoint, Gaussian, Hierarchy, Law, Progress
-from tomoloom_plugins.reconstruct import priors
-from tomoloom_plugins.reconstruct.posteriors import Posterior
-from tomoloom_plugins.reconstruct.regularized import CORNER, Minimum, Regularized
+from tomoloom import Array, Doubt, InputError, Outputs, Scene, Stage, Value, like, model_of
+from tomoloom.arrays import Tensor
+from tomoloom.inversion import Inversion, Iterative
+from tomoloom.operators import Backend
+from tomoloom.solvers import Checkpoint, Posterior, Progress
+from tomoloom_plugins.reconstruct.minimize import Minimum
+from tomoloom_plugins.reconstruct.priors import L2, HuberPrior
+from tomoloom_plugins.reconstruct.regularized import CORNER, Regularized
 
-_ROUNDS = {"jmap": 10, "variational": 8, "gibbs": 100}
+Method = Literal["holdout", "variational", "jmap", "gibbs"]
+
+# Plain choices.
+_DEFAULT_ROUNDS = {"jmap": 10, "variational": 8, "gibbs": 100}
+_LEAST_SWEEPS = 8  # R-hat needs two sweeps in each half of a chain's second half
+_WEIGHT_IF_SPREAD_IS_KNOWN = 0.1  # the mode is then only a start, and not worth a search
+_MOST_DRIFT = 0.05  # the default rounds leave about 0.01 on phantoms and on the simulated models
+
+_MOST_R_HAT = 1.1  # the usual limit (Gelman et al., Bayesian Data Analysis)
+
+# Beside those of the mode and the draws. A test holds the measured peaks to the forecast.
+_MORE_IMAGES = 12
+_MORE_SCANS = 2
 
 
 class Bayes(Iterative):
@@ -25,8 +36,9 @@ class Bayes(Iterative):
     prior: Literal["laplace", "student_t", "gauss_markov", "gaussian"] = "laplace"
     """`laplace` (double-exponential) and `student_t` keep edges. `gauss_markov` is `gaussian` on the gradient."""
     on: Literal["gradient", "image", "wavelet"] | None = None
-    """By default the gradient, but for `gaussian` and for maps of sound sources."""
-    variances: Literal["holdout", "variational", "jmap", "gibbs"] | None = None
+    """What the prior is about. By default it is the image for `gaussian` and for maps of sound sources, and
+    otherwise the gradient."""
+    variances: Method | None = None
     """How the variances of the noise and the prior are found. `holdout` predicts held-out views, and calibrates
     `std`. It is the default, unless `spread` is given, the prior is `student_t` or the model is too unlike CT
     for the calibration; then it is `variational`."""
@@ -35,9 +47,9 @@ class Bayes(Iterative):
     spread: PositiveFloat | None = None
     """The prior's standard deviation of a coefficient, in the image's unit, if it is known."""
     weight: PositiveFloat | Literal["auto"] = "auto"
-    """Of the prior against the data, as in `tv`. The methods other than `holdout` only start from it."""
+    """How much the prior counts against the data, as in `tv`. The methods other than `holdout` only start from it."""
     draws: int = Field(16, ge=2, le=1000)
-    """How many to keep. `measure` takes its intervals from them."""
+    """How many draws to keep. `measure` takes its intervals from them."""
     rounds: int | None = Field(None, ge=1)
     """How often the variances are updated: by default 8 to 10 times, or in 100 sweeps of each Gibbs chain."""
     iterations: int = Field(500, ge=1)
@@ -45,40 +57,18 @@ class Bayes(Iterative):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.variances == "holdout" and (self.spread or self.prior == "student_t"):
+        if self.variances == "holdout" and not self._can_calibrate:
             raise ValueError("`holdout` takes neither `spread` nor the prior `student_t`")
-        if self._method == "gibbs" and self._rounds < max(8, self.draws):
-            raise ValueError("`gibbs` needs at least 8 `rounds`, and as many as there are draws")
+        if self._method == "gibbs" and self._rounds < max(_LEAST_SWEEPS, self.draws):
+            raise ValueError(f"`gibbs` needs at least {_LEAST_SWEEPS} `rounds`, and as many as there are draws")
         return self
 
-    @property
-    def _method(self) -> str:
-        return self.variances or ("variational" if self.spread or self.prior == "student_t" else "holdout")
-
-    @property
-    def _rounds(self) -> int:
-        return self.rounds or _ROUNDS[self._method]
-
-    @property
-    def _law(self) -> Law:
-        return "gaussian" if self.prior == "gauss_markov" else self.prior
-
-    def start(self) -> Regularized:
-        """The stage that finds the mode of a convex prior like this one."""
-        on = self.on or ("image" if self.prior == "gaussian" else "gradient")
-        is_gaussian = self._law == "gaussian"
-        return Regularized(
-            priors=[priors.L2(on=on) if is_gaussian else priors.Huber(on=on, corner=CORNER)],
-            nonnegative=False if is_gaussian else None,
-            weight=0.1 if self.spread and self.weight == "auto" else self.weight,
-            noise=self.noise,
-            iterations=self.iterations,
-        )
-
     def phases(self, scene: Scene) -> list[Stage]:
+        """A model other than CT may need other defaults."""
         if "model" not in scene:
             return [self]
-        model, defaults = model_of(scene), dict[str, str]()
+        model = model_of(scene)
+        defaults: dict[str, str] = {}
         if not model.is_like_ct(scene):
             if self.variances == "holdout":
                 raise InputError(f"the calibration of `holdout` does not suit these data of `{model.name}`")
@@ -88,40 +78,103 @@ class Bayes(Iterative):
         return [self.model_copy(update=defaults)]
 
     def describe(self, scene: Scene) -> Outputs:
-        outputs = self.start().describe(scene)
+        outputs = self.mode_stage().describe(scene)
         image: Any = outputs["image"]
-        draws = like(image, **image.attrs).expand_dims(draw=self.draws)
-        return {**outputs, "std": like(image, **image.attrs), "draws": draws}
+        std = like(image, **image.attrs)
+        return {**outputs, "std": std, "draws": std.expand_dims(draw=self.draws)}
 
     def copies(self) -> tuple[int, int]:
-        volumes, scans = self.start().copies()
-        return volumes + 12 + self.draws, scans + 2
+        images, scans = self.mode_stage().copies()
+        return images + _MORE_IMAGES + self.draws, scans + _MORE_SCANS
 
     def run(
         self, data: Tensor, scene: Scene, backend: Backend, seed: int, progress: Progress, checkpoint: Checkpoint
     ) -> Outputs:
-        mode = self.start().solved(self.start().posed(data, scene, backend), progress, checkpoint)
-        posterior = self.posterior(mode, seed, progress, checkpoint)
-        if self._method == "holdout":
-            return {**mode.facts, **posterior.calibrated()}
-        if self._method == "gibbs":
-            return {**mode.facts, **posterior.sampled(self._rounds)}
-        all_known = self.noise and self.spread and self._law == "gaussian"
-        return {**mode.facts, **posterior.approximated(self._method, 0 if all_known else self._rounds)}
+        stage = self.mode_stage()
+        inversion = stage.inversion(data, scene, backend)
+        mode = stage.minimum(inversion, progress, checkpoint)
+        posterior = self.posterior(inversion, mode, seed, progress, checkpoint)
+        method = self._method
+        if method == "holdout":
+            found = posterior.calibrated(inversion.first_estimate, mode.iterations)
+        elif method == "gibbs":
+            found = posterior.sampled(self._rounds)
+        else:
+            found = posterior.approximated(method, self._rounds)
+
+        outputs = {**mode.facts, **inversion.results(found.mean)}
+        outputs["std"] = inversion.std(found.mean, found.std)
+        outputs["draws"] = found.draws
+        if found.variances:
+            noise, spread = np.sqrt(found.variances).T
+            outputs["noise"] = _summarized(inversion.noise_unit * noise)
+            outputs["spread"] = _summarized(inversion.scale * spread)
+        if not found.converged and "unconverged" not in outputs:
+            outputs["unconverged"] = Doubt("A solve for the posterior had not converged: give more `iterations`.")
+        if found.drift > _MOST_DRIFT:
+            outputs["unsettled"] = Doubt(
+                f"The noise or the prior's spread still changed by {found.drift:.0%} in the last round: "
+                "give more `rounds`, or `noise` and `spread`."
+            )
+        if found.mixing:
+            outputs["r_hat"] = Value(found.mixing.r_hat)
+            outputs["effective_samples"] = Value(found.mixing.effective_samples)
+            if found.mixing.r_hat > _MOST_R_HAT:
+                outputs["unmixed"] = Doubt(
+                    f"The Gibbs chains of `bayes` disagree (R-hat is {found.mixing.r_hat:.2f}): give more `rounds`."
+                )
+        return outputs
+
+    def mode_stage(self) -> Regularized:
+        """The stage that finds the mode, under a convex prior like this one."""
+        on = self.on or ("image" if self.prior == "gaussian" else "gradient")
+        is_gaussian = self.prior in ("gaussian", "gauss_markov")
+        return Regularized(
+            priors=[L2(on=on) if is_gaussian else HuberPrior(on=on, corner=CORNER)],
+            nonnegative=False if is_gaussian else None,
+            weight=_WEIGHT_IF_SPREAD_IS_KNOWN if self.spread and self.weight == "auto" else self.weight,
+            noise=self.noise,
+            iterations=self.iterations,
+        )
 
     def posterior(
-        self, mode: Minimum, seed: int, progress: Progress, checkpoint: Checkpoint | None = None
+        self,
+        inversion: Inversion,
+        mode: Minimum,
+        seed: int = 0,
+        progress: Progress | None = None,
+        checkpoint: Checkpoint | None = None,
     ) -> Posterior:
-        """It starts from variances under which the prior holds the mode about as firmly as the penalty does."""
-        (penalty,), v_e = mode.problem.penalties, max(mode.noise, 1e-4) ** 2
-        gaussian = Gaussian(mode.problem, penalty.transform, penalty.weight, v_e, self.iterations)
-        known, least = (bool(self.noise), bool(self.spread)), mode.posed.least_noise(v_e**0.5) ** 2
-        start = Hierarchy(gaussian, mode.f, self._law, v_e / penalty.weight, *known, least)
-        if self._law != "gaussian":
-            lengths = (smoothed(start.squares(mode.f), 0.7) + CORNER**2) ** 0.5
-            gaussian = replace(gaussian, stiffness=penalty.weight / lengths)
-            start = replace(start, posterior=gaussian, prior_variance=(total(lengths) / prod(mode.f.shape)) ** 2)
-        if self.spread:
-            start = replace(start, prior_variance=(self.spread / mode.posed.scale) ** 2)
-            start = start.with_prior_variance(start.prior_variance)
-        return Posterior(mode, start, self.draws, Chance((seed, 1)), progress, checkpoint)
+        return Posterior(
+            problem=mode.problem,
+            mode=mode.f,
+            noise=mode.noise,
+            knows_noise=bool(self.noise),
+            least_noise_share=inversion.least_noise_share,
+            law="gaussian" if self.prior == "gauss_markov" else self.prior,
+            spread=self.spread / inversion.scale if self.spread else None,
+            draws=self.draws,
+            iterations=self.iterations,
+            output=inversion.image,
+            seed=seed,
+            progress=progress,
+            checkpoint=checkpoint,
+        )
+
+    @property
+    def _can_calibrate(self) -> bool:
+        return not self.spread and self.prior != "student_t"
+
+    @property
+    def _method(self) -> Method:
+        return self.variances or ("holdout" if self._can_calibrate else "variational")
+
+    @property
+    def _rounds(self) -> int:
+        return self.rounds or _DEFAULT_ROUNDS[self._method]
+
+
+def _summarized(samples: Array) -> Value:
+    """Their median and, if they differ, their 90% interval."""
+    low, median, high = np.quantile(samples, [0.05, 0.5, 0.95]).tolist()
+    return Value(median, low, high) if np.ptp(samples) else Value(median)

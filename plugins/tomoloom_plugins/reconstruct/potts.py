@@ -1,7 +1,5 @@
 """Reconstruction and segmentation at once, for objects of a few materials."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
 from math import prod
 from typing import Annotated, Any, Literal, Self
 
@@ -9,24 +7,21 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from tomoloom import InputError, Outputs, Params, Scene, Spilling, Stage, Value, like, model_of
-from tomoloom.arrays import GROUP, Tensor, off_gpu, slabwise
+from tomoloom.arrays import GROUP, Tensor, slabwise
 from tomoloom.inversion import Iterative
-from tomoloom.operators import Backend, smoothed
-from tomoloom.solvers import (
-    Checkpoint,
-    Classes,
-    Labeling,
-    Model,
-    Progress,
-    Solver,
-    State,
-    reconstruct,
-    segment,
-    solve_resumably,
-)
-from tomoloom_plugins.reconstruct.materials import MOST_FOUND, find_classes
+from tomoloom.operators import Backend
+from tomoloom.solvers import Checkpoint, PottsModel, Progress
 from tomoloom_plugins.reconstruct.regularized import Tv
-from tomoloom_plugins.reconstruct.stacks import stacked
+
+_FLOAT_BYTES = np.dtype(np.float32).itemsize
+
+# Allowances, in copies of the image. A test holds the measured peak of the joint model to the forecast.
+_IMAGES = 8
+_IMAGES_PER_CLASS = 4
+_IMAGES_PER_SHADED_CLASS = 5
+_IMAGES_OF_SOLVER = 4
+_SCANS = 8
+_LEAST_SLICES = 2 * GROUP  # of each array on disk that are in memory at once
 
 
 class _Options(Params):
@@ -37,60 +32,44 @@ class _Options(Params):
     inference: Literal["variational", "jmap"] = "variational"
     """`variational` keeps each voxel's class probabilities; `jmap` keeps only its most likely class."""
     within: Literal["independent", "markov"] = "independent"
-    """A voxel scatters about its class' mean or, for shaded materials, about its neighbors of the same class."""
+    """With `independent`, a voxel scatters about its class' mean. With `markov`, which suits shaded materials, it
+    scatters about its neighbors of the same class."""
     gamma: PositiveFloat = 3.5
     """How strongly neighbors favor the same class."""
     source: Literal["auto", "data", "image"] = "auto"
     """Reconstruct from the data, or only segment the image. `auto` takes the data if there are any."""
     weight: PositiveFloat | Literal["auto"] = "auto"
-    """That of the `tv` solve from which it starts."""
+    """The weight of the `tv` solve from which it starts."""
     rounds: int = Field(24, ge=1)
-    """How often the labels and the image take turns."""
+    """How often the labels and the image are updated in turn."""
     iterations: int = Field(500, ge=1)
     """The most for the `tv` solve."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.means and (self.classes not in ("auto", len(self.means)) or len(set(self.means)) < len(self.means)):
+        if not self.means:
+            return self
+        if self.classes not in ("auto", len(self.means)) or len(set(self.means)) < len(self.means):
             raise ValueError("`means` needs one value for each class, and no two the same")
         return self
 
-    @property
-    def _count(self) -> int | None:
-        return len(self.means) if self.means else None if self.classes == "auto" else self.classes
+    def _tv(self) -> Tv:
+        return Tv(weight=self.weight, iterations=self.iterations)
 
-    def _model(self, f: Tensor, scale: float) -> Model:
-        start = find_classes(f, self._count, self.means and sorted(mean / scale for mean in self.means))
-        is_hard, is_markov = self.inference == "jmap", self.within == "markov"
-        return Model(start, self.gamma, self.rounds, is_hard, is_markov, bool(self.means))
+    def _model(self, scale: float = 1) -> PottsModel:
+        """For the image divided by `scale`."""
+        return PottsModel(
+            count=None if self.classes == "auto" else self.classes,
+            means=[mean / scale for mean in self.means] if self.means else None,
+            gamma=self.gamma,
+            rounds=self.rounds,
+            is_hard=self.inference == "jmap",
+            is_markov=self.within == "markov",
+        )
 
-    def _solved(
-        self, solver: Callable[[State], Solver], f: Tensor, progress: Progress, checkpoint: Checkpoint
-    ) -> State:
-        return solve_resumably(solver, lambda: State(f), f, self.rounds, 0, progress, checkpoint, "rounds").state
-
-    def _templates(self, image: Any, count: int | None = None) -> dict[str, Any]:
-        count = count or self._count or MOST_FOUND
-        return {
-            "labels": like(image, np.uint8, classes=count),
-            "probabilities": like(image).expand_dims({"class": count}),
-            "classes": Value(),
-        }
-
-    def _findings(self, image: Any, shares: Iterable[Tensor], classes: Classes, scale: float) -> Outputs:
-        count = len(classes.means)
-        outputs, q = self._templates(image, count), stacked(shares, count)
-        labels = slabwise(lambda part: part.argmax(axis=0).astype(np.uint8), q)
-        outputs |= {name: outputs[name].copy(data=item) for name, item in (("labels", labels), ("probabilities", q))}
-        for number, (mean, variance) in enumerate(zip(classes.means, classes.variances, strict=True)):
-            outputs |= {
-                f"class_{number}_mean": Value(mean * scale),
-                f"class_{number}_std": Value(variance**0.5 * scale),
-            }
-        return {**outputs, "classes": Value(count)}
-
-    def _volumes(self) -> int:
-        return 8 + (5 if self.within == "markov" else 4) * (self._count or MOST_FOUND)
+    def _images(self) -> int:
+        per_class = _IMAGES_PER_SHADED_CLASS if self.within == "markov" else _IMAGES_PER_CLASS
+        return _IMAGES + per_class * self._model().most_classes
 
 
 class Potts(_Options, Stage):
@@ -99,42 +78,39 @@ class Potts(_Options, Stage):
     name = "potts"
 
     def phases(self, scene: Scene) -> list[Stage]:
-        from_data = self.source == "data" or (self.source == "auto" and ("data" in scene or "image" not in scene))
-        if from_data and "model" in scene:
-            unknowns = model_of(scene).unknowns(scene)
-            if unknowns.parts > 1 or not unknowns.have_neighbors:  # the joint model has one real value in each voxel
-                has_image = self.source == "auto" and "image" in scene
-                return [*[Tv(weight=self.weight, iterations=self.iterations)] * (not has_image), _Segment(**dict(self))]
-        return [(_Joint if from_data else _Segment)(**dict(self))]
+        segment = _Segment(**dict(self))
+        may_take_image = self.source == "auto" and "image" in scene
+        if self.source == "image" or (may_take_image and "data" not in scene):
+            return [segment]
+        if _has_one_value_per_voxel(scene):
+            return [_Joint(**dict(self))]
+        return [segment] if may_take_image else [self._tv(), segment]
 
 
 class _Joint(_Options, Iterative):
     name = "potts"
 
-    def _start(self) -> Tv:
-        return Tv(weight=self.weight, iterations=self.iterations)
-
     def describe(self, scene: Scene) -> Outputs:
-        image: Any = (outputs := self._start().describe(scene))["image"]
-        return {**outputs, **self._templates(image), "std": like(image, **image.attrs)}
+        outputs = self._tv().describe(scene)
+        image: Any = outputs["image"]
+        return {**outputs, **_templates(image, self._model().most_classes), "std": like(image, **image.attrs)}
 
     def copies(self) -> tuple[int, int]:
-        return 4 + self._volumes(), 8
+        return _IMAGES_OF_SOLVER + self._images(), _SCANS
 
     def run(self, data: Tensor, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
-        posed = self._start().posed(data, scene, backend)
-        start = self._start().solved(posed, progress, checkpoint)
-        model = self._model(posed.crop(start.f), posed.scale)
-        solver = partial(reconstruct, start.problem, start.noise, model)
-        labeling = Labeling.of(state := self._solved(solver, start.f, progress, checkpoint))
-        # Where the two estimates disagree, the data have left room for both.
-        variance = labeling.class_variance() + 1.5 * smoothed((state.f - start.f) ** 2, 1)
-        shares = (posed.crop(off_gpu(share)) for share in labeling.q)
+        tv = self._tv()
+        inversion = tv.inversion(data, scene, backend)
+        start = tv.minimum(inversion, progress, checkpoint)
+        model = self._model(inversion.scale)
+        found = model.reconstruct(start.problem, start.f, start.noise, inversion.crop, progress, checkpoint)
+        image = self.describe(scene)["image"]
         return {
             **start.facts,
-            **posed.results(state.f),
-            "std": posed.image(variance**0.5),
-            **self._findings(self.describe(scene)["image"], shares, labeling.classes, posed.scale),
+            **inversion.results(found.f),
+            "std": inversion.image(found.std),
+            **_segmentation(image, found.labeling.probabilities(inversion.crop)),
+            **_class_values(found.labeling.classes, inversion.scale),
         }
 
 
@@ -142,19 +118,52 @@ class _Segment(_Options, Spilling):
     name = "potts"
 
     def describe(self, scene: Scene) -> Outputs:
-        return self._templates(scene["image"])
+        return _templates(scene["image"], self._model().most_classes)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 4 * self._volumes() * scene["image"].size
+        return _FLOAT_BYTES * self._images() * scene["image"].size
 
     def least_memory(self, scene: Scene) -> int:
-        return 4 * GROUP * 2 * self._volumes() * prod(scene["image"].shape[1:])
+        return _FLOAT_BYTES * self._images() * _LEAST_SLICES * prod(scene["image"].shape[1:])
 
     def run(self, image: Tensor, scene: Scene, progress: Progress, checkpoint: Checkpoint) -> Outputs:
         scale = float(np.max(abs(image)))
         if not 0 < scale < np.inf:
             raise InputError("the image is all zero, or holds NaN or infinity")
-        f = np.astype(image / scale, np.float32)
-        model = self._model(smoothed(f, 1), scale)
-        labeling = Labeling.of(self._solved(partial(segment, model), f, progress, checkpoint))
-        return self._findings(scene["image"], labeling.q, labeling.classes, scale)
+        labeling = self._model(scale).segment(np.astype(image / scale, np.float32), progress, checkpoint)
+        return {**_segmentation(scene["image"], labeling.probabilities()), **_class_values(labeling.classes, scale)}
+
+
+def _has_one_value_per_voxel(scene: Scene) -> bool:
+    """Whether the unknowns are real numbers on a grid, as the joint model needs."""
+    if "model" not in scene:
+        return True
+    unknowns = model_of(scene).unknowns(scene)
+    return unknowns.parts == 1 and unknowns.have_neighbors
+
+
+def _templates(image: Any, count: int) -> dict[str, Any]:
+    return {
+        "labels": like(image, np.uint8, classes=count),
+        "probabilities": like(image).expand_dims({"class": count}),
+        "classes": Value(),
+    }
+
+
+def _segmentation(image: Any, probabilities: Tensor) -> Outputs:
+    count = len(probabilities)
+    templates = _templates(image, count)
+    labels = slabwise(lambda part: part.argmax(axis=0).astype(np.uint8), probabilities)
+    return {
+        "labels": templates["labels"].copy(data=labels),
+        "probabilities": templates["probabilities"].copy(data=probabilities),
+        "classes": Value(count),
+    }
+
+
+def _class_values(classes: Any, scale: float) -> Outputs:
+    values: Outputs = {}
+    for number, (mean, variance) in enumerate(zip(classes.means, classes.variances, strict=True)):
+        values[f"class_{number}_mean"] = Value(mean * scale)
+        values[f"class_{number}_std"] = Value(variance**0.5 * scale)
+    return values

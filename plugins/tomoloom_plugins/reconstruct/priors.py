@@ -2,36 +2,32 @@
 
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
 from tomoloom.arrays import library, via_host
-from tomoloom.prior import Constraint, Domain, Penalty, Prior, Transform
-from tomoloom.solvers import (
-    EdgePreserving,
-    Potential,
-    Power,
-)
-from tomoloom.solvers import Fair as FairPotential
-from tomoloom.solvers import Huber as HuberPotential
-from tomoloom.solvers import Hyperbolic as HyperbolicPotential
+from tomoloom.prior import Constraint, Domain, Huber, Penalty, Potential, Power, Prior, Transform
+from tomoloom_plugins.reconstruct.potentials import Fair, Hyperbolic
 
 Terms = list[Penalty | Constraint]
+
+_GAUSSIAN_REACH = 4  # standard deviations, at which SciPy cuts its filter off
 
 
 class _Penalty(Prior):
     strength: PositiveFloat = 1
     """Its share of the weight, beside other priors."""
     on: Literal["image", "gradient", "wavelet"] = "image"
-    """The values themselves, their differences from their neighbors, or their Haar details."""
+    """What it holds for: the values themselves, their differences from their neighbors, or their Haar details."""
     reference: Path | None = None
     """A volume on the same grid. The prior then holds for the difference from it."""
 
     def _penalty(self, potential: Potential, domain: Domain, share: float = 1, isotropic: bool = False) -> Penalty:
         transform = {"image": Transform(), "gradient": domain.gradient, "wavelet": domain.wavelet}[self.on]
         reference = domain.load(self.reference) / domain.scale if self.reference else None
-        return Penalty(potential, transform, self.strength * share, isotropic and self.on == "gradient", reference)
+        is_one_vector = isotropic and self.on == "gradient"
+        return Penalty(potential, transform, self.strength * share, is_one_vector, reference)
 
 
 class Lp(_Penalty):
@@ -75,10 +71,10 @@ class ElasticNet(_Penalty):
 
     name = "elastic_net"
     l1_share: float = Field(0.5, gt=0, lt=1)
-    """The rest is l2."""
+    """The share of l1 in the mix. The rest is l2."""
 
     def terms(self, domain: Domain) -> Terms:
-        return [self._penalty(Power(p), domain, share) for p, share in ((1, self.l1_share), (2, 1 - self.l1_share))]
+        return [self._penalty(Power(1), domain, self.l1_share), self._penalty(Power(2), domain, 1 - self.l1_share)]
 
 
 class TotalVariation(_Penalty):
@@ -91,31 +87,37 @@ class TotalVariation(_Penalty):
         return [self._penalty(Power(1), domain, isotropic=True)]
 
 
-class Huber(_Penalty):
+class HuberPrior(_Penalty):
     """Like l2 below `corner`, and like tv above: edges stay, and slopes do not become stairs."""
 
     name = "huber"
-    potential: ClassVar[type[EdgePreserving]] = HuberPotential
     on: Literal["image", "gradient", "wavelet"] = "gradient"
     corner: PositiveFloat = 0.05
-    """As a share of the image's typical value."""
+    """Where the penalty turns from a square into a line, as a share of the image's typical value."""
 
     def terms(self, domain: Domain) -> Terms:
-        return [self._penalty(self.potential(self.corner), domain, isotropic=True)]
+        return [self._penalty(self.potential(), domain, isotropic=True)]
+
+    def potential(self) -> Potential:
+        return Huber(self.corner)
 
 
-class Hyperbolic(Huber):
+class HyperbolicPrior(HuberPrior):
     """sqrt(t^2 + corner^2): Huber's shape with a smooth corner."""
 
     name = "hyperbolic"
-    potential = HyperbolicPotential
+
+    def potential(self) -> Potential:
+        return Hyperbolic(self.corner)
 
 
-class Fair(Huber):
+class FairPrior(HuberPrior):
     """t - corner log(1 + t / corner): Huber's shape with a very wide corner."""
 
     name = "fair"
-    potential = FairPotential
+
+    def potential(self) -> Potential:
+        return Fair(self.corner)
 
 
 class Bounds(Prior):
@@ -123,12 +125,14 @@ class Bounds(Prior):
 
     name = "bounds"
     min: float | None = 0
-    """`null` leaves it to the stage's `nonnegative`."""
+    """The lower bound. `null` leaves it to the stage's `nonnegative`."""
     max: float | None = None
-    """By default there is none."""
+    """The upper bound. By default there is none."""
 
     def terms(self, domain: Domain) -> Terms:
-        return [Constraint(*(None if bound is None else bound / domain.scale for bound in (self.min, self.max)))]
+        low = None if self.min is None else self.min / domain.scale
+        high = None if self.max is None else self.max / domain.scale
+        return [Constraint(low, high)]
 
 
 class Support(Prior):
@@ -158,10 +162,25 @@ class Denoiser(Prior):
         from scipy import ndimage
 
         if self.kind == "median":
-            denoise = partial(via_host, partial(ndimage.median_filter, size=2 * self.radius + 1), halo=self.radius)
+            denoise = partial(ndimage.median_filter, size=2 * self.radius + 1)
+            halo = self.radius
         else:
-            denoise = partial(via_host, partial(ndimage.gaussian_filter, sigma=self.radius), halo=4 * self.radius)
-        return [Penalty(Power(2), weight=self.strength, denoiser=denoise)]
+            denoise = partial(ndimage.gaussian_filter, sigma=self.radius)
+            halo = _GAUSSIAN_REACH * self.radius
+        return [Penalty(Power(2), weight=self.strength, denoiser=partial(via_host, denoise, halo=halo))]
 
 
-PRIORS = [L1, L2, Lp, WaveletSparsity, ElasticNet, TotalVariation, Huber, Hyperbolic, Fair, Bounds, Support, Denoiser]
+PRIORS = [
+    L1,
+    L2,
+    Lp,
+    WaveletSparsity,
+    ElasticNet,
+    TotalVariation,
+    HuberPrior,
+    HyperbolicPrior,
+    FairPrior,
+    Bounds,
+    Support,
+    Denoiser,
+]

@@ -1,90 +1,98 @@
-"""Stages that fit the data without a prior."""
+"""Stages that fit the data without a prior. Stopping early keeps the noise out, so they are not meant to converge."""
 
 from dataclasses import replace
 from functools import partial
-from math import prod
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
-from tomoloom import Array, Chart, Geometry, Outputs, Scene, Stage, Value, volume_template
-from tomoloom.inversion import Iterative, Posed, convergence, is_nonnegative, pose, require_enough_to_hold_out
-from tomoloom.operators import Backend, projector_for
+from tomoloom import Array, Chart, Outputs, Scene
+from tomoloom.inversion import Inversion, Iterative, inversion_of
+from tomoloom.operators import Backend
 from tomoloom.prior import Constraint
 from tomoloom.solvers import (
-    MOST_DENSE_UNKNOWNS,
-    Algorithm,
     Checkpoint,
-    Choice,
     Problem,
     Progress,
+    Solver,
     State,
     choose_iterations,
-    chosen_once,
     conjugate_gradient,
-    gradient_descent,
     mlem,
-    require_decomposable,
     sart,
     solve_resumably,
-    truncated_svd,
 )
+from tomoloom_plugins.reconstruct.algorithms import GradientDescent
 
+# Plain choices.
 _MOST_ITERATIONS = 400
+_TOLERANCE = 1e-7  # float32's rounding error
+_TINY = 1e-30  # keeps a logarithm finite
+
+# Allowances. A test holds the measured peaks to the forecast.
+_IMAGES = 10
+_SCANS = 9
 
 
 class _StoppedEarly(Iterative):
     start: ClassVar[float] = 0
+    """The value of the first estimate."""
     iterations: PositiveInt | Literal["auto"] = "auto"
     """`auto` stops where held-out views of a few slices are predicted best."""
 
-    def solver(self) -> Algorithm:
+    def iterate(self, problem: Problem, start: State) -> Solver:
         raise NotImplementedError
 
+    def constraint(self, inversion: Inversion) -> Constraint:
+        return Constraint()
+
     def copies(self) -> tuple[int, int]:
-        return self.volumes + getattr(self, "subsets", 0), 9
+        return _IMAGES, _SCANS
 
     def describe(self, scene: Scene) -> Outputs:
         if self.iterations == "auto":
-            require_enough_to_hold_out(scene, "iterations")
+            self.require_enough_to_hold_out(scene, "iterations")
         return super().describe(scene)
 
     def run(self, data: Array, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
-        posed = pose(data, scene, backend)
-        constraint = Constraint(0.0 if is_nonnegative(posed, getattr(self, "nonnegative", False)) else None)
-
-        def bounded(part: Posed) -> Problem:
-            return replace(part.problem, constraint=constraint)
-
-        def trial() -> Choice:
-            small, noise = bounded(posed.sample()), posed.scaled_noise(posed.noise) if posed.knows_noise() else 0
-            return choose_iterations(small, self.solver(), small.zeros() + self.start, noise, _MOST_ITERATIONS)
-
+        inversion = inversion_of(data, scene, backend)
+        problem = replace(inversion.problem, constraint=self.constraint(inversion))
         outputs: Outputs = {}
-        count = self.iterations
-        if count == "auto":
-            choice = chosen_once(trial, checkpoint)
-            count, scores = int(choice.value), np.log10(np.add(choice.scores, 1e-30)).tolist()
-            outputs["stopping"] = Chart.line(
-                "When to stop", "iteration", "log10 of the held-out error", choice.trials, scores, [count]
-            )
-        problem = bounded(posed)
+        if self.iterations == "auto":
+            count, outputs["stopping"] = self._chosen_count(inversion, problem.constraint, checkpoint)
+        else:
+            count = self.iterations
         solution = solve_resumably(
-            partial(self.solver(), problem),
+            partial(self.iterate, problem),
             lambda: State(problem.zeros() + self.start),
             problem.data.g,
             count,
-            1e-7,
+            _TOLERANCE,
             progress,
             checkpoint,
         )
-        return {**outputs, **posed.results(solution.state.f), **convergence(solution)}
+        return {**outputs, **inversion.results(solution.f), **self.convergence(solution)}
+
+    def _chosen_count(self, inversion: Inversion, constraint: Constraint, checkpoint: Checkpoint) -> tuple[int, Chart]:
+        sample = replace(inversion.sample().problem, constraint=constraint)
+        noise = inversion.noise / inversion.noise_unit if inversion.knows_noise() else 0
+        start = sample.zeros() + self.start
+        choice = choose_iterations(sample, self.iterate, start, noise, _MOST_ITERATIONS, checkpoint)
+        count = int(choice.value)
+        scores = np.log10(np.add(choice.scores, _TINY)).tolist()
+        return count, Chart.line(
+            "When to stop", "iteration", "log10 of the held-out error", choice.trials, scores, [count]
+        )
 
 
 class _Bounded(_StoppedEarly):
     nonnegative: bool | None = None
-    """By default, unless the data are clearly negative."""
+    """Whether to keep the image at or above zero. By default it is, unless the data are clearly negative."""
+
+    def constraint(self, inversion: Inversion) -> Constraint:
+        nonnegative = inversion.is_nonnegative() if self.nonnegative is None else self.nonnegative
+        return Constraint(low=0.0 if nonnegative else None)
 
 
 class Landweber(_Bounded):
@@ -92,8 +100,8 @@ class Landweber(_Bounded):
 
     name = "landweber"
 
-    def solver(self) -> Algorithm:
-        return gradient_descent
+    def iterate(self, problem: Problem, start: State) -> Solver:
+        return GradientDescent().iterate(problem, start)
 
 
 class Sirt(_Bounded):
@@ -101,8 +109,8 @@ class Sirt(_Bounded):
 
     name = "sirt"
 
-    def solver(self) -> Algorithm:
-        return sart
+    def iterate(self, problem: Problem, start: State) -> Solver:
+        return sart(problem, start)
 
 
 class Sart(_Bounded):
@@ -110,10 +118,13 @@ class Sart(_Bounded):
 
     name = "sart"
     subsets: PositiveInt = 8
-    """Of interleaved views."""
+    """How many subsets of interleaved views there are."""
 
-    def solver(self) -> Algorithm:
-        return partial(sart, subsets=self.subsets)
+    def iterate(self, problem: Problem, start: State) -> Solver:
+        return sart(problem, start, self.subsets)
+
+    def copies(self) -> tuple[int, int]:
+        return _IMAGES + self.subsets, _SCANS
 
 
 class Cgls(_StoppedEarly):
@@ -121,8 +132,8 @@ class Cgls(_StoppedEarly):
 
     name = "cgls"
 
-    def solver(self) -> Algorithm:
-        return conjugate_gradient
+    def iterate(self, problem: Problem, start: State) -> Solver:
+        return conjugate_gradient(problem, start)
 
 
 class Mlem(_StoppedEarly):
@@ -131,33 +142,10 @@ class Mlem(_StoppedEarly):
     name = "mlem"
     start = 1
     subsets: PositiveInt = 1
-    """Of interleaved views."""
+    """How many subsets of interleaved views there are."""
 
-    def solver(self) -> Algorithm:
-        return partial(mlem, subsets=self.subsets)
+    def iterate(self, problem: Problem, start: State) -> Solver:
+        return mlem(problem, start, self.subsets)
 
-
-class Tsvd(Stage):
-    """The truncated singular value decomposition. It is for small problems: 4,096 voxels, or a low rank."""
-
-    name = "tsvd"
-    rank: PositiveInt | Literal["auto"] = "auto"
-    """How many singular values to keep. `auto` is by generalized cross-validation."""
-
-    def describe(self, scene: Scene) -> Outputs:
-        scene.line_integrals()
-        image = volume_template(scene["geometry"].grid, scene["geometry"].unit)
-        require_decomposable(scene["geometry"].grid.shape, scene["geometry"].shape, self._rank())
-        return {"image": image, "rank": Value()}
-
-    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        unknowns = prod(scene["geometry"].grid.shape)
-        vectors = unknowns if unknowns <= MOST_DENSE_UNKNOWNS else self._rank() or 1
-        return (20 * scene["data"].size + 44 * unknowns) * vectors
-
-    def run(self, data: Array, geometry: Geometry) -> Outputs:
-        image, rank = truncated_svd(projector_for(geometry, "cpu"), data, self._rank())
-        return {"image": image, "rank": Value(rank)}
-
-    def _rank(self) -> int | None:
-        return None if self.rank == "auto" else self.rank
+    def copies(self) -> tuple[int, int]:
+        return _IMAGES + self.subsets, _SCANS

@@ -15,7 +15,7 @@ import tomoloom
 from tomoloom.arrays.disk import Disk, DiskArray
 from tomoloom.execution.job import Job
 from tomoloom.inversion.iterative import Iterative
-from tomoloom.inversion.posed_scan import PosedScan
+from tomoloom.inversion.scan import ScanInversion
 from tomoloom.store.checkpoints import Checkpoints
 from trajectories import STAGES, posed
 
@@ -143,7 +143,7 @@ def test_a_sample_that_does_not_fit_stays_on_disk(tmp_path):
     data = scene["data"].values
 
     def sample_of(values):
-        return PosedScan(values, np.exp(-values), scene["geometry"], "cpu").sample().problem.data
+        return ScanInversion(values, np.exp(-values), scene["geometry"], "cpu").sample().problem.data
 
     expected = sample_of(data)
     found = sample_of(Disk(tmp_path, 500_000).assemble(data.shape, data.dtype, lambda views: data[views]))

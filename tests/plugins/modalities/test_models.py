@@ -13,7 +13,7 @@ import tomoloom
 from modeled import after, error
 from tomoloom import ForwardModel, InputError, Operator, Stage, hookimpl
 from tomoloom.execution.job import Job
-from tomoloom.inversion.posed_model import PosedModel
+from tomoloom.inversion import ModelInversion
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin import registry
 from tomoloom.plugin.model import model_of
@@ -40,8 +40,10 @@ def simulated(case):
 
 @pytest.mark.parametrize("case", SMALL)
 def test_adjoints_are_exact(case):
-    dot_test(model_of(scene := simulated(case)).operator(scene))
-    dot_test(H := PosedModel(scene).H)
+    scene = simulated(case)
+    dot_test(model_of(scene).operator(scene))
+    H = ModelInversion(scene).H
+    dot_test(H)
     dot_test(H.subset(np.array([0])))
 
 

@@ -1,21 +1,11 @@
 from functools import cache
-from itertools import accumulate
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import ndimage, sparse
 
 import beads
 import tomoloom
-from tomoloom.operators.smoothing import smoothed
-from tomoloom.solvers import hierarchy
-from tomoloom.solvers.chance import Chance
-from tomoloom.solvers.data_terms import LeastSquares
-from tomoloom.solvers.gaussian import Gaussian
-from tomoloom.solvers.problem import Problem
-from tomoloom.solvers.transforms import Transform
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.reconstruct.bayes import Bayes
 
@@ -90,41 +80,6 @@ def test_variances_are_estimated_and_do_not_collapse(method, tolerance):
         assert ("unmixed" in result) == (result["r_hat"].value > 1.1)
 
 
-class Identity(tomoloom.Operator):
-    image_shape = data_shape = (1, 40, 50)
-
-    def _forward(self, image):
-        return image.copy()
-
-    _adjoint = _forward
-
-
-@pytest.mark.parametrize(
-    ("law", "log_prior"), [("laplace", lambda t: -np.abs(t)), ("student_t", lambda t: -2 * np.log1p(t**2 / 3))]
-)
-def test_gibbs_samples_the_heavy_tailed_posterior_of_any_operator(law, log_prior):
-    g = np.full(Identity.data_shape, 2.5, "f4")
-    gaussian = Gaussian(Problem(Identity(), LeastSquares(g, 1 + 0 * g)), Transform(), 4.0, 1.0)
-    start = hierarchy.Hierarchy(gaussian, 0 * g, law, 0.25, knows_noise=True, knows_prior=True)
-    states = accumulate((Chance((0,))[sweep] for sweep in range(40)), hierarchy.gibbs, initial=start)
-    draws = np.array([state.f for state in states][21:])
-    f = np.linspace(-10, 10, 4001)
-    density = np.exp(log_prior(f / 0.5) - (f - 2.5) ** 2 / 2)
-    mean = np.average(f, weights=density)
-    assert draws.mean() == pytest.approx(mean, abs=0.03)
-    assert draws.var() == pytest.approx(np.average((f - mean) ** 2, weights=density), rel=0.06)
-
-
-def test_mixing_of_chains_with_known_correlation():
-    from scipy.signal import lfilter
-
-    chains = lfilter([1], [1, -0.6], np.random.default_rng(0).standard_normal((4, 1000)))
-    r_hat, size = hierarchy.mixing(chains)
-    assert r_hat < 1.01
-    assert size == pytest.approx(4000 * 0.4 / 1.6, rel=0.25)
-    assert hierarchy.mixing(chains + np.arange(4)[:, None])[0] > 1.3
-
-
 @pytest.mark.parametrize("angles", [np.arange(0, 180, 15), np.arange(0, 110, 4)])
 def test_the_default_covers_the_edges_of_analytic_spheres(angles, tmp_path):
     geometry = beads.scanner(angles=angles, rows=24, columns=44)
@@ -158,10 +113,3 @@ def test_other_priors_beat_filtered_back_projection(options):
     result, truth = apply(Bayes(**options, draws=4), scene_of(data=data, geometry=built)), beads.voxels(built.grid.axes)
     assert beads.error(result["image"], truth) < 0.8 * beads.error(fbp(data, built), truth)
     assert (result["std"].values > 0).all()
-
-
-@given(st.tuples(*[st.integers(1, 9)] * 3), st.sampled_from([0.5, 1.1, 4.0]))
-def test_smoothing_is_scipys(shape, sigma):
-    values = np.random.default_rng(0).random(shape, np.float32)
-    expected = ndimage.gaussian_filter(values, sigma, mode="nearest", radius=round(2.5 * sigma))
-    np.testing.assert_allclose(smoothed(values, sigma), expected, atol=1e-5)

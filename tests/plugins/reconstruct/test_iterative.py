@@ -9,7 +9,6 @@ from scipy import ndimage
 
 import beads
 import tomoloom
-from tomoloom.inversion import posed_scan
 from tomoloom.operators.cpu.oblique import Oblique
 from tomoloom.operators.cpu.projector import CpuProjector
 from tomoloom.testing import apply, dot_test
@@ -81,13 +80,6 @@ def test_early_stopping_comes_near_the_best_iteration():
     assert few_error("cgls") < 0.6 * few_error("cgls", iterations=100)
 
 
-def test_tsvd_picks_a_rank():
-    scene = posed(beads.scanner(angles=np.arange(0, 180, 5), rows=1, columns=24, pixel=2), noise=0.02)
-    assert error("tsvd", scene) < 0.5 * error("tsvd", scene, rank=576)
-    with pytest.raises(tomoloom.InputError, match="give a rank"):
-        error("tsvd", few_noisy_views())
-
-
 @pytest.mark.parametrize(
     "prior",
     ["l1", "l2", {"lp": {"on": "gradient"}}, "wavelet", "elastic_net", "tv", "huber", "hyperbolic", "fair", "denoiser"],
@@ -117,7 +109,8 @@ def test_priors_from_yaml_with_files_and_bounds(cli, tmp_path):
     (tmp_path / "part.yaml").write_text(json.dumps({"steps": steps}))
     assert cli("run", "part.yaml", "--out", "out")[0] == 0
     image, report = tomoloom.open_result(tmp_path / "out").image.values, (tmp_path / "out/report.html").read_text()
-    assert (image.min(), image.max()) == (0, pytest.approx(0.019))
+    assert image.min() == 0
+    assert image.max() == pytest.approx(0.019)
     assert not image[~np.load(tmp_path / "mask.npy")].any()
     assert beads.error(image, truth) < 0.08
     assert "Choice of the weight" in report
@@ -171,7 +164,7 @@ class Unmatched(CpuProjector):
 def test_defaults_stay_stable_with_an_inexact_adjoint(name, long_run, monkeypatch):
     scene = posed(beads.scanner("cone", np.arange(0, 360, 15), rows=10, columns=48), noise=0.02)
     matched = error(name, scene), long_run and error(name, scene, weight=long_run["weight"], tolerance=1e-4)
-    monkeypatch.setattr(posed_scan, "projector_for", lambda geometry, _: Unmatched(geometry))
+    monkeypatch.setattr("tomoloom.inversion.scan.projector_for", lambda geometry, _: Unmatched(geometry))
     assert error(name, scene) < 1.25 * matched[0]
     assert not long_run or error(name, scene, **long_run) < 1.25 * matched[1]
 

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from tomoloom import Array, Chart, Outputs, Scene, Value, like, model_of
-from tomoloom.inversion import PosedModel
+from tomoloom.inversion import ModelInversion
 from tomoloom.solvers import Progress
 from tomoloom_plugins.modalities.microwave.model import Microwave, measured
 from tomoloom_plugins.modalities.stages import Method
@@ -67,9 +67,9 @@ class DistortedBorn(_Method):
 
         for done, count in enumerate(counts, 1):
             linear, H = linearized(count)
-            posed = PosedModel(scene.updated(linear), operator=H)
-            found = Tv(weight=self.weight, noise=0.05, iterations=150).solved(posed)
-            contrast = posed.estimate(found.f)[0]
+            inversion = ModelInversion(scene.updated(linear), operator=H)
+            found = Tv(weight=self.weight, noise=0.05, iterations=150).minimum(inversion)
+            contrast = inversion.unknowns(found.f)[0]
             progress(done, len(counts))
         linear, _ = linearized(len(fields))
         return {
