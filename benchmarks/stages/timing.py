@@ -11,11 +11,13 @@ import trials
 from stages import Peer
 from tomoloom.base.memory import parse_memory
 from tomoloom.cluster.connecting import connect
-from tomoloom.execution.executor import Executor, asked_by
+from tomoloom.execution.executor import Executor
+from tomoloom.execution.phases import asked_by
 from tomoloom.experiment.recipe import load
 from tomoloom.plugin import registry
 from tomoloom.plugin.scene import Scene
 from tomoloom.store.folder import claim
+from tomoloom.store.sources import Digests
 
 
 @dataclass
@@ -56,7 +58,7 @@ def measure(case, large, folder, quick):
         except ImportError as missing:
             timing.peer = f"{trial.peer.name} (`{missing.name}` is not installed)"
     if case.simple or timing.peer_seconds is None:
-        reads = {*asked_by(ours.step, scene), *ours.variables} if trial.reads is None else set(trial.reads)
+        reads = {*asked_by(ours.step.stage, scene), *ours.variables} if trial.reads is None else set(trial.reads)
         moving = Peer("", _mover(ours, out))
         timing.moving_seconds = _peer_seconds(moving, scene, scratch, reads & scene.variables.keys())
     if not quick:
@@ -69,7 +71,8 @@ def measure(case, large, folder, quick):
 def _execute(steps, out):
     """As `tomoloom.run`, without the plan and the report."""
     with connect(None, None, out, set()) as workers, claim(out) as store:
-        return Executor(store, workers, parse_memory(None), registry.hooks([])).run(load({"steps": steps}), out)
+        executor = Executor(store, Digests(store / "digests"), workers, parse_memory(None), registry.hooks([]))
+        return executor.run(load({"steps": steps}), out)
 
 
 def _best(seconds, least=2):
