@@ -100,9 +100,8 @@ def network_of(given: Any, info: ValidationInfo) -> Network:
     if isinstance(given, Network):
         return given
     parameters = dict(given or {}) if isinstance(given, Mapping | None) else {"kind": given}
-    if "kind" not in parameters:
-        for name in parameters.keys() & components(Network).keys():
-            raise ValueError(f"write it as {{kind: {name}}}, with its parameters beside `kind`")
+    if "kind" not in parameters and (names := parameters.keys() & components(Network).keys()):
+        raise ValueError(f"write it as {{kind: {min(names)}}}, with its parameters beside `kind`")
     kind = str(parameters.pop("kind", DEFAULT_KIND))
     network = by_name(Network, "network", "{kind: unet, depth: 2}", {kind: parameters}, info.context)
     if network.takes not in get_args(Takes):

@@ -73,9 +73,9 @@ class Classify(Stage, Classifier):
                 raise InputError(f"{self.examples} has `{name}`, but this scan has `{_in_other_unit(name)}`")
         missing = [name for name in default_features(measured) if name not in examples.cells]
         for name in self._unknown_columns(examples, measured):
-            for meant in get_close_matches(name, missing, 1, _MISSPELT):
+            if meant := get_close_matches(name, missing, 1, _MISSPELT):
                 raise InputError(
-                    f"{self.examples} has a column `{name}`, which the defect table lacks. Did you mean `{meant}`? "
+                    f"{self.examples} has a column `{name}`, which the defect table lacks. Did you mean `{meant[0]}`? "
                     "If not, remove the column, or list the ones to use under `features`"
                 )
         features = self.chosen([name for name in measured if name in examples.cells])

@@ -32,6 +32,7 @@ from tomoloom_plugins.learn.volumes import Lesions, Slice, slices_of, volume_fil
 
 _DEFAULT_COUNT = 1000
 _PREVIEW_COUNT = 16
+_FINE_COPIES = 4  # an estimate of how often a block is held on the fine grid
 _NOISE_STREAM = 11  # of random numbers
 _LEAST_PHOTONS = 0.5  # stands for a count of zero, which has no logarithm
 _LEAST_PEAK = 1e-20  # so that an empty slice is not divided by zero
@@ -170,7 +171,7 @@ class _Objects(_Phase):
         return outputs
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 4 * self.source.fineness**2 * block_bytes
+        return _FINE_COPIES * self.source.fineness**2 * block_bytes
 
     def run(self, block: slice, seed: int) -> Outputs:
         drawn = [self.source.drawn(index, seed) for index in range(block.start, block.stop)]

@@ -24,6 +24,8 @@ from tomoloom.learn import Card, Placement
 from tomoloom_plugins.learn.findings import FindingProbability, describe_findings
 from tomoloom_plugins.learn.weights import UsesWeights, Weights, card_of, load
 
+_BLOCK_COPIES = 4  # an estimate: it is sorted, scaled, projected again and resampled
+
 # These are plain choices.
 _SURVEYED_SLICES = 9
 _POOR_FIT = 2  # times the worst residual of the validation: over this, there is a doubt
@@ -103,7 +105,7 @@ class _Reconstruct(_Phase):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         geometry = self.placement.geometry
         rays = prod(geometry.shape) if self.card.network.takes == "data" else 0
-        return 4 * block_bytes + self.card.memory_to_apply(prod(geometry.grid.shape), rays)
+        return _BLOCK_COPIES * block_bytes + self.card.memory_to_apply(prod(geometry.grid.shape), rays)
 
     def run(self, data: Array, geometry: Geometry, scene: Scene) -> Outputs:
         sinograms = self.sinograms(data, geometry, scene)

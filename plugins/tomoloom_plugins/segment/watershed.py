@@ -26,7 +26,8 @@ class Watershed(EditsLabels):
         return Blocks("z", size=_TILE)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return _BYTES_PER_VOXEL * scene["labels"][: _TILE + 2 * self._halo].size + block_bytes // 2
+        tile_voxels = scene["labels"][: _TILE + 2 * self._halo].size
+        return _BYTES_PER_VOXEL * tile_voxels + block_bytes // 2  # the labels are bytes, held as tiles and joined
 
     def describe(self, scene: Scene) -> Outputs:
         require_label(scene["labels"], self.label)

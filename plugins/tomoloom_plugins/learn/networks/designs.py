@@ -239,5 +239,18 @@ class Direct(_ForTask):
     makes_image = False
 
 
-NETWORKS = [Dense, Filter, Fourier, Svd, Descent, Ista, PrimalDual, FbpUnet, Shrinkage, Denoiser]
-NETWORKS += [PlainFbp, PlainImage, Direct]
+NETWORKS = [
+    Dense,
+    Filter,
+    Fourier,
+    Svd,
+    Descent,
+    Ista,
+    PrimalDual,
+    FbpUnet,
+    Shrinkage,
+    Denoiser,
+    PlainFbp,
+    PlainImage,
+    Direct,
+]

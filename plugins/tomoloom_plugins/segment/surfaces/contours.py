@@ -56,4 +56,4 @@ def _csv_lines(numbers: Array, z: float, points: Array, decimals: Array) -> str:
     of_z, of_y, of_x = decimals
     line = f"%d,{z:z.{of_z}f},%.{of_y}f,%.{of_x}f\n"
     cells = np.column_stack([numbers, points]).ravel().tolist()
-    return line * len(points) % tuple(cells)
+    return (line * len(points)) % tuple(cells)
