@@ -15,7 +15,7 @@ from tomoloom.experiment import reference
 from tomoloom.experiment.recipe import Recipe
 
 PAGES = {page.stem: page.read_text("utf-8") for page in [Path("README.md"), *sorted(Path("docs").glob("*.md"))]}
-IN_ORDER = {"first-run", "inspection", "research"}  # each is followed from top to bottom by a test of its own
+WITH_OWN_TESTS = {"first-run", "inspection", "research", "plugins"}
 
 
 def blocks(page):
@@ -27,10 +27,11 @@ def examples(language, containing=""):
         pytest.param(code, id=page)
         for page in PAGES
         for kind, code in blocks(page)
-        if kind == language and containing in code and page not in IN_ORDER
+        if kind == language and containing in code and page not in WITH_OWN_TESTS
     ]
 
 
+@pytest.mark.slow
 def test_the_first_run(cli, tmp_path):
     geometry = beads.scanner(center=30.2)
     with h5py.File(tmp_path / "scan.h5", "w") as file:
@@ -46,10 +47,10 @@ def test_the_first_run(cli, tmp_path):
             for _, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
                 status, printed = cli(*arguments)
                 assert status == 0, printed
-    demo, scan, part = (tomoloom.open_result(f"results/{name}") for name in ("demo", "scan", "part"))
-    assert demo.attrs["summary"]["verdict"] == "pass"
-    assert beads.value(scan, "center") == pytest.approx(30.2, abs=0.2)
-    assert [step["cached"] for step in part.attrs["summary"]["steps"]] == [True] * 3 + [False] * 4
+    assert tomoloom.open_result("results/demo").attrs["summary"]["verdict"] == "pass"
+    assert beads.value(tomoloom.open_result("results/scan"), "center") == pytest.approx(30.2, abs=0.2)
+    steps = tomoloom.open_result("results/part").attrs["summary"]["steps"]
+    assert [step["cached"] for step in steps] == [True] * 3 + [False] * 4
 
 
 @pytest.mark.parametrize("code", examples("python"))
@@ -60,6 +61,7 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
     assert names.keys() & {"result", "back", "Median", "Boxcar", "HeavyBall", "SmallCnn", "RunningSum"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", examples("yaml", "phantom:"))
 def test_simulated_examples_run(code, tmp_path):
     (tmp_path / "example.yaml").write_text(code)
