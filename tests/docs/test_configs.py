@@ -33,7 +33,9 @@ def config(name, request):
     return CONFIGS / f"{name}.yaml"
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow) if is_measured(name) else name for name in NAMES]
+)
 def test_it_passes_the_check(name, config, cli):
     status, output = cli("check", config)
     assert status == 0, output
@@ -56,6 +58,7 @@ def test_without_the_data_it_says_where_to_get_them(name, command, cli, monkeypa
     assert re.search(r"\$TOMOLOOM_DATA, which is not set.*configs/README\.md", " ".join(output.split()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in LONG_TRAININGS])
 def test_it_runs(name, config, tmp_path):
     """Each config has a function of its name below, which gets the means to run it with settings."""

@@ -34,6 +34,7 @@ def write_examples(path, small, large):
     path.write_text("\n".join(["volume_mm3,class", *rows]))
 
 
+@pytest.mark.slow
 def test_segmentation():
     (steps,) = examples("segmentation")
     result = tomoloom.run({"steps": [*CASTING, *steps]}, "out")
@@ -42,7 +43,8 @@ def test_segmentation():
 
 
 def test_decisions_and_studies():
-    (limits, graded), (nodules,) = examples("decisions"), examples("studies")
+    (limits, graded) = examples("decisions")
+    (nodules,) = examples("studies")
     write_examples(Path("graded.csv"), "crack", "pore")
     write_examples(Path("results/tumor/examples.csv"), "real", "spurious")
     assert [verdict("threshold", *steps) for steps in (limits, graded, nodules)] == ["fail", "fail", "pass"]

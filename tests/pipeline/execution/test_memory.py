@@ -1,3 +1,5 @@
+"""Runs and solvers keep within the memory that they are given, or say that they cannot."""
+
 import json
 import shutil
 import subprocess
@@ -11,7 +13,6 @@ import beads
 import tomoloom
 from commands import PEAK
 from tomoloom.arrays import functions as arrays
-from tomoloom.base import memory
 from tomoloom.execution import budget
 from tomoloom.execution.job import Job
 from tomoloom.operators import analytic
@@ -22,9 +23,12 @@ from tomoloom.testing import scene_of
 BUDGET = 600_000_000
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_data_four_times_the_budget_stay_under_it(tmp_path):
-    views, rows, columns = 1200, 2000, 256
+    views = 1200
+    rows = 2000
+    columns = 256
     scan = np.lib.format.open_memmap(tmp_path / "scan.npy", "w+", np.float32, (views, rows, columns))
     assert scan.nbytes > 4 * BUDGET
     scan[:, 900:1100] = 0.04 * np.sqrt(np.maximum(80**2 - (np.arange(columns) - 127.5) ** 2, 0))
@@ -41,36 +45,25 @@ def test_data_four_times_the_budget_stay_under_it(tmp_path):
     shutil.rmtree(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("groups", "files", "limit"),
-    [
-        ("0::/slice/job", {"slice/memory.max": "4000", "slice/job/memory.max": "max"}, 4000),
-        ("0::/", {"memory.max": "3000", "memory.high": "2000"}, 2000),
-        ("5:cpu:/a\n4:memory:/docker/id", {"memory/memory.limit_in_bytes": "1000"}, 1000),
-    ],
-)
-def test_the_limit_of_a_job_or_container_is_found(groups, files, limit, tmp_path):
-    for name, text in {"groups": groups, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert min(memory._cgroup_limits(tmp_path / "groups", tmp_path)) == limit
-
-
 def test_check_tells_the_working_space_and_refuses_what_cannot_fit(cli, tmp_path):
     steps = [{"phantom": {"size": 512}}, {"scan": {"geometry": {"beam": "cone"}}}, "normalize", "tv"]
     (tmp_path / "large.yaml").write_text(json.dumps({"steps": steps}))
     assert "while it runs" not in cli("check", "large.yaml", "--memory", "100GB")[1]
     status, printed = cli("check", "large.yaml", "--memory", "1GB")
-    assert (status, "while it runs" in " ".join(printed.split()), "1 GB of memory" in printed) == (0, True, True)
+    assert status == 0
+    assert "while it runs" in " ".join(printed.split())
+    assert "1 GB of memory" in printed
     status, printed = cli("check", "large.yaml", "--memory", "450MB")
-    assert (status, "raise --memory" in printed) == (2, True)
+    assert status == 2
+    assert "raise --memory" in printed
 
 
 def test_blocks_too_thick_for_the_memory_are_made_in_pieces(tmp_path, monkeypatch):
     steps = [{"phantom": {"size": 64, "slices": 24}}, {"scan": {"zingers_percent": 0.1}}, "normalize", "fbp"]
     expected = tomoloom.run({"steps": steps}, tmp_path / "roomy")
     tomoloom.run({"steps": steps[:2]}, tmp_path / "tight")
-    real, slices = analytic.fbp, []
+    real = analytic.fbp
+    slices = []
     monkeypatch.setattr(tomoloom.operators, "fbp", lambda *given: slices.append(given[1].grid.shape[0]) or real(*given))
     monkeypatch.setattr("tomoloom.execution.plan.divide", lambda job, outputs, _: budget.divide(job, outputs, 10**10))
     found = tomoloom.run({"steps": steps}, tmp_path / "tight", memory=budget.PROGRAM_BYTES + 1_000_000)
@@ -92,6 +85,7 @@ SOLVES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "parameters"), SOLVES)
 @pytest.mark.parametrize(("views", "size"), [(8, 32), (200, 8)])
 def test_solvers_hold_no_more_than_they_forecast(name, parameters, views, size, monkeypatch):

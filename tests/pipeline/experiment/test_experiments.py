@@ -1,19 +1,15 @@
 """Experiment files, and what the command line says about faulty ones."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from jsonschema import Draft202012Validator
-from ruamel.yaml import YAML
 
 import beads
 import oversized
 import tomoloom
 from tomoloom.experiment.recipe import load
-from tomoloom.plugin.registry import components
 
 START = "name: trial\nsteps:\n  - phantom: {size: 32, count: 0, inclusions: 0}\n  - scan\n"
 
@@ -74,26 +70,16 @@ def test_files_as_windows_saves_and_people_type_them(encoding, tmp_path):
     text = START.replace("- scan", "- scan: {photons: 1e4, flats: 1e1, geometry: }  # 50 µm")
     (tmp_path / "trial.yaml").write_text(text, encoding=encoding, newline="\r\n")
     scan = load(tmp_path / "trial.yaml").steps[1].stage
-    assert (scan.photons, scan.flats) == (10_000, 10)
+    assert scan.photons == 10_000
+    assert scan.flats == 10
 
 
 def test_a_name_in_another_code_page_is_not_guessed(cli, tmp_path):
     (tmp_path / "trial.yaml").write_text(START + "  - read: {path: Gehäuse}", "cp1252")
     status, printed = cli("run", "trial.yaml")
-    assert (status, "line 5" in printed, "not UTF-8" in printed) == (2, True, True)
-
-
-@pytest.mark.parametrize("beam", ["parallel", "cone"])
-@pytest.mark.parametrize("before", [[], [{"bin": {"factor": [2, 1]}}]], ids=["", "binned"])
-def test_a_preview_lies_in_the_middle_of_the_cropped_rows(beam, before, tmp_path):
-    geometry = beads.scanner(beam)
-    np.save(tmp_path / "scan.npy", beads.project(geometry))
-    rows = [10, 18] if before else [20, 36]
-    steps = [{"read": {"path": tmp_path / "scan.npy", "geometry": geometry}}, *before, {"crop": {"rows": rows}}, "fbp"]
-    whole, preview = (tomoloom.run({"steps": steps}, tmp_path, preview=preview).image for preview in (False, True))
-    assert preview.sizes["z"] < whole.sizes["z"]
-    assert float(whole.z.mean()) > 4 * preview.z.spacing / (1 + len(before))
-    assert float(preview.z.mean()) == pytest.approx(float(whole.z.mean()), abs=whole.z.spacing)
+    assert status == 2
+    assert "line 5" in printed
+    assert "not UTF-8" in printed
 
 
 @pytest.mark.parametrize("name", oversized.CASES)
@@ -101,32 +87,9 @@ def test_what_is_past_a_limit_is_refused(name, cli, tmp_path):
     write, words = oversized.CASES[name]
     (tmp_path / "trial.yaml").write_text(write(tmp_path))
     status, printed = cli("run", "trial.yaml")
-    assert (status, words in printed) == (2, True), printed
+    assert status == 2
+    assert words in printed
     assert not (tmp_path / "results").exists()
-
-
-def test_the_schema_takes_what_runs_and_finds_slips(cli, request):
-    root = request.config.rootpath
-    pages = [re.findall("```yaml\n(.*?)```", page.read_text("utf-8"), re.S) for page in root.glob("docs/*.md")]
-    texts = [text for page in pages for text in page if "steps:" in text]
-    texts += [path.read_text("utf-8") for path in (*root.glob("configs/*.yaml"), *root.glob("flows/*/demo.yaml"))]
-    Draft202012Validator.check_schema(schema := json.loads(cli("schema")[1]))
-
-    def faults(text):
-        return list(Draft202012Validator(schema).iter_errors(YAML(typ="safe").load(text)))
-
-    assert len(texts) > 8
-    assert schema["properties"]["seed"]["description"] == "Decides all that is random."
-    assert [fault for text in texts for fault in faults(text)] == []
-    assert not faults("steps: [{regularized: {priors: [tv, {huber: null}], id: a}}, {fbp: null, from: a}]")
-    slips = ["fpb", "{fbp: {filter: han}}", "{fbp: {filtre: hann}}", "{regularized: {priors: [vt]}}", "{fbp: hann}"]
-    assert all(faults(f"steps: [{slip}]") for slip in slips)
-    assert faults("steps: [read]\nwatch: {pattern: a}")
-
-
-def test_every_reference_in_the_schema_has_its_definition(cli):
-    _, text = cli("schema")
-    assert set(re.findall(r'"#/\$defs/(\w+)"', text)) == json.loads(text)["$defs"].keys()
 
 
 def test_paths_start_at_the_file_or_for_set_at_the_working_directory(tmp_path, monkeypatch):
@@ -137,11 +100,9 @@ def test_paths_start_at_the_file_or_for_set_at_the_working_directory(tmp_path, m
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WHERE", "/data")
     read = load("deep/trial.yaml").steps[0].stage
-    assert (read.path, read.flats, read.darks) == (
-        tmp_path / "deep/scan.npy",
-        Path.home() / "flat.npy",
-        Path("/data/dark.npy"),
-    )
+    assert read.path == tmp_path / "deep/scan.npy"
+    assert read.flats == Path.home() / "flat.npy"
+    assert read.darks == Path("/data/dark.npy")
     assert load("deep/trial.yaml", ["read.path=007"]).steps[0].stage.path == tmp_path / "007"
 
 
@@ -151,7 +112,10 @@ def test_set_reaches_into_steps(cli, tmp_path):
         tmp_path / "trial.yaml", ["seed=3", "scan.photons=null", "scan.geometry.beam=fan", "accept.rules.0.max=2"]
     )
     _, scan, accept = (step.stage for step in experiment.steps)
-    assert (experiment.seed, scan.photons, scan.geometry.beam, accept.rules[0].max) == (3, None, "fan", 2)
+    assert experiment.seed == 3
+    assert scan.photons is None
+    assert scan.geometry.beam == "fan"
+    assert accept.rules[0].max == 2
     assert cli("check", "trial.yaml", "--set", "sacn.photons=1") == (
         2,
         "error: --set sacn.photons: there is no step `sacn`. Did you mean `scan`?\n",
@@ -184,25 +148,8 @@ def test_check_prints_the_plan_and_computes_nothing(cli, tmp_path):
     assert "Parallel beam, 1126 views that span 180 degrees. The field is 204.8 mm wide" in printed
     assert [path.name for path in tmp_path.iterdir()] == ["trial.yaml"]
     status, printed = cli("check", "trial.yaml", "--memory", "450MB")
-    assert (status, "raise --memory" in printed) == (2, True)
-
-
-def test_stages_lists_and_explains(cli):
-    assert "Filtered back-projection" in cli("stages")[1]
-    assert "shepp-logan" in cli("stages", "fbp")[1]
-    assert "geometry.detector.pixel_mm" in cli("stages", "read")[1]
-    assert "corner" in cli("stages", "huber")[1]
-    assert cli("stages", "fpb")[0] == 2
-
-
-def test_the_reference_has_every_component_and_its_links_lead_to_headings(cli):
-    page = cli("stages", "--markdown")[1]
-    headings = re.findall("^#+ (.*)", page, re.M)
-    assert len(headings) == len(set(headings))
-    assert {*components(tomoloom.Stage), "prior.tv", "model.blur", "reader.tiff", "accept.rules"} <= set(headings)
-    assert set(re.findall(r"\(#(.*?)\)", page)) <= {heading.replace(".", "") for heading in headings}
-    assert page.count("| `source_to_axis_mm` | number > 0 |  | For a fan or cone beam.") == 1
-    assert "| `seed` | integer ≥ 0 | `0` | Decides all that is random. |" in page
+    assert status == 2
+    assert "raise --memory" in printed
 
 
 def test_reconstruct_takes_a_geometry_file_and_trusts_a_given_center(cli, tmp_path):

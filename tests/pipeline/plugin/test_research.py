@@ -36,6 +36,7 @@ def forgotten(monkeypatch):
     monkeypatch.setattr(registry, "_registered", {})
 
 
+@pytest.mark.slow
 def test_the_page_runs_in_a_notebook(tmp_path):
     edited = GREEN.replace("isotropic=True", "isotropic=False")
     scores = "print(*result.psnr_db.values.ravel())"
@@ -54,7 +55,8 @@ def test_the_page_runs_in_a_notebook(tmp_path):
     assert float(first[1]) == pytest.approx(float(first[0]), abs=1)  # log cosh is much like Huber's function
     assert unchanged == ["0", "0"]
     assert changed == ["0", "5"]
-    assert (second[0] == first[0], second[1] == first[1]) == (True, False)
+    assert second[0] == first[0]
+    assert second[1] != first[1]
 
 
 LOCK = threading.Lock()
@@ -218,7 +220,8 @@ def test_a_priors_own_file_is_part_of_its_key(tmp_path):
         def terms(self, domain):
             return [Penalty(Huber(float(self.table.read_text())), domain.gradient)]
 
-    step, scores = {"regularized": {"priors": [{"tabled": {"table": tmp_path / "corner.txt"}}], "weight": 1}}, []
+    step = {"regularized": {"priors": [{"tabled": {"table": tmp_path / "corner.txt"}}], "weight": 1}}
+    scores = []
     for corner in ("0.1", "0.9"):
         (tmp_path / "corner.txt").write_text(corner)
         scores.append(beads.value(tomoloom.run({"steps": [*SLICE, step, "compare"]}, tmp_path / "out"), "psnr_db"))

@@ -26,7 +26,8 @@ STEPS = [
     "fbp",
     "compare",
 ]
-CALLS, RUNNING = [], []
+CALLS = []
+RUNNING = []
 
 
 class Square(Stage):
@@ -108,10 +109,12 @@ def test_each_case_equals_a_single_run_and_shared_steps_run_once(tmp_path):
     assert np.array_equal(result.image.values[1, 0], single.image)
     assert np.array_equal(tomoloom.open_result(tmp_path / "sweep/cases" / chosen.case.item()).image, single.image)
     row = rows_of(tmp_path / "sweep/table.csv")[2]
-    assert (row["fbp.filter"], float(row["scan.photons"])) == ("hann", 1000)
+    assert row["fbp.filter"] == "hann"
+    assert float(row["scan.photons"]) == 1000
     assert float(row["psnr_db"]) == chosen.psnr_db == beads.value(single, "psnr_db")
     page = (tmp_path / "sweep/report.html").read_text("utf-8")
-    assert (page.count("<img"), "<polyline" in page) == (5, True)
+    assert page.count("<img") == 5
+    assert "<polyline" in page
 
     experiment["sweep"] |= {"fbp.filter": ["hann", "cosine"]}
     again = tomoloom.run(experiment, tmp_path / "sweep")
@@ -126,7 +129,8 @@ def test_whole_stages_are_swapped_chained_and_left_out(tmp_path):
     sweep = {"remove_rings": [None, "remove_rings"], "solver": choices}
     result = tomoloom.run({"steps": steps, "sweep": sweep}, tmp_path)
     assert result["solver"].values.tolist() == ["fbp", "cgls (iterations 3)", "twice"]
-    assert ("image" in result, "data" in result) == (True, False)  # binning changes the detector
+    assert "image" in result  # binning changes the detector
+    assert "data" not in result
     cases = [tomoloom.open_result(tmp_path / "cases" / name) for name in result.case.sel(remove_rings="none").values]
     ran = [case.attrs["summary"]["steps"][3:-1] for case in cases]
     assert [[step["stage"] for step in steps] for steps in ran] == [["fbp"], ["cgls"], ["bin", "fbp"]]
@@ -169,7 +173,8 @@ def test_stages_summarize_over_seeds(toys, tmp_path):
     ]
     assert result.attrs["summary"]["tables"]["sums"][1] == {"x": 3, "sum": 42, "sum_low": 41, "sum_high": 43}
     assert float(rows_of(tmp_path / "sums.csv")[0]["sum"]) == 22
-    mean, interval = rows_of(tmp_path / "means.csv")[0], stats.ttest_1samp([4, 5, 6, 7], 0).confidence_interval(0.9)
+    mean = rows_of(tmp_path / "means.csv")[0]
+    interval = stats.ttest_1samp([4, 5, 6, 7], 0).confidence_interval(0.9)
     assert (float(mean["jittered_low"]), float(mean["jittered_high"])) == pytest.approx(interval)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "Sums &lt;i&gt;" in page
@@ -242,7 +247,9 @@ def test_check_counts_the_runs_and_set_narrows_an_axis(cli, tmp_path):
 def test_faults_are_found_before_any_work(sweep, line, words, cli, tmp_path):
     (tmp_path / "a.yaml").write_text(f"steps: {json.dumps([*STEPS, 'export'])}\nsweep:\n  {sweep}")
     status, printed = cli("run", "a.yaml")
-    assert (status, f"line {line}:" in printed, words in printed) == (2, True, True), printed
+    assert status == 2
+    assert f"line {line}:" in printed
+    assert words in printed
     assert not (tmp_path / "results").exists()
 
 

@@ -33,9 +33,12 @@ def test_prune_keeps_results_whole_and_leaves_what_is_not_ours(out, cli, tmp_pat
     shutil.copytree(out / "store", foreign := tmp_path / "results/other/store", ignore=lambda *_: ["tomoloom.json"])
 
     assert "[b]old" in cli("cache", "show")[1]
-    assert (images_in(out), images_in(swept)) == (2, 3)
+    assert images_in(out) == 2
+    assert images_in(swept) == 3
     assert cli("cache", "prune")[0] == 0
-    assert (images_in(out), images_in(swept), images_in(foreign.parent)) == (1, 2, 2)
+    assert images_in(out) == 1
+    assert images_in(swept) == 2
+    assert images_in(foreign.parent) == 2
     assert (out / "store/notes.json").exists()
     entries = {step["entry"] for step in tomoloom.open_result(out).summary["steps"]}
     assert {path.stem for path in out.glob("store/*-*")} - {"previous-summary", "previous-report"} == entries

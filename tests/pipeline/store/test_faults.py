@@ -39,6 +39,7 @@ def computed(result):
     return [step["id"] for step in result.attrs["summary"]["steps"] if not step["cached"]]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_keeps_a_rival_out(steps, clean, tmp_path, monkeypatch):
     monkeypatch.setenv("TOMOLOOM_CHECKPOINT_S", "0")
     (file := tmp_path / "part.yaml").write_text(json.dumps({"steps": steps}))
@@ -63,7 +64,8 @@ def test_a_killed_run_resumes_and_keeps_a_rival_out(steps, clean, tmp_path, monk
 
 @pytest.mark.parametrize(("module", "writes", "kept"), [(chunks, 3, 0), (chunks, 12, 1), (plane_files, 200, 2)])
 def test_a_disk_that_fills(module, writes, kept, steps, clean, tmp_path, monkeypatch):
-    real, counter = module.overwriting, count()
+    real = module.overwriting
+    counter = count()
 
     def filling(path):
         if next(counter) < writes:
@@ -87,7 +89,9 @@ def test_a_run_that_the_disk_cannot_hold_is_refused_and_harms_nothing(steps, cli
     usage = shutil.disk_usage(tmp_path)._replace(free=100_000)
     monkeypatch.setattr(plan.shutil, "disk_usage", lambda _: usage)
     status, printed = cli("run", "part.yaml", "--out", "out", "--memory", TIGHT)
-    assert (status, "of disk, but" in printed, "100 KB free" in printed) == (2, True, True)
+    assert status == 2
+    assert "of disk, but" in printed
+    assert "100 KB free" in printed
     assert np.array_equal(tomoloom.open_result("out").image, before)
     assert computed(tomoloom.run({"steps": steps[:2]}, "out")) == []
 

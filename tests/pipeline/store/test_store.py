@@ -45,7 +45,8 @@ def test_only_what_changed_is_computed(run):
 
 
 def test_a_changed_file_is_noticed_even_with_its_size_and_time_kept(run, tmp_path):
-    before, stat = run().image.values, (tmp_path / "scan.npy").stat()
+    before = run().image.values
+    stat = (tmp_path / "scan.npy").stat()
     os.utime(tmp_path / "scan.npy")
     assert computed(run()) == []
     np.save(tmp_path / "scan.npy", 2 * beads.project(GEOMETRY))
@@ -64,7 +65,9 @@ def test_the_seed_changes_a_simulation(tmp_path):
 
 
 def test_an_interrupted_step_resumes_and_does_not_open_meanwhile(run, tmp_path, monkeypatch):
-    expected, real, calls = run("fbp.cutoff=1").image.values, analytic.fbp, []
+    expected = run("fbp.cutoff=1").image.values
+    real = analytic.fbp
+    calls = []
     (tmp_path / "out").rename(tmp_path / "clean")
     run("fbp.filter=hann")
 
@@ -131,9 +134,11 @@ def test_a_result_is_lazy_plain_zarr_and_can_be_moved(run, tmp_path):
     expected = run().load()
     (tmp_path / "scan.npy").unlink()
     folder = (tmp_path / "out").rename(tmp_path / "moved")
-    result, summary = tomoloom.open_result(folder), json.loads((folder / "summary.json").read_text())
+    result = tomoloom.open_result(folder)
+    summary = json.loads((folder / "summary.json").read_text())
     assert result.image.chunks
-    assert (summary["format"], result.attrs["summary"]) == (1, summary)
+    assert summary["format"] == 1
+    assert result.attrs["summary"] == summary
     xr.testing.assert_identical(result, expected)
     for name, store in summary["variables"].items():
         xr.testing.assert_equal(xr.open_zarr(folder / store)[name], expected[name])
@@ -146,12 +151,14 @@ def test_variables_on_different_grids_open_together(tmp_path):
         "fbp",
     ]
     result = tomoloom.run({"steps": steps}, tmp_path)
-    assert (result.image.dims, result.truth.dims) == (("z", "y", "x"), ("truth_z", "truth_y", "truth_x"))
+    assert result.image.dims == ("z", "y", "x")
+    assert result.truth.dims == ("truth_z", "truth_y", "truth_x")
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    entry, values = (Entry(tmp_path_factory.mktemp("store"), "entry"), np.random.default_rng(0).random((37, 300, 5)))
+    entry = Entry(tmp_path_factory.mktemp("store"), "entry")
+    values = np.random.default_rng(0).random((37, 300, 5))
     entry.create({"image": template({"z": 37, "y": 300, "x": 5}, float)})["image"].write((slice(None),) * 3, values)
     return entry.variables()["image"], values
 
