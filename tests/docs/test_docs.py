@@ -58,7 +58,7 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
     exec(code, names)
-    assert names.keys() & {"result", "back", "Median", "Boxcar", "HeavyBall", "SmallCnn", "RunningSum"}
+    assert names.keys() & {"result", "back", "Median", "Boxcar", "HeavyBall", "SmallCnn", "RunningSum", "BenchReader"}
 
 
 @pytest.mark.slow

@@ -10,6 +10,8 @@ import tifffile
 
 import beads
 import tomoloom
+from tomoloom.testing import apply
+from tomoloom_plugins.read.read import Read
 
 WHITE = 50_000
 ANGLES = np.arange(0, 360, 3.0)
@@ -45,6 +47,15 @@ def jitter(seed, views=120):
 
 def run(folder, path, *steps, **read):
     return tomoloom.run({"steps": [{"read": {"path": str(path), **read}}, *steps]}, folder / "out")
+
+
+def read(path, thickness=None, **parameters):
+    """The scene after `read`, without the report that a whole run takes its time over."""
+    return apply(Read(path=path, **parameters), tomoloom.Scene(), thickness)
+
+
+def doubts(scene):
+    return [name for name, fact in scene.facts.items() if isinstance(fact, tomoloom.Doubt)]
 
 
 def notes(result):
@@ -161,6 +172,83 @@ def write_zeiss(path, images, angles, reference, rows, columns, beam):
         tree.setdefault(f"ImageData{number // 100 + 1}", {})[f"Image{number + 1}"] = image.astype("<u2")
     path.write_bytes(_compound_file(tree))
     return path
+
+
+def write_zeiss_volume(path, volume, voxel_um):
+    sizes = {"NoOfImages": len(volume), "ImageHeight": volume.shape[1], "ImageWidth": volume.shape[2], "DataType": 5}
+    tree = {"ImageInfo": {name: np.asarray(size, "<i4") for name, size in sizes.items()}}
+    tree["ImageInfo"]["PixelSize"] = np.asarray(voxel_um, "<f4")
+    for number, image in enumerate(volume):
+        tree.setdefault(f"ImageData{number // 100 + 1}", {})[f"Image{number + 1}"] = image.astype("<u2")
+    path.write_bytes(_compound_file(tree))
+    return path
+
+
+def write_vgi(path, volume, **more):
+    """As Nikon's software writes it, with voxels of 2, 0.5 and 0.25 mm."""
+    volume.tofile(path.with_suffix(".vol"))
+    size = " ".join(map(str, volume.shape[::-1]))
+    kind = {"f": "float", "u": "unsigned integer", "i": "signed integer"}[volume.dtype.kind]
+    fields = {
+        "mirror": "0 0 0 0",
+        "position": "0 0 0",
+        "scale": "1 1 1",
+        "unit": "mm",
+        "name": f"{path.stem}.vol",
+    } | more
+    path.write_text(_VGI.format(size=size, kind=kind, bits=8 * volume.itemsize, **fields))
+    return path
+
+
+_VGI = """{{volume1}}
+[representation]
+size = {size}
+mirror = {mirror}
+datatype = unsigned integer
+datarange = 0 65535
+bitsperelement = 16
+[file1]
+RegionOfInterestStart = 0 0 0
+FileFormat = raw
+Size = {size}
+Name = {name}
+Datatype = {kind}
+BitsPerElement = {bits}
+{{volumeprimitive1}}
+[geometry]
+position = {position}
+resolution = 0.25 0.5 2
+scale = {scale}
+unit = {unit}
+[volume]
+volume = volume1
+{{lightsource1}}
+[geometry]
+position = 0 5849.72 0
+"""
+
+
+def write_nrecon(folder, slices, kind="BMP", **more):
+    from PIL import Image
+
+    folder.mkdir(exist_ok=True)
+    for number, image in enumerate(slices, 27):
+        Image.fromarray(image).save(folder / f"part__rec{number:08}.{kind.lower()}")
+    Image.fromarray(slices[0, :2]).save(folder / f"part__rec_spr.{kind.lower()}")
+    keys = {
+        "First Section": 27,
+        "Last Section": 26 + len(slices),
+        "Section to Section Step": 1,
+        "Result File Type": kind,
+        "Result Image Width (pixels)": slices.shape[2],
+        "Result Image Height (pixels)": slices.shape[1],
+        "Pixel Size (um)": 19.79772,
+        "Minimum for CS to Image Conversion": "-0.010000",
+        "Maximum for CS to Image Conversion": 0.092,
+    }
+    naming = {"Filename Index Length": 8, "Filename Prefix": "part__rec"}
+    sections = {"System": {"Scanner": "SkyScan1272"}, "Reconstruction": keys | more, "File name convention": naming}
+    return write_settings(folder / "part__rec.log", sections)
 
 
 def _compound_file(tree):

@@ -18,7 +18,7 @@ from tomoloom.arrays.disk import Disk, DiskArray
 from tomoloom.base.allocator import release_freed_memory
 from tomoloom.base.memory import PROGRAM_BYTES
 from tomoloom.base.threads import spans
-from tomoloom.base.types import FLOAT_BYTES
+from tomoloom.base.types import FLOAT_BYTES, THICKNESS
 from tomoloom.cluster.workers import Task, Workers
 from tomoloom.execution.axes import require_even_tables, require_sound_axes
 from tomoloom.execution.budget import Division, divide
@@ -31,7 +31,7 @@ from tomoloom.plugin.scene import Outputs, arrays_in
 from tomoloom.plugin.spilling import Spilling
 from tomoloom.plugin.stage import Blocks, Reduce
 from tomoloom.store.checkpoints import Checkpoints
-from tomoloom.store.chunks import THICKNESS, ChunkedArray, stored_bytes
+from tomoloom.store.chunks import ChunkedArray, stored_bytes
 from tomoloom.store.entry import Entry
 
 _MOST_LOSSES = 5  # of workers, with no checkpoint in between; a plain choice

@@ -11,13 +11,12 @@ import xarray as xr
 
 from tomoloom.arrays.disk import Disk, DiskArray
 from tomoloom.base.threads import spans
-from tomoloom.base.types import FLOAT_BYTES
+from tomoloom.base.types import FLOAT_BYTES, THICKNESS
 from tomoloom.execution.outputs import PROVIDED, PluginFault, checked, is_array, merged, require_fit
 from tomoloom.operators.backend import Backend
 from tomoloom.plugin.scene import Scene, arrays_in
 from tomoloom.plugin.stage import Split, Stage
 from tomoloom.plugin.templates import like
-from tomoloom.store.chunks import THICKNESS
 
 Templates = dict[str, xr.DataArray]
 _UNIT_ATTRIBUTES = ("units", "quantity")

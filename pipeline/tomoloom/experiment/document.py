@@ -1,6 +1,5 @@
 """A YAML file as plain values, with the line that each came from."""
 
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
@@ -14,6 +13,7 @@ from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from tomoloom.base.errors import InputError
+from tomoloom.base.text_files import decode
 from tomoloom.plugin.params import Found, Paths, Place, explain
 
 # Reading or refusing a file then takes under the 2 s that benchmarks/limits.py allows.
@@ -63,7 +63,7 @@ class Document:
         document = cls(None, path)
         yaml = YAML()
         try:
-            if (tree := yaml.compose(_decoded(text))) is not None:
+            if (tree := yaml.compose(decode(text))) is not None:
                 if _value_count(tree, {}) > most_values:
                     raise too_many
                 document.content = document._plain(yaml.constructor.construct_document(tree), ())
@@ -112,8 +112,6 @@ class Document:
             return {key: self._plain_member(node, key, place) for key in node}
         if isinstance(node, list):
             return [self._plain_member(node, position, place) for position in range(len(node))]
-        if isinstance(node, str) and "\N{REPLACEMENT CHARACTER}" in node:
-            raise self.fault(place, f"`{node}` is not UTF-8 text: save the file with that encoding")
         if node is None:
             return None
         if isinstance(node, bool | ScalarBoolean):
@@ -150,11 +148,6 @@ def _found_if_absolute(text: str) -> str:
 def _one_holds_the_other(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
     shared = min(len(first), len(second))
     return first[:shared] == second[:shared]
-
-
-def _decoded(text: bytes) -> str:
-    """A byte of some other code page does no harm in a comment, as in "# 50 µm"."""
-    return text.decode("utf-16" if text.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig", "replace")
 
 
 def _value_count(node: Any, known: dict[int, int]) -> int:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from tomoloom.base.errors import InputError
 from tomoloom.operators.grid import Grid
+from tomoloom.plugin.frames import Frames
 from tomoloom.plugin.opening import open_path
-from tomoloom.plugin.reader import Frames
 
 
 def volume_on(path: Path, grid: Grid) -> Frames:

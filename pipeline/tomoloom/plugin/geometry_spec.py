@@ -8,19 +8,28 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from tomoloom.base.errors import InputError
-from tomoloom.base.text_files import read_column
+from tomoloom.base.tables import MOST_VIEWS as MOST_VIEWS
+from tomoloom.base.tables import read_angles, read_npy
 from tomoloom.base.types import Array
-from tomoloom.operators.coverage import full_field
+from tomoloom.operators.coverage import TURN, full_field
 from tomoloom.operators.geometry import Beam, Geometry, Grid
+from tomoloom.plugin.frames import MOST_PIXELS
 from tomoloom.plugin.params import Params
 
-MOST_VIEWS, MOST_PIXELS = 200_000, 32_768
 Size = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
 _UNKNOWN = """the angles are unknown. Say what the images are, under `read` or in the file for --geometry:
   projections from an X-ray tube:  geometry: {beam: cone, angles_deg: {stop: 360}, detector: {pixel_mm: ...},
                                               source_to_axis_mm: ..., source_to_detector_mm: ...}
   projections in a parallel beam:  geometry: {angles_deg: {stop: 180}, detector: {pixel_mm: ...}}
   reconstructed slices:            values: image"""
+_VECTOR_LENGTH = 12
+_GRAZING = 1e-9  # the sine of an angle between the rays and the detector that is zero but for rounding
+
+# Plain choices, for telling degrees from radians. Two turns in radians pass for about 12.6 degrees.
+_TWO_TURNS = 2 * TURN + 0.01
+_TELLING_VIEWS = 8  # fewer may well lie within a few degrees
+_WIDEST_STEP_RAD = 0.6
+_LONGEST_HELIX_RAD = 55  # nearly nine turns; a scan of 60 degrees is more likely
 
 
 class AngleRange(Params):
@@ -29,9 +38,11 @@ class AngleRange(Params):
     start: float = 0
     """That of the first view."""
     stop: float
-    """Excluded: a full turn is 360, with no view there."""
+    """Excluded by default: a full turn is 360, with no view there."""
     count: int | None = Field(None, ge=1, le=MOST_VIEWS)
     """By default, the number of views in the data."""
+    includes_stop: bool = False
+    """The last view is at `stop`, as in a scan from 0 to 360 with both ends."""
 
 
 def _as_lists(given: Any) -> Any:
@@ -92,24 +103,28 @@ class GeometrySpec(Params):
             raise ValueError("give angles_deg or angles_rad, not both")
         return self
 
+    @property
+    def has_angles(self) -> bool:
+        return any(given is not None for given in (self.angles_deg, self.angles_rad, self.vectors))
+
     def over(self, base: "GeometrySpec") -> "GeometrySpec":
         """`base`, with all that is given here put in its place."""
         changes = _given(self)
-        if "angles_deg" in changes or "angles_rad" in changes:
+        if self.has_angles:
             changes = {"angles_deg": None, "angles_rad": None, **changes}
         for name in ("detector", "grid"):
             changes[name] = getattr(base, name).model_copy(update=_given(getattr(self, name)))
         return base.model_copy(update=changes)
 
     def build(self, data_shape: tuple[int, ...] | None = None, usual_views: int | None = None) -> Geometry:
+        """The geometry for data of this shape. Without data, `usual_views` completes a range of angles."""
         if self.beam == "fan" and (self.helix_pitch_mm or self.laminography_deg or self.vectors):
             raise InputError("a helix, laminography and vectors take a cone or parallel beam")
         geometry = self._from_vectors(data_shape) if self.vectors else self._from_circle(data_shape, usual_views)
         default = full_field(geometry).grid
         grid = self._grid(default)
-        geometry = replace(
-            geometry, grid=grid, grid_known=grid != default or bool(self.grid.shape) or not geometry.is_circular
-        )
+        is_chosen = grid != default or self.grid.shape is not None
+        geometry = replace(geometry, grid=grid, grid_known=is_chosen or not geometry.is_circular)
         try:
             geometry.require_clear_source()
         except InputError as fault:  # most often a length in microns or meters
@@ -119,56 +134,58 @@ class GeometrySpec(Params):
 
     def _from_circle(self, data_shape: tuple[int, ...] | None, usual_views: int | None) -> Geometry:
         angles = self._angles(data_shape[0] if data_shape else usual_views)
-        shape, pixel = self._detector_shape(len(angles), data_shape), self.detector.pixel_mm
+        rows, columns = self._detector_shape(len(angles), data_shape)
+        pixel = _spread(self.detector.pixel_mm, 2)
         to_axis, to_detector = self._distances()
         if pixel is None and (self.grid.voxel_mm or self.helix_pitch_mm or self.beam in ("fan", "cone")):
             raise InputError("the geometry has lengths in mm, so it needs detector.pixel_mm too")
-        if self.center is not None and not -0.5 <= self.center <= shape[1] - 0.5:
-            raise InputError(f"center is {self.center:g}, but the columns run from 0 to {shape[1] - 1}")
-        geometry = Geometry.circular(
-            self.beam or "parallel", angles, shape, _spread(pixel, 2), self.center, to_axis, to_detector
-        )
-        if self.center_row is not None and self.beam == "cone":
-            # The source moves, and the detector with it, so that the middle row still looks at z = 0.
-            rise = (self.center_row - (shape[0] - 1) / 2) * geometry.v
-            lowered = rise * (1 - to_axis / to_detector)
-            geometry = replace(geometry, source=geometry.source + rise - lowered, detector=geometry.detector - lowered)
+        if self.center is not None and not -0.5 <= self.center <= columns - 0.5:
+            raise InputError(f"center is {self.center:g}, but the columns run from 0 to {columns - 1}")
+
+        beam = self.beam or "parallel"
+        geometry = Geometry.circular(beam, angles, (rows, columns), pixel, self.center, to_axis, to_detector)
+        if self.center_row is not None and beam == "cone":
+            geometry = _with_source_level(geometry, self.center_row, to_axis / to_detector)
         if self.laminography_deg:
             geometry = geometry.inclined(np.radians(self.laminography_deg))
         if self.helix_pitch_mm:
-            heights = self.helix_pitch_mm * (angles - (angles.min() + angles.max()) / 2) / (2 * np.pi)
-            (nz, ny, nx), voxel = geometry.grid.shape, geometry.grid.voxel_mm
-            geometry = replace(
-                geometry.helical(heights), grid=Grid((max(nz, round(np.ptp(heights) / voxel[0])), ny, nx), voxel)
-            )
+            geometry = _as_helix(geometry, angles, self.helix_pitch_mm)
         return geometry
 
     def _from_vectors(self, data_shape: tuple[int, ...] | None) -> Geometry:
         if self.beam is None:
             raise InputError("with vectors, say whether the beam is cone or parallel")
-        if isinstance(self.vectors, Path) and self.vectors.suffix != ".npy":
-            raise InputError("vectors is a list or a .npy file")
-        table = read_column(self.vectors) if isinstance(self.vectors, Path) else np.concatenate(self.vectors or [])
-        if (
-            table.size % 12
-            or not np.isfinite(table).all()
-            or (isinstance(self.vectors, list) and {*map(len, self.vectors)} != {12})
-        ):
-            raise InputError("vectors has 12 numbers for each view: source, detector, column step and row step")
-        source, detector, u, v = table.reshape(-1, 4, 3).swapaxes(0, 1)
+        source, detector, u, v = self._vector_table().reshape(-1, 4, 3).swapaxes(0, 1)
         rays = source if self.beam == "parallel" else source - detector
-        if (
-            np.abs(np.vecdot(rays, np.cross(u, v))) <= 1e-9 * np.prod(np.linalg.norm([rays, u, v], axis=2), axis=0)
-        ).any():
+        spanned_volume = np.abs(np.vecdot(rays, np.cross(u, v)))
+        lengths = np.linalg.norm([rays, u, v], axis=2)
+        if (spanned_volume <= _GRAZING * lengths.prod(axis=0)).any():
             raise InputError("in some of the vectors, the rays do not cross the detector")
-        source = source / np.linalg.norm(source, axis=1, keepdims=True) if self.beam == "parallel" else source
+        if self.beam == "parallel":
+            source = source / np.linalg.norm(source, axis=1, keepdims=True)
+
         rows, columns = self._detector_shape(len(source), data_shape)
         geometry = Geometry(self.beam, source, detector, u, v, rows, columns, Grid((1, 1, 1), (1, 1, 1)))
         height, width = geometry.pixel_at_axis_mm
         return replace(geometry, grid=Grid((rows, columns, columns), (height, width, width)))
 
+    def _vector_table(self) -> Array:
+        wrong_form = InputError("vectors has 12 numbers for each view: source, detector, column step and row step")
+        if isinstance(self.vectors, Path):
+            if self.vectors.suffix != ".npy":
+                raise InputError("vectors is a list or a .npy file")
+            table = read_npy(self.vectors, _VECTOR_LENGTH * MOST_VIEWS)
+        elif any(len(view) != _VECTOR_LENGTH for view in self.vectors or ()):
+            raise wrong_form
+        else:
+            table = np.array(self.vectors)
+        if table.size % _VECTOR_LENGTH or not np.isfinite(table).all():
+            raise wrong_form
+        return table
+
     def _distances(self) -> tuple[float, float]:
-        to_axis, to_detector = self.source_to_axis_mm, self.source_to_detector_mm
+        to_axis = self.source_to_axis_mm
+        to_detector = self.source_to_detector_mm
         if self.beam is None and (to_axis or to_detector):
             raise InputError("the geometry has a source distance, so say whether its beam is cone or fan")
         if self.beam in (None, "parallel"):
@@ -180,33 +197,37 @@ class GeometrySpec(Params):
         return to_axis, to_detector
 
     def _detector_shape(self, views: int, data_shape: tuple[int, ...] | None) -> tuple[int, int]:
-        rows, columns = self.detector.rows, self.detector.columns
+        detector = self.detector
         if data_shape is None:
-            if columns is None:
+            if detector.columns is None:
                 raise InputError("the geometry needs detector.columns")
-            return rows or 1, columns
-        stated = (views, rows or data_shape[1], columns or data_shape[2])
+            return detector.rows or 1, detector.columns
+        stated = (views, detector.rows or data_shape[1], detector.columns or data_shape[2])
         if stated != data_shape:
-            words = "{} angles, {} rows and {} columns".format
-            raise InputError(f"the geometry has {words(*stated)}, but the data have {words(*data_shape)}")
+            in_words = "{} angles, {} rows and {} columns".format
+            raise InputError(f"the geometry has {in_words(*stated)}, but the data have {in_words(*data_shape)}")
         return stated[1:]
 
     def _angles(self, views: int | None) -> Array:
+        """In radians."""
         name = "angles_deg" if self.angles_rad is None else "angles_rad"
         given = getattr(self, name)
+        if given is None and self.beam is None:
+            raise InputError(_UNKNOWN)
         if given is None:
-            raise InputError(
-                _UNKNOWN if self.beam is None else "the angles are unknown: give geometry.angles_deg, as in {stop: 360}"
-            )
+            raise InputError("the angles are unknown: give geometry.angles_deg, as in {stop: 360}")
         if isinstance(given, AngleRange):
-            if not (count := given.count or views):
+            count = given.count or views
+            if not count:
                 raise InputError(f"{name} needs a count")
-            angles = np.linspace(given.start, given.stop, count, endpoint=False)
+            angles = np.linspace(given.start, given.stop, count, endpoint=given.includes_stop)
+        elif isinstance(given, Path):
+            angles = read_angles(given)
         else:
-            angles = read_column(given) if isinstance(given, Path) else np.array(given, float)
+            angles = np.array(given, float)
         if not 1 <= len(angles) <= MOST_VIEWS or not np.isfinite(angles).all():
             raise InputError(f"{name} must hold 1 to {MOST_VIEWS:,} finite numbers")
-        _check_unit(angles, name)
+        _require_plausible_unit(angles, name)
         return np.radians(angles) if name == "angles_deg" else angles
 
     def _grid(self, default: Grid) -> Grid:
@@ -219,18 +240,37 @@ class GeometrySpec(Params):
         return Grid(shape, voxel, self.grid.center_mm or (0, 0, 0))  # type: ignore[arg-type]
 
 
-def _check_unit(angles: Array, name: str) -> None:
-    span, step = np.ptp(angles), np.median(np.diff(np.unique(angles))) if np.ptp(angles) else 0
+def _with_source_level(geometry: Geometry, row: float, shrink: float) -> Geometry:
+    """The source level with this row. The detector moves too, so that its middle row still looks at z = 0."""
+    rise = (row - (geometry.rows - 1) / 2) * geometry.v
+    lowered = rise * (1 - shrink)
+    return replace(geometry, source=geometry.source + rise - lowered, detector=geometry.detector - lowered)
+
+
+def _as_helix(geometry: Geometry, angles: Array, pitch_mm: float) -> Geometry:
+    """Centered on z = 0, with a grid at least as tall as the source rises."""
+    middle = (angles.min() + angles.max()) / 2
+    heights = pitch_mm * (angles - middle) / TURN
+    slices, ny, nx = geometry.grid.shape
+    voxel = geometry.grid.voxel_mm
+    slices = max(slices, round(np.ptp(heights) / voxel[0]))
+    return replace(geometry.helical(heights), grid=Grid((slices, ny, nx), voxel))
+
+
+def _require_plausible_unit(angles: Array, name: str) -> None:
+    span = np.ptp(angles)
     if len(angles) > 1 and span == 0:
         raise InputError(f"all of {name} are the same")
-    if name == "angles_deg" and len(angles) >= 8 and span <= 4 * np.pi + 0.01:
+    if name == "angles_deg" and len(angles) >= _TELLING_VIEWS and span <= _TWO_TURNS:
         raise InputError(
             f"angles_deg spans only {span:.3g} degrees; if the angles are radians, give them as angles_rad"
         )
-    if name == "angles_rad" and span > 4 * np.pi + 0.01 and (step > 0.6 or span > 55):
-        raise InputError(
-            f"angles_rad spans {span / 2 / np.pi:.0f} turns; if the angles are degrees, give them as angles_deg"
-        )
+    if name == "angles_rad" and span > _TWO_TURNS:
+        step = np.median(np.diff(np.unique(angles)))
+        if step > _WIDEST_STEP_RAD or span > _LONGEST_HELIX_RAD:
+            raise InputError(
+                f"angles_rad spans {span / TURN:.0f} turns; if the angles are degrees, give them as angles_deg"
+            )
 
 
 def _given(model: Params) -> dict[str, Any]:
@@ -238,4 +278,5 @@ def _given(model: Params) -> dict[str, Any]:
 
 
 def _spread(value: Any, count: int) -> Any:
+    """One number stands for the same along each axis."""
     return (value,) * count if isinstance(value, float | int) else value

@@ -1,21 +1,26 @@
 """Picks the reader for a path, and puts the file's name on whatever goes wrong."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
 from tomoloom.base.errors import InputError
 from tomoloom.base.text import suggestion
+from tomoloom.plugin.frames import Frames
 from tomoloom.plugin.params import explain
-from tomoloom.plugin.reader import Calibration, Frames, Reader, Scan, Volume
+from tomoloom.plugin.reader import Reader, Scan, Volume
 from tomoloom.plugin.registry import components
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Refuses a path that is missing or empty, and turns any failure within into an InputError that names it."""
     try:
+        _require_present(path)
         yield
     except ValidationError as failure:
         raise InputError(f"{path}: {explain(failure)[1]}") from None
@@ -26,33 +31,39 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
 
 
-def open_path(path: Path) -> Scan | Volume:
+def open_path(path: Path, **choices: Any) -> Scan | Volume:
+    """The scan or volume in a file or folder. `choices`, such as `dataset`, are passed to the reader."""
     with reading(path):
-        return _reader_for(path).open(path)
+        reader = _reader_for(path)
+        given = {name: choice for name, choice in choices.items() if choice is not None}
+        if unfit := given.keys() - inspect.signature(reader.open).parameters:
+            raise InputError(f"`{min(unfit)}` does not apply to it: the reader `{reader.name}` has no such choice")
+        return reader.open(path, **given)
 
 
-def open_calibration(path: Path, kind: Calibration, projections: Frames) -> tuple[Frames, list[Path]]:
+def open_calibration(path: Path, kind: str) -> Frames:
+    """The `flats` or `darks` in a file or folder."""
     with reading(path):
-        frames, files = _reader_for(path).open_calibration(path, kind)
-        return frames.as_images_of(projections, kind), files
+        return _reader_for(path).open_calibration(path, kind)
 
 
-def require_present(path: Path) -> None:
+def _require_present(path: Path) -> None:
     if not path.exists():
         neighbors = [item.name for item in path.parent.iterdir()] if path.parent.is_dir() else []
         hint = suggestion(path.name, neighbors)
-        raise InputError(f"{path} does not exist. {hint if hint.startswith('Did') else ''}".strip())
-    if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
+        raise InputError(f"{path} does not exist. {hint}" if hint.startswith("Did") else f"{path} does not exist.")
+    has_content = any(path.iterdir()) if path.is_dir() else path.stat().st_size > 0
+    if not has_content:
         raise InputError("it is empty")
 
 
 def _reader_for(path: Path) -> Reader:
-    require_present(path)
     readers = [reader() for reader in components(Reader).values()]
-    if suited := [reader for reader in readers if reader.accepts(path)]:
-        return max(suited, key=lambda reader: reader.priority)
-    known = ", ".join(sorted({suffix for reader in readers for suffix in reader.suffixes}))
-    inside = [item.name for item in sorted(path.iterdir())] if path.is_dir() else []
-    if scans := [name for name in inside if any(name.lower().endswith(reader.suffixes) for reader in readers)]:
-        raise InputError(f"it is a folder: name the file to read, such as {scans[0]}")
-    raise InputError(f"its format is unknown; the readers take {known}")
+    for reader in sorted(readers, key=lambda reader: -reader.priority):
+        if reader.accepts(path):
+            return reader
+    known = tuple(sorted({suffix for reader in readers for suffix in reader.suffixes}))
+    inside = sorted(path.iterdir()) if path.is_dir() else []
+    if readable := [item.name for item in inside if item.name.lower().endswith(known)]:
+        raise InputError(f"it is a folder: name the file to read, such as {readable[0]}")
+    raise InputError(f"its format is unknown; the readers take {', '.join(known)}")

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
+from tomoloom.base.errors import InputError
 from tomoloom.base.text import printable, suggestion
 
 Place = tuple[str | int, ...]
@@ -19,6 +20,7 @@ _OTHER_LENGTH_UNIT = re.compile(r"_(nm|[uµ]m|microns?|cm|m|in|inch)$")
 _FORM_OF_UNION = re.compile(r"[\[A-Z]|^(constrained-)?(int|float|str|bool)$")  # as pydantic names one in a place
 _NUMBER_WITH_COMMA = re.compile(r"-?\d+,\d+(e-?\d+)?")
 _NUMBER_WITH_UNIT = re.compile(r"[-<>=≤≥ ]*[\d.]+ ?[^\W\d]*[%°]?")  # such as "0.5 mm" or "< 1%"
+_URL = re.compile(r"([a-z][a-z\d+]+):[/\\]", re.IGNORECASE)  # a path keeps one of its slashes; C:/ is none
 _MOST_QUOTED = 60  # characters of a wrong value in a message
 
 
@@ -131,6 +133,7 @@ def _with_paths_resolved(value: Any, given: Any, parameter: str, paths: Paths) -
 def resolve(path: Path, folder: Path) -> Path:
     """In full, with `~` and variables expanded. A relative path starts at `folder`."""
     text = os.path.expandvars(path)
+    require_local(text)
     found = (folder / Path(text).expanduser()).absolute()
     if found.exists():
         return found
@@ -142,6 +145,12 @@ def resolve(path: Path, folder: Path) -> Path:
     if "\\" in text and os.name != "nt":  # it was written on Windows
         return resolve(Path(text.replace("\\", "/")), folder)
     return found
+
+
+def require_local(path: str | Path) -> None:
+    """A URL would otherwise become a local folder named `http:`."""
+    if scheme := _URL.match(str(path)):
+        raise InputError(f"{scheme[1]}:// is a URL, and only files and folders can be read and written: mount it first")
 
 
 def _fields_under(field: FieldInfo) -> dict[str, FieldInfo]:

@@ -8,47 +8,69 @@ import xarray as xr
 from numpy.typing import DTypeLike
 
 from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Geometry, Grid
 
 Quantity = Literal["counts", "transmission", "line_integrals"]
+_VOLUME_DIMS = ("z", "y", "x")
+_MOST_CLASSES = 256  # that labels of one byte can have
+_ANGLE_DECIMALS = 9  # drops the rounding errors of the way through radians
 
 
 def template(sizes: Mapping[Any, int], dtype: DTypeLike = np.float32, coords: Any = None, **attrs: Any) -> xr.DataArray:
-    """The description of an array; it takes no memory."""
-    return xr.DataArray(np.broadcast_to(np.zeros((), dtype), tuple(sizes.values())), coords, tuple(sizes), attrs=attrs)
+    """The description of an array with these axes and their sizes. It takes no memory."""
+    zeros = np.broadcast_to(np.zeros((), dtype), tuple(sizes.values()))
+    return xr.DataArray(zeros, coords, tuple(sizes), attrs=attrs)
 
 
 def like(variable: xr.DataArray, dtype: DTypeLike = np.float32, **attrs: Any) -> xr.DataArray:
+    """The description of an array with a variable's axes and coordinates, and none of its attributes."""
     return template(variable.sizes, dtype, variable.coords, **attrs)
 
 
 def volume_template(grid: Grid, unit: str = "mm", dtype: DTypeLike = np.float32, **attrs: Any) -> xr.DataArray:
+    """The description of a volume on a grid, whose lengths are in `mm` or `pixel`. Its values are per that unit."""
     coords = {
-        dim: (dim, axis, {"units": unit, "spacing": float(size)})
-        for dim, axis, size in zip("zyx", grid.axes, grid.voxel_mm, strict=True)
+        dim: (dim, centers, {"units": unit, "spacing": float(size)})
+        for dim, centers, size in zip(_VOLUME_DIMS, grid.axes, grid.voxel_mm, strict=True)
     }
-    return template(dict(zip("zyx", grid.shape, strict=True)), dtype, coords, **{"units": f"1/{unit}", **attrs})
+    sizes = dict(zip(_VOLUME_DIMS, grid.shape, strict=True))
+    return template(sizes, dtype, coords, **{"units": f"1/{unit}", **attrs})
 
 
 def data_template(geometry: Geometry, quantity: Quantity, dtype: DTypeLike = np.float32) -> xr.DataArray:
-    degrees = np.degrees(np.unwrap(geometry.angles)).round(9)
+    """The description of a scan's projections."""
+    degrees = np.degrees(np.unwrap(geometry.angles)).round(_ANGLE_DECIMALS)
     sizes = dict(zip(("angle", "row", "column"), geometry.shape, strict=True))
     return template(sizes, dtype, {"angle": ("angle", degrees, {"units": "degree"})}, quantity=quantity)
 
 
 def grid_of(volume: xr.DataArray) -> Grid:
-    axes = [volume[dim] for dim in "zyx"]
-    return Grid(
-        volume.shape,  # type: ignore[arg-type]
-        tuple(axis.attrs["spacing"] for axis in axes),
-        tuple(float(axis[0] + axis[-1]) / 2 for axis in axes),  # type: ignore[arg-type]
-    )
+    """The voxels of a volume, from its coordinates."""
+    axes = [volume[dim] for dim in _VOLUME_DIMS]
+    voxel_mm = tuple(axis.attrs["spacing"] for axis in axes)
+    center_mm = tuple(float(axis[0] + axis[-1]) / 2 for axis in axes)
+    return Grid(volume.shape, voxel_mm, center_mm)  # type: ignore[arg-type]
+
+
+def affine_of(volume: xr.DataArray) -> Array:
+    """The 4 x 4 map from a voxel's indices (x, y, z, 1) to right, anterior and superior, as in NIfTI and 3D Slicer.
+
+    A volume that was read has the map from its coordinates as `to_ras` on its z axis. Any other lies at them.
+    """
+    grid = grid_of(volume)
+    to_coordinates = np.diag([*grid.voxel_mm[::-1], 1.0])
+    to_coordinates[:3, 3] = grid.corners[0]
+    return np.array(volume.z.attrs.get("to_ras", np.eye(4))) @ to_coordinates
 
 
 def require_label(labels: xr.DataArray, label: int) -> None:
-    if label >= labels.attrs.get("classes", 256):
-        raise InputError(f"there is no label {label}: the classes are 0 to {labels.attrs['classes'] - 1}")
+    """Refuse the number of a class that the labels do not have."""
+    classes = labels.attrs.get("classes", _MOST_CLASSES)
+    if label >= classes:
+        raise InputError(f"there is no label {label}: the classes are 0 to {classes - 1}")
 
 
 def unit_of(volume: xr.DataArray) -> str:
+    """The unit of a volume's lengths as it ends the name of a value: `mm`, or `px` where no size is known."""
     return "mm" if volume.z.attrs["units"] == "mm" else "px"

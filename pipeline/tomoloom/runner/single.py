@@ -16,6 +16,7 @@ from tomoloom.execution.preview import previewed
 from tomoloom.experiment.as_run import as_yaml
 from tomoloom.experiment.recipe import Experiment, Recipe, Step
 from tomoloom.plugin import registry
+from tomoloom.plugin.params import require_local
 from tomoloom.results.summary import summarize
 from tomoloom.store.chunks import Damaged
 from tomoloom.store.entry import Entry
@@ -43,6 +44,7 @@ class Run:
         self.memory = parse_memory(memory)
         if self.cluster:
             self.memory = self.cluster.budget(self.memory)
+        require_local(out or "")
         self.out = Path(out or Path("results", folder_name(recipe.name))).expanduser().absolute()
         preview = preview or recipe.outline.preview
         if preview:  # in a folder of its own, so that it never passes for the full result

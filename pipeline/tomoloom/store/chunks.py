@@ -26,13 +26,11 @@ from tomoloom.arrays.plane_files import overwriting
 from tomoloom.base.arithmetic import ceil_div, round_up
 from tomoloom.base.errors import InputError
 from tomoloom.base.threads import in_parallel, spans, thread_count
-from tomoloom.base.types import Array
+from tomoloom.base.types import THICKNESS, Array
 
 SEPARATOR = "."  # with "/", most chunks would have a folder of their own, which costs as much as the file
 
 # These sizes are plain choices. benchmarks/whole_runs.py and benchmarks/stages time the result.
-THICKNESS = 16
-"""Of a chunk, along each axis that scans and volumes are cut along."""
 _CUT_AXES = ("angle", "row", "z")
 _WIDEST = {"y": 256, "x": 256}
 _LONGEST = 2**20  # along any other axis

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import Array, Grid, InputError, Volume
-from tomoloom.formats import Frames, reading
+from tomoloom.formats import reading
 from tomoloom_plugins.simulate.lesions import Lesions as Lesions
 from tomoloom_plugins.simulate.lesions import room_in_lungs
 from tomoloom_plugins.simulate.volume_phantom import WATER_PER_MM, open_volume
@@ -51,7 +51,7 @@ def volume_files(path: Path) -> list[Path]:
 def slices_of(files: list[Path]) -> list[Slice]:
     slices = []
     for file in files:
-        volume = _opened(file)
+        volume = open_volume(file)
         slices += [Slice(file, volume, index) for index in range(len(volume.frames))]
     return slices
 
@@ -62,17 +62,6 @@ def with_lesion(image: Array, lesions: Lesions, grid: Grid, random: np.random.Ge
     room = room_in_lungs(volume, grid.voxel_mm)
     lesioned, share, *_ = lesions.inserted(volume, room, grid.slab(slice(1)), random)
     return lesioned[0], share[0] > 0.5
-
-
-def _opened(file: Path) -> Volume:
-    volume = open_volume(file)
-    frames = volume.frames
-    height, rows, width = frames.shape
-    if rows != 1:
-        return volume
-    # It is a plain picture, which readers take for a sinogram.
-    shape = (1, height, width)
-    return Volume(Frames(shape, frames.dtype, lambda *_: frames.read().reshape(shape)), volume.files)
 
 
 def _is_hidden(path: Path) -> bool:

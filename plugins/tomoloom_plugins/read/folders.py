@@ -1,26 +1,31 @@
 """The files in a folder, and their names in a message."""
 
-import os
-from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from tomoloom import InputError
 
+_MOST_LISTED = 3
+
 
 def visible(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
-    paths = _paths(folder, tuple(os.listdir(folder)))  # noqa: PTH208
-    return [path for name, path in paths.items() if name.lower().endswith(suffixes)]
+    """What a folder holds, in the order of the names and without hidden files."""
+    names = sorted(item.name for item in folder.iterdir())
+    return [folder / name for name in names if not name.startswith(".") and name.lower().endswith(suffixes)]
 
 
-@lru_cache(maxsize=4)
-def _paths(folder: Path, names: tuple[str, ...]) -> dict[str, Path]:
-    """Every reader looks through the folder, and making thousands of paths takes longer than listing them."""
-    return {name: folder / name for name in sorted(names) if not name.startswith(".")}
+def beside(header: Path, name: str) -> Path:
+    """The file that a header names. If they have been copied from another machine, it lies next to the header."""
+    written = PureWindowsPath(name)  # which takes both kinds of slash
+    for path in (header.parent / written.as_posix(), header.parent / written.name):
+        if path.is_file():
+            return path
+    raise InputError(f"its values are in {name}, which is missing")
 
 
 def listed(files: list[Path]) -> str:
-    more = f" and {len(files) - 3} more" if len(files) > 3 else ""
-    return ", ".join(file.name for file in files[:3]) + more
+    names = ", ".join(file.name for file in files[:_MOST_LISTED])
+    more = len(files) - _MOST_LISTED
+    return f"{names} and {more} more" if more > 0 else names
 
 
 def only_one(files: list[Path]) -> Path:

@@ -74,12 +74,12 @@ def test_files_as_windows_saves_and_people_type_them(encoding, tmp_path):
     assert scan.flats == 10
 
 
-def test_a_name_in_another_code_page_is_not_guessed(cli, tmp_path):
+def test_a_name_in_the_code_page_of_windows_is_read(cli, tmp_path):
     (tmp_path / "trial.yaml").write_text(START + "  - read: {path: Gehäuse}", "cp1252")
     status, printed = cli("run", "trial.yaml")
     assert status == 2
     assert "line 5" in printed
-    assert "not UTF-8" in printed
+    assert "Gehäuse does not exist" in " ".join(printed.split())
 
 
 @pytest.mark.parametrize("name", oversized.CASES)

@@ -4,15 +4,16 @@ import re
 
 import h5py
 import nibabel
+import nrrd
 import numpy as np
 import pytest
+import SimpleITK
 import tifffile
 from scipy.io import savemat
 
 import scan_files
 from scan_files import write_tiffs
 from tomoloom import InputError
-from tomoloom.base.text_files import read_column
 from tomoloom_plugins.read.scanners.nikon import NikonReader
 
 STACK = np.random.default_rng(0).integers(1000, 2000, (24, 16, 32), np.uint16)
@@ -32,6 +33,10 @@ WRITERS = {
     "packed.tif": lambda path: tifffile.imwrite(path, STACK, compression="zlib"),
     "scan.mat": lambda path: savemat(path, {"CtData": {"sinogram": STACK[0], "parameters": {"angles": 0}}}),
     "body.nii": lambda path: nibabel.Nifti1Image(STACK, np.eye(4)).to_filename(path),
+    "body.nrrd": lambda path: nrrd.write(str(path), STACK, {"encoding": "raw"}),
+    "body.mha": lambda path: SimpleITK.WriteImage(SimpleITK.GetImageFromArray(STACK), path),
+    "array.mat": lambda path: savemat(path, {"volume": STACK}),
+    "part.txm": lambda path: scan_files.write_zeiss_volume(path, STACK, 1),
     "beads.xtekct": lambda path: scan_files.write_nikon(path.parent, np.arange(2)),
     "beads_.log": lambda path: scan_files.write_bruker(path.parent, STACK),
     "beads7.pca": lambda path: scan_files.write_waygate(path.parent, STACK),
@@ -100,54 +105,15 @@ def test_unknown_formats(refusal, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "-1.5\n0\n10\n",
-        "\ufeff-1.5\r\n0\r\n1e1\r\n\r\n",
-        "Scan of 2.3.2026, 3 views\nWinkel [°]\n-1,5\n0\n10,0",
-        "index;angle\n1;-1,5\n2;0\n3;10",
-        'index,angle\n1,"-1,5"\n2,"0"\n3,"10"',
-        '"-1.5"\n"0"\n"10"',
-        "0,-1.5\n1,0\n2,10\n,\n",
-        "[-1.5, 0, 10]",
-        "2026-03-02\nAngle, degrees\n-1,5\n0\n10",
-        "theta,index,remark\n-1.5,1,first\n0,2,\n10,3,last",
-        "\N{MINUS SIGN}1.5°\n0 deg  # the middle\n+10 degrees",
-    ],
-)
-def test_angle_lists_as_people_write_them(tmp_path, text):
-    (tmp_path / "angles.txt").write_bytes(text.encode())
-    assert read_column(tmp_path / "angles.txt").tolist() == [-1.5, 0, 10]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"0\n1O\n20\n", "line 2"),
-        (b"1O\n20\n30\n", "line 1"),
-        (b"1,NaN\n2,2.5\n3,5.0\n", "line 1"),
-        (b"index,angle\n1,\n2,\n", "line 2"),
-        (b"index,angle\n1,2.5\n2,5.0\nTotal,7.5\n", "line 4"),
-        (b"0,0\n1,2\n2,4\n", "one number or two"),
-        (b"0 5 1\n10 5 2\n", "3 columns"),
-        ("0\n10\n".encode("utf-16"), "save it as UTF-8"),
-    ],
-)
-def test_unclear_angle_lists_name_the_cause(tmp_path, content, cause):
-    (tmp_path / "angles.txt").write_bytes(content)
-    with pytest.raises(InputError, match=cause):
-        read_column(tmp_path / "angles.txt")
-
-
-@pytest.mark.parametrize(
     "resave",
     [
         lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode(),
         lambda text: (text + "Comment=5 µm\n").encode("cp1252"),
+        lambda text: text.encode("utf-16"),
         lambda text: text.replace(".", ",").encode(),
         lambda text: ("My scan\n\n" + text.replace("=", " = ").replace("50000", "5e4 ; air").lower()).encode(),
     ],
-    ids=["windows", "code page", "decimal comma", "typed"],
+    ids=["windows", "code page", "utf-16", "decimal comma", "typed"],
 )
 def test_scanner_settings_as_saved_elsewhere(tmp_path, resave):
     path = scan_files.write_nikon(tmp_path, np.arange(2), ObjectOffsetX=1.125)
@@ -156,11 +122,12 @@ def test_scanner_settings_as_saved_elsewhere(tmp_path, resave):
     assert NikonReader().describe(path) == original
 
 
-def test_images_are_found_by_a_name_in_the_scanners_code_page(tmp_path):
+@pytest.mark.parametrize(("name", "code_page"), [("Gehäuse #3", "cp1252"), ("Корпус", "cp1251"), ("部品", "utf-16")])
+def test_images_are_found_by_a_name_in_the_scanners_code_page(tmp_path, name, code_page):
     path = scan_files.write_nikon(tmp_path, np.arange(2))
-    write_tiffs(tmp_path, "Gehäuse #3_{:04}.tif", np.ones((2, 40, 64), np.uint16), first=1)
-    path.write_bytes(path.read_text().replace("beads", "Gehäuse #3").encode("cp1252"))
-    assert NikonReader().open(path).files[-1].name == "Gehäuse #3_0002.tif"
+    write_tiffs(tmp_path, name + "_{:04}.tif", np.ones((2, 40, 64), np.uint16), first=1)
+    path.write_bytes(path.read_text().replace("beads", name).encode(code_page))
+    assert NikonReader().open(path).files[-1].name == f"{name}_0002.tif"
 
 
 @pytest.mark.parametrize(

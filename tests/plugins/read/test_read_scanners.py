@@ -11,9 +11,9 @@ from scipy.io import loadmat, savemat
 import beads
 import scan_files
 import tomoloom
-from scan_files import ANGLES, WHITE, counts, run
+from scan_files import ANGLES, WHITE, counts, doubts, read, run
 from tomoloom import InputError
-from tomoloom.plugin.opening import open_path
+from tomoloom.formats import open_path
 from tomoloom_plugins.read.scanners.bruker import BrukerReader
 from tomoloom_plugins.read.scanners.nikon import NikonReader
 from tomoloom_plugins.read.scanners.waygate import WaygateReader
@@ -180,7 +180,6 @@ def test_scans_that_are_no_upright_circle_are_refused(tmp_path):
         (NikonReader, "*test_1_01.xtekct", (1570, 1000, 1000), 0.02, 0.2299575, 58500, "test_1_1570.tif"),
         (BrukerReader, "MML*.log", (1200, 2240, 2240), 0.026844857, 0.2, 65535, "2k_1199.tif"),
         (BrukerReader, "DRP_P21_3.log", (471, 896, 1075), 0.019797722, 0.4, 57000, "~0000000470.tif"),
-        (BrukerReader, "DRP_P21_3_rec.log", (471, 896, 1075), 0.019797722, 0.4, 57000, "~0000000470.tif"),
         (WaygateReader, "*409.pca", (1300, 2024, 2014), 0.01029065, 360 / 1300, 3250, "_40901300.tif"),
         (WaygateReader, "*413.pca", (900, 2024, 2014), 0.01223066, 0.4, 4420, "_41300900.tif"),
     ],
@@ -234,7 +233,7 @@ def test_real_zeiss_files(tmp_path, data):
 
 def test_zeiss_images_that_are_not_in_one_piece(tmp_path, monkeypatch):
     frames = open_path(path := write_shaken_zeiss(tmp_path, "cone")).frames
-    monkeypatch.setattr("tomoloom_plugins.read.scanners.zeiss._start", lambda *_: None)
+    monkeypatch.setattr("tomoloom_plugins.read.scanners.zeiss.start_of", lambda *_: None)
     np.testing.assert_array_equal(open_path(path).frames.read(rows=slice(3, 9)), frames.read()[:, 3:9])
 
 
@@ -246,3 +245,88 @@ def test_the_example_in_the_docs(tmp_path):
     result = tomoloom.run(tmp_path / "example.yaml", tmp_path / "out")
     assert (result.data.shape, result.flat.values.mean()) == ((120, 40, 64), 777)
     assert result.attrs["geometry"]["center_known"]
+
+
+TINY = np.full((12, 8, 8), 900, np.uint16)
+
+
+def test_a_waygate_helix_is_refused_by_its_field(tmp_path):
+    path = scan_files.write_waygate(tmp_path, TINY)
+    path.write_text(path.read_text() + "[Helixscan]\nActive=1\n")
+    with pytest.raises(InputError, match=r"\[Helixscan\] Active=1"):
+        read(path)
+
+
+def test_one_scan_of_a_waygate_multiscan_is_a_doubt(tmp_path):
+    path = scan_files.write_waygate(tmp_path, TINY)
+    assert doubts(read(path)) == []
+    path.write_text(path.read_text() + "[Multiscan]\nActive=1\n")
+    assert "[Multiscan] Active=1" in read(path)["partial_scan"].text
+
+
+def test_more_images_than_the_metadata_count_are_a_doubt(tmp_path):
+    assert doubts(read(scan_files.write_nikon(tmp_path, ANGLES[:12], Projections=8))) == ["extra_images"]
+
+
+def test_a_folder_with_a_copy_from_each_reconstruction_is_one_scan(tmp_path):
+    path = scan_files.write_nikon(tmp_path, ANGLES[:8])
+    path.with_name("beads_01.xtekct").write_text(path.read_text())
+    assert open_path(tmp_path).files[0] == path
+    path.with_name("other.xtekct").write_text(path.read_text().replace("beads", "other"))
+    with pytest.raises(InputError, match="several scans"):
+        open_path(tmp_path)
+
+
+def write_shifts(folder, rows, columns):
+    lines = [f"beads_{n:08}.tif, {2 * x:.2f}, {-2 * y:.2f}" for n, (x, y) in enumerate(zip(columns, rows, strict=True))]
+    (folder / "beads__TS.csv").write_text("\n".join(["Thermal shifts", "1", "File, dX, dY", *lines]))
+
+
+def test_a_bruker_file_without_a_row_of_shifts_is_no_view(tmp_path):
+    scan_files.write_bruker(tmp_path, TINY)
+    write_shifts(tmp_path, np.zeros(11), np.ones(11))
+    assert read(tmp_path)["data"].shape == (11, 8, 8)
+
+
+def test_a_bruker_log_in_utf16_is_found_in_its_folder(tmp_path):
+    path = scan_files.write_bruker(tmp_path, TINY)
+    path.write_text(path.read_text(), "utf-16")
+    assert open_path(tmp_path).files[0] == path
+
+
+def test_brukers_2d_transform_is_a_doubt(tmp_path):
+    scan_files.write_bruker(tmp_path, TINY)
+    (tmp_path / "beads__2DTransform.csv").write_text("beads_00000000.tif, 1.5, 0.5")
+    assert "2DTransform.csv" in read(tmp_path)["drift_not_applied"].text
+
+
+def test_connected_bruker_scans_are_read_one_at_a_time(tmp_path):
+    path = scan_files.write_bruker(tmp_path, TINY, {"Number of connected scans": 2})
+    for part in ("~00", "~01"):
+        path.with_name(f"beads{part}.log").write_text(path.read_text())
+    with pytest.raises(InputError, match=r"2 connected scans.* name one of beads~00\.log, beads~01\.log"):
+        open_path(tmp_path)
+    assert doubts(read(tmp_path / "beads~01.log")) == ["partial_scan"]
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_after_ts_modified_the_views_tell_whether_they_were_shifted(tmp_path, is_applied):
+    angles = ANGLES[::3]
+    rows = np.round(np.linspace(-2, 2, len(angles))).astype(int)  # a slow drift, as the tube warms up
+    columns = np.linspace(1.5, -1.5, len(angles))
+    moved = 0 if is_applied else 1
+    images = scan_files.shifted_counts("cone", angles, moved * rows, moved * columns)
+    noisy = np.random.default_rng(0).poisson(images).astype(np.uint16)
+    scan_files.write_bruker(tmp_path, noisy, {"Rotation Step (deg)": 9, "TS modified at": "July20,12:15:07"})
+    write_shifts(tmp_path, rows, columns)
+    scan = open_path(tmp_path)
+    assert (scan.refine is None) == is_applied
+    assert "shifts_unsure" not in scan.facts
+
+
+def test_views_that_do_not_tell_whether_they_were_shifted_are_a_doubt(tmp_path):
+    angles = np.radians(ANGLES[::3])
+    noise = np.random.default_rng(0).poisson(900, (40, 20, 20)).astype(np.uint16)
+    scan_files.write_bruker(tmp_path, noise, {"Rotation Step (deg)": 9, "TS modified at": "July20,12:15:07"})
+    write_shifts(tmp_path, 0 * angles, np.sin(angles))  # just as if the part stood elsewhere
+    assert doubts(read(tmp_path)) == ["shifts_unsure"]

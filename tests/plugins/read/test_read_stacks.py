@@ -7,9 +7,9 @@ import pytest
 import tifffile
 
 import beads
-from scan_files import WHITE, notes, parallel_counts, run, write_tiffs
+from scan_files import WHITE, notes, parallel_counts, read, run, write_tiffs
 from tomoloom import InputError
-from tomoloom.plugin.opening import open_path
+from tomoloom.formats import open_path
 
 ANGLES = np.arange(0, 180, 1.5)
 GEOMETRY = {"angles_deg": {"stop": 180}, "detector": {"pixel_mm": 1.0}}
@@ -128,13 +128,13 @@ def multipage_tiff(folder):
 )
 def test_all_layouts_agree(tmp_path, layout):
     (tmp_path / "scan").mkdir()
-    read = layout(tmp_path / "scan")
-    result = run(tmp_path, path := read.pop("path"), **read)
-    np.testing.assert_array_equal(result.data, raw())
-    np.testing.assert_allclose(result.angle, ANGLES, atol=1e-6)
-    np.testing.assert_array_equal(result.flat, FLATS[0])
-    np.testing.assert_array_equal(result.dark, DARKS[0])
-    frames = open_path(path).frames
+    parameters = layout(tmp_path / "scan")
+    scene = read(**parameters)
+    np.testing.assert_array_equal(scene["data"], raw())
+    np.testing.assert_allclose(scene["data"].angle, ANGLES, atol=1e-6)
+    np.testing.assert_array_equal(scene["flat"], FLATS[0])
+    np.testing.assert_array_equal(scene["dark"], DARKS[0])
+    frames = open_path(parameters["path"]).frames
     np.testing.assert_array_equal(frames.read(slice(1, None, 7), slice(3, 9)), raw()[1::7, 3:9])
 
 
@@ -205,9 +205,9 @@ def test_a_stray_image_and_a_missing_view_are_both_named(tmp_path):
     with pytest.raises(InputError, match=r"snapshot\.tif does not belong .* img_7\.tif is missing"):
         run(tmp_path, tmp_path / "scan", geometry=GEOMETRY)
     (tmp_path / "scan/snapshot.tif").unlink()
-    for read in ({"geometry": GEOMETRY}, {"values": "image"}):
+    for parameters in ({"geometry": GEOMETRY}, {"values": "image"}):
         with pytest.raises(InputError, match=r"img_7\.tif is missing"):
-            run(tmp_path, tmp_path / "scan", **read)
+            run(tmp_path, tmp_path / "scan", **parameters)
     angles = np.delete(np.arange(12) * 15, 6).tolist()
     result = run(tmp_path, tmp_path / "scan", geometry={"angles_deg": angles})
     np.testing.assert_array_equal(result.data, np.delete(SMALL, 6, axis=0))
@@ -253,18 +253,6 @@ def test_tiffs_whose_tags_all_differ(tmp_path, dtype, options):
         own = {"rowsperstrip": 3, "compression": "zlib" if options else None} if number % 5 == 2 else options
         tifffile.imwrite(tmp_path / f"{number}.tif", image, description="x" * 300 * number, byteorder=dtype[0], **own)
     np.testing.assert_array_equal(open_path(tmp_path).frames.read(rows=slice(5, 19)), images[:, 5:19])
-
-
-@pytest.mark.parametrize(("dtype", "shuffle"), [("<u2", False), (">f4", True)])
-def test_deflated_hdf5_with_chunks_that_were_never_written(tmp_path, dtype, shuffle):
-    with h5py.File(tmp_path / "scan.h5", "w") as file:
-        options = {"chunks": (4, 30, 40), "compression": "gzip", "shuffle": shuffle, "fillvalue": 7}
-        data = file.create_dataset("exchange/data", (19, 70, 90), dtype, **options)
-        data[:11] = np.random.default_rng(0).integers(0, 999, (11, 70, 90))
-        expected = data[3:, 25:]
-    np.testing.assert_array_equal(
-        open_path(tmp_path / "scan.h5").frames.read(slice(3, None), slice(25, None)), expected
-    )
 
 
 def test_a_scan_named_like_flats_is_not_passed_over(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tomoloom import Array, InputError
-from tomoloom.formats import MOST_BYTES, parse_number, reading
+from tomoloom.formats import parse_number, read_lines, reading
 from tomoloom_plugins.modalities.files import finite, read_array
 
 _VALUES_AT_ONCE = 2**19
@@ -40,10 +40,8 @@ def read_points(path: Path, names: tuple[str, ...]) -> Array:
         if path.suffix.lower() != ".xml":
             table = read_array(path)
             table = table.reshape(-1, 1) if len(names) == 1 and table.size in table.shape else table
-        elif path.stat().st_size > MOST_BYTES:
-            raise InputError("it is too large for a list of microphones")
         else:
-            points = ElementTree.parse(path).iter("pos")
+            points = ElementTree.fromstring("\n".join(read_lines(path))).iter("pos")
             table = np.array([[parse_number(point.get(name, "")) for name in names] for point in points], float)
         if table.shape[1:] != (len(names),) or not np.isfinite(table).all():
             raise InputError(f"expected {', '.join(names)} for each microphone")

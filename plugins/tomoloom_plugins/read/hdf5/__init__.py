@@ -1,1 +1,1 @@
-"""HDF5 files: DXchange and NeXus."""
+"""HDF5 files: DXchange, NeXus, and any array by its name."""

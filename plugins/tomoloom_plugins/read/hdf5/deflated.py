@@ -11,7 +11,8 @@ from tomoloom import Array, in_parallel
 if TYPE_CHECKING:
     import h5py
 
-_DEFLATE, _SHUFFLE = 1, 2
+_DEFLATE = 1  # HDF5's numbers for its filters
+_SHUFFLE = 2
 _LEAST_VALUES = 2**12  # in a chunk; with fewer, Python costs more than it gains
 
 
@@ -30,15 +31,13 @@ def inflated(dataset: "h5py.Dataset", index: tuple[slice, ...]) -> Array:
 
     index = tuple(slice(*part.indices(size)) for part, size in zip(index, dataset.shape, strict=True))
     out = np.empty([part.stop - part.start for part in index], dataset.dtype)
-    shape, is_shuffled = dataset.chunks, dataset.shuffle
+    shape = dataset.chunks
+    is_shuffled = dataset.shuffle
 
     def fill(overlap: tuple[slice, ...]) -> None:
         corner = tuple(part.start // extent * extent for part, extent in zip(overlap, shape, strict=True))
         target = out[_moved(overlap, [part.start for part in index])]
-        try:
-            skipped_filters, packed = dataset.id.read_direct_chunk(corner)
-        except (RuntimeError, OSError):  # it was never written
-            skipped_filters = True
+        skipped_filters, packed = dataset.id.read_direct_chunk(corner)
         if skipped_filters:
             target[...] = dataset[overlap]
             return

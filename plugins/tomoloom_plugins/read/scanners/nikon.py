@@ -5,36 +5,45 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from tomoloom import Array, DetectorSpec, Facts, GeometrySpec, InputError, Value
-from tomoloom.formats import millimeters
+from tomoloom.formats import millimeters, read_lines
 from tomoloom_plugins.read.folders import visible
 from tomoloom_plugins.read.scanners import vendor
-from tomoloom_plugins.read.scanners.settings import Settings
+from tomoloom_plugins.read.settings import Settings
+
+_ZERO_ANGLE_DEG = 180  # where Nikon's zero lies in our convention
 
 
 class NikonReader(vendor.VendorReader):
+    """A Nikon scan, from its .xtekct or the folder that holds it."""
+
     name = "nikon"
     suffixes = (".xtekct",)
 
     def describe(self, path: Path) -> vendor.Metadata:
-        settings = Settings(path)
+        settings = Settings(read_lines(path))
         rows, columns = (settings.count(f"XTekCT/DetectorPixels{axis}") for axis in "YX")
         row_pitch, column_pitch = (settings.positive(f"XTekCT/DetectorPixelSize{axis}") for axis in "YX")
-        to_axis, to_detector = (settings.positive(f"XTekCT/SrcTo{end}") for end in ("Object", "Detector"))
-        if not (mm := millimeters(unit := settings.text("XTekCT/Units", "mm"))):
+        to_axis = settings.positive("XTekCT/SrcToObject")
+        to_detector = settings.positive("XTekCT/SrcToDetector")
+        unit = settings.text("XTekCT/Units", "mm")
+        mm = millimeters(unit)
+        if not mm:
             raise InputError(f"its Units are {unit!r}, which is no length")
         vendor.require_upright_axis(settings, "XTekCT/ObjectTilt")
 
         # Older files place the axis' shadow on the detector, at its top and bottom; newer ones place the axis itself.
-        top, bottom = (settings.number(f"XTekCT/CentreOfRotation{end}", 0) for end in ("Top", "Bottom"))
+        top = settings.number("XTekCT/CentreOfRotationTop", 0)
+        bottom = settings.number("XTekCT/CentreOfRotationBottom", 0)
         shadow = settings.number("XTekCT/ObjectOffsetX", 0) * to_detector / to_axis or (top + bottom) / 2
         roll = settings.number("XTekCT/ObjectRoll", 0) or np.degrees(np.arctan2(bottom - top, rows * row_pitch))
         center = (columns - 1) / 2 + (settings.number("XTekCT/DetectorOffsetX", 0) - shadow) / column_pitch
 
         name = settings.text("XTekCT/InputName") or settings.text("XTekCT/Name", path.stem)
         table = _angle_table(path, name)
+        angles = _turned_deg(settings, table) + settings.number("XTekCT/InitialAngle", 0) - _ZERO_ANGLE_DEG
         geometry = GeometrySpec(
             beam="cone",
-            angles_deg=(_turned_deg(settings, table) + settings.number("XTekCT/InitialAngle", 0) - 180).tolist(),
+            angles_deg=angles.tolist(),
             detector=DetectorSpec(rows=rows, columns=columns, pixel_mm=(row_pitch * mm, column_pitch * mm)),
             center=center if shadow else None,  # it is 0 until the scanner's software has measured it
             center_row=(rows - 1) / 2 - settings.number("XTekCT/DetectorOffsetY", 0) / row_pitch,
@@ -44,12 +53,15 @@ class NikonReader(vendor.VendorReader):
         facts: Facts = {"stated_tilt_deg": Value(float(roll))} if roll else {}
         if "XTekCT/WhiteLevel" in settings:
             facts["white_level"] = Value(settings.positive("XTekCT/WhiteLevel"))
-        inner = path.parent / PureWindowsPath(settings.text("XTekCT/InputFolderName")).name
-        prefix = name + settings.text("XTekCT/InputSeparator", "_")
-        series = vendor.Series(
-            inner if inner.is_dir() else path.parent, prefix, 1, int(settings.number("XTekCT/InputDigits", 4))
-        )
-        return vendor.Metadata(geometry, series, facts, [table] if table else [], seen_from_detector=True)
+        tables = [table] if table else []
+        return vendor.Metadata(geometry, _series(path, name, settings), facts, tables, seen_from_detector=True)
+
+
+def _series(path: Path, name: str, settings: Settings) -> vendor.Series:
+    inner = path.parent / PureWindowsPath(settings.text("XTekCT/InputFolderName")).name
+    prefix = name + settings.text("XTekCT/InputSeparator", "_")
+    digits = int(settings.number("XTekCT/InputDigits", 4))
+    return vendor.Series(inner if inner.is_dir() else path.parent, prefix, 1, digits)
 
 
 def _angle_table(path: Path, name: str) -> Path | None:
@@ -65,4 +77,5 @@ def _turned_deg(settings: Settings, table: Path | None) -> Array:
         return settings.number("XTekCT/AngularStep") * np.arange(views)
     measured = vendor.measured_angles(table, views)
     turned = np.unwrap(measured, period=360) - measured[0]
-    return -turned if turned[-1] * settings.number("XTekCT/AngularStep", 0) < 0 else turned
+    runs_against_step = turned[-1] * settings.number("XTekCT/AngularStep", 0) < 0
+    return -turned if runs_against_step else turned

@@ -1,4 +1,4 @@
-"""What the readers of laboratory scanners share: a metadata file that describes a numbered series of TIFFs."""
+"""What the readers of laboratory scanners share: a metadata file that describes a numbered series of images."""
 
 import re
 from collections.abc import Callable
@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from tomoloom import MOST_VIEWS, Array, Facts, Geometry, GeometrySpec, InputError, Note, Reader, Scan
-from tomoloom.formats import read_column, reading
-from tomoloom_plugins.read.folders import listed, only_one, visible
-from tomoloom_plugins.read.scanners.settings import Settings
-from tomoloom_plugins.read.tiff.frames import tiff_frames
-from tomoloom_plugins.read.tiff.names import SUFFIXES
+from tomoloom import MOST_VIEWS, Array, Doubt, Facts, Geometry, GeometrySpec, InputError, Reader, Scan
+from tomoloom.formats import Frames, read_angles, reading
+from tomoloom_plugins.read.folders import listed, visible
+from tomoloom_plugins.read.images import tiff
+from tomoloom_plugins.read.images.frames import image_frames
+from tomoloom_plugins.read.settings import Settings
 
-MOST_LEAN_DEG = 1.0
+_MOST_LEAN_DEG = 1.0  # a plain choice: scanners state smaller ones for an axis that is meant to be upright
 
 
 @dataclass(frozen=True)
@@ -24,23 +24,38 @@ class Series:
     prefix: str
     first: int
     digits: int
+    suffixes: tuple[str, ...] = tiff.SUFFIXES
 
     @cached_property
     def present(self) -> dict[int, Path]:
-        # A letter that the scanner wrote in its own code page is unreadable, and stands for any.
-        prefix = re.escape(self.prefix).replace("\N{REPLACEMENT CHARACTER}", ".")
-        pattern = re.compile(rf"{prefix}(\d+)", re.IGNORECASE)
-        files = visible(self.folder, SUFFIXES) if self.folder.is_dir() else []
-        return {int(match[1]): file for file in files if (match := pattern.fullmatch(file.stem))}
+        files = visible(self.folder, self.suffixes) if self.folder.is_dir() else []
+        exact = re.escape(self.prefix)
+        loose = re.sub(r"[^\0-\x7f]+", lambda _: r"[^\0-\x7f]+", exact)  # the scanner may use another code page
+        for prefix in (exact, loose):
+            pattern = re.compile(rf"{prefix}(\d+)", re.IGNORECASE)
+            if found := {int(match[1]): file for file in files if (match := pattern.fullmatch(file.stem))}:
+                return found
+        return {}
 
-    def files(self, count: int) -> list[Path]:
-        present, numbers = self.present, range(self.first, self.first + count)
-        missing = [Path(f"{self.prefix}{number:0{self.digits}}.tif") for number in numbers if number not in present]
+    def files(self, count: int, step: int = 1) -> list[Path]:
+        numbers = range(self.first, self.first + count * step, step)
+        missing = [self._expected(number) for number in numbers if number not in self.present]
         if len(missing) == count:
             raise InputError(f"its {count:,} images, {missing[0]} to {missing[-1]}, are missing from {self.folder}")
         if missing:
             raise InputError(f"of its {count:,} images, {self.folder} lacks {listed(missing)}")
-        return [present[number] for number in numbers]
+        return [self.present[number] for number in numbers]
+
+    def frames(self, shape: tuple[int, int, int], step: int = 1) -> Frames:
+        """The images that the metadata promise."""
+        frames = image_frames(self.files(shape[0], step))
+        if frames.shape != shape:
+            found = f"{frames.files[0].name} is {frames.shape[1]} x {frames.shape[2]}"
+            raise InputError(f"it describes single images of {shape[1]} x {shape[2]}, but {found}")
+        return frames
+
+    def _expected(self, number: int) -> Path:
+        return Path(f"{self.prefix}{number:0{self.digits}}{self.suffixes[0]}")
 
 
 @dataclass(frozen=True)
@@ -52,8 +67,8 @@ class Metadata:
     facts: Facts = field(default_factory=dict)
     tables: list[Path] = field(default_factory=list)
     """The other files that it was read from."""
-    refine: Callable[[Geometry], Geometry] | None = None
     seen_from_detector: bool = False
+    off_circle: str = ""
 
 
 class VendorReader(Reader):
@@ -72,28 +87,40 @@ class VendorReader(Reader):
 
     def open(self, path: Path) -> Scan:
         if path.is_dir():
-            path = only_one(self.candidates(path))
+            path = self.only_scan(self.candidates(path))
         with reading(path):
-            metadata = self.describe(path)
-            views, detector = len(metadata.geometry.angles_deg), metadata.geometry.detector  # type: ignore[arg-type]
-            images = metadata.series.files(views)
-            frames, facts = tiff_frames(images), dict(metadata.facts)
-            if frames.shape != (views, detector.rows, detector.columns):
-                found = f"{images[0].name} is {frames.shape[1]} x {frames.shape[2]}"
-                raise InputError(f"it describes single images of {detector.rows} x {detector.columns}, but {found}")
+            return self.scan(path, self.describe(path))
+
+    def only_scan(self, files: list[Path]) -> Path:
+        """Each reconstruction leaves a copy of the scanner's own file, under a longer name."""
+        first = min(files, key=lambda file: len(file.name))
+        if len(files) > 1 and len({self._series_of(file) for file in files}) > 1:
+            raise InputError(f"it holds several scans: name one of {listed(files)}")
+        return first
+
+    def scan(self, path: Path, metadata: Metadata) -> Scan:
+        geometry = metadata.geometry
+        views = len(geometry.angles_deg)  # type: ignore[arg-type]
+        frames = metadata.series.frames((views, geometry.detector.rows, geometry.detector.columns))  # type: ignore[arg-type]
+        facts = dict(metadata.facts)
         # Scanners close a turn with one more image, which repeats the first.
         if (extra := len(metadata.series.present) - views) > 1:
-            facts["frames_unused"] = Note(f"{extra} images lie beyond the {views} that {path.name} describes.")
+            text = f"{extra} images lie beyond the {views} that {path.name} describes, so it may be of another scan."
+            facts["extra_images"] = Doubt(text, "scan")
         return Scan(
             frames,
-            [path, *metadata.tables, *images],
-            metadata.geometry,
+            [path, *metadata.tables, *frames.files],
+            geometry,
             "counts",
             facts=facts,
-            refine=metadata.refine,
             top_row_first=True,
             seen_from_detector=metadata.seen_from_detector,
+            off_circle=metadata.off_circle,
         )
+
+    def _series_of(self, path: Path) -> Series:
+        with reading(path):
+            return self.describe(path).series
 
 
 def view_count(settings: Settings, name: str) -> int:
@@ -104,14 +131,20 @@ def view_count(settings: Settings, name: str) -> int:
 
 def measured_angles(table: Path, views: int) -> Array:
     """The table may close the turn with one more row."""
-    if len(angles := read_column(table)) not in (views, views + 1):
+    angles = read_angles(table)
+    if len(angles) not in (views, views + 1):
         raise InputError(f"{table} lists {len(angles)} angles, but there are {views} projections")
     return angles[:views]
 
 
 def require_upright_axis(settings: Settings, name: str) -> None:
-    if abs(lean := settings.number(name, 0)) > MOST_LEAN_DEG:
+    lean = settings.number(name, 0)
+    if abs(lean) > _MOST_LEAN_DEG:
         raise InputError(f"{name} is {lean:g} degrees: an axis that leans toward the source is not supported")
+
+
+def partial_scan(cause: str) -> Facts:
+    return {"partial_scan": Doubt(f"{cause}, so this is one of several scans of the part, and shows only some of it.")}
 
 
 def shifted_detector(rows: Array, columns: Array) -> Callable[[Geometry], Geometry]:
@@ -120,8 +153,7 @@ def shifted_detector(rows: Array, columns: Array) -> Callable[[Geometry], Geomet
     def refine(geometry: Geometry) -> Geometry:
         if geometry.beam != "cone" and rows.any():
             raise InputError(f"its views are shifted along the axis, which a {geometry.beam} beam cannot follow")
-        return replace(
-            geometry, detector=geometry.detector + rows[:, None] * geometry.v + columns[:, None] * geometry.u
-        )
+        shifts = rows[:, None] * geometry.v + columns[:, None] * geometry.u
+        return replace(geometry, detector=geometry.detector + shifts)
 
     return refine

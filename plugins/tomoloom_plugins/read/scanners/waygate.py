@@ -5,17 +5,23 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import DetectorSpec, Facts, GeometrySpec, Value
+from tomoloom.formats import read_lines
 from tomoloom_plugins.read.scanners import vendor
-from tomoloom_plugins.read.scanners.settings import Settings
+from tomoloom_plugins.read.settings import Settings
+
+_OTHER_PATHS = ("Helixscan", "Trajectory")
 
 
 class WaygateReader(vendor.VendorReader):
+    """A GE or Waygate scan, from its .pca or the folder that holds it."""
+
     name = "waygate"
     suffixes = (".pca",)
 
     def describe(self, path: Path) -> vendor.Metadata:
-        settings = Settings(path)
-        to_axis, to_detector = settings.positive("Geometry/FOD"), settings.positive("Geometry/FDD")
+        settings = Settings(read_lines(path))
+        to_axis = settings.positive("Geometry/FOD")
+        to_detector = settings.positive("Geometry/FDD")
         rows, columns = (settings.count(f"Image/Dim{axis}") for axis in "YX")
         vendor.require_upright_axis(settings, "Geometry/Tilt")
 
@@ -26,17 +32,27 @@ class WaygateReader(vendor.VendorReader):
             return settings.positive(f"Detector/Pixelsize{axis}")
 
         views = vendor.view_count(settings, "CT/NumberImages")
-        tables = [table for table in [path.with_suffix(".pcp")] if table.exists()]
-        planned = np.linspace(0, settings.number("CT/RotationSector"), views, endpoint=False)
+        table = path.with_suffix(".pcp")
+        if table.exists():
+            angles = vendor.measured_angles(table, views)
+        else:
+            angles = np.linspace(0, settings.number("CT/RotationSector"), views, endpoint=False)
         geometry = GeometrySpec(
             beam="cone",
-            angles_deg=(vendor.measured_angles(tables[0], views) if tables else planned).tolist(),
+            angles_deg=angles.tolist(),
             detector=DetectorSpec(rows=rows, columns=columns, pixel_mm=(pitch("Y"), pitch("X"))),
             # Its companion cx is only the image's middle, not a measured center.
             center_row=rows - 1 - settings.number("Geometry/cy", (rows - 1) / 2),
             source_to_axis_mm=to_axis,
             source_to_detector_mm=to_detector,
         )
-        white = settings.number("Image/FreeRay", 0)
-        facts: Facts = {"white_level": Value(white)} if white > 0 else {}
-        return vendor.Metadata(geometry, vendor.Series(path.parent, path.stem, 1, 5), facts, tables)
+
+        facts: Facts = {}
+        if (white := settings.number("Image/FreeRay", 0)) > 0:
+            facts["white_level"] = Value(white)
+        if settings.flag("Multiscan/Active"):
+            facts |= vendor.partial_scan(f"{path.name} has [Multiscan] Active=1")
+        active = [section for section in _OTHER_PATHS if settings.flag(f"{section}/Active")]
+        off_circle = f"it has [{active[0]}] Active=1, so the scan is no circle" if active else ""
+        series = vendor.Series(path.parent, path.stem, 1, 5)
+        return vendor.Metadata(geometry, series, facts, [table] if table.exists() else [], off_circle=off_circle)

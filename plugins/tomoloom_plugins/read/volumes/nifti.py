@@ -1,6 +1,5 @@
 """NIfTI volumes."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from tomoloom import Array, InputError, Reader, Volume
-from tomoloom.formats import millimeters, oriented
+from tomoloom.formats import millimeters
+from tomoloom_plugins.read.raw_arrays import packed_array, plain_array
+from tomoloom_plugins.read.streams import Inflated
+from tomoloom_plugins.read.volumes.placement import RAS, placed
+
+_NO_VOXEL_SIZE = b"no voxel size"  # as `export` describes such a volume; the format takes any to be in mm
+# Plain choices: a body scan has air all around it.
+_AIR_HU = -1000
+_AIR_SPREAD_HU = 50
+_LEAST_AIR_SHARE = 0.05
 
 
 class NiftiReader(Reader):
@@ -17,44 +25,30 @@ class NiftiReader(Reader):
     name = "nifti"
     suffixes = (".nii", ".nii.gz")
 
-    def open(self, path: Path) -> Volume:
+    def open(self, path: Path, time_index: int | None = None) -> Volume:
         import nibabel
 
         image: Any = nibabel.load(path, mmap=False)
+        header = image.header
         stored = image.dataobj
         if len(stored.shape) < 3:
             raise InputError(f"it holds an array of shape {stored.shape}, not a volume")
-        promised = stored.offset + np.prod(stored.shape, dtype=float) * stored.dtype.itemsize
-        if not _is_packed(path) and (length := path.stat().st_size) < promised:
-            raise InputError(f"it is truncated: its header promises {promised:,.0f} bytes, and it has {length:,}")
-        world_axes, signs = nibabel.io_orientation(image.affine).T
-        axes = tuple(np.argsort(world_axes)[::-1].tolist())
-        mm = millimeters(image.header.get_xyzt_units()[0]) or 1
-        z, y, x = (float(np.linalg.norm(image.affine[:3, axis])) * mm for axis in axes)
-        is_scaled = (stored.slope, stored.inter) != (1, 0)
-        frames = oriented(
-            partial(_take, path, (stored.shape, stored.dtype, stored.offset, stored.slope, stored.inter)),
-            stored.shape,
-            np.dtype(np.float32) if is_scaled else stored.dtype.newbyteorder("="),
-            axes,
-            tuple(bool(signs[axis] < 0) for axis in axes),
-        )
-        frames = replace(frames, is_stream=_is_packed(path))
-        return Volume(frames, [path], (z, y, x), "HU" if _shows_air_in_hu(stored[:, :, 0]) else "")
+        layout = (stored.shape[::-1], stored.dtype, stored.offset)
+        is_packed = path.suffix.lower() == ".gz"
+        array = packed_array(partial(Inflated, path), *layout) if is_packed else plain_array(path, *layout)
+        frames = array.frames(time_index=time_index).scaled(stored.slope, stored.inter)
+        volume = Volume(frames, [path], units="HU" if _shows_air_in_hu(frames.read(slice(1))) else "")
+        if header["descrip"] == _NO_VOXEL_SIZE:
+            return volume
 
-
-def _is_packed(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
-def _take(path: Path, spec: tuple[Any, ...], index: tuple[slice, ...]) -> Array:
-    from isal import igzip
-    from nibabel.arrayproxy import ArrayProxy
-
-    with igzip.open(path) if _is_packed(path) else path.open("rb") as file:  # twice as fast as zlib
-        return ArrayProxy(file, spec, mmap=False)[index]
+        mm = millimeters(header.get_xyzt_units()[0]) or 1
+        if not (header["sform_code"] or header["qform_code"]):
+            x, y, z = (mm * float(size) for size in header.get_zooms()[:3])
+            return Volume(frames, [path], (z, y, x), volume.units)
+        affine = mm * image.affine[:3]
+        return placed(volume, affine[:, 2::-1].T, affine[:, 3], RAS)
 
 
 def _shows_air_in_hu(values: Array) -> bool:
     """The format has no field for the values' unit."""
-    return bool(np.mean(np.abs(values + 1000.0) < 50) > 0.05)
+    return bool(np.mean(np.abs(values - float(_AIR_HU)) < _AIR_SPREAD_HU) > _LEAST_AIR_SHARE)

@@ -1,0 +1,73 @@
+"""The phases of `read`, which copy a source into the store."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tomoloom import Access, Blocks, Outputs, Scene, Stage, Tally, Value, template
+from tomoloom.formats import THICKNESS, reading
+from tomoloom_plugins.read.calibration import mean_frames
+
+_COPIES = 3  # of a block: as it is stored, as it is scaled or turned, and as it is written
+
+
+class CopyFrames(Stage):
+    name = "read"
+    path: Path
+    stack: Any
+    rows: Any = slice(None)
+    outputs: dict[str, Any]
+    """The template first, then facts."""
+
+    def access(self) -> Access:
+        dim = "angle" if "data" in self.outputs else "z"
+        return Blocks(dim, size=self.stack.together if self.stack.together > THICKNESS else None)
+
+    def describe(self, scene: Scene) -> Outputs:
+        return self.outputs
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        is_double = self.stack.dtype.itemsize > np.dtype(np.float32).itemsize
+        return _COPIES * block_bytes * (2 if is_double else 1)
+
+    def run(self, block: slice) -> Outputs:
+        name, *facts = self.outputs
+        with reading(self.path):
+            values = self.stack.read(block, self.rows)
+        outputs: Outputs = {name: values}
+        if block.start == 0:
+            outputs |= {fact: self.outputs[fact] for fact in facts}
+        if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
+            outputs["values_not_finite"] = Tally(int(np.sum(~np.isfinite(values))))
+        return outputs
+
+
+class AverageCalibration(Stage):
+    name = "read"
+    path: Path
+    stacks: dict[str, Any]
+    rows: Any
+    geometry: Any
+    flat_scale: float
+
+    def describe(self, scene: Scene) -> Outputs:
+        image = template({"row": self.geometry.rows, "column": self.geometry.columns})
+        return {**dict.fromkeys(self.stacks, image), **{f"{name}_frames": Value() for name in self.stacks}}
+
+    def run(self) -> Outputs:
+        with reading(self.path):
+            return mean_frames(self.stacks, self.rows, self.flat_scale)
+
+
+class KeepModeled(Stage):
+    """The data of a forward model are small, and are read whole."""
+
+    name = "read"
+    read: Any
+
+    def describe(self, scene: Scene) -> Outputs:
+        return self.read.modeled
+
+    def run(self) -> Outputs:
+        return self.read.modeled

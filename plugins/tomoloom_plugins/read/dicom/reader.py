@@ -1,0 +1,46 @@
+"""A folder of DICOM files, or one of them."""
+
+from pathlib import Path
+
+from tomoloom import Reader, Volume
+from tomoloom_plugins.read.dicom.files import slices_in
+from tomoloom_plugins.read.dicom.series import chosen_series, volume_of
+from tomoloom_plugins.read.folders import visible
+
+_PREAMBLE_BYTES = 128
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # of the first tag in a file without a preamble
+_NEVER = ("dicomdir", ".tif", ".tiff", ".png", ".bmp", ".raw", ".vol")
+
+
+class DicomReader(Reader):
+    """A series of slices, an enhanced file of many, or one slice; medical or DICONDE."""
+
+    name = "dicom"
+    suffixes = (".dcm", ".dcm.gz", ".dicom", ".ima", ".diconde")
+    priority = -1
+
+    def accepts(self, path: Path) -> bool:
+        return any(map(self._is_dicom, _candidates(path)))
+
+    def open(self, path: Path, dataset: str | None = None) -> Volume:
+        files = [file for file in _candidates(path) if self._is_dicom(file)]
+        slices = []
+        for number, file in enumerate(files, 1):
+            slices += slices_in(file, f"file {number} of {len(files)} by name" if path.is_dir() else "the file")
+        return volume_of(chosen_series(slices, dataset))
+
+    def _is_dicom(self, path: Path) -> bool:
+        """Many have no suffix, and some no preamble."""
+        name = path.name.lower()
+        if name.endswith(_NEVER) or not path.is_file():
+            return False
+        if name.endswith(self.suffixes):
+            return True
+        with path.open("rb") as file:
+            head = file.read(_PREAMBLE_BYTES + 4)
+        has_no_suffix = not path.suffix[1:].isalpha()
+        return head[_PREAMBLE_BYTES:] == b"DICM" or (has_no_suffix and head.startswith(_FIRST_GROUPS))
+
+
+def _candidates(path: Path) -> list[Path]:
+    return visible(path) if path.is_dir() else [path]

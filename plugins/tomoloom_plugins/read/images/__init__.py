@@ -1,0 +1,1 @@
+"""Stacks of image files: TIFF, PNG and BMP."""

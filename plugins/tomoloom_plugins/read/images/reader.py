@@ -1,0 +1,93 @@
+"""A folder of images or one file of many, with no scanner's metadata."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tomoloom import Facts, GeometrySpec, InputError, Note, Reader, Scan, Volume
+from tomoloom.formats import Frames
+from tomoloom_plugins.read.folders import listed, visible
+from tomoloom_plugins.read.images import names, neighbors, pictures, tiff
+from tomoloom_plugins.read.images.frames import image_frames
+from tomoloom_plugins.read.images.series import images_in, main_series, scan_folders
+
+
+class TiffReader(Reader):
+    """Projections, a volume's slices, or one sinogram. The first row of a file is row 0."""
+
+    name = "tiff"
+    suffixes: ClassVar[tuple[str, ...]] = tiff.SUFFIXES
+    priority = -3
+
+    def accepts(self, path: Path) -> bool:
+        if path.is_dir():
+            return bool(visible(path, self.suffixes) or scan_folders(path, self.suffixes))
+        return super().accepts(path)
+
+    def open(self, path: Path) -> Scan | Volume:
+        images, gaps = main_series(path, self.suffixes) if path.is_dir() else ([path], "")
+        first = images[0]
+        frames = image_frames(images)
+        voxels = tiff.stated_voxels(first) if first.suffix.lower() in tiff.SUFFIXES else tiff.Voxels()
+        volume = _volume(frames, images, voxels)
+        if voxels.has_spacing:
+            return Scan(frames, images, gaps=gaps, volume=volume).as_volume()
+
+        stack = first.parent if path.is_dir() else path
+        if len(frames) == 1:  # a sinogram
+            frames = frames.transposed((1, 0, 2))
+        found: dict[str, Any] = {}
+        facts: Facts = {}
+        for kind in ("flats", "darks"):
+            if files := neighbors.calibration_files(stack, first, len(frames), kind, self.suffixes):
+                found[kind] = image_frames(files)
+                if not files[0].is_relative_to(path):
+                    facts[f"{kind}_found"] = Note(f"The {kind} are {listed(files)}, which lie beside {stack.name}.")
+        if angles := neighbors.angle_file(stack, first):
+            unit = names.angle_unit_in(angles.stem) or "deg"
+            found["geometry"] = GeometrySpec.model_validate({f"angles_{unit}": angles})
+        return Scan(frames, images, facts=facts, gaps=gaps, volume=volume, **found)
+
+    def open_calibration(self, path: Path, kind: str) -> Frames:
+        if not path.is_dir():
+            return image_frames([path])
+        inner = [item for item in visible(path) if item.is_dir() and names.kind_of(item) == kind]
+        files = [file for folder in inner or [path] for file in images_in(folder, self.suffixes)]
+        if not files:
+            raise InputError(f"it holds no {kind}, only other folders")
+        return image_frames([file for file in files if names.kind_of(file) == kind] or files)
+
+
+class PictureReader(TiffReader):
+    """Gray slices as PNG or BMP. With angles, they are projections."""
+
+    name = "pictures"
+    suffixes = pictures.SUFFIXES
+    priority = -2
+
+    def accepts(self, path: Path) -> bool:
+        """Not for a few previews or screenshots beside TIFFs."""
+        if not path.is_dir():
+            return super().accepts(path)
+        own = len(visible(path, self.suffixes))
+        inner = [len(visible(folder, tiff.SUFFIXES)) for folder in scan_folders(path, tiff.SUFFIXES)] if own else []
+        return own > max([len(visible(path, tiff.SUFFIXES)), *inner])
+
+    def open(self, path: Path) -> Scan | Volume:
+        source = super().open(path)
+        if isinstance(source, Scan) and not (source.flats or source.geometry.has_angles or source.gaps):
+            return source.as_volume()
+        return source
+
+
+def _volume(frames: Frames, files: list[Path], voxels: tiff.Voxels) -> Volume:
+    depth, height, width = voxels.sizes_mm
+    if not (height and width):
+        return Volume(frames, files, units=voxels.units)
+    if not depth:  # ImageJ would take 1 unit
+        lacks = f"it states pixels of {width:g} mm, but no distance between the slices (`spacing`)"
+        return Volume(frames, files, units=voxels.units, lacks=lacks)
+    sizes = (depth, height, width)
+    start = tuple((-np.multiply(voxels.origin, sizes)).tolist()) if voxels.origin else None
+    return Volume(frames, files, sizes, voxels.units, start)
