@@ -1,20 +1,40 @@
-"""Stages that keep less of the detector. The geometry follows, so nothing moves in mm."""
+"""Stages that keep less of a scan or of a volume. The geometry or the coordinates follow, so nothing moves in mm."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
-from tomoloom import Access, Array, Blocks, Geometry, Grid, InputError, Outputs, Scene, Stage, data_template, template
+from tomoloom import (
+    Access,
+    Array,
+    Blocks,
+    Geometry,
+    Grid,
+    InputError,
+    Outputs,
+    Scene,
+    Stage,
+    data_template,
+    grid_of,
+    template,
+    volume_template,
+)
 from tomoloom.formats import THICKNESS
 from tomoloom.operators import full_field, mean_of_groups
 
 _BLOCK_PIXELS = 2**22  # of the input; a block then stays in the cache
+_BYTES_PER_INPUT_PIXEL = 8  # as it is read, and as it is summed
+Span = tuple[int, int] | None
 
 
 class _Shrink(Stage):
-    """Changes the geometry and the flat and dark, then has `_Views` change the data."""
+    """Of a scan, it changes the geometry and the flat and dark, and then has `_Views` change the data."""
+
+    def volume_phase(self, scene: Scene) -> "_Voxels | None":
+        """None if it is for the scan."""
+        raise NotImplementedError
 
     def geometry_after(self, geometry: Geometry) -> Geometry:
         raise NotImplementedError
@@ -26,59 +46,108 @@ class _Shrink(Stage):
         return range(count)
 
     def phases(self, scene: Scene) -> list[Stage]:
+        if of_volume := self.volume_phase(scene):
+            return [of_volume]
         _, rows, columns = scene["geometry"].shape
-        return [self, _Views(change=self, thickness=THICKNESS * (1 + _BLOCK_PIXELS // (THICKNESS * rows * columns)))]
+        chunks = 1 + _BLOCK_PIXELS // (THICKNESS * rows * columns)
+        return [self, _Views(change=self, thickness=chunks * THICKNESS)]
 
     def describe(self, scene: Scene) -> Outputs:
         geometry = _with_default_grid(self.geometry_after(scene["geometry"]))
         image = template({"row": geometry.rows, "column": geometry.columns})
-        raw = ("flat", "dark") if scene.projections().attrs["quantity"] == "counts" else ()
-        return {"geometry": geometry, **{name: image for name in raw if name in scene}}
+        calibration = ("flat", "dark") if scene.projections().attrs["quantity"] == "counts" else ()
+        return {"geometry": geometry, **{name: image for name in calibration if name in scene}}
 
     def run(self, scene: Scene) -> Outputs:
-        return {
-            name: item if name == "geometry" else self.images_after(scene[name].values)
-            for name, item in self.describe(scene).items()
-        }
+        outputs = self.describe(scene)
+        return outputs | {name: self.images_after(scene[name].values) for name in outputs if name != "geometry"}
 
 
 class Crop(_Shrink):
-    """Keep part of the scan. Each range runs from its first number to before its second."""
+    """Keep part of the scan, or of the image. Each range runs from its first number to before its second."""
 
     name = "crop"
-    rows: tuple[int, int] | None = None
+    rows: Span = None
     """Of the detector, counted along the axis."""
-    columns: tuple[int, int] | None = None
+    columns: Span = None
     """Of the detector. Later column numbers, such as `center`, count from the first that is kept."""
-    views: tuple[int, int] | None = None
+    views: Span = None
     """In the order in which they were read."""
     every: PositiveInt = 1
     """Keep only one view in so many."""
+    z: Span = None
+    """Of the image, in voxels."""
+    y: Span = None
+    """Of the image, in voxels."""
+    x: Span = None
+    """Of the image, in voxels."""
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Self:
+        if self._cuts_scan and self._cuts_volume:
+            raise ValueError("give `rows`, `columns`, `views` and `every` for a scan, or `z`, `y` and `x` for a volume")
+        return self
+
+    @property
+    def _cuts_scan(self) -> bool:
+        return bool(self.rows or self.columns or self.views or self.every > 1)
+
+    @property
+    def _cuts_volume(self) -> bool:
+        return bool(self.z or self.y or self.x)
 
     def previewed(self) -> Stage:
-        return self.model_copy(update={"rows": None})
+        return self.model_copy(update={"rows": None, "z": None})
+
+    def volume_phase(self, scene: Scene) -> "_Voxels | None":
+        if not (self._cuts_volume or _has_only_volume(scene)):
+            return None
+        if self._cuts_scan:
+            raise InputError("what was read is already reconstructed: crop it with `z`, `y` and `x`")
+        spans = [self._span(dim, size) for dim, size in scene["image"].sizes.items()]
+        return _Voxels(spans=spans, factors=[1, 1, 1])
 
     def geometry_after(self, geometry: Geometry) -> Geometry:
-        for name, size in zip(("views", "rows", "columns"), geometry.shape, strict=True):
-            start, stop = getattr(self, name) or (0, size)
-            if not 0 <= start < stop <= size:
-                raise InputError(f"{name} must rise and lie within 0 to {size}, not {start} to {stop}")
-        rows, columns = (ends and slice(*ends) for ends in (self.rows, self.columns))
-        return geometry.views(np.array(self.kept_views(geometry.shape[0]))).window(rows, columns)
+        views, rows, columns = geometry.shape
+        self._span("views", views)
+        kept = geometry.views(np.array(self.kept_views(views)))
+        return kept.window(slice(*self._span("rows", rows)), slice(*self._span("columns", columns)))
 
     def kept_views(self, count: int) -> range:
-        return range(*self.views or (0, count), self.every)
+        return range(*self._span("views", count), self.every)
 
     def images_after(self, images: Any) -> Any:
-        return images[..., slice(*self.rows or (None,)), slice(*self.columns or (None,))]
+        rows, columns = images.shape[-2:]
+        return images[..., slice(*self._span("rows", rows)), slice(*self._span("columns", columns))]
+
+    def _span(self, name: str, size: int) -> tuple[int, int]:
+        start, stop = getattr(self, name) or (0, size)
+        if not 0 <= start < stop <= size:
+            raise InputError(f"{name} must rise and lie within 0 to {size}, not {start} to {stop}")
+        return start, stop
 
 
 class Bin(_Shrink):
-    """Average pixels in groups. What is left over at the last rows and columns is dropped."""
+    """Average the scan's pixels, or a volume's voxels, in groups. What is left over at the far edges is dropped."""
 
     name = "bin"
-    factor: PositiveInt | tuple[PositiveInt, PositiveInt] = 2
-    """One for both, or [rows, columns]. Rows are binned only as far as there are any."""
+    factor: PositiveInt | tuple[PositiveInt, PositiveInt] | tuple[PositiveInt, PositiveInt, PositiveInt] = 2
+    """One for all axes, [rows, columns] or [z, y, x]. Where there is a scan, only the last form bins the image.
+    Rows and slices are binned only as far as there are any."""
+
+    def volume_phase(self, scene: Scene) -> "_Voxels | None":
+        count = np.size(self.factor)
+        if count != 3 and not _has_only_volume(scene):
+            return None
+        if count == 2:
+            raise InputError("what was read is already reconstructed: give one factor, or three for z, y and x")
+        shape = scene["image"].shape
+        along_z, along_y, along_x = np.broadcast_to(self.factor, 3).tolist()
+        if along_y > shape[1] or along_x > shape[2]:
+            raise InputError(f"the factor is larger than the {shape[1]} x {shape[2]} voxels of a slice")
+        factors = [min(along_z, shape[0]), along_y, along_x]
+        spans = [(0, size - size % factor) for size, factor in zip(shape, factors, strict=True)]
+        return _Voxels(spans=spans, factors=factors)
 
     def geometry_after(self, geometry: Geometry) -> Geometry:
         rows, columns = self._factors(geometry.rows)
@@ -108,22 +177,61 @@ class _Views(Stage):
         return {"data": data_template(scene["geometry"], data.attrs["quantity"], dtype).assign_attrs(data.attrs)}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return block_bytes + 8 * thickness * scene["data"][0].size
+        return block_bytes + _BYTES_PER_INPUT_PIXEL * thickness * scene["data"][0].size
 
     def run(self, scene: Scene, block: slice) -> Outputs:
-        kept = self.change.kept_views(len(scene["data"]))[block]
-        return {
-            "data": np.asarray(self.change.images_after(scene["data"].variable[kept.start : kept.stop : kept.step]))
-        }
+        data = scene["data"]
+        kept = self.change.kept_views(len(data))[block]
+        views = data.variable[kept.start : kept.stop : kept.step]
+        return {"data": np.asarray(self.change.images_after(views))}
+
+
+class _Voxels(Stage):
+    """The means of groups of voxels within a box of the image."""
+
+    name = "crop"
+    spans: list[tuple[int, int]]
+    factors: list[int]
+
+    def access(self) -> Access:
+        return Blocks("z")
+
+    def describe(self, scene: Scene) -> Outputs:
+        image = scene["image"]
+        box = grid_of(image[*(slice(*span) for span in self.spans)])
+        shape = tuple(np.floor_divide(box.shape, self.factors).tolist())
+        voxel_mm = tuple(np.multiply(box.voxel_mm, self.factors).tolist())
+        grid = Grid(shape, voxel_mm, box.center_mm)
+        result = volume_template(grid, image.z.attrs["units"], units=image.attrs.get("units", ""))
+        result["z"].attrs = image.z.attrs | result.z.attrs  # with the volume's place in the world
+        return {"image": result}
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return block_bytes + _BYTES_PER_INPUT_PIXEL * thickness * self.factors[0] * scene["image"][0].size
+
+    def run(self, scene: Scene, block: slice) -> Outputs:
+        (first, _), y, x = self.spans
+        along_z, along_y, along_x = self.factors
+        z = slice(first + block.start * along_z, first + block.stop * along_z)
+        values = mean_of_groups(scene["image"].variable[z, slice(*y), slice(*x)].values, along_y, along_x)
+        if along_z > 1:
+            values = values.reshape(-1, along_z, *values.shape[1:]).mean(axis=1)
+        return {"image": values}
+
+
+def _has_only_volume(scene: Scene) -> bool:
+    return "image" in scene and "data" not in scene
 
 
 def _with_default_grid(geometry: Geometry) -> Geometry:
     if geometry.grid_known:
         return geometry
     height, width = geometry.pixel_at_axis_mm
-    slices, middle = geometry.rows, geometry.height_at_axis((geometry.rows - 1) / 2)
     if geometry.whole_cone_slope:  # a preview's slab, which has more rows than it has whole slices
         slices = max(1, round(geometry.grid.shape[0] * geometry.grid.voxel_mm[0] / height))
         middle = geometry.grid.center_mm[0]
+    else:
+        slices = geometry.rows
+        middle = geometry.height_at_axis((geometry.rows - 1) / 2)
     grid = Grid((slices, geometry.columns, geometry.columns), (height, width, width), (middle, 0, 0))
     return full_field(replace(geometry, grid=grid))
