@@ -1,22 +1,32 @@
+"""The stage `export`."""
+
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from tomoloom import Destination, InputError, Outputs, Scene, Stage
+from tomoloom.formats import THICKNESS
+from tomoloom_plugins.export import writers
+from tomoloom_plugins.export.table import write_csv
+from tomoloom_plugins.export.voxels import LANES, Voxels
 
-Format = Literal["ome-zarr", "tiff", "nifti", "csv"]
-_SUFFIXES: dict[str, Format] = {
-    ".zarr": "ome-zarr",
-    ".tif": "tiff",
-    ".tiff": "tiff",
-    ".nii": "nifti",
-    ".nii.gz": "nifti",
-    ".csv": "csv",
+Format = Literal["ome-zarr", "tiff", "nifti", "nrrd", "hdf5", "raw", "csv"]
+_SUFFIXES: dict[Format, tuple[str, ...]] = {  # the first is for a default name
+    "ome-zarr": (".ome.zarr", ".zarr"),
+    "tiff": (".tif", ".tiff"),
+    "nifti": (".nii", ".nii.gz"),
+    "nrrd": (".nrrd",),
+    "hdf5": (".h5", ".hdf5"),
+    "raw": (".raw", ".vgi"),
+    "csv": (".csv",),
 }
-_DEFAULT_NAMES = {"ome-zarr": "{}.ome.zarr", "tiff": "{}.tif", "nifti": "{}.nii", "csv": "defects.csv"}
+_COPIES = 2  # of a slab in each lane: as it is read, and as it is written
 
 
 class Export(Stage):
-    """Write a volume with its voxel size, or the defect table, in a standard format.
+    """Write a volume with its voxel size and position, or the defect table, in a standard format.
 
     It replaces a file only if it wrote that file for this result folder, and the file has not changed since.
     """
@@ -25,9 +35,19 @@ class Export(Stage):
     path: Path | None = None
     """Where to write; by default, into the result folder. For TIFF, a path without a suffix gets one file a slice."""
     format: Format | None = None
-    """By default the path's suffix says, or else it is OME-Zarr."""
+    """By default the path's suffix says, or else it is OME-Zarr. `raw` writes a .raw and a .vgi, for VGSTUDIO."""
     variable: str = "image"
-    """The volume to write, such as `image` or `labels`."""
+    """The volume to write, such as `image`, `labels` or `defect_number`."""
+    bits: Literal[8, 16] | None = None
+    """Write unsigned whole numbers of this width, and record their scale in the file. Labels keep their values."""
+    range: tuple[float, float] | None = None
+    """With `bits`, the values that become black and white. By default, the volume's least and greatest."""
+
+    @model_validator(mode="after")
+    def _range_needs_bits(self) -> Self:
+        if self.range and not (self.bits and self.range[0] < self.range[1]):
+            raise ValueError("`range` must rise, and needs `bits`")
+        return self
 
     def previewed(self) -> Stage:
         return self.model_copy(update={"path": None, "format": self._format()})
@@ -36,36 +56,50 @@ class Export(Stage):
         return []
 
     def targets(self, out: Path) -> list[Path]:
-        return [self.path or out / _DEFAULT_NAMES[self._format()].format(self.variable)]
+        format = self._format()
+        stem = "defects" if format == "csv" else self.variable
+        path = self.path or out / f"{stem}{_SUFFIXES[format][0]}"
+        if format != "raw":
+            return [path]
+        stem = path.stem if path.suffix.lower() in _SUFFIXES["raw"] else path.name
+        return [path.with_name(stem + suffix) for suffix in _SUFFIXES["raw"]]
 
     def describe(self, scene: Scene) -> None:
         if self._format() == "csv":
             if "defect_count" not in scene:
                 raise InputError("the defect table needs measure before it")
-        elif getattr(scene[self.variable], "dims", None) != ("z", "y", "x"):
+            if self.bits:
+                raise InputError("`bits` is for volumes, not for the defect table")
+            return
+        volume = scene[self.variable]
+        if getattr(volume, "dims", None) != ("z", "y", "x"):
             raise InputError(f"`{self.variable}` is not a volume")
+        if self.range and volume.dtype.kind != "f":
+            raise InputError(f"`{self.variable}` holds whole numbers, which are never rescaled: leave out `range`")
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 0 if self._format() == "csv" else 4 * 16 * scene[self.variable][0].nbytes
+        if self._format() == "csv":
+            return 0
+        return LANES * _COPIES * THICKNESS * scene[self.variable][0].nbytes
 
     def run(self, scene: Scene, destination: Destination) -> Outputs:
-        from tomoloom_plugins.export import writers
-
-        (target,) = self.targets(destination.out)
-        with destination.writing(target) as draft:
+        with ExitStack() as stack:
+            drafts = [stack.enter_context(destination.writing(target)) for target in self.targets(destination.out)]
             if self._format() == "csv":
-                writers.write_csv(scene.table("defect"), draft)
+                write_csv(scene, *drafts)
             else:
-                writers.VOLUME_WRITERS[self._format()](scene[self.variable].rename(self.variable), draft)
+                voxels = Voxels.of(scene[self.variable].rename(self.variable), self.bits, self.range)
+                writers.BY_FORMAT[self._format()](voxels, *drafts)
         return {}
 
     def _format(self) -> Format:
-        name = self.path.name.lower() if self.path else ".zarr"
-        named = next((format for suffix, format in _SUFFIXES.items() if name.endswith(suffix)), None)
-        if not (self.format or named):
-            raise InputError(
-                f"cannot tell the format from `{name}`: give `format`, or end it in {', '.join(_SUFFIXES)}"
-            )
-        if self.path and self.format and named and self.format != named:
+        if self.path is None:
+            return self.format or "ome-zarr"
+        name = self.path.name.lower()
+        named = next((format for format, suffixes in _SUFFIXES.items() if name.endswith(suffixes)), None)
+        if self.format and named and self.format != named:
             raise InputError(f"the format is {self.format}, but the path `{name}` says {named}")
-        return self.format or named  # type: ignore[return-value]
+        if format := self.format or named:
+            return format
+        known = ", ".join(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
+        raise InputError(f"cannot tell the format from `{name}`: give `format`, or end it in {known}")

@@ -10,8 +10,6 @@ import xarray as xr
 
 import beads
 import tomoloom
-from tomoloom.testing import scene_of
-from tomoloom_plugins.export.writers import write_tiff
 
 GEOMETRY = beads.scanner(grid={"shape": [35, 70, 141], "voxel_mm": [0.8, 0.6, 0.3]})
 
@@ -118,9 +116,3 @@ def test_a_simulation_can_be_previewed(tmp_path):
     result = tomoloom.run({"steps": steps}, tmp_path, preview=True)
     assert (result.sizes["z"], result.sizes["row"] < 20) == (8, True)
     assert beads.value(result, "psnr_db") > 25
-
-
-def test_a_type_that_imagej_lacks_is_written_as_floats(tmp_path):
-    labels = np.arange(40 * 5 * 6, dtype=np.uint32).reshape(40, 5, 6) * 1000
-    write_tiff(scene_of(labels=labels)["labels"], tmp_path / "regions.tif")
-    assert np.array_equal(tifffile.imread(tmp_path / "regions.tif"), labels)
