@@ -8,6 +8,7 @@ from tomoloom import InputError
 from tomoloom.execution.plan import forecast
 from tomoloom.experiment.document import Document
 from tomoloom.experiment.recipe import Recipe
+from tomoloom.plugin.aliases import alias_of
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.plugin.params import Typed
 
@@ -17,7 +18,7 @@ def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings
     read = {"path": Typed(scan), **(_read_parameters(geometry_file) if geometry_file else {})}
 
     def recipe(*steps: Any, settings: list[str]) -> Recipe:
-        return Recipe({"name": scan.absolute().stem, "steps": [{"read": read}, *steps]}, settings)
+        return Recipe({"name": alias_of(scan) or scan.absolute().stem, "steps": [{"read": read}, *steps]}, settings)
 
     reading = recipe(settings=[item for item in settings if item.startswith("read.")])
     (found,) = forecast(reading.experiment())

@@ -10,6 +10,7 @@ import pytest
 from scipy.ndimage import median_filter, uniform_filter
 
 import beads
+import scan_files
 import tomoloom
 from tomoloom.plugin import registry
 from tomoloom.testing import block_test, dot_test, scene_of
@@ -105,3 +106,11 @@ def test_the_running_sum_is_inverted(example, register):
     result = run({"read": {"path": "sums.txt", "model": {"running_sum": {"step_mm": 2}}}}, {"cgls": {"iterations": 60}})
     np.testing.assert_allclose(result.image.values.ravel(), signal, rtol=1e-2)
     assert result.x.spacing == 2
+
+
+def test_the_reader_gives_the_beads(example, register):
+    register(example("BenchReader").BenchReader)
+    counts = scan_files.parallel_counts()
+    header = f"{' '.join(map(str, counts.shape))} 1.0 {scan_files.WHITE}\n"
+    Path("beads.bench").write_bytes(header.encode() + counts.astype("<u2").tobytes())
+    beads.check(run({"read": {"path": "beads.bench"}}, "normalize", "fbp").image)

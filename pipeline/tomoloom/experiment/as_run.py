@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from tomoloom.experiment.changes import Change, Key, changed, changes_to, key_of
 from tomoloom.experiment.recipe import Recipe
 from tomoloom.experiment.sweep import Axis
+from tomoloom.plugin.aliases import with_aliases
 from tomoloom.plugin.params import Paths
 
 _LINE_WIDTH = 120
@@ -45,7 +46,7 @@ def as_yaml(recipe: Recipe, is_preview: bool, axes: Mapping[str, Axis] | None = 
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = _LINE_WIDTH
     text = StringIO()
-    yaml.dump(_plain(content, "", recipe.document.paths), text)
+    yaml.dump(with_aliases(_plain(content, "", recipe.document.paths)), text)
     return text.getvalue()
 
 

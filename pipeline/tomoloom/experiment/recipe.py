@@ -16,6 +16,7 @@ from tomoloom.experiment.document import Document
 from tomoloom.experiment.drafts import Draft, drafts_of, in_place_of
 from tomoloom.experiment.triggers import Schedule, Watch
 from tomoloom.operators.backend import Preference
+from tomoloom.plugin.aliases import alias_of, in_message
 from tomoloom.plugin.params import Found, Params, Place
 from tomoloom.plugin.stage import Stage
 
@@ -78,7 +79,7 @@ class Experiment:
 
     def fault(self, step: Step, cause: Exception) -> InputError:
         title = step.title or f"step `{step.id}`"
-        return self.document.fault(step.place, f"{title}: {cause}")
+        return self.document.fault(step.place, f"{title}: {in_message(str(cause), step.stage)}")
 
 
 def load(source: Source, settings: Iterable[str] = ()) -> Experiment:
@@ -152,7 +153,7 @@ class Recipe:
         takers = [draft for draft in reads if "path" not in draft.params] or reads[:1]
         recipe = copy(self)
         if name:
-            recipe.name = f"{self.name}: {name}"
+            recipe.name = f"{self.name}: {alias_of(scan) or name}"
         recipe.settings = self.settings | {(draft.id, "path"): Change(Found(scan)) for draft in takers}
         return recipe
 

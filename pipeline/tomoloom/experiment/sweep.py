@@ -19,6 +19,7 @@ from tomoloom.base.text import folder_name, natural, printable, text_of
 from tomoloom.experiment.changes import Change, key_of
 from tomoloom.experiment.drafts import stages_in
 from tomoloom.experiment.recipe import MOST_CASES, Experiment, Recipe, Step
+from tomoloom.plugin.aliases import alias_of
 from tomoloom.plugin.findings import Coordinates, Label, caption
 from tomoloom.plugin.params import Found, Params, Place, Typed, resolve
 from tomoloom.plugin.stage import identity
@@ -111,6 +112,7 @@ def _axis(recipe: Recipe, name: str, given: Any) -> Axis:
         own_place = (*place, position)
         choices += _matches(recipe, value, own_place) or [(label_of(value), Change(value, own_place))]
 
+    choices = _with_aliases(recipe, choices, label_of)
     has_text = any(isinstance(label, str) for label, _ in choices)
     axis: Axis = {}
     for label, change in choices:
@@ -170,6 +172,35 @@ def _matches(recipe: Recipe, value: Any, place: Place) -> list[tuple[Label, Chan
         label = printable(Path(name).relative_to(shared_folder).as_posix())
         choices.append((label, Change(Found(folder / name), place)))
     return choices
+
+
+def _with_aliases(
+    recipe: Recipe, choices: list[tuple[Label, Change]], label_of: Callable[[Any], Label]
+) -> list[tuple[Label, Change]]:
+    """Labels that show no path which may name a person. Folders are numbered, since a study tells patients by them."""
+    numbers: dict[str, int] = {}
+    labeled = []
+    for label, change in choices:
+        aliased = _aliased(recipe, change.value)
+        if label_of(aliased) != label_of(change.value):
+            folder = str(label).replace("\\", "/").rpartition("/")[0] if isinstance(aliased, str) else ""
+            label = label_of(aliased)
+            if folder:
+                label = f"folder {numbers.setdefault(folder, len(numbers) + 1)}/{label}"
+        labeled.append((label, change))
+    return labeled
+
+
+def _aliased(recipe: Recipe, value: Any) -> Any:
+    """A choice, with an alias for each path in it that has one."""
+    if isinstance(value, Mapping):
+        return {key: _aliased(recipe, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_aliased(recipe, item) for item in value]
+    if isinstance(value, str | Path) and str(value):
+        folder = Path.cwd() if isinstance(value, Typed) else recipe.document.paths.folder
+        return alias_of(folder / os.path.expanduser(os.path.expandvars(value))) or value  # noqa: PTH111
+    return value
 
 
 def _why_no_match(pattern: Path, folder: Path) -> str:

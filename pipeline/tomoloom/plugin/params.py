@@ -141,6 +141,8 @@ def resolve(path: Path, folder: Path) -> Path:
         fault = f"the path uses ${unset[1]}, which is not set"
         if unset[1] == "TOMOLOOM_DATA":
             fault += ". It names a folder of public scans: configs/README.md says where each is from"
+        if unset[1].startswith("DICOM_"):
+            fault += ". It stands for a path that may name a patient: set it, or give the path with --set"
         raise ValueError(fault)
     if "\\" in text and os.name != "nt":  # it was written on Windows
         return resolve(Path(text.replace("\\", "/")), folder)

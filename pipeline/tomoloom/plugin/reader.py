@@ -107,3 +107,7 @@ class Reader:
         source = self.open(path)
         frames = getattr(source, kind, None) or source.frames
         return replace(frames, files=frames.files or source.files)
+
+    def alias(self, path: Path) -> str | None:
+        """What results show in place of a path that may name a person. It is asked about every path of a run."""
+        return None

@@ -7,6 +7,7 @@ from typing import Any
 
 from tomoloom.execution.outcome import Outcome, branch_to, result_branch
 from tomoloom.experiment.recipe import Experiment
+from tomoloom.plugin.aliases import with_aliases
 from tomoloom.plugin.facts import Note, Value
 from tomoloom.plugin.stage import parameters
 from tomoloom.results.software import generator, provenance
@@ -64,7 +65,7 @@ def _step(outcome: Outcome, outcomes: list[Outcome]) -> dict[str, Any]:
         "cached": outcome.cached,
         "entry": outcome.entry.name,
         "backend": outcome.backend,
-        "parameters": parameters(outcome.step.stage),
+        "parameters": with_aliases(parameters(outcome.step.stage)),
         "values": values_in(outcome.facts),
         "takes": {name: givers[name].step.id for name in outcome.sources},
         "gives": outcome.gives,

@@ -1,5 +1,7 @@
 """DICOM and DICONDE, written with pydicom and SimpleITK."""
 
+import json
+
 import imagecodecs
 import numpy as np
 import pydicom
@@ -11,7 +13,9 @@ from pydicom.encaps import encapsulate
 import tomoloom
 from scan_files import PATIENT, SERIES, read, run, write_slice
 from tomoloom import InputError
-from tomoloom.formats import open_path
+from tomoloom.experiment.recipe import Recipe
+from tomoloom.experiment.sweep import expand
+from tomoloom.formats import alias_of, open_path
 from tomoloom_plugins.read.read import Read
 
 VOLUME = np.random.default_rng(0).integers(-500, 1500, (6, 7, 8)).astype(np.int16)
@@ -62,11 +66,52 @@ def test_a_faulty_series_is_explained_without_identifiers(tmp_path, z, tags, mes
     assert not any(secret in str(failure.value) for secret in (*PATIENT.values(), SERIES))
 
 
-def test_no_patient_identifier_reaches_the_result(tmp_path):
-    run(tmp_path, write_series(tmp_path / "series"), "threshold")
-    written = b"".join(file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file())
+def patients_folder(parent, name="ZEBEDEE_QUIXOTE_MRN77441"):
+    (parent / name).mkdir()
+    return write_series(parent / name / "CT", suffix=f".{SERIES}.dcm")
+
+
+def assert_anonymous(out, printed):
+    files = list(out.rglob("*"))
+    written = b"".join(file.read_bytes() for file in files if file.is_file())
+    shown = written.lower() + f"{printed} {files}".lower().encode()
     assert b"HU" in written
-    assert not any(secret.encode() in written for secret in (*PATIENT.values(), "Zebedee", SERIES))
+    assert [secret for secret in (*PATIENT.values(), "Zebedee", SERIES) if secret.lower().encode() in shown] == []
+
+
+def test_no_patient_identifier_reaches_the_result_which_can_still_be_repeated(cli, tmp_path, monkeypatch):
+    series = patients_folder(tmp_path)
+    steps = [{"read": {"path": str(series.relative_to(tmp_path))}}, "threshold", {"export": {"format": "nifti"}}]
+    (tmp_path / "a.yaml").write_text(json.dumps({"steps": steps}))
+    status, printed = cli("run", "a.yaml", "--out", "out")
+    assert status == 0
+    assert_anonymous(tmp_path / "out", printed)
+    assert "may name a patient" in " ".join(cli("run", "out")[1].split())
+    monkeypatch.setenv(alias_of(series), str(series))
+    assert cli("run", "out")[0] == 0
+
+
+@pytest.mark.parametrize("choices", ["*/CT", ["ZEBEDEE_1/CT", "ZEBEDEE_2/CT"]], ids=["pattern", "list"])
+def test_no_patient_identifier_reaches_a_sweep_nor_its_failures(cli, tmp_path, choices):
+    patients_folder(tmp_path, "ZEBEDEE_1")
+    broken = sorted(patients_folder(tmp_path, "ZEBEDEE_2").iterdir())[2]
+    edited(broken, lambda image: image.compress(uid.RLELossless))
+    edited(broken, lambda image: setattr(image, "PixelData", encapsulate([bytes(64)])))
+    (tmp_path / "a.yaml").write_text(json.dumps({"steps": ["read"], "sweep": {"read.path": choices}}))
+    _, printed = cli("run", "a.yaml", "--out", "out")
+    assert "file 3 of 6 by name is truncated or damaged" in (tmp_path / "out/summary.json").read_text()
+    assert_anonymous(tmp_path / "out", printed)
+
+
+def test_a_sweep_still_tells_which_files_share_a_folder(tmp_path):
+    for name in "AB":
+        patients_folder(tmp_path, name)
+    sweep = expand(Recipe({"steps": ["read"], "sweep": {"read.path": str(tmp_path / "*/CT/*")}}))
+    assert [label.partition("/DICOM_")[0] for label in sweep.axes["read.path"]] == ["folder 1"] * 6 + ["folder 2"] * 6
+
+
+def test_the_path_of_a_part_is_not_hidden(tmp_path):
+    assert alias_of(one_slice(tmp_path, SoftwareVersions="DICONDE15")) is None
 
 
 def test_a_dicom_series_as_a_phantom(tmp_path):

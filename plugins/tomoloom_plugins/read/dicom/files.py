@@ -4,7 +4,7 @@ import gzip
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -76,7 +76,7 @@ def open_file(path: Path, label: str) -> Iterator[Any]:
         raise InputError(f"{label} is {'truncated or damaged' if path.stat().st_size else 'empty'}") from None
 
 
-def header_of(file: Any) -> Any:
+def _header(file: Any) -> Any:
     from pydicom import dcmread
 
     return dcmread(file, stop_before_pixels=True, force=True)
@@ -85,7 +85,7 @@ def header_of(file: Any) -> Any:
 def slices_in(path: Path, place: str) -> list[Slice]:
     """None for a report, a localizer or a screenshot. `place` says which file it is without naming it."""
     with open_file(path, place) as stream, warnings.catch_warnings(action="ignore"):
-        header = header_of(stream)
+        header = _header(stream)
         if not _shows_slices(header):
             return []
         file = _described(path, place if _is_named_after_patient(path, header) else path.name, header, stream)
@@ -150,7 +150,14 @@ def _syntax(header: Any) -> Any:
     return uid.ExplicitVRLittleEndian if is_little else uid.ExplicitVRBigEndian
 
 
-def is_diconde(header: Any) -> bool:
+def shows_part(path: Path) -> bool:
+    """Whether it is surely of a part and not of a patient."""
+    with suppress(InputError), open_file(path, "") as stream, warnings.catch_warnings(action="ignore"):
+        return _is_diconde(_header(stream))
+    return False
+
+
+def _is_diconde(header: Any) -> bool:
     """The standard for parts, which says so in this field."""
     return "DICONDE" in str(header.get("SoftwareVersions", "")).upper()
 
@@ -194,7 +201,7 @@ def _is_hu(file: File, header: Any, rescale_type: str) -> bool:
         raise InputError(f"{file.label} is MONOCHROME1 and in HU, so it is unclear whether its values are inverted")
     if rescale_type:
         return rescale_type == "HU"
-    return header.get("Modality", "CT") == "CT" and not (is_inverted or is_diconde(header))
+    return header.get("Modality", "CT") == "CT" and not (is_inverted or _is_diconde(header))
 
 
 def read_into(image: Array, item: Slice) -> None:

@@ -1,14 +1,18 @@
 """A folder of DICOM files, or one of them."""
 
+from hashlib import sha256
 from pathlib import Path
 
 from tomoloom import Reader, Volume
-from tomoloom_plugins.read.dicom.files import slices_in
+from tomoloom_plugins.read.dicom.files import shows_part, slices_in
 from tomoloom_plugins.read.dicom.series import chosen_series, volume_of
 from tomoloom_plugins.read.folders import visible
 
 _PREAMBLE_BYTES = 128
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # of the first tag in a file without a preamble
+# Plain choices.
+_SALT_BYTES = 2**20
+_ALIAS_DIGITS = 10
 _NEVER = ("dicomdir", ".tif", ".tiff", ".png", ".bmp", ".raw", ".vol")
 
 
@@ -28,6 +32,15 @@ class DicomReader(Reader):
         for number, file in enumerate(files, 1):
             slices += slices_in(file, f"file {number} of {len(files)} by name" if path.is_dir() else "the file")
         return volume_of(chosen_series(slices, dataset))
+
+    def alias(self, path: Path) -> str | None:
+        """A file's own bytes go into it, so that the path cannot be found by trying names. A part needs none."""
+        first = next(filter(self._is_dicom, _candidates(path)), None)
+        if first is None or shows_part(first):
+            return None
+        with first.open("rb") as file:
+            digest = sha256(bytes(path) + file.read(_SALT_BYTES))
+        return f"DICOM_{digest.hexdigest()[:_ALIAS_DIGITS].upper()}"
 
     def _is_dicom(self, path: Path) -> bool:
         """Many have no suffix, and some no preamble."""
