@@ -1,10 +1,13 @@
 """The stage `normalize`: from what the detector read to line integrals."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import PositiveFloat
 
 from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally, Value, like, template
 from tomoloom.formats import THICKNESS
+from tomoloom_plugins.preprocess.air import air_level
 from tomoloom_plugins.preprocess.drift import Band, drift_at_edges
 from tomoloom_plugins.preprocess.pieces import cache_sized
 
@@ -24,6 +27,8 @@ class Normalize(Stage):
     """The open beam's counts, in place of a missing flat."""
     zingers: bool = True
     """Replace single pixels that are far brighter than all of their neighbors."""
+    air_level: bool = True
+    """Where level air lies beside the object, rescale the views so that it matches the flat."""
     drift: bool = True
     """Follow the beam's brightness from view to view, where air at the detector's edges shows it."""
 
@@ -55,6 +60,9 @@ class Normalize(Stage):
         flat, dark = self._flat_and_dark(scene)
         gain, offset = _gain_and_offset(flat, dark)
         band = Band.central(scene["data"], offset, gain)
+        level, about_air = air_level(band) if self.air_level and not self.air_columns else (1, {})
+        gain = gain / level
+        band = replace(band, gain=band.gain / level)
         beam = self._beam(band, has_flat=flat is not None)
 
         outputs: Outputs = {"gain": gain, "offset": offset, "dead_pixels": Value(int(np.sum(gain == 0)))}
@@ -62,7 +70,7 @@ class Normalize(Stage):
             outputs["zinger_threshold"] = Value(max(_LEAST_ZINGER, _ZINGER_OVER_NOISE * band.noise(beam)))
         if np.ptp(beam) > 0:
             outputs["beam_drift_percent"] = Value(float(100 * np.ptp(beam) / beam.mean()))
-        return {**outputs, "beam": beam}
+        return {**outputs, **about_air, "beam": beam}
 
     def _white_level(self, scene: Scene) -> float | None:
         if self.white_level:
