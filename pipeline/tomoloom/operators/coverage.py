@@ -14,7 +14,8 @@ _SAME_ANGLE_RAD = 1e-4  # views that are closer repeat each other
 _MISSING_GAP_RAD = np.radians(20)  # a gap is a missing wedge if it is wider than this,
 _MISSING_GAP_RATIO = 6  # and also than so many usual gaps
 _CENTERED_COLUMNS = 1  # an axis this near to the detector's middle is not offset
-_HALF_ACQUISITION_SHARE = 0.75  # of the detector on the long side, which puts the axis in an outer quarter
+_MISALIGNED_SHARE = 0.02  # of the width: an axis that is nearer to the middle was meant to be there,
+_MISALIGNED_COLUMNS = 4  # and so was one within so many columns
 _SHORT_SCAN_TAPER_RAD = np.radians(30)  # over which the weights fade at each end of the arc
 _LEAST_TAPER_COLUMNS = 16  # over which an offset scan's weights fade, if the short side is that wide
 
@@ -68,10 +69,11 @@ def is_offset_scan(geometry: Geometry) -> bool:
 
 
 def full_field(geometry: Geometry) -> Geometry:
-    """A default grid widened to what a half-acquisition sees: a full turn with the axis in an outer quarter."""
+    """A default grid widened to all that a full turn sees with its axis off center."""
     _, long_side = detector_sides(geometry.center, geometry.columns)
-    is_half_acquisition = long_side >= _HALF_ACQUISITION_SHARE * geometry.columns and is_offset_scan(geometry)
-    if geometry.grid_known or not is_half_acquisition:
+    offset = long_side - geometry.columns / 2
+    is_slight = offset <= max(_MISALIGNED_SHARE * geometry.columns, _MISALIGNED_COLUMNS)
+    if geometry.grid_known or is_slight or not is_offset_scan(geometry):
         return geometry
     width = 2 * round(long_side)
     grid = replace(geometry.grid, shape=(geometry.grid.shape[0], width, width))
