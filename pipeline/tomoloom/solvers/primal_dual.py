@@ -18,7 +18,7 @@ from tomoloom.solvers.driver import Solver, State, sums
 from tomoloom.solvers.problem import Problem, largest_eigenvalue
 from tomoloom.solvers.proximal import Proximal
 
-# These decide how soon it converges, and not to what. They were set by trial; benchmarks/iterative.py times them.
+# Plain choices, which decide how soon it converges and not to what. benchmarks/iterative.py times `tv` with them.
 _TRUST_RECOVERY = 1.05  # a shortened step grows back by this factor in each iteration
 _FEW_VIEWS_GAIN = 2.4  # the least gain of H H' is above this where views are few
 _REPEATS_FOR_FEW_VIEWS = 2  # of the priors' dual step, in each iteration

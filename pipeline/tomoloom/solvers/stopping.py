@@ -9,7 +9,7 @@ from tomoloom.solvers.driver import Checkpoint, State
 from tomoloom.solvers.holdout import Choice, chosen_once, folds_of
 from tomoloom.solvers.problem import Minimizer, Problem
 
-# Set by trial. A test holds `cgls` within a tenth of the error of its best iteration.
+# Plain choices. A test holds `cgls` within a tenth of the error of its best iteration.
 _OVERFIT = 0.8  # of the misfit that the noise alone would leave
 _PROGRESS = 0.998  # recent iterations have to lower the error by this factor
 _RECENT_SHARE = 0.25  # of all iterations so far

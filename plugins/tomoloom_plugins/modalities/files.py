@@ -8,7 +8,7 @@ import numpy as np
 from tomoloom import Array, InputError
 from tomoloom.formats import read_table, reading
 
-MOST_VALUES = 2**30
+MOST_VALUES = 2**30  # a plain choice: 4 GiB of float32
 
 
 def require_small(shape: tuple[int, ...]) -> None:
@@ -17,8 +17,11 @@ def require_small(shape: tuple[int, ...]) -> None:
 
 
 def finite(values: Array, complex_too: bool = False) -> Array:
-    if values.dtype.kind not in "biuf" + "c" * complex_too:
-        raise InputError(f"it holds values of type {values.dtype}, not {'' if complex_too else 'real '}numbers")
+    """The same values, unless they are not all finite numbers."""
+    if values.dtype.kind not in "biufc":
+        raise InputError(f"it holds values of type {values.dtype}, not numbers")
+    if np.iscomplexobj(values) and not complex_too:
+        raise InputError(f"it holds values of type {values.dtype}, not real numbers")
     if not np.isfinite(values).all():
         raise InputError("it holds NaN or infinity")
     return values
@@ -29,5 +32,6 @@ def read_array(path: Path, complex_too: bool = False) -> Array:
     with reading(path):
         if path.suffix.lower() != ".npy":
             return finite(read_table(path))
-        require_small((values := np.load(path, "r")).shape)
-        return finite(np.array(values), complex_too)
+        mapped = np.load(path, mmap_mode="r")
+        require_small(mapped.shape)
+        return finite(np.array(mapped), complex_too)

@@ -9,7 +9,7 @@ from tomoloom_plugins.reconstruct.minimize import Minimize
 from tomoloom_plugins.reconstruct.priors import L2, HuberPrior, TotalVariation
 
 CORNER = 0.03
-"""The default of `tv`. It was set by trial; benchmarks/quality.py scores `tv` with it."""
+"""The default of `tv`. A plain choice; benchmarks/quality.py scores `tv` with it."""
 
 
 class Regularized(Minimize):

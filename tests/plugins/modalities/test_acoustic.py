@@ -3,9 +3,10 @@ import pytest
 from scipy import signal
 from scipy.io import wavfile
 
-from modeled import after
+from modeled import after, doubts
 from tomoloom import InputError
-from tomoloom_plugins.modalities.acoustic.recordings import cross_spectra
+from tomoloom_plugins.modalities.acoustic import maps
+from tomoloom_plugins.modalities.acoustic.welch import cross_spectra
 
 
 def test_cross_spectra_are_scipys():
@@ -27,7 +28,8 @@ def test_a_tone_in_a_wav_file_has_its_place_and_level(tmp_path):
     np.savetxt(tmp_path / "factors.txt", np.full(16, 2.0))
     model = {"microphones": tmp_path / "array.csv", "calibration": tmp_path / "factors.txt", "block": 1024}
     found = after(after(None, "read", path=tmp_path / "tone.wav", model={"acoustic": model}), "delay_and_sum")
-    assert (found["peak_x_mm"].value, found["peak_y_mm"].value) == (100, -200)
+    assert found["peak_x_mm"].value == 100
+    assert found["peak_y_mm"].value == -200
     assert found["peak_level_db"].value == pytest.approx(10 * np.log10(0.5 / 4e-10), abs=0.1)
 
     np.savetxt(tmp_path / "factors.txt", np.ones(15))
@@ -36,11 +38,17 @@ def test_a_tone_in_a_wav_file_has_its_place_and_level(tmp_path):
 
 
 def test_deconvolution_separates_sources_at_half_the_beam_width():
-    lone = after(after(None, "simulate_acoustic", sources=[{}], cell_mm=10, seconds=0.2), "delay_and_sum")["image"][
-        0, 30
-    ]
+    one_source = after(None, "simulate_acoustic", sources=[{}], cell_mm=10, seconds=0.2)
+    lone = after(one_source, "delay_and_sum")["image"][0, 30]
     assert 10 * np.sum(lone > lone.max() / 2) >= 120
     scene = after(None, "simulate_acoustic", sources=[{"x_mm": -20}, {"x_mm": 40}])
     blurred, sharp = (after(scene, name)["image"].values[0, 15, 14:18] / 4e-4 for name in ("delay_and_sum", "damas"))
     assert blurred[1:3].min() > blurred[[0, 3]].max()
     assert sharp == pytest.approx([1, 0, 0, 1], abs=0.2)
+
+
+def test_a_deconvolution_that_runs_out_of_rounds_is_a_doubt(monkeypatch):
+    scene = after(None, "simulate_acoustic", seconds=0.2)
+    assert doubts(after(scene, "damas")) == set()
+    monkeypatch.setattr(maps, "_MOST_ROUNDS", 1)
+    assert doubts(after(scene, "damas")) == {"unconverged"}

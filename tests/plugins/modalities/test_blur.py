@@ -1,3 +1,5 @@
+import tracemalloc
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -11,9 +13,11 @@ from skimage import restoration
 import beads
 import tomoloom
 from modeled import after, error
+from tomoloom.execution.job import Job
 from tomoloom.testing import dot_test
 from tomoloom_plugins.modalities.blur.convolution import Convolution
 from tomoloom_plugins.modalities.blur.pictures import read_picture
+from tomoloom_plugins.modalities.blur.richardson_lucy import RichardsonLucy
 
 PSF = np.array([[0, 0, 1, 4], [0, 2, 6, 1], [1, 3, 0, 0], [2, 0, 0, 0]]) / 20  # lopsided, and of even size
 SHARP = after(None, "simulate_blur", size=64)["truth"].values[0] + np.linspace(0, 0.5, 64)
@@ -43,10 +47,24 @@ def test_each_method_sharpens_in_place_up_to_the_borders(method, tmp_path):
 
 
 def test_richardson_lucy_is_scikit_images_away_from_the_borders(tmp_path):
-    data, read = blurred(SHARP, tmp_path, psf := np.pad(PSF, (0, 1)))
+    psf = np.pad(PSF, (0, 1))
+    data, read = blurred(SHARP, tmp_path, psf)
     ours = after(after(None, "read", **read), "richardson_lucy", iterations=5)["image"].values[0]
     theirs = restoration.richardson_lucy(data, psf, 5, clip=False)
     np.testing.assert_allclose(ours[20:-20, 20:-20], theirs[20:-20, 20:-20], rtol=1e-3)
+
+
+def test_richardson_lucy_holds_no_more_than_it_forecasts():
+    scene = after(None, "simulate_blur", size=256)
+    stage = RichardsonLucy(iterations=3)
+    Job(stage, scene).whole()  # to import
+    tracemalloc.start()
+    try:
+        Job(stage, scene).whole()
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < stage.memory(scene, 0, 0)
 
 
 @pytest.mark.parametrize("method", ["wiener", "tv"])
@@ -95,6 +113,5 @@ def test_files_give_their_own_values(tmp_path):
     channels = np.moveaxis(color, -1, 0)
     expected = {"alpha.PNG": gray, "palette.png": gray, "stack.tif": volume, "turned.jpg": gray[::-1, ::-1]}
     for name, values in (expected | dict.fromkeys(["deep.png", "color.tif", "color.npy"], channels)).items():
-        np.testing.assert_allclose(
-            read_picture(tmp_path / name).squeeze(), values, atol=2 * ("jpg" in name), err_msg=name
-        )
+        tolerance = 2 if name.endswith("jpg") else 0
+        np.testing.assert_allclose(read_picture(tmp_path / name).squeeze(), values, atol=tolerance, err_msg=name)

@@ -52,7 +52,6 @@ def test_minimum_norm_is_mnes(form, head, tmp_path):
             np.save(path, item)
     model = {"lead_field": paths[1], "noise_covariance": paths[2], "sources": paths[3] if form == "npy" else None}
     found = after(after(None, "read", path=paths[0], model={"eeg": model}), "minimum_norm")
-    print(error(found["courses"].values.swapaxes(0, 1), expected))
     assert error(found["courses"].values.swapaxes(0, 1), expected) < 1e-4
     strongest = np.linalg.norm(expected[..., int(found["sample"].value)], axis=1)
     assert found["image"].values.max() == pytest.approx(strongest.max(), rel=1e-3)

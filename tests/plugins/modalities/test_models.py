@@ -82,7 +82,8 @@ def test_stages_for_other_data_say_so():
 
 def test_a_scan_replaces_a_model_and_the_reverse():
     scan = after(after(simulated("mri"), "phantom", size=16, count=0), "scan")
-    assert ("model" in scan, "geometry" in scan) == (False, True)
+    assert "model" not in scan
+    assert "geometry" in scan
     assert "geometry" not in after(scan, "simulate_matrix")
 
 
@@ -218,4 +219,5 @@ def test_bad_input_is_named(read, words, cli):
     np.save("nan.npy", np.full((3, 3), np.nan))
     Path("bad.yaml").write_text(json.dumps({"steps": [{"read": {"path": "g.npy", **read}}, "tv"]}))
     status, printed = cli("check", "bad.yaml")
-    assert (status, words in " ".join(printed.split())) == (2, True), printed
+    assert status == 2
+    assert words in " ".join(printed.split())

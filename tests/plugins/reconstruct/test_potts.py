@@ -51,13 +51,12 @@ def test_variants_label_nearly_every_voxel(options):
         assert np.mean(result["probabilities"].values.max(axis=0) > 0.999) > 0.999
 
 
-def test_it_segments_a_noisy_volume_that_a_threshold_cannot(tmp_path):
+def test_it_segments_a_noisy_volume_that_a_threshold_cannot():
     truth = scanned(3, 0)[1]
     image = (MEANS[truth] + np.random.default_rng(0).normal(0, 0.007, truth.shape)).astype("f4")
     result = apply(Potts(), scene_of(image=image))
-    assert (
-        np.mean(result["labels"].values != truth) < 0.015 < 0.05 < np.mean(np.digitize(image, [0.01, 0.0325]) != truth)
-    )
+    assert np.mean(result["labels"].values != truth) < 0.015
+    assert np.mean(np.digitize(image, [0.01, 0.0325]) != truth) > 0.05
     assert result["class_1_std"].value == pytest.approx(0.007, rel=0.3)
 
 

@@ -23,7 +23,7 @@ _LEAST_SLOPE = 0.005  # of the image's range; in a clean image, the usual slope 
 _SAMPLED_SLICES = 4
 _COUNT_SCALE = 100  # `otsu` takes counts, and would neglect weights below 1
 
-# Set by trial. benchmarks/materials.py prints how many classes are found in other objects.
+# Plain choices for counting classes. benchmarks/materials.py prints how many are found with them.
 _PEAK_WIDTH = 0.025  # of the image's range: the smoothing of the histogram
 _PEAK_OVER_VALLEY = 4
 _LEAST_DENSITY = 1e-6  # as a share of the highest

@@ -1,31 +1,34 @@
+"""A simulated recording of a few sources."""
+
 from typing import Any
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from tomoloom import Array, Params, Scene, in_parallel
-from tomoloom_plugins.modalities.acoustic.model import HEARING_PA2, Acoustic, Listening, cells
-from tomoloom_plugins.modalities.acoustic.recordings import cross_spectra
+from tomoloom_plugins.modalities.acoustic.model import MM_PER_M, REFERENCE_PA2, Acoustic, MapOptions, cells
 from tomoloom_plugins.modalities.acoustic.spectra import phasors
-from tomoloom_plugins.modalities.stages import Simulation, noisy
+from tomoloom_plugins.modalities.acoustic.welch import cross_spectra
+from tomoloom_plugins.modalities.simulation import GOLDEN_ANGLE, Simulation, noisy
 
 _RATE_HZ = 51200
+_BYTES_PER_SAMPLE = 48  # an allowance
 
 
 class Source(Params):
     x_mm: float = 0
-    """In the map's plane."""
+    """Its x in the map's plane."""
     y_mm: float = 0
-    """Likewise."""
+    """Its y in the map's plane."""
     level_db: float = Field(60, le=200)
-    """Within the band, at the array's center."""
+    """Its level within the band, at the array's center."""
 
     @property
     def power(self) -> float:
-        return HEARING_PA2 * 10 ** (self.level_db / 10)
+        return REFERENCE_PA2 * 10 ** (self.level_db / 10)
 
 
-class SimulateAcoustic(Listening, Simulation):
+class SimulateAcoustic(MapOptions, Simulation):
     """Sources of white noise in the map's plane, recorded by a spiral of microphones at z = 0."""
 
     name = "simulate_acoustic"
@@ -36,19 +39,17 @@ class SimulateAcoustic(Listening, Simulation):
     )
     """By default two loud ones close together, and a weaker one apart."""
     microphones: int = Field(32, ge=4, le=256)
-    """In the spiral."""
+    """How many there are in the spiral."""
     aperture_mm: float = Field(700, gt=0)
     """The spiral's diameter."""
     seconds: float = Field(1, ge=0.1, le=10)
-    """Of recording, at 51.2 kHz."""
+    """The length of the recording, at 51.2 kHz."""
     noise_percent: NonNegativeFloat = 30
-    """Each microphone's own, against the sound."""
+    """Each microphone's own noise, as a share of the sound's root mean square."""
 
     def describe(self, scene: Scene) -> dict[str, Any]:
-        model = Acoustic(**{name: getattr(self, name) for name in Listening.model_fields})
-        turns = np.arange(self.microphones) + 0.5
-        spiral = self.aperture_mm / 2 * np.sqrt(turns / self.microphones) * np.exp(1j * np.pi * (3 - 5**0.5) * turns)
-        outputs = model.holding(np.c_[spiral.real, spiral.imag, 0 * turns], _RATE_HZ)
+        model = Acoustic(**{name: getattr(self, name) for name in MapOptions.model_fields})
+        outputs = model.outputs_for(self._spiral(), _RATE_HZ)
         grid = outputs["model"].grid
         truth = np.zeros(grid.shape, np.float32)
         for source in self.sources:
@@ -57,23 +58,34 @@ class SimulateAcoustic(Listening, Simulation):
         return {**outputs, "truth": model.volume(scene.updated(outputs)).copy(data=truth)}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return int(48 * self.seconds * _RATE_HZ * self.microphones)
+        return int(_BYTES_PER_SAMPLE * self.seconds * _RATE_HZ * self.microphones)
 
     def measure(self, scene: Scene, random: np.random.Generator) -> dict[str, Array]:
-        """Each microphone's signal in time, with exact delays."""
+        """From each microphone's signal in time, with exact delays."""
         from scipy import fft
 
-        count, lines, places = int(self.seconds * _RATE_HZ), self.lines(_RATE_HZ), scene["microphones_mm"].values
-        cycles_per_mm = fft.rfftfreq(count, 1 / _RATE_HZ) / 1000 / self.sound_speed_m_s
+        count = int(self.seconds * _RATE_HZ)
+        lines = self.lines(_RATE_HZ)
+        microphones = scene["microphones_mm"].values
         points = np.array([[source.x_mm, source.y_mm, self.z_mm] for source in self.sources])
-        powers = [source.power * self.block / (2 * len(lines)) for source in self.sources]
-        signals = fft.rfft(np.array([random.normal(0, power**0.5, count) for power in powers], np.float32))
+        to_origin = np.linalg.norm(points, axis=1, keepdims=True)
+        cycles_per_mm = fft.rfftfreq(count, 1 / _RATE_HZ) / MM_PER_M / self.sound_speed_m_s
+        # White noise has block / 2 lines, and a source's power is that in the band's.
+        variances = [source.power * self.block / (2 * len(lines)) for source in self.sources]
+        signals = fft.rfft(np.array([random.normal(0, variance**0.5, count) for variance in variances], np.float32))
 
-        def heard(place: Array) -> Array:
-            paths = np.linalg.norm(points - place, axis=1, keepdims=True)
-            turns, sizes = paths * cycles_per_mm, np.linalg.norm(points, axis=1, keepdims=True) / paths
-            gains = phasors(-2 * np.pi * (turns % 1).astype(np.float32), sizes.astype(np.float32))
+        def heard(microphone: Array) -> Array:
+            paths = np.linalg.norm(points - microphone, axis=1, keepdims=True)
+            part_cycles = (paths * cycles_per_mm % 1).astype(np.float32)  # whole ones would use up float32's digits
+            gains = phasors(-2 * np.pi * part_cycles, (to_origin / paths).astype(np.float32))
             return fft.irfft(np.sum(signals * gains, axis=0), count)
 
-        samples = noisy(np.transpose(in_parallel(heard, places)), self.noise_percent, random)
-        return {"data": cross_spectra(samples, self.block, lines)[:, *np.triu_indices(len(places), 1)]}
+        samples = noisy(np.transpose(in_parallel(heard, microphones)), self.noise_percent, random)
+        pairs = np.triu_indices(len(microphones), 1)
+        return {"data": cross_spectra(samples, self.block, lines)[:, *pairs]}
+
+    def _spiral(self) -> Array:
+        """The microphones' x, y and z."""
+        numbers = np.arange(self.microphones) + 0.5
+        places = self.aperture_mm / 2 * np.sqrt(numbers / self.microphones) * np.exp(1j * GOLDEN_ANGLE * numbers)
+        return np.column_stack([places.real, places.imag, np.zeros(self.microphones)])

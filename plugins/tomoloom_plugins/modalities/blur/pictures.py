@@ -8,22 +8,31 @@ from tomoloom import Array, InputError
 from tomoloom.formats import reading
 from tomoloom_plugins.modalities.files import finite, read_array, require_small
 
+_COLORS = 3
+_CHANNEL_COUNTS = (1, 3, 4)  # gray, color, and color with transparency
+
 
 def read_picture(path: Path) -> Array:
     """As (channel, z, y, x). Transparency is dropped, and equal channels count as one."""
     readers = {".png": _png, ".jpg": _jpeg, ".jpeg": _jpeg, ".tif": _tiff, ".tiff": _tiff, ".npy": _numpy}
+    suffix = path.suffix.lower()
     with reading(path):
-        if path.suffix.lower() not in readers:
+        if suffix not in readers:
             raise InputError(f"a picture or a point-spread function is one of {', '.join(readers)}")
-        values = finite(readers[path.suffix.lower()](path))
-        if values.ndim > 4:
+        channels = finite(readers[suffix](path))
+        if channels.ndim > 4:
             raise InputError("it has more axes than channel, z, y and x")
-    values = values.reshape(len(values), *(1,) * (4 - values.ndim), *values.shape[1:])
-    return np.ascontiguousarray(values[:1] if (values[1:] == values[0]).all() else values, np.float32)
+    while channels.ndim < 4:
+        channels = channels[:, None]
+    if (channels[1:] == channels[0]).all():
+        channels = channels[:1]
+    return np.ascontiguousarray(channels, np.float32)
 
 
 def _without_alpha(pixels: Array) -> Array:
-    return np.moveaxis(np.atleast_3d(pixels), -1, 0)[: 3 if np.atleast_3d(pixels).shape[-1] > 2 else 1]
+    """From (y, x) or (y, x, channel) to (channel, y, x)."""
+    channels = np.moveaxis(np.atleast_3d(pixels), -1, 0)
+    return channels[:_COLORS] if len(channels) >= _COLORS else channels[:1]
 
 
 def _png(path: Path) -> Array:
@@ -46,20 +55,28 @@ def _tiff(path: Path) -> Array:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
-        series, page = file.series[0], file.pages.first
-        require_small((len(file.series), *series.shape))
-        if len(file.series) > 1 and all(other.shape == series.shape for other in file.series):  # written page by page
-            values, axes = np.stack([other.asarray() for other in file.series]), f"Z{series.axes}"
+        first = file.series[0]
+        require_small((len(file.series), *first.shape))
+        is_written_by_pages = len(file.series) > 1 and all(other.shape == first.shape for other in file.series)
+        if is_written_by_pages:
+            values = np.stack([series.asarray() for series in file.series])
+            axes = f"Z{first.axes}"
         else:
-            values, axes = series.asarray(), series.axes
+            values = first.asarray()
+            axes = first.axes
+        page = file.pages.first
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not file.is_imagej:
             return np.asarray(page.colormap)[:, values]
-    channel = max(axes.find("S"), axes.find("C"))
-    return values[None] if channel < 0 else np.moveaxis(values, channel, 0)[: 3 if "S" in axes else None]
+    if "S" in axes:  # tifffile's letter for the samples of a pixel
+        return np.moveaxis(values, axes.index("S"), 0)[:_COLORS]
+    if "C" in axes:
+        return np.moveaxis(values, axes.index("C"), 0)
+    return values[None]
 
 
 def _numpy(path: Path) -> Array:
     values = read_array(path)
-    if values.ndim > 2 and values.shape[-1] in (1, 3, 4) and min(values.shape[-3:-1]) > 4:
-        return np.moveaxis(values, -1, 0)[:3]
+    could_be_channels = values.ndim > 2 and values.shape[-1] in _CHANNEL_COUNTS
+    if could_be_channels and min(values.shape[-3:-1]) > max(_CHANNEL_COUNTS):
+        return np.moveaxis(values, -1, 0)[:_COLORS]
     return values[None]

@@ -1,22 +1,34 @@
+"""A quick look at a scatterer, and the full nonlinear inversion."""
+
 from typing import Any, Literal
 
 import numpy as np
+import xarray as xr
 from pydantic import Field, PositiveFloat
 
 from tomoloom import Array, Chart, Outputs, Scene, Value, like, model_of
 from tomoloom.inversion import ModelInversion
 from tomoloom.solvers import Progress
+from tomoloom_plugins.modalities.method import Method
 from tomoloom_plugins.modalities.microwave.model import Microwave, measured
-from tomoloom_plugins.modalities.stages import Method
 from tomoloom_plugins.reconstruct.regularized import Tv
+
+_NOISE = 0.05  # of each frequency's root mean square; a plain choice, from which the search for the weight starts
+
+# Allowances for the memory.
+_BYTES_PER_CELL = 32  # of one field
+_MODES = 64  # of the receivers, at each frequency
+_FIELDS_PER_RECEIVER = 4
 
 
 class _Method(Method):
     suits = Microwave
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        lines, sources, receivers = scene["data"].shape
-        return 32 * scene["model"].grid.shape[1] ** 2 * (lines * (sources + 64) + 4 * receivers)
+        frequencies, sources, receivers = scene["data"].shape
+        _, ny, nx = scene["model"].grid.shape
+        fields = frequencies * (sources + _MODES) + _FIELDS_PER_RECEIVER * receivers
+        return _BYTES_PER_CELL * ny * nx * fields
 
 
 class Backpropagation(_Method):
@@ -25,8 +37,11 @@ class Backpropagation(_Method):
     name = "backpropagation"
 
     def estimate(self, model: Microwave, scene: Scene) -> Array:
-        H, g, w = model.operator(scene), scene["data"].values, model.weights(scene)
-        p = H(back := H.adjoint(w * g))
+        H = model.operator(scene)
+        g = scene["data"].values
+        w = model.weights(scene)
+        back = H.adjoint(w * g)
+        p = H(back)
         return (back * np.vdot(p, w * g) / (np.vdot(p, w * p) or 1))[None, None]
 
 
@@ -38,44 +53,64 @@ class DistortedBorn(_Method):
 
     name = "distorted_born"
     rounds: int = Field(4, ge=1, le=100)
-    """With all frequencies. Before those, each round adds one."""
+    """How many linearizations use all frequencies. Before those, each adds one frequency."""
     weight: PositiveFloat | Literal["auto"] = "auto"
     """As in `tv`. `auto` chooses it anew in each round."""
+    iterations: int = Field(150, ge=1)
+    """The most for one linearization. Only the solve of the last has to converge."""
 
     def describe(self, scene: Scene) -> Outputs:
         outputs: dict[str, Any] = super().describe(scene)
-        linear = {
+        return {
+            **outputs,
             "data": scene["data"],
             "scattered": scene["data"],
             "linearized_at": like(outputs["image"], np.complex64),
+            "misfit_percent": Value(),
+            "weight": Value(),
         }
-        return {**outputs, **linear, "misfit_percent": Value(), "weight": Value()}
 
     def run(self, scene: Scene, progress: Progress) -> Outputs:  # type: ignore[override]
-        model: Any = model_of(scene)
-        fields, template = measured(scene).compute(), like(model.volume(scene), np.complex64)
-        counts = [1, *range(1, len(fields)), *[len(fields)] * self.rounds]
-        contrast, misfits = np.zeros(template.shape, np.complex64), []
-
-        def linearized(count: int) -> tuple[Outputs, Any]:
-            part = scene.updated({"data": fields[:count]})
-            H = model.scattering(part, contrast[0])
-            left = fields[:count] - H.scattered
-            misfits.append(100 * float(np.mean(model.weights(part) * np.abs(left.values) ** 2)) ** 0.5)
-            at = template.copy(data=contrast)
-            return {"data": left + H(contrast[0]), "scattered": fields[:count], "linearized_at": at}, H
-
+        model: Microwave = model_of(scene)  # type: ignore[assignment]
+        scattered = measured(scene).compute()
+        frequencies = len(scattered)
+        # The lowest frequency comes twice, since its first linearization is about empty space.
+        counts = [1, *range(1, frequencies), *[frequencies] * self.rounds]
+        tv = Tv(weight=self.weight, noise=_NOISE, iterations=self.iterations)
+        contrast = np.zeros(scene["model"].grid.shape, np.complex64)
+        misfits = []
         for done, count in enumerate(counts, 1):
-            linear, H = linearized(count)
-            inversion = ModelInversion(scene.updated(linear), operator=H)
-            found = Tv(weight=self.weight, noise=0.05, iterations=150).minimum(inversion)
-            contrast = inversion.unknowns(found.f)[0]
+            _, inversion, misfit = _linearized(model, scene, scattered[:count], contrast)
+            misfits.append(misfit)
+            minimum = tv.minimum(inversion)
+            contrast = inversion.unknowns(minimum.f)[0]
             progress(done, len(counts))
-        linear, _ = linearized(len(fields))
-        return {
+        linear, _, misfit = _linearized(model, scene, scattered, contrast)
+        misfits.append(misfit)
+
+        outputs = {
             **model.results(contrast[None], scene),
             **linear,
-            "weight": found.facts["weight"],
-            "misfit_percent": Value(misfits[-1]),
-            "misfits": Chart.line("The nonlinear misfit", "round", "percent", list(range(len(misfits))), misfits),
+            "weight": minimum.facts["weight"],
+            "misfit_percent": Value(misfit),
+            "misfits": Chart.line("The nonlinear misfit", "round", "percent", range(len(misfits)), misfits),
         }
+        if "unconverged" in minimum.facts:
+            outputs["unconverged"] = minimum.facts["unconverged"]
+        return outputs
+
+
+def _linearized(
+    model: Microwave, scene: Scene, scattered: xr.DataArray, contrast: Array
+) -> tuple[Outputs, ModelInversion, float]:
+    """The outputs that state the problem linearized about a contrast, its inversion, and the misfit in percent."""
+    part = scene.updated({"data": scattered})
+    H = model.scattering(part, contrast[0])
+    residual = scattered - H.scattered
+    misfit = 100 * float(np.mean(model.weights(part) * np.abs(residual.values) ** 2)) ** 0.5
+    outputs: Outputs = {
+        "data": residual + H(contrast[0]),
+        "scattered": scattered,
+        "linearized_at": like(model.volume(scene), np.complex64).copy(data=contrast),
+    }
+    return outputs, ModelInversion(scene.updated(outputs), operator=H), misfit

@@ -1,3 +1,5 @@
+"""Scattered fields from a file, and what an estimate of the contrast tells."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from tomoloom_plugins.modalities.microwave.scattering import Scattering
 
 _CELLS_PER_WAVELENGTH = 16  # in the medium, which leaves 8 in an object of four times its permittivity
+_TINY = 1e-30
 
 
 class Microwave(ForwardModel):
@@ -20,17 +23,17 @@ class Microwave(ForwardModel):
     name = "microwave"
     units = "(relative permittivity)"
     width_mm: PositiveFloat = 170
-    """Of the square that holds the object."""
+    """The side of the square that holds the object."""
     cells: int = Field(56, ge=8, le=256)
-    """Along each side."""
+    """How many there are along each side."""
     frequencies_ghz: list[PositiveFloat] | None = Field(None, min_length=1)
-    """By default, all for which the cells are small enough."""
+    """Those to use. By default, all for which the cells are small enough."""
     source_radius_mm: PositiveFloat = 1670
-    """From the center; the default is that of the Institut Fresnel in 2005."""
+    """The sources' distance from the center. The default is that of the Institut Fresnel in 2005."""
     receiver_radius_mm: PositiveFloat = 1670
-    """Likewise."""
+    """The receivers' distance from the center."""
     medium_permittivity: float = Field(1, ge=1)
-    """Relative, of what surrounds the object."""
+    """The relative permittivity of what surrounds the object."""
     medium_loss: NonNegativeFloat = 0
     """The imaginary part of its permittivity."""
 
@@ -39,26 +42,25 @@ class Microwave(ForwardModel):
         return complex(self.medium_permittivity, self.medium_loss)
 
     def read(self, path: Path) -> Outputs:
-        from tomoloom_plugins.modalities.microwave.scattering import line_source, wavenumber
+        from tomoloom_plugins.modalities.microwave.fields import line_source, wavenumber
 
-        ghz, source_angles, receiver_angles, total, incident = read_fresnel(path)
-        k = np.array([wavenumber(line, self.medium) for line in ghz])
-        if missing := set(self.frequencies_ghz or ()) - set(ghz):
-            raise InputError(f"it has no data at {missing.pop():g} GHz, only at {', '.join(f'{f:g}' for f in ghz)}")
-        is_resolved = k.real * self.width_mm / self.cells <= 2 * np.pi / _CELLS_PER_WAVELENGTH
-        if not (used := np.isin(ghz, self.frequencies_ghz) if self.frequencies_ghz else is_resolved).any():
-            raise InputError(f"the cells are too large for {ghz[0]:g} GHz: give more `cells`, or a smaller `width_mm`")
-        sources = self.source_radius_mm * np.exp(1j * source_angles)
-        receivers = self.receiver_radius_mm * np.exp(1j * receiver_angles)
+        found = read_fresnel(path)
+        wavenumbers = np.array([wavenumber(ghz, self.medium) for ghz in found.ghz])
+        used = self._used_frequencies(found.ghz, wavenumbers)
+        sources = self.source_radius_mm * np.exp(1j * found.source_angles)
+        receivers = self.receiver_radius_mm * np.exp(1j * found.receiver_angles)
+
         # Each antenna is scaled to the line source that gives the same field straight across.
         distances = np.abs(receivers - sources[:, None])
-        across = incident[:, np.arange(len(sources)), distances.argmax(axis=1)]
-        if not across.all():
+        measured_across = found.incident[:, np.arange(len(sources)), distances.argmax(axis=1)]
+        if not measured_across.all():
             raise InputError("an incident field is zero, so its antenna cannot be calibrated")
-        scale = np.array([line_source(number, distances.max(axis=1)) for number in k]) / across
-        return self.holding(ghz[used], sources, receivers, ((total - incident) * scale[..., None])[used])
+        modeled_across = np.array([line_source(k, distances.max(axis=1)) for k in wavenumbers])
+        scattered = (found.total - found.incident) * (modeled_across / measured_across)[..., None]
+        return self.outputs_for(found.ghz[used], sources, receivers, scattered[used])
 
-    def holding(self, ghz: Array, sources: Array, receivers: Array, scattered: Array) -> dict[str, Any]:
+    def outputs_for(self, ghz: Array, sources: Array, receivers: Array, scattered: Array) -> dict[str, Any]:
+        """Those of `read`. Places are x + i y, and `receivers` are by source."""
         if min(self.source_radius_mm, self.receiver_radius_mm) <= self.width_mm / np.sqrt(2):
             raise InputError("the antennas have to lie outside the square of `width_mm`")
         grid = Grid((1, self.cells, self.cells), (self.width_mm / self.cells,) * 3)
@@ -71,10 +73,13 @@ class Microwave(ForwardModel):
         }
 
     def scattering(self, scene: Scene, contrast: Array, grid: Grid | None = None) -> "Scattering":
-        from tomoloom_plugins.modalities.microwave.scattering import Scattering, Waves, wavenumber
+        """The operator about a contrast, which lies on the model's grid unless another is given."""
+        from tomoloom_plugins.modalities.microwave.fields import Fields, wavenumber
+        from tomoloom_plugins.modalities.microwave.scattering import Scattering
 
-        waves = [Waves(wavenumber(ghz, self.medium), grid or scene["model"].grid) for ghz in scene["data"].ghz.values]
-        return Scattering(waves, scene["sources_mm"].values, scene["receivers_mm"].values, contrast)
+        grid = grid or scene["model"].grid
+        frequencies = [Fields(wavenumber(ghz, self.medium), grid) for ghz in scene["data"].ghz.values]
+        return Scattering(frequencies, scene["sources_mm"].values, scene["receivers_mm"].values, contrast)
 
     def operator(self, scene: Scene) -> "Scattering":
         return self.scattering(scene, self.start(scene)[0, 0])
@@ -89,23 +94,40 @@ class Microwave(ForwardModel):
         return Unknowns(scene["model"].grid.shape, is_complex=True)
 
     def image(self, f: Array, scene: Scene) -> Array:
-        return (self.medium * (1 + f[0])).real
+        return self._permittivity(f).real
 
     def results(self, f: Array, scene: Scene) -> Outputs:
-        loss = self.volume(scene, title="The permittivity's imaginary part").copy(data=(self.medium * (1 + f[0])).imag)
+        loss = self.volume(scene, title="The permittivity's imaginary part").copy(data=self._permittivity(f).imag)
         return {**super().results(f, scene), "loss": loss}
 
     def weights(self, scene: Scene) -> Array:
         """All frequencies count alike."""
-        return 1 / (np.mean(np.abs(measured(scene).values) ** 2, axis=(1, 2), keepdims=True) + 1e-30)
+        return 1 / (np.mean(np.abs(measured(scene).values) ** 2, axis=(1, 2), keepdims=True) + _TINY)
 
     def folds(self, scene: Scene) -> Array:
         """An antenna's errors are alike at all its receivers, so those are held out together."""
         return random_folds((*scene["data"].shape[:2], 1))
 
     def is_nonnegative(self, scene: Scene) -> bool:
+        """Nothing has a lower permittivity or loss than air."""
         return self.medium == 1
+
+    def _permittivity(self, f: Array) -> Array:
+        return self.medium * (1 + f[0])
+
+    def _used_frequencies(self, ghz: Array, wavenumbers: Array) -> Array:
+        """A mask of those in the file."""
+        if self.frequencies_ghz:
+            if missing := set(self.frequencies_ghz) - set(ghz):
+                present = ", ".join(f"{frequency:g}" for frequency in ghz)
+                raise InputError(f"it has no data at {min(missing):g} GHz, only at {present}")
+            return np.isin(ghz, self.frequencies_ghz)
+        is_resolved = wavenumbers.real * self.width_mm / self.cells <= 2 * np.pi / _CELLS_PER_WAVELENGTH
+        if not is_resolved.any():
+            raise InputError(f"the cells are too large for {ghz[0]:g} GHz: give more `cells`, or a smaller `width_mm`")
+        return is_resolved
 
 
 def measured(scene: Scene) -> xr.DataArray:
+    """The scattered fields. After `distorted_born`, `data` holds their linearization in their place."""
     return scene["scattered" if scene.came_with("scattered", "data") else "data"]

@@ -1,0 +1,1 @@
+"""Emission tomography, as in PET."""

@@ -1,0 +1,1 @@
+"""Any linear problem, as a dense or a sparse matrix."""

@@ -1,0 +1,1 @@
+"""Cartesian MRI with several coils."""
