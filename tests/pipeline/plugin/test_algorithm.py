@@ -46,6 +46,7 @@ def test_the_example_finds_the_same_minimum_as_the_default(register, tmp_path):
     assert found.attrs["summary"]["doubts"] == []
 
 
+@pytest.mark.slow
 def test_the_example_chooses_its_weight(register, tmp_path):
     register(typed(EXAMPLE))
     expected = beads.value(run(tmp_path, "auto", weight="auto"), "weight")

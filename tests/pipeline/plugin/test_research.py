@@ -37,6 +37,7 @@ def forgotten(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_the_page_runs_in_a_notebook(tmp_path):
     edited = GREEN.replace("isotropic=True", "isotropic=False")
     scores = "print(*result.psnr_db.values.ravel())"

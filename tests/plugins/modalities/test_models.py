@@ -10,6 +10,7 @@ import xarray as xr
 from scipy import io, sparse
 
 import tomoloom
+from marks import slow
 from modeled import after, error
 from tomoloom import ForwardModel, InputError, Operator, Stage, hookimpl
 from tomoloom.execution.job import Job
@@ -47,7 +48,7 @@ def test_adjoints_are_exact(case):
     dot_test(H.subset(np.array([0])))
 
 
-@pytest.mark.parametrize("method", ["tikhonov", "tv", "bayes", "cgls"])
+@pytest.mark.parametrize("method", ["tikhonov", "cgls", *slow("tv", "bayes")])
 @pytest.mark.parametrize("case", SMALL)
 def test_the_same_stages_solve_each(case, method):
     found = after(simulated(case), method, **({"draws": 4, "rounds": 3} if method == "bayes" else {}))
@@ -62,6 +63,7 @@ def test_the_same_stages_solve_each(case, method):
         assert np.median(found["std"]) < 0.5 * truth.max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["eeg", "mri", "matrix"])
 def test_configs_run_without_files_and_are_cached(name, tmp_path):
     result = tomoloom.run(f"configs/{name}.yaml", tmp_path)
@@ -159,6 +161,7 @@ def test_an_outside_plugin_adds_a_model(tmp_path, monkeypatch):
         run(2, "tikhonov")
 
 
+@pytest.mark.slow
 def test_emission_counts_from_files_keep_their_scale(tmp_path):
     scene = simulated("emission")
     for name in ("data", "attenuation"):

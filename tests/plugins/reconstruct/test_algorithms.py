@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 
 import beads
 import tomoloom
+from marks import slow
 from small_problem import (
     GRADIENT,
     LEAST_SQUARES,
@@ -121,6 +122,7 @@ CASES = {
         ["pdhg"],
     ),
 }
+SLOW_CASES = {"elastic net", "wavelets and tv", "kullback-leibler"}
 
 
 def minimizer(problem, name, iterations=3000):
@@ -129,7 +131,14 @@ def minimizer(problem, name, iterations=3000):
     return solve(algorithm.iterate(problem, State(problem.zeros())), iterations, 1e-6).f
 
 
-@pytest.mark.parametrize(("case", "algorithm"), [(case, name) for case, (*_, names) in CASES.items() for name in names])
+@pytest.mark.parametrize(
+    ("case", "algorithm"),
+    [
+        pytest.param(case, name, marks=[pytest.mark.slow] if case in SLOW_CASES else [])
+        for case, (*_, names) in CASES.items()
+        for name in names
+    ],
+)
 def test_each_algorithm_reaches_cvxpys_minimizer(case, algorithm):
     problem, objective, constraints, _ = CASES[case]
     cp.Problem(cp.Minimize(objective), constraints).solve(cp.CLARABEL)
@@ -148,6 +157,7 @@ def test_other_potentials_reach_scipys_minimizer(potential, algorithm):
     assert beads.error(minimizer(problem, algorithm).ravel(), minimize(objective, TRUTH.ravel().astype(float)).x) < 2e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", SMOOTH)
 def test_a_linear_denoiser_is_a_quadratic_prior(algorithm):
     def denoise(f):
@@ -169,7 +179,7 @@ def test_cgls_gives_the_least_squares_image_of_least_norm():
         assert beads.error(minimizer(problem, algorithm).ravel(), np.linalg.pinv(matrix) @ data) < 1e-3
 
 
-@pytest.mark.parametrize("algorithm", ANY)
+@pytest.mark.parametrize("algorithm", ["cg", "gradient_descent", "pdhg", *slow("ista", "fista", "admm")])
 def test_iterates_stay_on_their_device(algorithm):
     """This library's second device refuses to mix with numpy or to convert to it, as a GPU's does."""
 

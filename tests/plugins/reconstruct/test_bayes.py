@@ -6,6 +6,7 @@ from scipy import ndimage, sparse
 
 import beads
 import tomoloom
+from marks import slow
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.reconstruct.bayes import Bayes
 
@@ -40,7 +41,7 @@ class Dense:
         )
 
 
-@pytest.fixture(scope="module", params=["gaussian", "gauss_markov"])
+@pytest.fixture(scope="module", params=["gaussian", *slow("gauss_markov")])
 def dense(request):
     return request.param, Dense(request.param)
 
@@ -59,8 +60,10 @@ def test_mean_and_variance_match_dense_algebra(dense):
     assert sums.std() == pytest.approx(np.sqrt(patch.ravel() @ model.covariance @ patch.ravel()), rel=0.2)
 
 
+@pytest.mark.slow
 def test_intervals_cover_truths_drawn_from_the_prior(dense):
-    (prior, model), held = dense, []
+    prior, model = dense
+    held = []
     for seed in range(1, 13):
         truth, _, scene = model.scan(seed)
         result = apply(Bayes(prior=prior, noise=NOISE, spread=SPREAD), scene, seed=seed)
@@ -68,7 +71,9 @@ def test_intervals_cover_truths_drawn_from_the_prior(dense):
     assert 0.88 <= np.mean(held) <= 0.92
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("variational", 0.15), ("gibbs", 0.15), ("jmap", 0.7)])
+@pytest.mark.parametrize(
+    ("method", "tolerance"), [("variational", 0.15), pytest.param("gibbs", 0.15, marks=pytest.mark.slow), ("jmap", 0.7)]
+)
 def test_variances_are_estimated_and_do_not_collapse(method, tolerance):
     _, _, scene = Dense("gauss_markov", 180, 48).scan(3)
     result = apply(Bayes(prior="gauss_markov", variances=method, draws=4), scene)
@@ -89,12 +94,14 @@ def test_the_default_covers_the_edges_of_analytic_spheres(angles, tmp_path):
     )
     truth = beads.voxels([result[dim].values for dim in "zyx"])
     edges = ndimage.morphological_gradient(truth, 3) > 0.1 * beads.MU
-    error, std = np.abs(result["image"].values - truth)[edges], result["std"].values[edges]
+    error = np.abs(result["image"].values - truth)[edges]
+    std = result["std"].values[edges]
     assert 0.8 < np.mean(error <= 1.645 * std) < 0.98
     scatter = (result["draws"] - result["image"]).values[:, edges]
     assert np.sqrt(np.mean((scatter / std) ** 2)) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -108,8 +115,10 @@ def test_other_priors_beat_filtered_back_projection(options):
     from tomoloom.operators.analytic import fbp
 
     geometry = beads.scanner(angles=np.arange(0, 180, 12), rows=1, columns=44)
-    built, data = tomoloom.projector(geometry).geometry, beads.project(geometry)
+    built = tomoloom.projector(geometry).geometry
+    data = beads.project(geometry)
     data += np.random.default_rng(0).normal(0, 0.01, data.shape)
-    result, truth = apply(Bayes(**options, draws=4), scene_of(data=data, geometry=built)), beads.voxels(built.grid.axes)
+    result = apply(Bayes(**options, draws=4), scene_of(data=data, geometry=built))
+    truth = beads.voxels(built.grid.axes)
     assert beads.error(result["image"], truth) < 0.8 * beads.error(fbp(data, built), truth)
     assert (result["std"].values > 0).all()

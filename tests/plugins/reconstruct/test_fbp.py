@@ -22,6 +22,7 @@ def test_attenuation_and_position_at_odd_and_even_widths(beam, method, columns, 
     assert not result.attrs["summary"]["notes"]
 
 
+@pytest.mark.slow
 @each_method
 @pytest.mark.parametrize(
     "shape",
@@ -46,6 +47,7 @@ def test_all_lengths_in_microns(beam, method, tmp_path):
     beads.check(beads.run(tmp_path, data, geometry, {"fbp": {"method": method}}).image, scale=1e-3)
 
 
+@pytest.mark.slow
 @each_method
 @pytest.mark.parametrize("kind", ["both ends", "three turns", "descending", "shuffled"])
 def test_the_order_and_repetition_of_angles_do_not_matter(beam, method, kind, tmp_path):
@@ -64,6 +66,7 @@ def test_the_order_and_repetition_of_angles_do_not_matter(beam, method, kind, tm
     )
 
 
+@pytest.mark.slow
 @each_method
 def test_a_crowded_quadrant_leaves_no_shading(beam, method, tmp_path):
     crowded = reconstruct(tmp_path / "a", beads.scanner(beam, np.r_[0:90:0.5, 90:360:1.5]), method=method).image
@@ -120,6 +123,7 @@ def test_without_a_pixel_size_the_image_is_per_pixel(tmp_path):
     assert (result.image.shape, result.image.units, result.x.units) == ((1, 64, 64), "1/pixel", "pixel")
 
 
+@pytest.mark.slow
 def test_the_tooth_matches_astra(data, cli, tmp_path):
     astra = pytest.importorskip("astra")
     assert cli("reconstruct", data / "tomopy_tooth/tooth.h5", "--out", "out")[0] == 0

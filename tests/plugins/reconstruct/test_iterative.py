@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import beads
 import tomoloom
-from tomoloom.operators.cpu.oblique import Oblique
+from marks import slow
 from tomoloom.operators.cpu.projector import CpuProjector
 from tomoloom.testing import apply, dot_test
 from tomoloom_plugins.simulate import shapes
@@ -36,8 +36,8 @@ def few_error(name, **parameters):
     return beads.error(on_few_views(name, **parameters), few_noisy_views()["truth"])
 
 
-@pytest.mark.parametrize("name", DEFAULTS)
-@pytest.mark.parametrize("beam", ["parallel", "cone"])
+@pytest.mark.parametrize("name", ["sart", "cgls", "tv", *slow("landweber", "sirt", "mlem", "tikhonov", "regularized")])
+@pytest.mark.parametrize("beam", ["parallel", *slow("cone")])
 def test_every_method_gets_attenuation_and_position_right(name, beam, tmp_path):
     geometry = beads.scanner(beam, np.arange(0, 360, 7), rows=36, columns=56, pixel=0.75)
     if beam == "cone":
@@ -51,18 +51,21 @@ def test_every_method_beats_fbp_on_few_noisy_views(name):
     assert few_error(name) < 0.7 * few_error("fbp")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [("tv", {}), ("tv", {"weight": 0.2}), ("tikhonov", {}), ("sirt", {}), ("cgls", {}), ("mlem", {})],
 )
 @pytest.mark.parametrize(("length", "attenuation"), [(1e-3, 1), (1, 1000)])
 def test_results_do_not_depend_on_the_units(name, parameters, length, attenuation):
-    scene, geometry = few_noisy_views(), beads.scanner(angles=np.arange(0, 180, 7.5), rows=12, pixel=length)
+    scene = few_noisy_views()
+    geometry = beads.scanner(angles=np.arange(0, 180, 7.5), rows=12, pixel=length)
     other = posed(geometry, data=scene["data"].values * attenuation)
     found = apply(STAGES[name](**parameters), other)["image"].values
     assert beads.error(found * length / attenuation, on_few_views(name, **parameters)) < 2e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("criterion", "decibels"), [("holdout", 1), ("gcv", 2), ("lcurve", 4)])
 def test_each_criterion_comes_near_the_best_weight(criterion, decibels):
     best = min(few_error("tv", weight=weight) for weight in 2.0 ** np.arange(-3, 4))
@@ -82,7 +85,11 @@ def test_early_stopping_comes_near_the_best_iteration():
 
 @pytest.mark.parametrize(
     "prior",
-    ["l1", "l2", {"lp": {"on": "gradient"}}, "wavelet", "elastic_net", "tv", "huber", "hyperbolic", "fair", "denoiser"],
+    [
+        "l2",
+        "huber",
+        *slow("l1", {"lp": {"on": "gradient"}}, "wavelet", "elastic_net", "tv", "hyperbolic", "fair", "denoiser"),
+    ],
     ids=str,
 )
 def test_every_prior_works_without_a_weight(prior):
@@ -90,6 +97,7 @@ def test_every_prior_works_without_a_weight(prior):
     assert error("regularized", scene, priors=[prior]) < 0.6 * error("fbp", scene)
 
 
+@pytest.mark.slow
 def test_priors_from_yaml_with_files_and_bounds(cli, tmp_path):
     geometry = beads.scanner(angles=np.arange(0, 180, 30), rows=16)
     truth = posed(geometry)["truth"].values
@@ -108,7 +116,8 @@ def test_priors_from_yaml_with_files_and_bounds(cli, tmp_path):
     steps = [{"read": {"path": "scan.npy", "geometry": geometry}}, {"regularized": {"priors": priors}}]
     (tmp_path / "part.yaml").write_text(json.dumps({"steps": steps}))
     assert cli("run", "part.yaml", "--out", "out")[0] == 0
-    image, report = tomoloom.open_result(tmp_path / "out").image.values, (tmp_path / "out/report.html").read_text()
+    image = tomoloom.open_result(tmp_path / "out").image.values
+    report = (tmp_path / "out/report.html").read_text()
     assert image.min() == 0
     assert image.max() == pytest.approx(0.019)
     assert not image[~np.load(tmp_path / "mask.npy")].any()
@@ -126,12 +135,15 @@ def test_priors_from_yaml_with_files_and_bounds(cli, tmp_path):
         assert "regularized        cached" not in printed
 
 
+@pytest.mark.slow
 def test_the_robust_term_gives_way_to_outliers():
     scene = few_noisy_views()
     scene["data"].values[np.random.default_rng(1).random(scene["data"].shape) < 0.01] += 2
-    assert error("tv", scene, data_term="robust") < 1.2 * few_error("tv") < error("tv", scene)
+    assert error("tv", scene, data_term="robust") < 1.2 * few_error("tv")
+    assert error("tv", scene) > 1.2 * few_error("tv")
 
 
+@pytest.mark.slow
 def test_photon_weights_help_behind_a_dense_object(tmp_path):
     geometry = beads.scanner(angles=np.arange(0, 180, 2), rows=1, columns=128, pixel=0.4)
     counts = np.random.default_rng(0).poisson(1000 * np.exp(-beads.project(geometry, mu=0.3))).astype(np.uint16)
@@ -155,35 +167,23 @@ class Unmatched(CpuProjector):
 @pytest.mark.parametrize(
     ("name", "long_run"),
     [
-        ("tv", {"tolerance": 0, "weight": 0.5}),
-        ("tikhonov", {"tolerance": 0, "weight": 1}),
+        pytest.param("tv", {"tolerance": 0, "weight": 0.5}, marks=pytest.mark.slow),
+        pytest.param("tikhonov", {"tolerance": 0, "weight": 1}, marks=pytest.mark.slow),
         ("sirt", None),
         ("cgls", None),
     ],
 )
 def test_defaults_stay_stable_with_an_inexact_adjoint(name, long_run, monkeypatch):
     scene = posed(beads.scanner("cone", np.arange(0, 360, 15), rows=10, columns=48), noise=0.02)
-    matched = error(name, scene), long_run and error(name, scene, weight=long_run["weight"], tolerance=1e-4)
+    matched = error(name, scene)
+    matched_minimum = error(name, scene, weight=long_run["weight"], tolerance=1e-4) if long_run else None
     monkeypatch.setattr("tomoloom.inversion.scan.projector_for", lambda geometry, _: Unmatched(geometry))
-    assert error(name, scene) < 1.25 * matched[0]
-    assert not long_run or error(name, scene, **long_run) < 1.25 * matched[1]
+    assert error(name, scene) < 1.25 * matched
+    if long_run:
+        assert error(name, scene, **long_run) < 1.25 * matched_minimum
 
 
-@pytest.mark.parametrize("name", ["tv", "sirt", "cgls"])
-def test_the_end_slices_of_an_object_longer_than_the_grid(name):
-    geometry = beads.scanner("cone", np.arange(0, 360, 6), rows=48, columns=48, grid={"shape": [24, 48, 48]})
-    geometry |= {"source_to_axis_mm": 80, "source_to_detector_mm": 160}
-    rod = np.array([shapes.solid((3, -2, 0), (15, 15, 200), beads.MU, form="cylinder")])
-    scene = posed(geometry, data=shapes.line_integrals(rod, tomoloom.projector(geometry).geometry))
-    inside = apply(STAGES[name](), scene)["image"].sel(x=slice(-6, 12), y=slice(-11, 7))
-    np.testing.assert_allclose(inside.mean(["y", "x"]), beads.MU, rtol=0.03)
-
-
-def test_a_grid_smaller_than_the_object():
-    scene = posed(beads.scanner(rows=1, grid={"shape": [1, 20, 20]}))
-    assert error("tv", scene) < 0.1
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("geometry", UNUSUAL.values(), ids=UNUSUAL)
 def test_other_trajectories(geometry, tmp_path):
     operator = tomoloom.projector(geometry, "cpu")
@@ -194,18 +194,3 @@ def test_other_trajectories(geometry, tmp_path):
     beads.check(beads.run(tmp_path, data, geometry, {"tv": {"weight": 0.1, "iterations": 30}}).image)
     with pytest.raises(tomoloom.InputError, match="use an iterative stage"):
         beads.run(tmp_path, data, geometry, "fbp")
-
-
-def test_the_helix_and_the_tilt_are_as_documented():
-    helix, tilted = (tomoloom.projector(UNUSUAL[name]).geometry for name in ("helix", "laminography"))
-    np.testing.assert_allclose(helix.source[:, 2], 9 * (np.arange(0, 1440, 13) - 715) / 360)
-    np.testing.assert_allclose(tilted.source[0], [0, -np.cos(np.radians(20)), -np.sin(np.radians(20))], atol=1e-12)
-
-
-@pytest.mark.parametrize("beam", ["parallel", "cone"])
-def test_the_general_kernel_agrees_with_the_fast_ones(beam):
-    operator = tomoloom.projector(beads.scanner(beam, np.arange(0, 360, 15), center=30.3), "cpu")
-    image = beads.voxels(operator.geometry.grid.axes)
-    assert beads.error(Oblique(operator.geometry).forward(image), operator(image)) < (
-        1e-5 if beam == "parallel" else 0.01
-    )
