@@ -83,43 +83,42 @@ def _iterate(
     f: Tensor,
     gradient: Callable[[], Tensor],
     descend: Callable[[Tensor], float],
-    held: dict[str, Tensor],
+    held: dict[str, Any],
     preconditioner: Tensor = None,
 ) -> Solver:
     """`descend` moves f, in place, to the lowest point along a direction, and gives the state's change.
 
-    `held` is all that it takes to resume. It gains the direction and the gradient.
+    `held` is all that it takes to resume. It gains the direction, and the last gradient with its squared size.
     """
     if "direction" not in held:
-        held["direction"] = 0 * f
-        held["gradient"] = 0 * f
+        held |= {"direction": 0 * f, "gradient": 0 * f, "size": 0.0}
     while True:
-        latest = gradient()
-        _turn(held["direction"], latest, held["gradient"], preconditioner)
-        held["gradient"] = latest
+        _turn(held, gradient(), preconditioner)
         change = descend(held["direction"])
         yield State(f, change, momentum={"held": held})
 
 
-def _turn(direction: Tensor, gradient: Tensor, previous: Tensor, preconditioner: Tensor) -> None:
+def _turn(held: dict[str, Any], gradient: Tensor, preconditioner: Tensor) -> None:
     """direction <- beta direction - gradient, in place.
 
     Beta is Polak and Ribiere's. It falls to zero, which restarts the method, where the gradients are not orthogonal.
     """
+    direction = held["direction"]
+    previous = held["gradient"]
 
-    def products(piece: Any) -> tuple[float, float, float]:
+    def products(piece: Any) -> tuple[float, float]:
         now = gradient[piece]
-        before = previous[piece]
         scaled = _scaled(now, preconditioner, piece)
-        return dot(scaled, now), dot(scaled, before), dot(_scaled(before, preconditioner, piece), before)
+        return dot(scaled, now), dot(scaled, previous[piece])
 
-    size, overlap, previous_size = sums(products, gradient)
-    beta = max(size - overlap, 0) / previous_size if previous_size else 0.0
+    size, overlap = sums(products, gradient)
+    beta = max(size - overlap, 0) / held["size"] if held["size"] else 0.0
 
     def turn(piece: Any) -> None:
         direction[piece] = beta * direction[piece] - _scaled(gradient[piece], preconditioner, piece)
 
     piecewise(turn, direction)
+    held |= {"gradient": gradient, "size": size}
 
 
 def _scaled(values: Tensor, preconditioner: Tensor, piece: Any) -> Tensor:
