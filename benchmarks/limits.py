@@ -1,4 +1,4 @@
-"""How quickly input past a limit is refused: `python benchmarks/limits.py`. The bounds are 2 s and 500 MB."""
+"""How quickly input past a limit is refused: `python benchmarks/limits.py`. The bounds are 2 s and 300 MB."""
 
 import os
 import resource

@@ -140,7 +140,7 @@ def zeiss(folder, large):
     return trial(images, path, Peer("olefile", read), **FAR)
 
 
-@case("read heltomo")
+@case("read matlab, HelTomo")
 def heltomo(folder, large):
     sinogram = counts(True, (2881, 2241) if large else (721, 561)) / 2000
     sizes = {"pixelSizePost": 0.05, "distanceSourceOrigin": 410.0, "distanceSourceDetector": 553.0}

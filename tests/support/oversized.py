@@ -1,6 +1,7 @@
 """Small files that stand for far too much. Each writer gives an experiment's text."""
 
 import struct
+import zlib
 
 import numpy as np
 
@@ -61,6 +62,63 @@ def tiff(folder):
     return "steps: [{read: {path: scan.tif, geometry: {angles_deg: {stop: 180}}}}]"
 
 
+def volume_file(name, content):
+    """`content` is text or bytes, or a function that writes them to a path."""
+
+    def write(folder):
+        path = folder / name
+        if callable(content):
+            content(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        (folder / "a.raw").write_bytes(bytes(99))
+        return f"steps: [{{read: {{path: {name}, values: image}}}}, threshold]"
+
+    return write
+
+
+SIDES = f"{SIDE} {SIDE} {SIDE}"
+NRRD = f"NRRD0005\ntype: float\ndimension: 3\nsizes: {SIDES}\nendian: little\nencoding: gzip\n\n..."
+METAIMAGE = (
+    f"NDims = 3\nDimSize = {SIDES}\nElementType = MET_FLOAT\nCompressedData = True\nElementDataFile = LOCAL\n..."
+)
+VGI = f"{{volume1}}\n[file1]\nSize = {SIDES}\nName = a.raw\nDatatype = float\nBitsPerElement = 32"
+NRECON = "[Reconstruction]\nFirst Section=0\nLast Section=2000000000"
+
+
+def png(path):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    size = struct.pack(">IIB4x", SIDE, SIDE, 8)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + size) + chunk(b"IDAT") + chunk(b"IEND"))
+
+
+def matlab(path):
+    from scipy.io import savemat
+
+    savemat(path, {"volume": np.zeros((2, 3, 4))})
+    path.write_bytes(path.read_bytes().replace(struct.pack("<3i", 2, 3, 4), struct.pack("<3i", *[SIDE] * 3)))
+
+
+def dicom(path):
+    from pydicom import Dataset, FileMetaDataset, uid
+
+    image = Dataset()
+    image.file_meta = FileMetaDataset()
+    image.SOPClassUID = uid.EnhancedCTImageStorage
+    image.set_pixel_data(np.zeros((4, 4), np.uint16), "MONOCHROME2", 16)
+    image.compress(uid.RLELossless)
+    image.NumberOfFrames = 2_000_000_000
+    image.save_as(path, enforce_file_format=True)
+
+
+def angle_list(folder):
+    np.save(folder / "scan.npy", np.ones((9, 4, 4), np.uint16))
+    (folder / "angles.txt").write_text("1234.567\n" * 2_200_000)
+    return "steps: [{read: {path: scan.npy, geometry: {angles_deg: angles.txt}}}]"
+
+
 CASES = {
     "alias bomb": (lambda _: nested(lambda alias: f"[{', '.join([alias] * 9)}]"), "expands to more than"),
     "merge bomb": (lambda _: nested(lambda alias: f"{{<<: [{alias}, {alias}]}}"), "expands to more than"),
@@ -85,4 +143,12 @@ CASES = {
     "petabyte Zarr of slices": (zarr_volume((2**36, 64, 64), (64,) * 3), "200,000"),
     "petabyte NIfTI": (nifti, "32,768"),
     "petabyte TIFF": (tiff, "32,768"),
+    "petabyte NRRD": (volume_file("a.nrrd", NRRD), "32,768"),
+    "petabyte MetaImage": (volume_file("a.mha", METAIMAGE), "32,768"),
+    "petabyte .vgi": (volume_file("a.vgi", VGI), "truncated"),
+    "petabyte MATLAB": (volume_file("a.mat", matlab), "32,768"),
+    "huge PNG": (volume_file("a.png", png), "exceeds limit"),
+    "billions of NRecon slices": (volume_file("a_rec.log", NRECON), "200,000"),
+    "billions of DICOM frames": (volume_file("a.dcm", dicom), "200,000"),
+    "millions of angles": (angle_list, "200,000"),
 }

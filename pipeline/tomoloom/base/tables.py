@@ -2,8 +2,10 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -12,11 +14,12 @@ from tomoloom.base.text_files import parse_number, read_text
 from tomoloom.base.types import Array
 
 MOST_VIEWS = 200_000  # a plain choice, some twenty times the longest usual scan
-_IMAGE_NAME = re.compile(r"^.*\.(tiff?|bmp|png)\b[\"']?", re.IGNORECASE)
+_IMAGE_NAME = re.compile(r"^(?!\s*#).*\.(tiff?|bmp|png)\b[\"']?", re.IGNORECASE)
 _ANGLE_UNIT = re.compile(r"(?<![a-z])(deg(rees?)?|rad(ians?)?)\b\.?|[°º]", re.IGNORECASE)
-_ANGLE_HEADING = re.compile("angle|theta|rotpos", re.IGNORECASE)
+_ANGLE_HEADING = "angle|theta|rot[ _]?pos"
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/\d]+[!?]).*|^```.*")  # but not a spreadsheet's error, such as #DIV/0!
 _DATE = r"\d+([-/.])\d+\1\d"
-_STARTS_LIKE_A_NUMBER = re.compile(rf"(?!{_DATE})([-+(]?[\d.]|(nan|inf(inity)?|n/a)\b)", re.IGNORECASE)
+_STARTS_LIKE_A_NUMBER = re.compile(rf"(?!{_DATE})([-+(]?[\d.]|#|(nan|inf(inity)?|n/a)\b)", re.IGNORECASE)
 _NAME = "image"  # stands for an image's name, which may hold any separator
 
 
@@ -26,9 +29,15 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def read_table(path: Path) -> Array:
-    """Rows of numbers, each perhaps after an image's name. Titles, blank lines and # comments are passed over."""
-    return _numbers(path, _rows(path, read_text(path)))
+def read_table(path: Path, names: Sequence[str] = ()) -> Array:
+    """Rows of numbers, each perhaps after an image's name. Titles, blank lines and # comments are passed over.
+
+    If the columns are headed, and all these `names` are words among the headings, it gives just those, in this order.
+    """
+    rows = _rows(path, read_text(path))
+    patterns = [rf"(?<![a-z]){re.escape(name)}(?![a-z])" for name in names]
+    named = _named_columns(path, rows, patterns) if names else None
+    return _numbers(path, rows) if named is None else named
 
 
 def read_angles(path: Path) -> Array:
@@ -38,8 +47,8 @@ def read_angles(path: Path) -> Array:
     text = read_text(path)
     _require_few_angles(path, text)
     rows = _rows(path, text)
-    if named := _named_column(path, rows):
-        return np.array(named)
+    if (named := _named_columns(path, rows, [_ANGLE_HEADING])) is not None:
+        return named.ravel()
     table = _numbers(path, rows)
     if 1 in table.shape:
         return table.ravel()
@@ -82,8 +91,8 @@ def _rows(path: Path, text: str) -> list[_Row]:
 
 
 def _bare(line: str) -> str:
-    line = _IMAGE_NAME.sub(_NAME, line.partition("#")[0])
-    line = _ANGLE_UNIT.sub("", line).replace("\N{MINUS SIGN}", "-").replace("[", "").replace("]", "")
+    line = _ANGLE_UNIT.sub("", _COMMENT.sub("", _IMAGE_NAME.sub(_NAME, line)))
+    line = normalize("NFKC", line).replace("\N{MINUS SIGN}", "-").replace("[", "").replace("]", "")
     return line if re.search(r"[^\s,;\"]", line) else ""
 
 
@@ -120,16 +129,21 @@ def _without_empty_columns(rows: list[_Row]) -> list[_Row]:
 
 
 def _numbers(path: Path, rows: list[_Row]) -> Array:
+    """All columns, but for a first one of images' names."""
     has_names = bool(rows) and rows[-1].cells[0] == _NAME
     parsed = [_parsed(row) for row in rows]
-    starts = (place for place, row in enumerate(rows) if parsed[place] and (row.cells[0] == _NAME or not has_names))
-    first = next((place for place in starts if None not in parsed[place]), None)
-    if first is None:
+    if has_names:
+        starts = [row.cells[0] == _NAME for row in rows]
+    else:
+        starts = [None not in numbers for numbers in parsed]
+    if not any(starts):
         raise InputError(f"{path} holds no row of numbers alone")
+    first = starts.index(True)
+    width = max(1, len(parsed[-1]) if has_names else len(parsed[first]))
     for place, (row, numbers) in enumerate(zip(rows, parsed, strict=True)):
-        fits = len(numbers) == len(parsed[first])
-        is_title = place < first and not (fits and _STARTS_LIKE_A_NUMBER.match(row.cells[0]))
-        if not is_title and (None in numbers or not fits):
+        is_mistyped = not has_names and len(numbers) == width and any(map(_STARTS_LIKE_A_NUMBER.match, row.cells))
+        is_title = place < first and not is_mistyped
+        if not is_title and (None in numbers or len(numbers) != width):
             raise InputError(f"{path}, line {row.line}: expected a number like the others, not {row.text[:40]!r}")
     return np.array(parsed[first:])
 
@@ -141,26 +155,27 @@ def _parsed(row: _Row) -> list[float | None]:
     return [parse_number(cell) for cell in cells]
 
 
-def _named_column(path: Path, rows: list[_Row]) -> list[float]:
-    """Empty unless a row heads all the columns, and just one of them as angles."""
+def _named_columns(path: Path, rows: list[_Row], patterns: Sequence[str]) -> Array | None:
+    """None unless a row heads all the columns, and each pattern is found in just one of its names."""
     for place in reversed(range(len(rows) - 1)):
         names = rows[place].cells
-        columns = [column for column, name in enumerate(names) if _ANGLE_HEADING.search(name)]
-        if len(columns) == 1 and len(names) == len(rows[-1].cells) > 1 and not parse_number(names[0]):
+        found = [[column for column, name in enumerate(names) if re.search(f"(?i){one}", name)] for one in patterns]
+        if len(names) == len(rows[-1].cells) > 1 and all(len(columns) == 1 for columns in found):
             break
     else:
-        return []
+        return None
     body = rows[place + 1 :]
-    if len(body) > 1 and not any(re.search(r"\d", cell) for cell in body[0].cells):  # a row of units
+    if len(body) > 1 and not any(map(_STARTS_LIKE_A_NUMBER.match, body[0].cells)):  # a row of units
         body = body[1:]
-    angles = []
+    table = []
     for row in body:
-        angle = parse_number(row.cells[columns[0]]) if len(row.cells) == len(names) else None
-        is_total = row.cells[0].isalpha() and body[0].cells[0].isdigit()
-        if angle is None or is_total:
-            raise InputError(f"{path}, line {row.line}: expected a row with an angle, not {row.text[:40]!r}")
-        angles.append(angle)
-    return angles
+        numbers = [parse_number(row.cells[column]) if len(row.cells) == len(names) else None for (column,) in found]
+        label = row.cells[0]
+        is_total = label.isalpha() and (label.lower() == "total" or not body[0].cells[0].isalpha())
+        if None in numbers or is_total:
+            raise InputError(f"{path}, line {row.line}: expected a row like the others, not {row.text[:40]!r}")
+        table.append(numbers)
+    return np.array(table)
 
 
 def _is_index(numbers: Array) -> bool:

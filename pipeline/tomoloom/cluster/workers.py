@@ -34,7 +34,8 @@ class Workers:
             return results
         from dask.threaded import get
 
-        graph = {("block", number): (task,) for number, task in enumerate(tasks)}
+        # Dask starts with the name that sorts last. These start the tasks in order, as a compressed file needs.
+        graph = {f"block-{len(tasks) - number:09}": (task,) for number, task in enumerate(tasks)}
         callbacks = [(None, None, None, lambda *_: after_each(), None)]  # of Dask's five, the fourth follows each task
         # Leaving the pool waits for running tasks, so that none writes after a failure is reported.
         with ThreadPoolExecutor(at_once, "tomoloom-block") as pool:

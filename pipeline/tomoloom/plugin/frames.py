@@ -33,8 +33,6 @@ class Frames:
     """Takes frame numbers, rising, and a slice of the rows."""
     together: int = 1
     """So many frames are best loaded at once, because a thinner load would decode the same bytes again."""
-    is_stream: bool = False
-    """The file can be decoded only forward, so frames are best loaded in their order."""
     files: Sequence[Path] = ()
     """For flats and darks: the files that hold them, if the scan's own do not."""
 
@@ -110,8 +108,7 @@ class Frames:
                 wanted = slice(height - stop, height - start)
             return np.flip(self.load(numbers, wanted), reversed_axes)
 
-        together = count if frames and self.is_stream else self.together
-        return replace(self, load=load, together=together)
+        return replace(self, load=load)
 
     def transposed(self, axes: Sequence[int]) -> Self:
         """With its axes in this order, as in numpy. If another comes first, each load passes over all the frames."""

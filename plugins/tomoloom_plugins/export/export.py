@@ -22,7 +22,6 @@ _SUFFIXES: dict[Format, tuple[str, ...]] = {  # the first is for a default name
     "raw": (".raw", ".vgi"),
     "csv": (".csv",),
 }
-_COPIES = 2  # of a slab in each lane: as it is read, and as it is written
 
 
 class Export(Stage):
@@ -80,7 +79,12 @@ class Export(Stage):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         if self._format() == "csv":
             return 0
-        return LANES * _COPIES * THICKNESS * scene[self.variable][0].nbytes
+        image = scene[self.variable][0]
+        if self._format() == "ome-zarr" or image.dtype.itemsize > 4:  # it is averaged, or narrowed, in a copy
+            copy_bytes = image.nbytes
+        else:
+            copy_bytes = image.size * (self.bits or 0) // 8
+        return LANES * THICKNESS * (image.nbytes + copy_bytes)
 
     def run(self, scene: Scene, destination: Destination) -> Outputs:
         with ExitStack() as stack:

@@ -80,14 +80,20 @@ class Voxels:
     def extremes(self) -> tuple[float, float]:
         return outermost(self.each_slab(lambda _, values: (values.min(), values.max())))
 
-    def write_slab(self, path: Path, start: int, slices: slice, values: Array) -> None:
-        """Into a file whose voxels start at this byte."""
-        with path.open("r+b") as file:
-            file.seek(start + slices.start * values[0].nbytes)
-            file.write(values.data)
+    def fill(self, path: Path, start: int, look: Callable[[Array], Any] = len) -> list[Any]:
+        """Write the voxels into a file, from this byte on. Gives what `look` makes of each slab."""
+        slice_bytes = self.volume[0].size * self.dtype.itemsize
+        end = start + len(self.volume) * slice_bytes
+        with path.open("ab") as file:  # writing is slower while the file grows
+            file.truncate(max(file.tell(), end))
 
-    def fill(self, path: Path, start: int) -> None:
-        self.each_slab(lambda slices, values: self.write_slab(path, start, slices, values))
+        def write(slices: slice, values: Array) -> Any:
+            with path.open("r+b") as file:
+                file.seek(start + slices.start * slice_bytes)
+                file.write(values.data)
+            return look(values)
+
+        return self.each_slab(write)
 
 
 def outermost(ranges: list[tuple[Any, Any]]) -> tuple[float, float]:

@@ -99,12 +99,10 @@ def write_nrrd(voxels: Voxels, path: Path) -> None:
 
 
 def write_raw(voxels: Voxels, path: Path, vgi: Path) -> None:
-    def write(slices: slice, values: Array) -> tuple[Any, Any]:
-        voxels.write_slab(path, 0, slices, values)
-        return np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    def ends(values: Array) -> tuple[Any, Any]:
+        return np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)  # which pass over NaN
 
-    path.touch()
-    extremes = outermost(voxels.each_slab(write))
+    extremes = outermost(voxels.fill(path, 0, ends))
     vgi.write_text(vgi_header(voxels, path.name, extremes), "utf-8")
 
 
@@ -114,9 +112,13 @@ def write_hdf5(voxels: Voxels, path: Path) -> None:
 
     volume = voxels.volume
     with h5py.File(path, "w") as file:
-        dataset = file.create_dataset(volume.name, volume.shape, voxels.dtype)
+        # h5py writes on one thread at a time, so it only sets the space aside.
+        layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        layout.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+        dataset = file.create_dataset(volume.name, volume.shape, voxels.dtype, dcpl=layout)
         dataset.attrs.update(voxels.attributes)
-        voxels.each_slab(dataset.__setitem__)
+        start = dataset.id.get_offset()
         for axis, dim in zip(dataset.dims, "zyx", strict=True):
             scale = file.create_dataset(dim, data=volume[dim].values)
             scale.attrs.update(volume[dim].attrs)
@@ -125,6 +127,7 @@ def write_hdf5(voxels: Voxels, path: Path) -> None:
         if voxels.is_in_mm:
             dataset.attrs["element_size_um"] = np.multiply(grid_of(volume).voxel_mm, _MICRONS_PER_MM)
             _link_as_itk_image(file.create_group("ITKImage/0"), dataset, RAS_TO_LPS @ affine_of(volume))
+    voxels.fill(path, start)
 
 
 def _link_as_itk_image(group: Any, dataset: Any, affine: Array) -> None:

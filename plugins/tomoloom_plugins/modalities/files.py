@@ -27,11 +27,11 @@ def finite(values: Array, complex_too: bool = False) -> Array:
     return values
 
 
-def read_array(path: Path, complex_too: bool = False) -> Array:
+def read_array(path: Path, complex_too: bool = False, columns: tuple[str, ...] = ()) -> Array:
     """A .npy file, or a table as text."""
     with reading(path):
         if path.suffix.lower() != ".npy":
-            return finite(read_table(path))
+            return finite(read_table(path, columns))
         mapped = np.load(path, mmap_mode="r")
         require_small(mapped.shape)
         return finite(np.array(mapped), complex_too)

@@ -45,8 +45,6 @@ class Stored:
             place = axes.index(fitting[0])
             before, after = axes[:place], axes[place + 1 :]
             axes = fitting + (after + before if self.is_of_matlab else before + after)
-        if hasattr(self.array, "frames"):
-            return self.array.frames(axes, time_index)
         return Frames.of(self.array, axes, time_index)
 
     def pictures(self, time_index: int | None = None) -> Frames:

@@ -25,6 +25,9 @@ class RawArray:
 
     @property
     def chunks(self) -> tuple[int, ...]:
+        """What is decoded as one. A worker that is sent a block of a compressed file has to begin at its start."""
+        if isinstance(self.source, Decoders):
+            return self.shape
         return (1,) * (len(self.shape) - 2) + self.shape[-2:]
 
     @property
@@ -32,7 +35,7 @@ class RawArray:
         return self.offset + prod(self.shape) * self.dtype.itemsize
 
     def frames(self, axes: Sequence[int] | None = None, time_index: int | None = None) -> Frames:
-        return replace(Frames.of(self, axes, time_index), is_stream=isinstance(self.source, Decoders))
+        return Frames.of(self, axes, time_index)
 
     def __getitem__(self, index: tuple[slice, ...]) -> Array:
         if len(self.shape) < 2:

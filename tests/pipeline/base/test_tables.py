@@ -43,6 +43,11 @@ def test_a_table_in_any_dialect_gives_its_numbers(tmp_path_factory, rows, dialec
     assert read_table(path).tolist() == rows
 
 
+def test_headed_columns_are_taken_by_their_names(tmp_path):
+    (tmp_path / "a.csv").write_text("remark,Y (mm),x_mm\nfirst,2,1\nlast,4,3")
+    assert read_table(tmp_path / "a.csv", ["x", "y"]).tolist() == [[1, 2], [3, 4]]
+
+
 @pytest.mark.parametrize("name", ["lines.txt", "line.txt", "angles.npy"])
 def test_too_many_angles_are_refused_before_they_are_parsed(tmp_path, name):
     np.save(tmp_path / "angles.npy", np.zeros(200_001, np.uint8))
@@ -82,6 +87,9 @@ def test_angle_lists_as_people_write_them(tmp_path, text):
     [
         (b"0\n1O\n20\n", "line 2"),
         (b"1O\n20\n30\n", "line 1"),
+        (b"#DIV/0!\n20\n30\n", "line 1"),
+        (b",1.5\n1,2.5\n2,5.0\n", "line 1"),
+        (b"a_1.tif, n/a\na_2.tif, 2.5\n", "line 1"),
         (b"1,NaN\n2,2.5\n3,5.0\n", "line 1"),
         (b"index,angle\n1,\n2,\n", "line 2"),
         (b"index,angle\n1,2.5\n2,5.0\nTotal,7.5\n", "line 4"),

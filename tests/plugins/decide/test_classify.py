@@ -142,3 +142,9 @@ def test_a_class_in_a_code_page_is_not_misread_in_silence(tmp_path):
 
 def test_codes_and_places_are_no_features_by_default():
     assert default_features(["volume_mm3", "z_mm", "region", "body", "kind", "open"]) == ["volume_mm3", "open"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_class_names_keep_their_letters_however_they_were_saved(tmp_path, encoding):
+    (tmp_path / "a.csv").write_text("sphericity,class\n0.9,Lünker\n0.4,Lönker\n", encoding)
+    assert ExampleTable.read(tmp_path / "a.csv").classes.tolist() == ["lünker", "lönker"]

@@ -36,7 +36,7 @@ def read_points(path: Path, names: tuple[str, ...]) -> Array:
 
     with reading(path):
         if path.suffix.lower() != ".xml":
-            table = read_array(path)
+            table = read_array(path, columns=names)
             if len(names) == 1 and table.size in table.shape:  # one row may stand for one column
                 table = table.reshape(-1, 1)
         else:

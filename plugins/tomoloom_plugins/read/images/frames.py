@@ -40,9 +40,13 @@ def image_frames(files: list[Path]) -> Frames:
         def fill(share: slice) -> None:
             for owner, group in groupby(range(share.start, share.stop), owners.__getitem__):
                 places = list(group)
-                image = known.get(files[owner]) or _single(files[owner], usual)
-                with reading(image.path):
-                    values[places[0] : places[-1] + 1] = image.read([pages[place] for place in places], rows)
+                file = files[owner]
+                with reading(file):
+                    if file in known:
+                        images = known[file].read([pages[place] for place in places], rows)
+                    else:
+                        images = _read_single(file, usual, rows)
+                values[places[0] : places[-1] + 1] = images
 
         in_parallel(fill, shares(len(numbers)))
         return values
@@ -55,12 +59,15 @@ def _describe(path: Path) -> _Image:
         return tiff.describe(path) if path.suffix.lower() in tiff.SUFFIXES else pictures.describe(path)
 
 
-def _single(path: Path, usual: _Image) -> _Image:
+def _read_single(path: Path, usual: _Image, rows: slice) -> Array:
+    """A file that has not been looked at yet."""
+    if isinstance(usual, tiff.Tiff) and (values := usual.read_other(path, rows)) is not None:
+        return values
     image = _describe(path)
     _require_like(image, usual)
     if image.count > 1:
         raise InputError(f"{path} holds {image.count} images, but the other files hold one each")
-    return image
+    return image.read([0], rows)
 
 
 def _kind(image: _Image) -> str:

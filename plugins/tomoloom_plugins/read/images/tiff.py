@@ -40,21 +40,43 @@ class Tiff:
     """The largest value, if it stands for black."""
     line: tuple[float, float] | None
     """The slope and the intercept of ImageJ's calibration."""
+    meaning: tuple[Any, ...]
+    """The same for pages whose numbers mean the same."""
 
     @property
     def dtype(self) -> np.dtype:
         return np.dtype(np.float32) if self.line else self.stored.newbyteorder("=")
 
     def read(self, pages: list[int], rows: slice) -> Array:
-        if -2 in self.reversed_axes:
-            start, stop, _ = rows.indices(self.size[0])
-            rows = slice(self.size[0] - stop, self.size[0] - start)
+        rows = self._as_stored(rows)
         if self.offset is not None:
             array = RawArray(self.path, (self.count, *self.size), self.stored, self.offset)
-            values = array.frames().load(np.array(pages), rows)
-        else:
-            with _open(self.path) as tiff:
-                values = np.stack([self._decoded(tiff, page)[rows] for page in pages])
+            return self._corrected(array.frames().load(np.array(pages), rows))
+        with _open(self.path) as tiff:
+            return self._corrected(np.stack([self._decoded(tiff, page)[rows] for page in pages]))
+
+    def read_other(self, path: Path, rows: slice) -> Array | None:
+        """Another file's one image, if its tags are like this one's. Describing it first would take twice as long."""
+        with _open(path) as tiff:
+            page: Any = tiff.pages.first
+            if tiff.pages.is_multipage or tiff.is_imagej or _meaning(page) != self.meaning or self.line:
+                return None
+            rows = self._as_stored(rows)
+            if page.is_final:  # uncompressed and in one piece, so the other rows need not be read
+                values = RawArray(path, self.size, page.dtype.newbyteorder(tiff.byteorder), page.dataoffsets[0])[
+                    rows, :
+                ]
+            else:
+                values = page.asarray(maxworkers=1)[rows]
+        return self._corrected(values[None])
+
+    def _as_stored(self, rows: slice) -> slice:
+        if -2 not in self.reversed_axes:
+            return rows
+        start, stop, _ = rows.indices(self.size[0])
+        return slice(self.size[0] - stop, self.size[0] - start)
+
+    def _corrected(self, values: Array) -> Array:
         if self.white is not None:
             values = ~values if values.dtype == bool else self.white - values
         if self.line:
@@ -93,7 +115,12 @@ def describe(path: Path) -> Tiff:
             reversed_axes=_REVERSED_AXES[orientation],
             white=_white(tiff),
             line=_calibration(tiff.imagej_metadata or {}),
+            meaning=_meaning(page),
         )
+
+
+def _meaning(page: Any) -> tuple[Any, ...]:
+    return page.shape, page.dtype, page.bitspersample, page.photometric, page.tags.valueof("Orientation", 1)
 
 
 def _open(path: Path) -> "TiffFile":

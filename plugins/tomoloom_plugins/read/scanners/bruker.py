@@ -1,5 +1,6 @@
 """Bruker SkyScan scans. Signs are those of TIGRE's reader."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,7 +33,7 @@ class BrukerReader(vendor.VendorReader):
 
     def candidates(self, folder: Path) -> list[Path]:
         """Many programs leave a .log, and a reconstruction's log repeats that of its scan."""
-        logs = [log for log in super().candidates(folder) if _mentions_skyscan(log)]
+        logs = [log for log in super().candidates(folder) if _is_of_skyscan(log)]
         return [log for log in logs if not is_of_reconstruction(log)]
 
     def only_scan(self, files: list[Path]) -> Path:
@@ -102,9 +103,9 @@ def is_of_reconstruction(log: Path) -> bool:
     return log.stem.lower().endswith("_rec")
 
 
-def _mentions_skyscan(log: Path) -> bool:
+def _is_of_skyscan(log: Path) -> bool:
     with log.open("rb") as file:
-        return "skyscan" in decode(file.read(_HEAD_BYTES)).lower()
+        return bool(re.search("skyscan|object to source", decode(file.read(_HEAD_BYTES)), re.IGNORECASE))
 
 
 def _geometry(settings: Settings, views: int) -> GeometrySpec:
@@ -129,7 +130,7 @@ def _geometry(settings: Settings, views: int) -> GeometrySpec:
 
 def _shifts(table: Path, settings: Settings) -> Array:
     """The table has them in unbinned pixels, to the right and downward."""
-    rows = read_table(table)
+    rows = read_table(table, ("dX", "dY"))
     if rows.shape[1] < 2:
         raise InputError(f"{table} needs an x and a y shift for each view")
     binning = int(settings.text("Acquisition/Camera binning", "1").lower().partition("x")[0])

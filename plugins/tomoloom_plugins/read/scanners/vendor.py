@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 from tomoloom import MOST_VIEWS, Array, Doubt, Facts, Geometry, GeometrySpec, InputError, Reader, Scan
 from tomoloom.formats import Frames, read_angles, reading
@@ -29,11 +30,12 @@ class Series:
     @cached_property
     def present(self) -> dict[int, Path]:
         files = visible(self.folder, self.suffixes) if self.folder.is_dir() else []
-        exact = re.escape(self.prefix)
+        exact = re.escape(normalize("NFC", self.prefix))  # macOS stores accents apart from their letters
         loose = re.sub(r"[^\0-\x7f]+", lambda _: r"[^\0-\x7f]+", exact)  # the scanner may use another code page
         for prefix in (exact, loose):
             pattern = re.compile(rf"{prefix}(\d+)", re.IGNORECASE)
-            if found := {int(match[1]): file for file in files if (match := pattern.fullmatch(file.stem))}:
+            matches = {file: pattern.fullmatch(normalize("NFC", file.stem)) for file in files}
+            if found := {int(match[1]): file for file, match in matches.items() if match}:
                 return found
         return {}
 
