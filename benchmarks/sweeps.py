@@ -1,5 +1,10 @@
-"""A sweep of many small cases, beside a loop that runs each case alone in one result folder."""
+"""A sweep of many small cases, beside a loop that runs each case alone in one result folder.
 
+`python benchmarks/sweeps.py [CASES]` gives, on Linux, the memory that a sweep keeps for each step of each case.
+"""
+
+import resource
+import sys
 import time
 from itertools import product
 from pathlib import Path
@@ -28,3 +33,21 @@ def rows():
         loop = 10 * seconds(lambda: [tomoloom.run({"steps": STEPS}, folder, settings=case) for case in tenth])
     yield f"A sweep of {len(cases)} cases of 64²", first, "A loop of runs, from a tenth of them", loop
     yield "The same sweep again", again, "The same loop", loop
+
+
+def remembered_bytes(cases):
+    """With the steps of an inspection, which give the most arrays and values."""
+    phantom = {"size": 24, "slices": 8, "count": 1, "inclusions": 0, "defect_size": [0.1, 0.12]}
+    accept = {"rules": [{"quantity": "porosity_percent", "max": 1}]}
+    steps = [{"phantom": phantom}, "scan", "normalize", "fbp", "threshold", "measure", {"accept": accept}]
+    peaks = []
+    for count in (2, cases):
+        with TemporaryDirectory() as folder:
+            tomoloom.run({"steps": steps, "sweep": {"seed": {"count": count}}}, folder)
+        peaks.append(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return (peaks[1] - peaks[0]) / (cases * len(steps))
+
+
+if __name__ == "__main__":
+    cases = int(sys.argv[1]) if sys.argv[1:] else 500
+    print(f"{remembered_bytes(cases):,.0f} bytes for each step of {cases:,} cases")

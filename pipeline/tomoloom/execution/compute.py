@@ -75,7 +75,7 @@ class Computation:
         return min(self.memory, self.workers.memory)
 
     def _require_room(self, needed: int) -> None:
-        if cause := shortfall(needed, self.entry.group, self.entry.unfinished):
+        if needed and (cause := shortfall(needed, self.entry.group, self.entry.unfinished)):
             raise OSError(errno.ENOSPC, cause)
 
     def _perform(self, job: Job, described: Outputs | None, number: int) -> dict[str, Any]:

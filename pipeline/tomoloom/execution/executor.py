@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import xarray as xr
+
 from tomoloom.base.errors import InputError
 from tomoloom.cluster.workers import Workers
 from tomoloom.execution.compute import Computation
@@ -90,11 +92,14 @@ class Executor:
             has_exports = all(map(destination.is_current, step.stage.targets(out)))
             stored = entry.finished() if has_exports else None
             job = Job(step.stage, scene, experiment.seed, choice.backend, destination)
-            manifest = stored or self._compute(step, job, entry, files)
+            if stored:
+                manifest = stored
+                variables = entry.variables()
+            else:
+                manifest, variables = self._compute(step, job, entry, files)
             facts = dict(manifest.facts)
             if choice.reason:
                 facts["backend_refused"] = Note(choice.reason)
-            variables = entry.variables()
             product = Product({**variables, **facts}, manifest.sources, manifest.sees_all)
             outcome = Outcome(
                 step,
@@ -112,13 +117,15 @@ class Executor:
             self._done[entry.name] = outcome
             return outcome
 
-    def _compute(self, step: Step, job: Job, entry: Entry, files: Snapshot) -> Manifest:
+    def _compute(self, step: Step, job: Job, entry: Entry, files: Snapshot) -> tuple[Manifest, dict[str, xr.DataArray]]:
+        """Gives the finished step's manifest, and its arrays, which are lazy."""
+
         def progress(done: int, total: int) -> None:
             self.hooks.tomoloom_progress(step=step.id, done=done, total=total)
 
         start = time.perf_counter()
         progress(0, 1)
-        entry.begin(files.stamp)
+        entry.begin(files.stamp if files.stats else None)
         try:
             try:
                 product = Computation(entry, self.workers, self.memory, progress).run(step.id, job)
@@ -131,4 +138,5 @@ class Executor:
             raise
         arrays = arrays_in(product.outputs)
         facts = {name: item for name, item in product.outputs.items() if name not in arrays}
-        return entry.finish(Manifest(facts, product.sources, product.sees_all, time.perf_counter() - start))
+        manifest = Manifest(facts, product.sources, product.sees_all, time.perf_counter() - start)
+        return entry.finish(manifest), arrays

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import Distribution, EntryPoints, entry_points
 from inspect import get_annotations
 from itertools import chain
 from typing import Any, TypeVar
@@ -44,10 +44,21 @@ def hooks(plugins: Iterable[Any]) -> Any:
 
 
 @cache
+def _entry_points() -> EntryPoints:
+    """Finding them reads the metadata of every installed package."""
+    return entry_points(group="tomoloom")
+
+
+def distributions() -> set[Distribution]:
+    """The installed packages that bring a plugin, ours among them."""
+    return {entry.dist for entry in _entry_points() if entry.dist}
+
+
+@cache
 def installed() -> tuple[Any, ...]:
     """The plugins that load. One that does not is reported, and the rest still work."""
     plugins = []
-    for entry in entry_points(group="tomoloom"):
+    for entry in _entry_points():
         try:
             plugin = entry.load()
             hooks([plugin]).tomoloom_components()

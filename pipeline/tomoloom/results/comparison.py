@@ -217,6 +217,8 @@ def _stackable(by_case: list[Mapping[str, xr.DataArray]]) -> list[str]:
 
 
 def _are_alike(array: xr.DataArray, model: xr.DataArray) -> bool:
+    if array is model:  # the cases share its step
+        return True
     if array.dims != model.dims or array.shape != model.shape or array.dtype != model.dtype:
         return False
     if array.attrs.get("units") != model.attrs.get("units"):

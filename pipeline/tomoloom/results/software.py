@@ -6,9 +6,11 @@ import subprocess
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
-from importlib.metadata import Distribution, PackageNotFoundError, distribution, entry_points, version
+from importlib.metadata import Distribution, PackageNotFoundError, distribution, version
 from pathlib import Path
 from typing import Any
+
+from tomoloom.plugin import registry
 
 _LIBRARIES = ("numpy", "scipy", "numba", "xarray", "pydantic", "ducc0", "scikit-learn", "torch", "astra-toolbox")
 """Those whose arithmetic reaches a result."""
@@ -27,8 +29,7 @@ def provenance() -> dict[str, Any]:
 @cache
 def _software() -> dict[str, Any]:
     ours = distribution("tomoloom")
-    plugins = {entry.dist for entry in entry_points(group="tomoloom") if entry.dist}
-    libraries = {plugin.name: plugin.version for plugin in plugins if plugin.name != ours.name}
+    libraries = {plugin.name: plugin.version for plugin in registry.distributions()}
     for name in _LIBRARIES:
         with suppress(PackageNotFoundError):
             libraries[name] = version(name)

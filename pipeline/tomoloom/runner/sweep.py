@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tomoloom.base.errors import InputError
-from tomoloom.base.memory import PROGRAM_BYTES
+from tomoloom.base.memory import PROGRAM_BYTES, size_text
 from tomoloom.base.text import folder_name
 from tomoloom.base.threads import thread_count
 from tomoloom.cluster.workers import Workers
@@ -35,8 +35,8 @@ from tomoloom.store.folder import CASES, REPORT, STORE, SUMMARY, TABLE, is_forei
 from tomoloom.store.history import set_aside
 
 _MOST_REPORTS = 50  # with more cases than this, none gets a report of its own; a plain choice
-_REMEMBERED_BYTES = 25_000
-"""For each step of each case, until the sweep's report is written. benchmarks/sweeps.py measures it."""
+_REMEMBERED_BYTES = 30_000
+"""For each step of each case, until the sweep's report is written. benchmarks/sweeps.py measures up to 24,000."""
 
 
 class SweepRun(Run):
@@ -81,7 +81,11 @@ class SweepRun(Run):
 
     def _expand(self, preview: bool) -> Experiment:
         self.sweep = expand(self.recipe, previewed if preview else None)
-        self.memory = max(self.memory - self._remembered_bytes, 0)
+        if PROGRAM_BYTES + self._remembered_bytes > self.memory:
+            needed = size_text(PROGRAM_BYTES + self._remembered_bytes)
+            fault = f"{len(self.sweep.cases):,} cases need over {needed} of memory: raise --memory, or split the sweep"
+            raise self.recipe.document.fault(("sweep",), fault)
+        self.memory -= self._remembered_bytes
         return self.sweep.tree
 
     def _folder_of(self, case: Variant) -> Path:

@@ -56,7 +56,7 @@ class Damaged(InputError):
         )
 
 
-def chunks_for(array: xr.DataArray) -> tuple[int, ...]:
+def chunks_for(array: xr.DataArray | xr.Variable) -> tuple[int, ...]:
     """The shape of its chunks."""
     extents = {}
     for axis, (dim, size) in enumerate(array.sizes.items()):
@@ -73,7 +73,7 @@ def chunks_for(array: xr.DataArray) -> tuple[int, ...]:
     return tuple(extents.values())
 
 
-def _rows_of_counts(counts: xr.DataArray) -> int:
+def _rows_of_counts(counts: xr.DataArray | xr.Variable) -> int:
     """Counts are only ever read view by view, so a narrow detector can have fewer and larger chunks."""
     _, rows, columns = counts.shape
     row_bytes = THICKNESS * max(columns, 1) * counts.dtype.itemsize

@@ -66,10 +66,12 @@ class Entry:
         facts = FACTS_JSON.validate_python(content["facts"])
         return Manifest(facts, content["sources"], content["sees_all"], content["seconds"])
 
-    def begin(self, stamp: str) -> None:
-        """Get ready to compute. Work that was interrupted is kept if the step's files still have this `stamp`."""
+    def begin(self, stamp: str | None) -> None:
+        """Get ready to compute. Interrupted work stays if the step's files, if any, still have this `stamp`."""
         self._manifest.unlink(missing_ok=True)
         forget_arrays(self.group)
+        if stamp is None:
+            return
         record = self.unfinished / "sources"
         if self.unfinished.exists() and read_sealed(record) != {"stamp": stamp}:
             self.discard()

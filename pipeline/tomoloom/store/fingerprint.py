@@ -12,7 +12,6 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -21,6 +20,8 @@ from uuid import uuid4
 
 import psutil
 import xxhash
+
+from tomoloom.plugin import registry
 
 _OURS = ("tomoloom", "tomoloom_plugins")
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
@@ -203,8 +204,7 @@ def _is_in_library(place: Path) -> bool:
 @cache
 def _installed_with_plugins() -> set[str]:
     """The top-level packages of each distribution that has a plugin."""
-    distributions = {entry.dist for entry in entry_points(group="tomoloom") if entry.dist}
-    files = [file for distribution in distributions for file in distribution.files or ()]
+    files = [file for distribution in registry.distributions() for file in distribution.files or ()]
     return {file.parts[0].removesuffix(".py") for file in files}
 
 

@@ -118,7 +118,8 @@ def publish(out: Path, summary: dict[str, Any], report: str | None, experiment: 
         write_atomically(experiment_path(out), f"{_SIGNATURES['.yaml'].decode()}.\n{experiment}", durably=durably)
     if report:
         write_atomically(out / REPORT, report, durably=durably)
-    write_atomically(out / SUMMARY, json.dumps(summary, indent=1), durably=durably)
+    indent = 1 if report else None  # a case without a report is one of many, and indenting is slow
+    write_atomically(out / SUMMARY, json.dumps(summary, indent=indent), durably=durably)
 
 
 def entries_in(summary: dict[str, Any]) -> set[str]:

@@ -22,6 +22,8 @@ def open_arrays(group: Path) -> dict[str, xr.DataArray]:
         name: xr.Variable(node["dimension_names"], _array(group / name, node).lazy(), node["attributes"])
         for name, node in _nodes(group).items()
     }
+    if not arrays:  # even an empty dataset takes long beside a small step
+        return {}
     return {str(name): array for name, array in xr.Dataset(arrays).items()}
 
 
@@ -29,9 +31,13 @@ def create_arrays(group: Path, templates: Mapping[str, xr.DataArray]) -> dict[st
     """Arrays to write into. Chunks that an interrupted run wrote stay."""
     if not templates:
         return {}
-    # A single coordinate, as `isel` leaves one, belongs to no axis.
-    coords = {str(name): coord for array in templates.values() for name, coord in array.coords.items() if coord.ndim}
-    new = {name: _node(array) for name, array in {**coords, **templates}.items()}
+    coords = {
+        str(name): coord
+        for array in templates.values()
+        for name, coord in array.coords.variables.items()
+        if coord.ndim  # a single one, as `isel` leaves it, belongs to no axis
+    }
+    new = {name: _node(array) for name, array in (*coords.items(), *templates.items())}
     for name, node in new.items():  # they count only once the group lists them
         (group / name).mkdir(parents=True, exist_ok=True)
         (group / name / METADATA).write_text(json.dumps(node))
@@ -67,7 +73,7 @@ def find_damage(group: Path, changed_after_ns: int | None = None) -> Path | None
     return None
 
 
-def _node(array: xr.DataArray) -> dict[str, Any]:
+def _node(array: xr.DataArray | xr.Variable) -> dict[str, Any]:
     """An array's metadata in Zarr 3. Zarr itself took longer to write this than a small step does to run."""
     return {
         "zarr_format": 3,

@@ -190,6 +190,11 @@ def test_cases_run_together_as_far_as_memory_allows(gigabytes, together, toys, t
     assert max(company for _, company in CALLS) == together
 
 
+def test_more_cases_than_the_memory_can_remember_are_refused_with_that_cause(tmp_path):
+    with pytest.raises(InputError, match="200 cases need over 430 MB of memory"):
+        tomoloom.run({"steps": STEPS, "sweep": {"seed": {"count": 200}}}, tmp_path, memory="410MB")
+
+
 def test_a_case_that_fails_leaves_the_others_and_never_passes(toys, tmp_path):
     steps = ["square", {"accept": {"rules": [{"quantity": "square", "max": 5}]}}]
     with pytest.raises(InputError, match=r"2 of 4 cases failed.*\(x -1, seed 0\): x is <negative>"):
