@@ -19,12 +19,12 @@ from tomoloom.experiment.recipe import Recipe
 from tomoloom.runner import Run
 from trials import command, dask_cluster, run, scan, wait_for
 
-TIGHT = "--memory", "412MB"  # `tv` then works on disk
+TIGHT = "--memory", "432MB"  # `tv` then works on disk, and `measure` still fits
 
 
 def steps(folder, weight=0.1):
     tv = {"tv": {"weight": weight, "iterations": 4}}
-    return [scan(folder, "cone", 56, 32, slices=128), "fbp", tv, "threshold", "measure", "export"]
+    return [scan(folder, "cone", 56, 32, slices=256), "fbp", tv, "threshold", "measure", "export"]
 
 
 def bits(out):

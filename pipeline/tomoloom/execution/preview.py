@@ -26,7 +26,8 @@ def _middle_heights(experiment: Experiment) -> dict[str, float]:
     for item in forecast(experiment):
         geometry = item.outputs.get("geometry")
         if item.step.parent in scans:
-            source, whole = scans[item.step.id] = scans[item.step.parent]
+            scans[item.step.id] = scans[item.step.parent]
+            source, whole = scans[item.step.id]
             if geometry and not np.isclose(_middle(geometry), _middle(whole)):
                 heights[source] = _middle(geometry)
         elif geometry:

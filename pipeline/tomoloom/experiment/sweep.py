@@ -153,7 +153,7 @@ def _is_pattern(value: Any) -> bool:
 
 
 def _matches(recipe: Recipe, value: Any, place: Place) -> list[tuple[Label, Change]]:
-    """The files that a pattern stands for, in the order of the numbers in their names. None if it is no pattern."""
+    """The files that a pattern stands for, in the order of the numbers in their names. Empty if it is no pattern."""
     if isinstance(value, Found) or not _is_pattern(value):
         return []
     folder = Path.cwd() if isinstance(value, Typed) else recipe.document.paths.folder

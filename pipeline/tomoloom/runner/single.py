@@ -75,16 +75,7 @@ class Run:
                 forecast(self.experiment, workers.memory)
             with claim(self.out) as store:
                 self._make_room()
-                restored = set()
-                while True:
-                    try:
-                        return self._complete(store, workers, observers, call)
-                    except Damaged as damage:
-                        entry = Entry.holding(damage.path)
-                        if entry in restored or entry.folder != store:
-                            raise
-                        restored.add(entry)
-                        entry.discard()
+                return self._complete_despite_damage(store, workers, observers, call)
 
     def require_disk(self) -> None:
         if cause := shortfall(disk_bytes(self.forecasts, self.copies()), self.out / STORE):
@@ -130,6 +121,21 @@ class Run:
                     Destination(self.out).require_free(target)
                 except InputError as cause:
                     raise self.experiment.fault(step, cause) from None
+
+    def _complete_despite_damage(
+        self, store: Path, workers: Workers, observers: list[Any], call: Caller
+    ) -> dict[str, Any]:
+        """An entry of this store that turns out to be damaged is computed again, once."""
+        restored = set()
+        while True:
+            try:
+                return self._complete(store, workers, observers, call)
+            except Damaged as damage:
+                entry = Entry.holding(damage.path)
+                if entry in restored or entry.folder != store:
+                    raise
+                restored.add(entry)
+                entry.discard()
 
     def _complete(self, store: Path, workers: Workers, observers: list[Any], call: Caller) -> dict[str, Any]:
         from tomoloom.report.page import render
