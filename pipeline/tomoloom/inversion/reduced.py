@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tomoloom.base.threads import spans
-from tomoloom.base.types import Array
+from tomoloom.base.types import THICKNESS, Array
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.sampling import mean_of_groups
 
-_AT_ONCE = 16  # views, and binned rows
+_AT_ONCE = THICKNESS  # views, and binned rows
 
 
 def reduced_scan(data: Any, geometry: Geometry, factor: int, most_views: int) -> tuple[Array, Geometry]:

@@ -1,5 +1,6 @@
 """How a stage that does filtered back-projection is cut into slabs."""
 
+from tomoloom.base.types import THICKNESS
 from tomoloom.operators.analytic_plan import Method, peak_bytes
 from tomoloom.operators.geometry import Geometry
 from tomoloom.plugin.stage import Blocks
@@ -9,7 +10,7 @@ def slabs_of_fbp(beam: str) -> Blocks:
     """A cone's slabs overlap on the detector and its kernels vectorize along z, so thick slabs pay."""
     if beam == "cone":
         return Blocks("z", size=256, threaded=True)
-    return Blocks("z", size=16)
+    return Blocks("z", size=THICKNESS)
 
 
 def slab_bytes(geometry: Geometry, thickness: int, method: Method = "auto") -> int:

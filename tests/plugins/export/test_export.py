@@ -61,6 +61,7 @@ def test_the_defect_table(export, tmp_path):
     assert found[3] == pytest.approx(float(result.defect_equivalent_diameter_mm[0]))
 
 
+@pytest.mark.slow
 def test_an_export_is_restored_and_kept_current(export, tmp_path):
     target = {"path": tmp_path / "part.tif"}
     export(target)
@@ -90,6 +91,7 @@ def test_a_faulty_export_is_refused_before_any_work(parameters, words, export, t
 
 
 @pytest.mark.parametrize("beam", ["parallel", "cone"])
+@pytest.mark.slow
 def test_a_preview_is_the_central_slices_and_touches_nothing_else(beam, cli, tmp_path):
     geometry = beads.scanner(beam)
     np.save(tmp_path / "scan.npy", beads.project(geometry))
@@ -105,6 +107,7 @@ def test_a_preview_is_the_central_slices_and_touches_nothing_else(beam, cli, tmp
     assert preview.sizes["row"] < 20
 
 
+@pytest.mark.slow
 def test_a_simulation_can_be_previewed(tmp_path):
     steps = [
         "phantom",

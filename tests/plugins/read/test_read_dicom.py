@@ -35,7 +35,7 @@ def write_series(folder, suffix=".dcm", order=1, x=1, y=1):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "order", "x", "y"), [(".dcm", 1, 1, 1), (".dcm.gz", -1, 1, 1), ("", -1, -1, -1), (".dcm", 1, 1, -1)]
+    ("suffix", "order", "x", "y"), [(".dcm", 1, 1, 1), (".dcm.gz", -1, 1, 1), ("", -1, -1, -1), (".IMG", 1, 1, -1)]
 )
 def test_dicom_in_any_order_and_orientation_has_the_same_handedness(tmp_path, suffix, order, x, y):
     image = read(write_series(tmp_path / "series", suffix, order, x, y))["image"]

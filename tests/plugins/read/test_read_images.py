@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 import beads
-from scan_files import parallel_counts, read, run, write_tiffs
+from scan_files import parallel_counts, read, run, write_tiffs, write_vgi
 from tomoloom import InputError, Note
 from tomoloom.formats import open_path
 from tomoloom_plugins.read.read import Read
@@ -108,6 +108,7 @@ def test_a_horizontal_axis_gives_the_same_beads(tmp_path):
     beads.check(run(tmp_path, tmp_path / "scan", "normalize", "fbp", axis="horizontal", geometry=geometry).image)
 
 
+@pytest.mark.slow
 def test_the_raw_neutron_scan_needs_only_its_angles_and_pixel(data):
     geometry = {"angles_deg": {"stop": 360, "includes_stop": True}, "detector": {"pixel_mm": 0.135}}
     scene = read(data / "psi_neutron_raw", geometry=geometry)
@@ -115,3 +116,9 @@ def test_the_raw_neutron_scan_needs_only_its_angles_and_pixel(data):
     assert float(scene["data"].angle[-1]) == pytest.approx(360)
     assert scene["flat_frames"].value == 10
     assert scene["dark_frames"].value == 10
+
+
+def test_a_reconstruction_left_among_the_projections_does_not_stand_for_them(tmp_path):
+    write_tiffs(tmp_path, "proj_{}.tif", VIEWS)
+    write_vgi(tmp_path / "part.vgi", FLATS)
+    np.testing.assert_array_equal(open_path(tmp_path).frames.read(), VIEWS)

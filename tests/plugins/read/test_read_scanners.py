@@ -53,6 +53,7 @@ def test_old_and_new_nikon_fields_state_the_same_roll(tmp_path):
         ("beads.ang", "Proj  Angle(deg)", "{:4}: {:9.3f}"),
     ],
 )
+@pytest.mark.slow
 def test_nikon_angles_come_from_its_table(tmp_path, name, heading, row):
     angles = ANGLES + 10 * np.sin(np.radians(ANGLES))
     scan_files.write_nikon(tmp_path / "scan", angles)
@@ -62,6 +63,7 @@ def test_nikon_angles_come_from_its_table(tmp_path, name, heading, row):
     assert tmp_path / "scan" / name in open_path(tmp_path / "scan").files
 
 
+@pytest.mark.slow
 def test_reconstruct_finds_a_center_that_the_scanner_has_not_measured(tmp_path, cli):
     scan_files.write_nikon(tmp_path / "scan", center=33.25, ObjectOffsetX=0.0)
     assert cli("reconstruct", "scan", "--out", "out")[0] == 0
@@ -88,6 +90,7 @@ def test_bruker_with_its_shifts(tmp_path, direction, sign):
     check_beads(run(tmp_path, tmp_path / "scan", "normalize", "fbp"))
 
 
+@pytest.mark.slow
 def test_the_source_level_is_counted_from_the_bottom_by_bruker_and_from_the_top_by_waygate(tmp_path):
     # Without its lowest 8 rows, the detector's middle looks at a point 4 mm above the source.
     images = counts(beads.scanner("cone", rows=56))[:, 8:]
@@ -99,6 +102,7 @@ def test_the_source_level_is_counted_from_the_bottom_by_bruker_and_from_the_top_
         assert open_path(path).geometry.build().source[0, 2] == pytest.approx(-4)
 
 
+@pytest.mark.slow
 def test_waygate_from_its_folder(tmp_path):
     scan_files.write_waygate(tmp_path / "scan", counts(beads.scanner("cone")))
     check_beads(run(tmp_path, tmp_path / "scan", "normalize", "fbp"))
@@ -119,6 +123,7 @@ def write_shaken_zeiss(folder, beam):
 
 
 @pytest.mark.parametrize("beam", ["cone", "parallel"])
+@pytest.mark.slow
 def test_zeiss_with_its_reference_and_shifts_also_in_a_preview(tmp_path, beam):
     write_shaken_zeiss(tmp_path, beam)
     steps = [{"normalize": {"drift": False}}, "fbp"]
@@ -137,6 +142,7 @@ def test_a_truncated_zeiss_file_is_refused_when_opened(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "stop"), [("CtDataFull", 360), ("CtDataLimited", 60)])
+@pytest.mark.slow
 def test_heltomo(tmp_path, name, stop):
     angles = np.linspace(0, stop, 121)
     sinogram = beads.project(beads.scanner("fan", angles, rows=1))[:, 0]
@@ -149,6 +155,7 @@ def test_heltomo(tmp_path, name, stop):
         assert beads.error(result.image, beads.voxels([result[dim].values for dim in "zyx"])) < SHARP
 
 
+@pytest.mark.slow
 def test_a_challenge_disc_lines_up_with_the_organizers_mask(tmp_path, data):
     labels = run(tmp_path, data / "htc2022/htc2022_ta_full.mat", "fbp", "threshold").labels.values[0, ::-1]
     mask = loadmat(data / "htc2022/htc2022_ta_full_recon_fbp_seg.mat")["reconFullFbpSeg"]

@@ -221,6 +221,7 @@ def test_an_angle_file_of_another_length_is_named(tmp_path):
     assert run(tmp_path, tmp_path / "scan", geometry=GEOMETRY).sizes["angle"] == 12
 
 
+@pytest.mark.slow
 def test_diad_reads_to_its_own_figures(tmp_path, data):
     result = run(tmp_path, data / "diad_k11_nexus/k11-18014.nxs")
     assert result.data.shape == (3001, 22, 26)

@@ -87,6 +87,7 @@ def test_a_result_is_read_back(tmp_path):
         xr.testing.assert_identical(read(path)["image"], image)
 
 
+@pytest.mark.slow
 def test_real_volumes(data):
     chest = open_path(data / "lidc_slices/LIDC-IDRI-0001")
     assert (chest.frames.shape, chest.voxel_mm, chest.units) == ((16, 512, 512), (2.5, 0.703125, 0.703125), "HU")

@@ -29,6 +29,7 @@ class RawReader(Reader):
 
     name = "raw"
     suffixes = (".raw", ".vol", ".bin", ".img", ".dat")
+    priority = -4  # a DICOM file may have such a suffix too
 
     def open(self, path: Path, raw: RawLayout | None = None) -> Scan | Volume:
         if raw:

@@ -9,6 +9,7 @@ import numpy as np
 from tomoloom import InputError, Reader, Volume
 from tomoloom.formats import Frames, millimeters, read_lines
 from tomoloom_plugins.read.folders import beside, only_one, visible
+from tomoloom_plugins.read.images.frames import SUFFIXES as IMAGE_SUFFIXES
 from tomoloom_plugins.read.raw_arrays import plain_array
 from tomoloom_plugins.read.settings import Settings
 from tomoloom_plugins.read.volumes.placement import RAS
@@ -20,6 +21,7 @@ _NEUTRAL = {
     "geometry/scale": [1, 1, 1],
     "geometry/rotate": [1, 0, 0, 0, 1, 0, 0, 0, 1],
 }
+_MOST_PREVIEWS = 5  # a plain choice
 _SCALE = re.compile(r"value = (\S+) \* gray \+ (\S+)(?: in (\S+))?")  # as `export` describes its values
 
 
@@ -31,7 +33,10 @@ class VgiReader(Reader):
     priority = -1
 
     def accepts(self, path: Path) -> bool:
-        return bool(visible(path, self.suffixes)) if path.is_dir() else super().accepts(path)
+        """Not a folder of projections or slices, in which a reconstruction has been left."""
+        if not path.is_dir():
+            return super().accepts(path)
+        return bool(visible(path, self.suffixes)) and len(visible(path, IMAGE_SUFFIXES)) <= _MOST_PREVIEWS
 
     def open(self, path: Path) -> Volume:
         if path.is_dir():
