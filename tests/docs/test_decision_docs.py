@@ -50,6 +50,7 @@ def test_decisions_and_studies():
     assert [verdict("threshold", *steps) for steps in (limits, graded, nodules)] == ["fail", "fail", "pass"]
 
 
+@pytest.mark.slow
 def test_learning():
     pytest.importorskip("torch")
     applying, training = examples("learning")

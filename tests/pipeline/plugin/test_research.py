@@ -134,7 +134,8 @@ def test_an_installed_prior_is_never_stale(tmp_path, monkeypatch, request):
     (helper := tmp_path / "green_helper.py").write_text("WEIGHT = 1")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(registry, "installed", cache(registry.installed.__wrapped__))
+    for name in ("_entry_points", "installed"):  # as in a new process
+        monkeypatch.setattr(registry, name, cache(getattr(registry, name).__wrapped__))
     request.addfinalizer(lambda: [sys.modules.pop(name) for name in (module, "green_helper")])
 
     def run():
