@@ -1,0 +1,142 @@
+"""A cone-beam scanner for solids: exact path lengths, a tube's spectrum, scatter, blur and photon noise."""
+
+import numba
+import numpy as np
+import xraydb
+from scipy import ndimage
+
+from lot.solids import BALL, BOX
+
+WHITE = 60_000
+_SUBSTANCES = [("C5H8O2", 1.19), ("Al", 2.7), ("Fe", 7.87)]
+_TUBES = {"plastic": (70, 110, 0.1), "aluminum": (120, 180, 0.5), "steel": (190, 225, 1.0)}
+"""The least and the greatest voltage, and the mm of copper in the beam."""
+_RAYS = 2  # along each side of a pixel
+_MAGNIFICATION = 4
+
+
+def scan(part):
+    """The counts, and the geometry as `read` takes it. The axis is a little off center, which is not told."""
+    random = np.random.default_rng([part.seed, 1])
+    size = part.size
+    views = round(random.uniform(1.3, 1.8) * size)
+    to_axis = random.uniform(4, 9) * size
+    offset = random.uniform(-2, 2)
+    has_steel = part.material == "steel" or part.layout == "inserts"
+    weights, attenuations = _spectrum(random, *_TUBES["steel" if has_steel else part.material])
+    photons = np.exp(random.uniform(np.log(1.5e4), np.log(8e4)))
+    blur = random.uniform(0.3, 0.7)
+    scatter = random.uniform(0.005, 0.04)
+
+    solids = [*part.fixtures, *(item for body in part.bodies for item in body.solids)]
+    additions = [item for body in part.bodies for item in body.additions]
+    table = np.array([[s.form, *s.center, *(s.axes / s.half).T.ravel(), *s.fill] for s in solids + additions])
+    corners = np.array([item.corners for item in solids + additions])
+    counts = np.empty((views, size, size), np.uint16)
+    for view, angle in enumerate(np.arange(views) * 2 * np.pi / views):
+        back = np.array([np.sin(angle), -np.cos(angle), 0])
+        across = np.array([np.cos(angle), np.sin(angle), 0])
+        zoom = to_axis / (to_axis - corners @ back)
+        rows = _RAYS * (zoom * corners[..., 2] + size / 2)
+        columns = _RAYS * (zoom * (corners @ across) + size / 2 + offset)
+        boxes = np.c_[rows.min(axis=1), rows.max(axis=1) + 1, columns.min(axis=1), columns.max(axis=1) + 1]
+        boxes = boxes.clip(0, _RAYS * size).astype(int)
+        lengths = _lengths(table, len(solids), boxes, to_axis * back, across, offset, size)
+        rays = np.exp(-part.voxel_mm * lengths.reshape(-1, 3) @ attenuations) @ weights
+        primary = rays.reshape(size, _RAYS, size, _RAYS).mean(axis=(1, 3))
+        scattered = scatter * ndimage.gaussian_filter(4 * primary * (1 - primary), size / 8)
+        signal = ndimage.gaussian_filter(primary, blur) + scattered
+        counts[view] = np.rint(random.poisson(photons * signal) * (WHITE / photons)).clip(0, 65535)
+    geometry = {
+        "beam": "cone",
+        "angles_deg": {"stop": 360},
+        "detector": {"pixel_mm": _MAGNIFICATION * part.voxel_mm},
+        "source_to_axis_mm": to_axis * part.voxel_mm,
+        "source_to_detector_mm": _MAGNIFICATION * to_axis * part.voxel_mm,
+    }
+    return counts, geometry
+
+
+def _spectrum(random, least_kv, most_kv, copper_mm):
+    """Kramers' law as an energy-integrating detector weighs it, and each material's attenuation in 1/mm."""
+    kv = random.uniform(least_kv, most_kv)
+    kev = np.linspace(20, kv, 9)[:-1]
+    filtered = np.exp(-xraydb.material_mu("Cu", 1000 * kev, 8.96) * copper_mm / 10)
+    weights = (kv - kev) * filtered
+    attenuations = [xraydb.material_mu(formula, 1000 * kev, density) / 10 for formula, density in _SUBSTANCES]
+    return np.float32(weights / weights.sum()), np.float32(attenuations)
+
+
+@numba.njit(cache=True, fastmath=True)
+def _lengths(table, ordered, boxes, source, across, offset, size):
+    """Through each material. The first `ordered` solids replace each other, and the rest add up."""
+    side = _RAYS * size
+    lengths = np.zeros((side, side, 3), np.float32)
+    starts = np.empty((len(table), 3))
+    for number, row in enumerate(table):
+        for axis in range(3):
+            starts[number, axis] = (row[4 + 3 * axis : 7 + 3 * axis] * (source - row[1:4])).sum()
+    rays = np.empty((side, 3))
+    entries = np.empty((side, ordered))
+    exits = np.empty((side, ordered))
+    for i in range(side):
+        for j in range(side):
+            along = (j + 0.5) / _RAYS - size / 2 - offset
+            x, y, z = along * across[0] - source[0], along * across[1] - source[1], (i + 0.5) / _RAYS - size / 2
+            norm = np.sqrt(x * x + y * y + z * z)
+            rays[j, 0], rays[j, 1], rays[j, 2] = x / norm, y / norm, z / norm
+        entries[:] = 0
+        exits[:] = 0
+        for number in range(len(table)):
+            if not boxes[number, 0] <= i < boxes[number, 1]:
+                continue
+            for j in range(boxes[number, 2], boxes[number, 3]):
+                near, far = _chord(table, starts, number, rays[j, 0], rays[j, 1], rays[j, 2])
+                if far > near and number < ordered:
+                    entries[j, number], exits[j, number] = near, far
+                elif far > near:
+                    for material in range(3):
+                        lengths[i, j, material] += (far - near) * table[number, 13 + material]
+        for j in range(side):
+            _walk(table, entries, exits, j, lengths, i)
+    return lengths
+
+
+@numba.njit(inline="always", fastmath=True)
+def _walk(table, entries, exits, j, lengths, i):
+    """Along a ray, from one solid's face to the next."""
+    place = 0.0
+    while True:
+        following, top = 1e30, -1
+        for number in range(entries.shape[1]):
+            if entries[j, number] > place:
+                following = min(following, entries[j, number])
+            elif exits[j, number] > place:
+                following = min(following, exits[j, number])
+                top = number
+        if following == 1e30:
+            return
+        if top >= 0:
+            for material in range(3):
+                lengths[i, j, material] += (following - place) * table[top, 13 + material]
+        place = following
+
+
+@numba.njit(inline="always", fastmath=True)
+def _chord(table, starts, number, x, y, z):
+    """Where a ray enters and leaves a solid, worked out in the frame where that is a unit one."""
+    form = table[number, 0]
+    round_axes = 3 if form == BALL else 0 if form == BOX else 2
+    near, far, square, linear, constant = 0.0, 1e9, 1e-30, 0.0, -1.0
+    for axis in range(3):
+        start = starts[number, axis]
+        step = table[number, 4 + 3 * axis] * x + table[number, 5 + 3 * axis] * y + table[number, 6 + 3 * axis] * z
+        if axis < round_axes:
+            square, linear, constant = square + step * step, linear + start * step, constant + start * start
+        else:
+            one, other = (-1 - start) / (step + 1e-15), (1 - start) / (step + 1e-15)
+            near, far = max(near, min(one, other)), min(far, max(one, other))
+    if round_axes:
+        root = np.sqrt(max(linear * linear - square * constant, 0))
+        near, far = max(near, (-linear - root) / square), min(far, (-linear + root) / square)
+    return near, far
