@@ -1,0 +1,8 @@
+"""Tells air, padding, a fixture, the part and its inserts apart, on a small copy of a volume.
+
+The public names are listed in __init__.pyi, and imported when first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,9 @@
+from .masks import convex_hull as convex_hull
+from .masks import eroded as eroded
+from .masks import grown as grown
+from .overview import Cells as Cells
+from .overview import Overview as Overview
+from .roles import Materials as Materials
+from .roles import find_materials as find_materials
+from .roles import known_air as known_air
+from .statistics import spread as spread

@@ -1,0 +1,183 @@
+"""Which of a volume's materials is the part, which holds it, and which is set into it."""
+
+from functools import cached_property
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tomoloom.arrays.histograms import histogram, otsu
+from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
+from tomoloom.materials.levels import DISTINCT_RATIO, air_level, material_levels
+from tomoloom.materials.masks import convex_hull, eroded, grown
+from tomoloom.materials.overview import Overview
+from tomoloom.operators.smoothing import smoothed
+
+_DENSEST_FOAM_PER_MM = 0.006  # solid plastics have over 0.011 up to 300 keV, and rigid foams a tenth of that
+# These were set on the first 112 parts of benchmarks/lot.
+_FOAM_RATIO = 0.05  # without a unit, a material this much lighter than the next may be foam
+_SHARP_SHARE = 0.5  # of a real material's rim lies within two cells of the air
+_HOLDS_BELOW = 0.2  # of a denser body, the share that a fixture touches or embeds
+_EMBEDS_FROM = 0.45  # the same, for the part around an insert
+_DENSE_CELLS = 30  # fewer are specks
+
+
+@dataclass(frozen=True)
+class Materials:
+    """Gray levels, in the image's unit."""
+
+    air: float
+    part: float
+    fixture: float | None = None
+    """The densest that is not the part."""
+    inserts: float | None = None
+    padding: float | None = None
+    doubt: str | None = None
+    """Why another material may be the part."""
+
+    @property
+    def contrast(self) -> float:
+        return self.part - self.air
+
+    @property
+    def ground(self) -> float:
+        """The highest level that is outside the part."""
+        return self.air if self.fixture is None else self.fixture
+
+    @property
+    def levels(self) -> dict[str, float]:
+        roles = ("padding", "air", "fixture", "part", "inserts")
+        return {role: level for role in roles if (level := getattr(self, role)) is not None}
+
+    def __str__(self) -> str:
+        words = {"padding": "padding", "air": "air", "fixture": "a fixture", "part": "the part", "inserts": "inserts"}
+        return ", ".join(f"{level:.4g} for {words[role]}" for role, level in self.levels.items())
+
+
+def known_air(scene: Any) -> float | None:
+    """The level of air in a scene's image, where its unit or its origin tells."""
+    if scene["image"].attrs.get("units") == "HU":
+        return -1000.0
+    return 0.0 if "geometry" in scene and scene.is_made_from("image", "data") else None
+
+
+def find_materials(overview: Overview, air: float | None = None, unit: str = "", least: float = -np.inf) -> Materials:
+    """`air` is its level, if that is known. The part is a material over `least`."""
+    samples, noise = _denoised(overview)
+    values = samples[overview.seen]
+    if not values.size:
+        raise InputError("the image holds no finite values")
+    air = air_level(samples, overview.seen, noise, air)
+    above_air = np.where(overview.seen, samples - air, 0)
+    levels = [level for level in material_levels(above_air, overview.seen, noise) if level]
+    if not levels:
+        (threshold,), _ = otsu([histogram(values)], 2)
+        levels = [max(float(np.median(values[values > threshold])) - air, 1e-30)]
+
+    fixture = doubt = None
+    for level, denser in zip(levels, [*levels[1:], None], strict=True):
+        is_dense = above_air > np.sqrt(level * (denser or 4 * level))
+        if denser is None and is_dense.sum() < _DENSE_CELLS and air + level >= least:
+            return Materials(air, air + level, fixture, None, overview.padding, doubt)
+        body = _Body(level, above_air, is_dense, overview.seen, noise)
+        if not body.is_real():
+            continue
+        is_foam = level < _DENSEST_FOAM_PER_MM and unit == "1/mm"
+        if air + level >= least and not is_foam and body.embeds_denser():
+            inserts = air + float(np.percentile(above_air[is_dense], 75))
+            doubt = None if least > -np.inf else body.doubt_as_part(inserts - air, has_unit=unit == "1/mm")
+            return Materials(air, air + level, fixture, inserts, overview.padding, doubt)
+        fixture = air + level
+        if air + level >= least and not is_foam:
+            doubt = doubt or body.doubt_as_fixture()
+    # The part has no level of its own, as with thin walls on a fixture.
+    rest = above_air[(above_air > DISTINCT_RATIO * levels[-1]) & (air + above_air >= least)]
+    if not rest.size:
+        if air + levels[-1] < least:
+            raise InputError("there is no material: every voxel has the label 0")
+        return Materials(air, air + levels[-1], None, None, overview.padding)
+    return Materials(air, air + float(np.percentile(rest, 75)), fixture, None, overview.padding, doubt)
+
+
+def _denoised(overview: Overview) -> tuple[Array, float]:
+    """The samples and their noise, smoothed as little as it takes to show their peaks."""
+    noise = overview.noise
+    contrast = np.ptp(np.percentile(overview.samples[overview.seen], [1, 99.5])) if overview.seen.any() else 0
+    if noise <= 0.03 * contrast:
+        return overview.samples, noise
+    width = 0.7 if noise < 0.08 * contrast else 1.2
+    weights = smoothed(overview.seen.astype(np.float32), width)
+    samples = smoothed(np.where(overview.seen, overview.samples, 0), width) / np.maximum(weights, 1e-6)
+    dimensions = sum(size > 2 for size in samples.shape)
+    return samples, noise / (2 * np.sqrt(np.pi) * width) ** (dimensions / 2 - 0.5)  # CT noise is not white
+
+
+class _Body:
+    """The cells of one material, beside those of all that are denser."""
+
+    def __init__(self, level: float, above_air: Array, is_dense: Array, seen: Array, noise: float) -> None:
+        self.level = level
+        self.above_air = above_air
+        self.seen = seen
+        self.dense = is_dense
+        near_dense = grown(is_dense)
+        self.around_dense = grown(near_dense) & ~near_dense & seen
+        self.filled = above_air > level / 2
+        self.cells = self.filled & ~near_dense
+        is_level = (above_air > 0.7 * level) & (grown(above_air) < 1.4 * level + 3 * noise)
+        self.rim = is_level & ~eroded(is_level | ~seen) & ~grown(near_dense, 2)
+        self.sharp_rim = self.rim & grown(seen & (above_air < 0.3 * level), 2)
+
+    def is_real(self) -> bool:
+        """Haze has no sharp edge, and powder in a cavity has none toward the air."""
+        if self.cells.sum() > self.dense.sum() and not (self.seen & ~grown(self.filled)).any():
+            return True
+        return bool(self.sharp_rim.sum() > max(_SHARP_SHARE * self.rim.sum(), _DENSE_CELLS))
+
+    @cached_property
+    def contact(self) -> float:
+        """The share of the denser bodies' surface that it touches."""
+        return float((self.around_dense & self.filled).sum() / max(self.around_dense.sum(), 1))
+
+    @cached_property
+    def embedded(self) -> float:
+        """The share of the denser bodies that lies within the hull of its main surfaces."""
+        from scipy.ndimage import label
+
+        pieces, _ = label(self.sharp_rim, np.ones((3, 3, 3)))
+        sizes = np.bincount(pieces[self.sharp_rim], minlength=1)
+        main = self.sharp_rim & (sizes >= sizes.max() / 5)[pieces]
+        return float(convex_hull(main if main.any() else self.cells)[self.dense].mean()) if self.dense.any() else 1
+
+    def embeds_denser(self) -> bool:
+        if self.dense.sum() < _DENSE_CELLS:
+            return True
+        is_larger = self.cells.sum() > self.dense.sum()
+        return is_larger and self.contact > (_HOLDS_BELOW + _EMBEDS_FROM) / 2 and self.embedded > _HOLDS_BELOW
+
+    def doubt_as_part(self, inserts: float, has_unit: bool) -> str | None:
+        is_clear = min(self.contact, self.embedded) >= _EMBEDS_FROM and self.dense.sum() < 0.3 * self.cells.sum()
+        may_be_foam = not has_unit and self.level < _FOAM_RATIO * inserts and self.dense.sum() > 0.03 * self.cells.sum()
+        if self.dense.sum() < _DENSE_CELLS or (is_clear and not may_be_foam):
+            return None
+        return "What was taken for inserts may be the part, and the lighter material around it its fixture"
+
+    def doubt_as_fixture(self) -> str | None:
+        from scipy.ndimage import binary_fill_holes
+
+        if self.level < _FOAM_RATIO * np.median(self.above_air[self.dense]):
+            return None
+        if self.contact > _HOLDS_BELOW and self.embedded > _HOLDS_BELOW:
+            return "The denser bodies lie partly within what was taken for their fixture, which may be the part"
+        if _leaves_view(self.dense, self.seen) and not _leaves_view(self.cells, self.seen):
+            return "The denser body runs out of the volume, so it may be the fixture, and the lighter one the part"
+        hollows = binary_fill_holes(self.filled) & (self.above_air < 0.3 * self.level) & ~grown(self.dense, 3)
+        if hollows.sum() >= 4:
+            return "What was taken for a fixture has cavities, so it may be a part too"
+        return None
+
+
+def _leaves_view(mask: Array, seen: Array) -> bool:
+    rim = grown(np.pad(~seen, 1, constant_values=True))[1:-1, 1:-1, 1:-1]
+    return bool((mask & rim).sum() > 10)
