@@ -44,15 +44,17 @@ class Body:
     def is_material(self, points):
         return (fill_at(self.solids, points) == self.fill).all(axis=1)
 
-    def scattered(self, random, count):
-        """Points in the box about the part of it that is in view, and that box's volume."""
+    def scattered(self, random, count, height=None):
+        """Points in the box about the part of it that lies within `height` of the middle, and that box's volume."""
         corners = np.concatenate([item.corners for item in self.solids if item.fill.any()])
         low, high = corners.min(axis=0), corners.max(axis=0)
-        low[2], high[2] = max(low[2], -self.field_radius), min(high[2], self.field_radius)
+        height = height or self.field_radius
+        low[2] = max(low[2], -height)
+        high[2] = min(high[2], height)
         return random.uniform(low, high, (count, 3)), np.prod(high - low)
 
-    def volume(self, random):
-        points, box = self.scattered(random, 400_000)
+    def volume(self, random, height):
+        points, box = self.scattered(random, 400_000, height)
         return box * fill_at(self.solids, points).any(axis=1).mean()
 
     def placed(self, random, form, half, wall=_WALL):
@@ -74,8 +76,8 @@ def pore(body, random, length):
     body.flaws.append(Flaw("pore", ball.center, length, ball.volume))
 
 
-def crack(body, random, length):
-    width = random.choice([0.34, 0.4, 0.4, 0.6, 1.0, 1.5])
+def crack(body, random, length, width=None):
+    width = width or random.choice([0.34, 0.4, 0.4, 0.6, 1.0, 1.5])
     across = length / 2 * random.uniform(0.6, 1)
     disc = body.placed(random, CYLINDER, (length / 2, across, width / 2))
     body.additions.append(disc)
@@ -154,4 +156,4 @@ def vented_cavity(body, random, length):
     body.solids += [replace(cavity, fill=AIR), vent]
     body.taken.append(vent)
     missing = cavity.volume + np.pi * neck**2 * (depth - length / 2)
-    body.flaws.append(Flaw("vented cavity", cavity.center, length, missing, is_open=True))
+    body.flaws.append(Flaw("vented cavity", cavity.center, length / 2 + depth, missing, is_open=True))

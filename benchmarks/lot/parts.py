@@ -70,7 +70,7 @@ def _tried(random, seed, size, scrap):
     fill, narrowest, widest = MATERIALS[material]
     groups = _groups(random, layout, material, size / 2)
     bodies = [Body(solids, fill, _SEEN_SHARE * size) for solids in groups]
-    volumes = [body.volume(random) for body in bodies]
+    volumes = [body.volume(random, size / 2) for body in bodies]
     limit = _LIMIT_SHARE * size
     if scrap:
         worst = random.integers(len(bodies))
@@ -96,7 +96,9 @@ def _groups(random, layout, material, radius):
         pose = spin @ turn("x", random.uniform(0, 4))
     elif layout == "inserts":
         solids = shapes.block(random, 0.8 * radius, fill)[:1]
-        solids += shapes.pins(random, 0.8 * radius, STEEL if material == "aluminum" else random.choice([0.5, 1]) * STEEL)
+        solids += shapes.pins(
+            random, 0.8 * radius, STEEL if material == "aluminum" else random.choice([0.5, 1]) * STEEL
+        )
         pose = any_turn(random) if random.random() < 0.5 else spin
     else:
         shape = random.choice([shapes.block, shapes.block, shapes.bush, shapes.bracket, shapes.knuckle])

@@ -33,6 +33,10 @@ Memory = Annotated[
     typer.Option(metavar="SIZE", help="Peak memory, such as 2GB. Default: 70% of the machine's or the job's."),
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+Method = Annotated[str, typer.Option(metavar="NAME", help="The reconstruction stage.")]
+GeometryFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A YAML file that gives or overrides the geometry.")
+]
 Prefect = Annotated[bool, typer.Option("--prefect", help="Run as a Prefect flow, as when PREFECT_API_URL is set.")]
 Preview = Annotated[bool, typer.Option("--preview", help="Run on a few central slices, into DIR/preview.")]
 
@@ -58,6 +62,39 @@ def demo(out: Out = None, prefect: Prefect = False) -> None:
     run(Path(__file__).with_name("demo.yaml"), out, prefect=prefect)
 
 
+def _limit(value: float | None) -> float | None:
+    if value is not None and not 0 <= value < float("inf"):
+        raise typer.BadParameter("give a number of 0 or more")
+    return value
+
+
+@app.command()
+def inspect(
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="A scan or a volume: a file or a folder.")],
+    max_porosity: Annotated[
+        float | None, typer.Option(metavar="PERCENT", callback=_limit, help="The most porosity that passes.")
+    ] = None,
+    max_defect_mm: Annotated[
+        float | None,
+        typer.Option(metavar="MM", callback=_limit, help="The longest pore, crack or inclusion that passes."),
+    ] = None,
+    out: Out = None,
+    method: Method = "fbp",
+    geometry: GeometryFile = None,
+    settings: Settings = None,
+    memory: Memory = None,
+) -> None:
+    """Find a part's defects and judge it, with no experiment file.
+
+    The result folder gets the experiment that ran. Without a limit, there are values and no verdict.
+    """
+    load_library()
+    from tomoloom_flows.shortcuts import inspection
+
+    recipe = inspection(scan, method, geometry, settings or [], max_porosity, max_defect_mm)
+    _execute(recipe, out, memory, None, False, False)
+
+
 @app.command()
 def run(
     file: File,
@@ -76,10 +113,8 @@ def run(
 def reconstruct(
     scan: Annotated[Path, typer.Argument(metavar="SCAN", help="What the scanner wrote: a file or a folder.")],
     out: Out = None,
-    method: Annotated[str, typer.Option(metavar="NAME", help="The reconstruction stage.")] = "fbp",
-    geometry: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A YAML file that gives or overrides the geometry.")
-    ] = None,
+    method: Method = "fbp",
+    geometry: GeometryFile = None,
     settings: Settings = None,
     memory: Memory = None,
     preview: Preview = False,

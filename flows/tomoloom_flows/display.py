@@ -75,6 +75,8 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
         console.print("", values, sep="\n")
     if "sweep" in summary:
         _show_cases(summary)
+    elif len(summary["parts"]) > 1:
+        _show_parts(summary["parts"])
     for note in summary["notes"][len(summary["doubts"]) :]:
         console.print(f"Note: {note}", soft_wrap=True)
     if verdict := summary["verdict"]:
@@ -86,6 +88,15 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
         console.print(f"Export: {path}", soft_wrap=True)
     if "image" in summary["variables"]:
         console.print(f"Volume: {out / summary['variables']['image']}", soft_wrap=True)
+
+
+def _show_parts(parts: list[dict[str, Any]]) -> None:
+    table = plain_table("part", *parts[0]["position"], "verdict")
+    for index, part in enumerate(parts[:_MOST_LINES], 1):
+        table.add_row(str(index), *map(number, part["position"].values()), part["verdict"] or "")
+    console.print("", table, sep="\n")
+    if parts[_MOST_LINES:]:
+        console.print(f"and {len(parts) - _MOST_LINES} more")
 
 
 def _show_cases(summary: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""The experiment that `tomoloom reconstruct` stands for."""
+"""The experiments that `tomoloom reconstruct` and `tomoloom inspect` stand for."""
 
 from math import radians
 from pathlib import Path
@@ -12,22 +12,61 @@ from tomoloom.plugin.aliases import alias_of
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.plugin.params import Typed
 
+_HARMLESS_LEAN_PIXELS = 0.5  # over the detector's height
+
 
 def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings: list[str]) -> Recipe:
-    """Read, normalize, find the center unless it is known and the axis upright, and reconstruct."""
-    read = {"path": Typed(scan), **(_read_parameters(geometry_file) if geometry_file else {})}
+    read = _read_step(scan, geometry_file)
+    steps = _steps_to_image(scan, read, method, settings)
+    if not steps:
+        raise InputError(f"{scan} is a volume, not a scan: there is nothing to reconstruct")
+    return _recipe(scan, [read, *steps], settings)
 
-    def recipe(*steps: Any, settings: list[str]) -> Recipe:
-        return Recipe({"name": alias_of(scan) or scan.absolute().stem, "steps": [{"read": read}, *steps]}, settings)
 
-    reading = recipe(settings=[item for item in settings if item.startswith("read.")])
+def inspection(
+    scan: Path,
+    method: str,
+    geometry_file: Path | None,
+    settings: list[str],
+    max_porosity: float | None,
+    max_defect_mm: float | None,
+) -> Recipe:
+    """Each limit holds for all that its name suggests: open pores are pores, and inclusions are defects."""
+    limits = {
+        "porosity_percent": max_porosity,
+        "total_porosity_percent": max_porosity,
+        "largest_diameter_mm": max_defect_mm,
+        "largest_inclusion_mm": max_defect_mm,
+    }
+    rules = [{"quantity": quantity, "max": limit} for quantity, limit in limits.items() if limit is not None]
+    read = _read_step(scan, geometry_file)
+    steps = [read, *_steps_to_image(scan, read, method, settings), "threshold", "measure"]
+    if rules:
+        steps.append({"accept": {"rules": rules}})
+    return _recipe(scan, steps, settings)
+
+
+def _recipe(scan: Path, steps: list[Any], settings: list[str]) -> Recipe:
+    return Recipe({"name": alias_of(scan) or scan.absolute().stem, "steps": steps}, settings)
+
+
+def _read_step(scan: Path, geometry_file: Path | None) -> dict[str, Any]:
+    parameters = _read_parameters(geometry_file) if geometry_file else {}
+    return {"read": {"path": Typed(scan), **parameters}}
+
+
+def _steps_to_image(scan: Path, read: dict[str, Any], method: str, settings: list[str]) -> list[Any]:
+    """Normalize, find the center unless it is known and the axis upright, and reconstruct. A volume needs none."""
+    reading = _recipe(scan, [read], [item for item in settings if item.startswith("read.")])
     (found,) = forecast(reading.experiment())
     if "data" not in found.outputs:
-        raise InputError(f"{scan} is a volume, not a scan: there is nothing to reconstruct")
-    geometry, roll = found.outputs["geometry"], found.outputs.get("stated_tilt_deg")
-    leans = roll and abs(radians(roll.value)) * geometry.rows > 0.5 and found.step.stage.geometry.center is None  # type: ignore[attr-defined]
-    centering = [] if geometry.center_known and not leans else ["find_center"]
-    return recipe("normalize", *centering, method, settings=settings)
+        return []
+    geometry = found.outputs["geometry"]
+    tilt = found.outputs.get("stated_tilt_deg")
+    leans = tilt and abs(radians(tilt.value)) * geometry.rows > _HARMLESS_LEAN_PIXELS
+    if geometry.center_known and not (leans and found.step.stage.geometry.center is None):  # type: ignore[attr-defined]
+        return ["normalize", method]
+    return ["normalize", "find_center", method]
 
 
 def _read_parameters(path: Path) -> dict[str, Any]:

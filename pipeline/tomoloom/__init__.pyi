@@ -70,3 +70,5 @@ from .runner import run as run
 from .store.exports import Destination as Destination
 
 __version__: str
+from .plugin.facts import Bodies as Bodies
+from .plugin.facts import Body as Body

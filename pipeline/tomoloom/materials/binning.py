@@ -11,7 +11,7 @@ SUM, COUNT, BLANK, NOT_FINITE, CENTRAL_SUM, CENTRAL_COUNT = range(6)
 @kernel
 def add_to_cells(block: Array, skipped: int, factors: Array, blank: float, sums: Array) -> None:
     """`skipped` slices of the first layer of cells lie before the block. Blank voxels are only counted."""
-    nz, ny, nx = block.shape
+    nz, _, nx = block.shape
     depth, height, width = factors
     totals = np.empty(nx, np.float32)
     counts = np.empty(nx, np.float32)

@@ -1,7 +1,7 @@
 """Which of a volume's materials is the part, which holds it, and which is set into it."""
 
-from functools import cached_property
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,10 @@ _DENSEST_FOAM_PER_MM = 0.006  # solid plastics have over 0.011 up to 300 keV, an
 _FOAM_RATIO = 0.05  # without a unit, a material this much lighter than the next may be foam
 _SHARP_SHARE = 0.5  # of a real material's rim lies within two cells of the air
 _HOLDS_BELOW = 0.2  # of a denser body, the share that a fixture touches or embeds
+_HOLDS_LARGER_BELOW = 0.45  # the haze of a large, dense body seems to be more of its fixture
 _EMBEDS_FROM = 0.45  # the same, for the part around an insert
+_SURROUNDS_FROM = 0.75  # of its surface: no fixture or haze touches so much
+_LEAST_PART = 0.05  # of its fixture
 _DENSE_CELLS = 30  # fewer are specks
 
 
@@ -126,7 +129,10 @@ class _Body:
         self.filled = above_air > level / 2
         self.cells = self.filled & ~near_dense
         is_level = (above_air > 0.7 * level) & (grown(above_air) < 1.4 * level + 3 * noise)
-        self.rim = is_level & ~eroded(is_level | ~seen) & ~grown(near_dense, 2)
+        self.is_level = is_level
+        # Only the rim within each slice counts, since a cone beam blurs level faces.
+        inner = np.array([eroded(plane) for plane in is_level | ~seen])
+        self.rim = is_level & ~inner & ~grown(near_dense, 2)
         self.sharp_rim = self.rim & grown(seen & (above_air < 0.3 * level), 2)
 
     def is_real(self) -> bool:
@@ -145,19 +151,28 @@ class _Body:
         """The share of the denser bodies that lies within the hull of its main surfaces."""
         from scipy.ndimage import label
 
-        pieces, _ = label(self.sharp_rim, np.ones((3, 3, 3)))
-        sizes = np.bincount(pieces[self.sharp_rim], minlength=1)
-        main = self.sharp_rim & (sizes >= sizes.max() / 5)[pieces]
-        return float(convex_hull(main if main.any() else self.cells)[self.dense].mean()) if self.dense.any() else 1
+        if not self.dense.any():
+            return 1
+        # Haze and streaks are thin, and so is a body that has no thick part at all.
+        thick = eroded(self.is_level, 2)
+        main = thick if thick.sum() > self.dense.sum() / 2 else self.sharp_rim
+        pieces, _ = label(main, np.ones((3, 3, 3)))
+        sizes = np.bincount(pieces[main], minlength=1)
+        main = main & (sizes >= sizes.max() / 5)[pieces]
+        body = grown(main, 3) & self.cells if main.any() else self.cells
+        return float(convex_hull(body)[self.dense].mean())
 
     def embeds_denser(self) -> bool:
         if self.dense.sum() < _DENSE_CELLS:
             return True
         is_larger = self.cells.sum() > self.dense.sum()
+        if is_larger and self.contact > _SURROUNDS_FROM:
+            return True
         return is_larger and self.contact > (_HOLDS_BELOW + _EMBEDS_FROM) / 2 and self.embedded > _HOLDS_BELOW
 
     def doubt_as_part(self, inserts: float, has_unit: bool) -> str | None:
-        is_clear = min(self.contact, self.embedded) >= _EMBEDS_FROM and self.dense.sum() < 0.3 * self.cells.sum()
+        is_within = self.contact > _SURROUNDS_FROM or min(self.contact, self.embedded) >= _EMBEDS_FROM
+        is_clear = is_within and self.dense.sum() < 0.3 * self.cells.sum()
         may_be_foam = not has_unit and self.level < _FOAM_RATIO * inserts and self.dense.sum() > 0.03 * self.cells.sum()
         if self.dense.sum() < _DENSE_CELLS or (is_clear and not may_be_foam):
             return None
@@ -168,8 +183,11 @@ class _Body:
 
         if self.level < _FOAM_RATIO * np.median(self.above_air[self.dense]):
             return None
-        if self.contact > _HOLDS_BELOW and self.embedded > _HOLDS_BELOW:
+        is_smaller = self.cells.sum() < self.dense.sum()
+        if self.contact > _HOLDS_BELOW and self.embedded > (_HOLDS_LARGER_BELOW if is_smaller else _HOLDS_BELOW):
             return "The denser bodies lie partly within what was taken for their fixture, which may be the part"
+        if self.dense.sum() < _LEAST_PART * self.cells.sum():
+            return "What was taken for the part is very small beside its fixture, which may be the part"
         if _leaves_view(self.dense, self.seen) and not _leaves_view(self.cells, self.seen):
             return "The denser body runs out of the volume, so it may be the fixture, and the lighter one the part"
         hollows = binary_fill_holes(self.filled) & (self.above_air < 0.3 * self.level) & ~grown(self.dense, 3)

@@ -89,6 +89,21 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Body:
+    position: dict[str, float]
+    """Of its center, by names such as `x_mm`."""
+    values: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Bodies:
+    """The separate bodies in a scan, as on a tray. A rule holds each of them to its limits."""
+
+    bodies: list[Body]
+    kind: Literal["bodies"] = field(default="bodies", repr=False)
+
+
+@dataclass(frozen=True)
 class Ruling:
     """One rule, held against the value that was measured."""
 
@@ -99,6 +114,10 @@ class Ruling:
     verdict: Verdict
     probability: float | None = None
     """That the rule holds."""
+    of_bodies: list[Verdict] = field(default_factory=list)
+    """The verdict on each body, if they have this quantity. The ruling is then that on the worst."""
+    body: int | None = None
+    """The worst one's number, from 1, if there are several."""
 
     def __str__(self) -> str:
         limits = []
@@ -106,7 +125,8 @@ class Ruling:
             limits.append(f"at least {self.min:g}")
         if self.max is not None:
             limits.append(f"at most {self.max:g}")
-        return f"{self.quantity} is {self.measured.value:.4g}; it must be {' and '.join(limits)}"
+        where = "" if self.body is None else f" in part {self.body}"
+        return f"{self.quantity} is {self.measured.value:.4g}{where}; it must be {' and '.join(limits)}"
 
 
 @dataclass(frozen=True)
@@ -133,6 +153,6 @@ class StoredModel:
     kind: Literal["model"] = field(default="model", repr=False)
 
 
-Fact = Value | Tally | Note | Doubt | Chart | Decision | Geometry | StoredModel
+Fact = Value | Tally | Note | Doubt | Chart | Bodies | Decision | Geometry | StoredModel
 Facts = dict[str, Annotated[Fact, Field(discriminator="kind")]]
 FACTS_JSON: TypeAdapter[Facts] = TypeAdapter(Facts, config=ConfigDict(ser_json_inf_nan="constants"))

@@ -49,7 +49,7 @@ def grid_of(volume: xr.DataArray) -> Grid:
     """The voxels of a volume, from its coordinates."""
     axes = [volume[dim] for dim in _VOLUME_DIMS]
     voxel_mm = tuple(axis.attrs["spacing"] for axis in axes)
-    center_mm = tuple(float(axis[0] + axis[-1]) / 2 for axis in axes)
+    center_mm = tuple(float(axis.values[0] + axis.values[-1]) / 2 for axis in axes)
     return Grid(volume.shape, voxel_mm, center_mm)  # type: ignore[arg-type]
 
 

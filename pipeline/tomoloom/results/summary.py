@@ -8,7 +8,7 @@ from typing import Any
 from tomoloom.execution.outcome import Outcome, branch_to, result_branch
 from tomoloom.experiment.recipe import Experiment
 from tomoloom.plugin.aliases import with_aliases
-from tomoloom.plugin.facts import Note, Value
+from tomoloom.plugin.facts import Bodies, Note, Value
 from tomoloom.plugin.stage import parameters
 from tomoloom.results.software import generator, provenance
 from tomoloom.results.verdict import Judgment
@@ -37,6 +37,7 @@ def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store:
         "waived": [item.as_json() for item in judgment.waived],
         "rules": [{name: getattr(ruling, name) for name in _OF_A_RULE} for ruling in judgment.rulings],
         "values": values_in(scene.facts),
+        "parts": _parts(scene.facts, judgment),
         "notes": notes,
         "exports": [str(target) for outcome in outcomes for target in outcome.step.stage.targets(out)],
         "store": store,
@@ -46,6 +47,18 @@ def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store:
         "scans": scans_of(outcomes),
         **provenance(),
     }
+
+
+def _parts(facts: Mapping[str, Any], judgment: Judgment) -> list[dict[str, Any]]:
+    bodies = next((fact.bodies for fact in facts.values() if isinstance(fact, Bodies)), [])
+    return [
+        {
+            "position": body.position,
+            "verdict": judgment.on_body(index, len(bodies)).verdict,
+            "values": values_in(body.values),
+        }
+        for index, body in enumerate(bodies)
+    ]
 
 
 def _givers(branch: list[Outcome]) -> dict[str, Outcome]:

@@ -1,6 +1,6 @@
 """How the decisions and the doubts of all steps come to one verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from tomoloom.execution.outcome import Outcome, branch_to
@@ -63,6 +63,18 @@ class Judgment:
         if not self.rulings:
             return None
         return self.doubts[0].doubt.text.removesuffix(".") if self._doubts_decide else str(self.rulings[0])
+
+    def on_body(self, index: int, count: int) -> Self:
+        """The judgment of one of so many bodies. A rule on the whole scan does not say which of several is at fault."""
+        rulings = []
+        for ruling in self.rulings:
+            verdict = ruling.verdict
+            if len(ruling.of_bodies) == count:
+                verdict = ruling.of_bodies[index]
+            elif count > 1 and verdict == "fail":
+                verdict = "review"
+            rulings.append(replace(ruling, verdict=verdict))
+        return replace(self, rulings=sorted(rulings, key=lambda ruling: WORST_FIRST.index(ruling.verdict)))
 
     @property
     def _doubts_decide(self) -> bool:

@@ -1,10 +1,26 @@
+from dataclasses import replace
 from math import inf, isinf, isnan
 from statistics import NormalDist
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tomoloom import Z_90, Decision, InputError, Outputs, Params, Ruling, Scene, Stage, Value, Verdict, suggestion
+from tomoloom import (
+    Z_90,
+    Decision,
+    Doubt,
+    InputError,
+    Outputs,
+    Params,
+    Ruling,
+    Scene,
+    Stage,
+    Value,
+    Verdict,
+    suggestion,
+)
+
+_WORST_FIRST = ("fail", "review", "pass")
 
 
 class Rule(Params):
@@ -37,27 +53,39 @@ class Rule(Params):
     def judge(self, measured: Value) -> Ruling:
         least, most = self.limits
         low, high = measured.ends
-        verdict: Verdict = (
-            "pass" if least <= low and high <= most else "fail" if high < least or low > most else "review"
-        )
-        probability = max(1 - _chance_beyond(measured, most, 1) - _chance_beyond(measured, least, -1), 0)
-        return Ruling(
-            self.quantity, measured, self.min, self.max, verdict, None if isnan(measured.value) else probability
-        )
+        verdict: Verdict = "review"
+        if least <= low and high <= most:
+            verdict = "pass"
+        elif high < least or low > most:
+            verdict = "fail"
+        probability = None
+        if not isnan(measured.value):
+            probability = max(1 - _chance_beyond(measured, most, 1) - _chance_beyond(measured, least, -1), 0)
+        return Ruling(self.quantity, measured, self.min, self.max, verdict, probability)
+
+    def judge_in(self, scene: Scene) -> Ruling:
+        """Each body that has the quantity is held to the limits, and the worst counts."""
+        bodies = scene["bodies"].bodies if scene.came_with("bodies", self.quantity) else []
+        rulings = [self.judge(body.values[self.quantity]) for body in bodies if self.quantity in body.values]
+        if not rulings:
+            return self.judge(scene[self.quantity])
+        worst = min(rulings, key=_urgency)
+        number = rulings.index(worst) + 1 if len(rulings) > 1 else None
+        return replace(worst, of_bodies=[ruling.verdict for ruling in rulings], body=number)
 
 
 def _chance_beyond(measured: Value, limit: float, side: int) -> float:
     """That the true value is above (side 1) or below (-1) a limit. Each half of the interval is half a normal law."""
     if isinf(limit):
         return 0
-    end, past = measured.ends[int(limit > measured.value)], side * (measured.value - limit)
-    if limit == measured.value:
-        end = measured.ends[side > 0]
+    low, high = measured.ends
+    limit_is_above = limit > measured.value or (limit == measured.value and side > 0)
+    end = high if limit_is_above else low
+    past = side * (measured.value - limit)
     if end == measured.value:
         return float(past > 0)
-    # An end may be infinite: the gap to a neighbor that may not be there.
     distance = Z_90 * past / abs(end - measured.value)
-    return 0.5 if isnan(distance) else NormalDist().cdf(distance)
+    return 0.5 if isnan(distance) else NormalDist().cdf(distance)  # the gap to a neighbor may be infinite
 
 
 class Accept(Stage):
@@ -70,7 +98,7 @@ class Accept(Stage):
     rules: list[Rule] = Field(min_length=1)
     """Each has a `quantity`, and `min`, `max` or both. A value at a limit passes."""
     waive: list[str] = Field(default_factory=list)
-    """The names of earlier steps' doubts that you have looked into. They no longer turn the verdict into review."""
+    """The names of doubts that you have looked into. They no longer turn the verdict into review."""
 
     def describe(self, scene: Scene) -> Outputs:
         known = [name for name, fact in scene.facts.items() if isinstance(fact, Value)]
@@ -85,8 +113,24 @@ class Accept(Stage):
         return {"decision": Decision([])}
 
     def run(self, scene: Scene) -> Outputs:
-        rulings = [rule.judge(scene[rule.quantity]) for rule in self.rules]
-        return {"decision": Decision(sorted(rulings, key=_urgency), self.waive)}
+        rulings = sorted((rule.judge_in(scene) for rule in self.rules), key=_urgency)
+        return {"decision": Decision(rulings, self.waive), **self._open_void(scene)}
+
+    def _open_void(self, scene: Scene) -> Outputs:
+        """A rule on the closed porosity must not pass what only the open void keeps within it."""
+        ruled = {rule.quantity for rule in self.rules}
+        for rule in self.rules:
+            place, found, _ = rule.quantity.partition("porosity_percent")
+            total, opened = (f"{place}{kind}_porosity_percent" for kind in ("total", "open"))
+            if not found or total not in scene or ruled & {total, opened} or rule.max is None:
+                continue
+            if scene[rule.quantity].value <= rule.max < scene[total].value:
+                text = (
+                    f"{scene[opened].value:.3g}% of the part is open void, which `{rule.quantity}` does not count."
+                    f" Add a rule on `{total}` or `{opened}`."
+                )
+                return {"open_void": Doubt(text)}
+        return {}
 
 
 def _urgency(ruling: Ruling) -> tuple[int, float]:
@@ -97,4 +141,4 @@ def _urgency(ruling: Ruling) -> tuple[int, float]:
         for sign, limit in ((1, ruling.min), (-1, ruling.max))
         if limit is not None
     ]
-    return ("fail", "review", "pass").index(ruling.verdict), -inf if isnan(value) else min(margins)
+    return _WORST_FIRST.index(ruling.verdict), -inf if isnan(value) else min(margins)

@@ -26,11 +26,19 @@ def matches_in(scene: Scene) -> Array:
     voxel = max(grid_of(scene["labels"]).voxel_mm[1:])
     reach = np.maximum(scene["true_defect_diameter_mm"].values / 2, _LEAST_REACH_VOXELS * voxel)
     diameters = scene["defect_equivalent_diameter_mm"].values[nearest]
-    is_match = (distances <= reach) & (diameters < _MOST_DIAMETER * reach)
+    is_match = (distances <= reach) & (diameters < _MOST_DIAMETER * reach) & is_sought(scene)[nearest]
     for number in np.argsort(-distances):  # of several that take one finding, the nearest comes last and keeps it
         if is_match[number]:
             matches[nearest[number]] = number
     return matches
+
+
+def is_sought(scene: Scene) -> Array:
+    """Which findings are of a kind that the true defects are. Inclusions are neither hits nor false calls."""
+    if "defect_kind" not in scene:
+        return np.ones(scene["defect_x_mm"].size, bool)
+    kinds = scene["defect_kind"]
+    return kinds.values != kinds.attrs["names"].index("inclusion")
 
 
 def _centers(scene: Scene, table: str) -> Array:

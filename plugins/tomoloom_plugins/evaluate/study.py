@@ -1,5 +1,6 @@
 """The stage `study`. Only this file of the plugin uses the plugin `decide`."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from tomoloom import (
 from tomoloom_plugins.decide.classifier import Classifier, can_learn, default_features, defect_table, matrix
 from tomoloom_plugins.evaluate import study_report
 from tomoloom_plugins.evaluate.detection import Trial
-from tomoloom_plugins.evaluate.matching import NO_MATCH, matches_in
+from tomoloom_plugins.evaluate.matching import NO_MATCH, is_sought, matches_in
 
 _FOLDS = 5  # of the cross-validation; a plain choice
 _ABOUT_INTERVALS = "Intervals hold 90%, from resampling the parts or patients. The upper end of a90_mm is a90/95."
@@ -65,7 +66,7 @@ class Study(Stage):
         found = int(is_real.sum())
         return {
             "missed_defects": Value(scene["true_defect_diameter_mm"].size - found),
-            "false_findings": Value(len(is_real) - found),
+            "false_findings": Value(int(np.sum(~is_real & is_sought(scene)))),
             "defect_is_real": xr.DataArray(is_real.astype(np.uint8), dims="defect"),
         }
 
@@ -139,7 +140,7 @@ def _trial(case: Case, scores: Array) -> Trial:
     sizes = case.scene["true_defect_diameter_mm"].values
     hits = np.full(len(sizes), -np.inf)
     hits[matches[is_real]] = scores[is_real]
-    return Trial(sizes, hits, scores[~is_real].astype(float), _group(case))
+    return Trial(sizes, hits, scores[~is_real & is_sought(case.scene)].astype(float), _group(case))
 
 
 def _examples(case: Case) -> list[dict[str, Any]]:
@@ -148,4 +149,5 @@ def _examples(case: Case) -> list[dict[str, Any]]:
     columns = {name: table[name].tolist() for name in default_features(list(table))}
     columns["class"] = np.where(table["is_real"], "real", "spurious").tolist()
     origin = caption(case.coordinates)
-    return [{"case": origin, **dict(zip(columns, row, strict=True))} for row in zip(*columns.values(), strict=True)]
+    rows = compress(zip(*columns.values(), strict=True), is_sought(case.scene))
+    return [{"case": origin, **dict(zip(columns, row, strict=True))} for row in rows]

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from tomoloom import Access, Array, Blocks, InputError, Outputs, Params, Scene, Stage, like
 
 Range = tuple[float, float] | None
-_TAKEN = {"true", "local", "defect"}  # these begin the names of other values
+_TAKEN = {"true", "local", "defect", "open", "total"}  # these begin the names of other values
 
 
 class Region(Params):
@@ -49,7 +49,7 @@ class Regions(Stage):
     name = "regions"
     outlives_inputs = True  # they depend on the grid alone
     named: dict[str, Region] = Field(min_length=1, max_length=64)
-    """Each has ranges of `x_mm`, `y_mm`, `z_mm` or `radius_mm`. Where two overlap, the later one counts."""
+    """Each has ranges of `x_mm`, `y_mm`, `z_mm` or `radius_mm`. They may overlap."""
 
     @model_validator(mode="after")
     def _usable_names(self) -> Self:
@@ -76,15 +76,22 @@ class Regions(Stage):
             if not any(all(part.start < part.stop for part in box) and np.any(voxels) for box, voxels in cuts):
                 spans = ", ".join(f"{dim} {float(volume[dim][0]):.4g} to {float(volume[dim][-1]):.4g}" for dim in "xyz")
                 raise InputError(f"the region `{name}` holds no voxel: the volume spans {spans} mm")
-        return {"regions": like(volume, np.uint8, names=list(self.named))}
+        return {"regions": like(volume, np.uint8, names=list(self.named)), "region_bits": like(volume, self._bits_type)}
 
     def run(self, block: slice, scene: Scene) -> Outputs:
         z, y, x = (_volume(scene)[dim].values for dim in "zyx")
         numbers = np.zeros((len(z[block]), len(y), len(x)), np.uint8)
-        for number, region in enumerate(self.named.values(), 1):
+        bits = np.zeros(numbers.shape, self._bits_type)
+        for bit, region in enumerate(self.named.values()):
             box, voxels = region.within([z[block], y, x])
-            np.copyto(numbers[box], number, where=voxels)
-        return {"regions": numbers}
+            np.copyto(numbers[box], bit + 1, where=voxels)
+            np.bitwise_or(bits[box], bits.dtype.type(1 << bit), out=bits[box], where=voxels)
+        return {"regions": numbers, "region_bits": bits}
+
+    @property
+    def _bits_type(self) -> np.dtype:
+        """`region_bits` has a bit for each region. `regions`, which is for display, has the last one's number."""
+        return np.min_scalar_type(2 ** len(self.named) - 1)
 
 
 def _volume(scene: Scene) -> xr.DataArray:

@@ -1,33 +1,63 @@
-from typing import Self
+from itertools import pairwise
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from tomoloom import Access, Array, Blocks, Doubt, Outputs, Reduce, Scene, Stage, Value, like
+from tomoloom import (
+    Access,
+    Array,
+    Blocks,
+    Chart,
+    Curve,
+    Doubt,
+    Note,
+    Outputs,
+    Reduce,
+    Scene,
+    Stage,
+    Value,
+    grid_of,
+    like,
+)
 from tomoloom.arrays import HISTOGRAM_BYTES, Histogram, classify, histogram, otsu
+from tomoloom.materials import Cells, Materials, Overview, eroded, find_materials, known_air
 
 _ONE_PEAK = 0.7  # the best split of a single normal peak explains 64% of its variance
+_NEAR_HALFWAY = 0.17  # of the step to the part: Otsu's threshold is kept if it lies so near to its middle
+_BEYOND_ALL = 0.5  # of the part's contrast: how far over the densest material a class that is not there starts
+_SKIN_VOXELS = 2.5  # how thick an edge is
+_TOLD_FROM_NOISE = 2  # a fainter part is not found in the overview, and the histogram is all there is
+_CHART_BINS = 200
 
 
 class Threshold(Stage):
-    """Split the image into classes by its values, numbered from 0 upward."""
+    """Split the image into classes by its values, numbered from 0 upward.
+
+    With two classes, 1 is the part with its inserts, and 0 is air, padding and any fixture.
+    """
 
     name = "threshold"
     classes: int = Field(2, ge=2, le=16)
-    """How many classes Otsu's method finds."""
+    """How many classes there are. One that the histogram does not show stays empty."""
     levels: float | list[float] | None = None
     """The thresholds to use instead, in the image's units."""
+    method: Literal["materials", "otsu"] = "materials"
+    """`materials` checks Otsu's thresholds against the materials that the image shows. `otsu` does not."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.levels is not None and not 1 <= (count := np.size(self.levels)) < 16:
+        if self.levels is None:
+            return self
+        count = np.size(self.levels)
+        if not 1 <= count < 16:
             raise ValueError("give 1 to 15 levels")
-        if self.levels is not None and "classes" in self.model_fields_set and count != self.classes - 1:
+        if "classes" in self.model_fields_set and count != self.classes - 1:
             raise ValueError(f"{self.classes} classes need {self.classes - 1} levels, not {count}")
         return self
 
     def phases(self, scene: Scene) -> list[Stage]:
-        return [_FindLevels(classes=self.classes), self] if self.levels is None else [self]
+        return [_FindLevels(classes=self.classes, method=self.method), self] if self.levels is None else [self]
 
     def access(self) -> Access:
         return Blocks("z")
@@ -36,42 +66,142 @@ class Threshold(Stage):
         return block_bytes
 
     def describe(self, scene: Scene) -> Outputs:
-        names = self._names()
+        names = _names(self._count)
         return {"labels": like(scene["image"], np.uint8, classes=len(names) + 1), **dict.fromkeys(names, Value())}
 
     def run(self, image: Array, scene: Scene) -> Outputs:
-        levels = (
-            [scene[name].value for name in self._names()] if self.levels is None else np.sort(self.levels, axis=None)
-        )
-        return {"labels": classify(image, np.array(levels)), **_named(levels)}
+        if self.levels is None:
+            levels = np.array([scene[name].value for name in _names(self._count)])
+        else:
+            levels = np.sort(self.levels, axis=None)
+        return {"labels": classify(image, levels), **_as_values(levels)}
 
-    def _names(self) -> list[str]:
-        return list(_named(np.zeros(self.classes - 1 if self.levels is None else np.size(self.levels))))
+    @property
+    def _count(self) -> int:
+        return self.classes - 1 if self.levels is None else np.size(self.levels)
 
 
-def _named(levels: Array | list[float]) -> dict[str, Value]:
-    return {
-        "threshold" + f"_{number}" * (len(levels) > 1): Value(float(level)) for number, level in enumerate(levels, 1)
-    }
+def _names(count: int) -> list[str]:
+    return ["threshold"] if count == 1 else [f"threshold_{number}" for number in range(1, count + 1)]
+
+
+def _as_values(levels: Array) -> dict[str, Value]:
+    return {name: Value(float(level)) for name, level in zip(_names(len(levels)), levels, strict=True)}
 
 
 class _FindLevels(Stage):
     name = "threshold"
     classes: int
+    method: str
 
     def access(self) -> Access:
         return Reduce("z")
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return block_bytes + HISTOGRAM_BYTES
+        return block_bytes + HISTOGRAM_BYTES + _cells(scene).working_bytes // 2
 
     def describe(self, scene: Scene) -> Outputs:
-        return {**_named(np.zeros(self.classes - 1))}
+        return dict.fromkeys([*_names(self.classes - 1), "air_level", "part_level"], Value())
 
-    def run(self, image: Array) -> Histogram:
-        return histogram(image)
+    def run(self, image: Array, block: slice, scene: Scene) -> tuple[Histogram, Any]:
+        return histogram(image), _cells(scene).sums(scene["image"].variable, block, image)
 
-    def combine(self, parts: list[Histogram]) -> Outputs:
-        levels, separation = otsu(parts, self.classes)
-        doubt = Doubt("The image's values form one broad peak, so the threshold may be splitting noise.", "scan")
-        return {**_named(levels), **({"one_peak": doubt} if separation < _ONE_PEAK else {})}
+    def combine(self, parts: list[tuple[Histogram, Any]], scene: Scene) -> Outputs:
+        histograms, sums = zip(*parts, strict=True)
+        otsu(list(histograms), self.classes)  # it refuses an image that has too few values
+        overview = Overview.joined(_cells(scene), scene["image"].variable, sums)
+        materials = find_materials(overview, known_air(scene), scene["image"].attrs.get("units", ""))
+        values, counts = map(np.concatenate, zip(*histograms, strict=True))
+        if self.method == "materials" and materials.padding is not None:
+            counts = np.where(np.isin(values, histogram(np.array([materials.padding]))[0]), 0, counts)
+        values, counts = values[counts > 0], counts[counts > 0]
+        levels, separation = otsu([(values, counts)], self.classes)
+
+        outputs: Outputs = {f"{role}_level": Value(level) for role, level in materials.levels.items()}
+        is_checked = self.method == "materials" and materials.contrast > _TOLD_FROM_NOISE * overview.noise
+        if is_checked and self.classes == 2:
+            levels = np.array([_under_part(levels[0], materials)])
+        elif is_checked:
+            levels, real = _real_classes(values, counts, self.classes, materials, overview)
+            if real < self.classes:
+                outputs["fewer_classes"] = Note(
+                    f"The histogram shows {real} classes, not {self.classes}. The rest hold only what is far denser."
+                )
+        if separation < _ONE_PEAK and self.classes == 2 and not _is_distinct(materials, overview):
+            text = "The image's values form one broad peak, so the threshold may be splitting noise."
+            outputs["one_peak"] = Doubt(text, "scan")
+        if materials.inserts is not None or materials.fixture is not None:
+            outputs["materials"] = Note(f"The levels were taken as {materials}.")
+        return {**_as_values(levels), **outputs, "histogram": _chart(values, counts, levels, materials, scene)}
+
+
+def _cells(scene: Scene) -> Cells:
+    return Cells.over(grid_of(scene["image"]))
+
+
+def _is_distinct(materials: Materials, overview: Overview) -> bool:
+    """A small part, or one that fills the view, makes one peak too. It stands clear of the noise, though."""
+    return materials.contrast > 8 * overview.noise
+
+
+def _under_part(threshold: float, materials: Materials) -> float:
+    """Otsu's threshold goes astray where inserts, a fixture or padding outweigh the part."""
+    halfway = (materials.ground + materials.part) / 2
+    return threshold if abs(threshold - halfway) <= _NEAR_HALFWAY * (materials.part - materials.ground) else halfway
+
+
+def _real_classes(
+    values: Array, counts: Array, classes: int, materials: Materials, overview: Overview
+) -> tuple[Array, int]:
+    """Otsu's thresholds for the most classes that each hold a peak, then some over all; and how many those are."""
+    from scipy.ndimage import gaussian_filter1d
+
+    noise = overview.noise
+    for real in range(classes, 1, -1):
+        levels, _ = otsu([(values, counts)], real)
+        edges = np.linspace(2 * materials.air - levels[0], 2 * levels[-1] - levels[0] + materials.contrast, 400)
+        step = edges[1] - edges[0]
+        density = np.histogram(values.clip(edges[0], edges[-1]), edges, weights=counts)[0]
+        density = gaussian_filter1d(density.astype(float), max(noise / step / 2, 2))
+        cuts = np.searchsorted(edges, levels).clip(1, len(density) - 1)
+        # A threshold within a peak, or at the foot of a slope that is only edges, parts no two materials.
+        sides = [part.max(initial=0) for part in np.split(density, cuts)]
+        is_far = levels[-1] > materials.part + max(5 * noise, 0.2 * materials.contrast)
+        is_valley = [density[cut] < 0.9 * min(sides[number : number + 2]) for number, cut in enumerate(cuts)]
+        if (
+            all(is_valley[:-1])
+            and (is_valley[-1] or is_far)
+            and not _has_class_of_edges(levels, values, counts, overview)
+        ):
+            break
+    if real == 2:
+        levels = np.array([_under_part(levels[0], materials)])
+    densest = max(
+        np.average(values[values > levels[-1]], weights=counts[values > levels[-1]]) if real > 2 else 0, materials.part
+    )
+    gap = max(_BEYOND_ALL * materials.contrast, 6 * noise)
+    return np.r_[levels, densest + gap * np.arange(1, classes - real + 1)], real
+
+
+def _has_class_of_edges(levels: Array, values: Array, counts: Array, overview: Overview) -> bool:
+    """Whether a middle class is only the gray skin of a denser one. A flat face gives that a peak of its own."""
+    for low, high in pairwise(levels):
+        is_denser = overview.samples > high
+        cell_faces = sum(np.count_nonzero(np.diff(is_denser, axis=axis)) for axis in range(3))
+        voxel_faces = cell_faces * np.prod(overview.cells.factors) ** (2 / 3)
+        is_thin = counts[(values > low) & (values <= high)].sum() < _SKIN_VOXELS * voxel_faces
+        if is_thin and not eroded((overview.samples > low) & ~is_denser).any():
+            return True
+    return False
+
+
+def _chart(values: Array, counts: Array, levels: Array, materials: Materials, scene: Scene) -> Chart:
+    """The histogram, with an upright stroke for each material and a line at each threshold."""
+    known = [*materials.levels.values(), *levels]
+    margin = materials.contrast / 2
+    density, edges = np.histogram(values, _CHART_BINS, (min(known) - margin, max(known) + margin), weights=counts)
+    heights = np.log10(1 + density)
+    curves = [Curve("voxels", ((edges[:-1] + edges[1:]) / 2).tolist(), heights.tolist())]
+    curves += [Curve(role, [level, level], [0, float(heights.max())]) for role, level in materials.levels.items()]
+    unit = scene["image"].attrs.get("units") or "gray value"
+    return Chart("What was taken for what", unit, "log10 of the voxels", curves, marks=levels.tolist())

@@ -208,7 +208,8 @@ def test_the_summary_says_what_each_step_took_and_gave(foreign, tmp_path):
     brighten = run(tmp_path, "threshold", "brighten").attrs["summary"]["steps"][-1]
     assert brighten["takes"] == {"image": "fbp"}
     assert brighten["gives"] == ["image"]
-    assert set(brighten["retires"]) == {"labels", "threshold"}
+    assert {"labels", "threshold"} <= set(brighten["retires"])
+    assert "data" not in brighten["retires"]
 
 
 def test_any_step_of_any_branch_opens(foreign, tmp_path):

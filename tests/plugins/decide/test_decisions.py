@@ -47,7 +47,9 @@ def test_degenerate_pores(pore, voxels, diameter):
 def test_a_hole_that_reaches_the_outside_is_no_pore():
     labels = block()
     labels[:12, 9, 9] = labels[11, 5:9, 9] = labels[5, 5, 5] = 0
-    assert measured(labels, thickness=2)["defect_count"].value == 1
+    scene = measured(labels, thickness=2)
+    assert scene.table("defect")["open"].tolist() == [0, 1]
+    assert scene["porosity_percent"].value == pytest.approx(100 / (16**3 - 2))  # its mouth is air
 
 
 def test_a_single_slice_has_pores_too():
@@ -67,7 +69,7 @@ def test_an_ellipsoid_in_uneven_voxels():
 
 @given(st.integers(0, 1000), st.floats(0.1, 0.4), st.integers(1, 14))
 def test_components_match_scipys_in_any_blocks(seed, density, thickness):
-    void = np.random.default_rng(seed).random((14, 11, 13)) < density
+    void = np.pad(np.random.default_rng(seed).random((12, 9, 11)) < density, 1)
     components, _ = ndimage.label(ndimage.binary_fill_holes(~void) & void)
     points = [np.argwhere(components == label) for label in range(1, components.max() + 1)]
     table = measured(~void, thickness=thickness).table("defect")

@@ -50,7 +50,7 @@ def test_a_study_tells_doses_apart_and_trains_a_classifier(tmp_path):
     phantom = {"size": 40, "voxel_mm": 0.6, "count": 12, "defect_size": [0.04, 0.12], "inclusions": 0}
     chain = [{"phantom": phantom}, "scan", "normalize", "fbp", "threshold"]
     sweep = {"scan.photons": [45, 1e5], "seed": {"count": 3}}
-    steps = [*chain, {"measure": {"subvoxel": False}}, {"study": {"examples": True}}]
+    steps = [*chain, {"measure": {"subvoxel": False, "porous": False}}, {"study": {"examples": True}}]
     low, high = tomoloom.run({"steps": steps, "sweep": sweep}, tmp_path / "study").attrs["summary"]["tables"][
         "detection"
     ]

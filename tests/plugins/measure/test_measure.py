@@ -8,6 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.distance import cdist
+from skimage import filters
 
 import tomoloom
 from tomoloom import Scene, Stage, Value
@@ -18,7 +19,7 @@ from tomoloom.plugin.templates import template
 from tomoloom.testing import apply, block_test, scene_of
 from tomoloom_plugins.decide.accept import Accept
 from tomoloom_plugins.measure.measure import Measure
-from tomoloom_plugins.measure.spacing import distances
+from tomoloom_plugins.measure.sizes.spacing import distances
 from tomoloom_plugins.simulate import shapes
 
 PORES = [((-8, -7, 3), 4.3), ((6, 7, -4), 2.6), ((7, -8, 6), 1.4), ((-7, 8, -7), 0.9)]
@@ -91,11 +92,8 @@ def test_a_pore_with_a_channel_to_the_surface_is_open():
     labels = np.pad(np.ones((20, 20, 20), np.uint8), 4)
     labels[10:16, 10:16, 10:16] = labels[:10, 12, 12] = 0
     scene = apply(Measure(), scene_of(labels=labels), 5)
-    assert (scene["defect_count"].value, scene["open_count"].value, scene["porosity_percent"].high < 0.1) == (
-        0,
-        1,
-        True,
-    )
+    assert scene["defect_count"].value == scene["open_count"].value == 1
+    assert scene["porosity_percent"].value == 0
     assert scene.table("defect")["volume_mm3"] == pytest.approx([216], rel=0.05)
 
 
@@ -114,10 +112,8 @@ def test_blocks_do_not_matter_in_a_foam(seed, noise, slices):
     image = ndimage.gaussian_filter(1.0 * (foam < 1.1 * foam.std()), 0.5) + random.normal(0, noise, foam.shape)
     scene = scene_of(image=image.astype(np.float32), labels=(image > 0.5).astype(np.uint8))
     block_test(Measure(), scene, (1, 7))
-    voxels = apply(Measure(subvoxel=False), scene, 4).table("defect")
-    enclosed = ndimage.binary_fill_holes(image > 0.5) if slices > 2 else None
-    if enclosed is not None:
-        assert voxels["volume_mm3"][voxels["open"] == 0].sum() == np.sum(enclosed & (image <= 0.5))
+    voxels = apply(Measure(subvoxel=False, porous=True), scene, 4).table("defect")
+    assert voxels["volume_mm3"].sum() == np.sum(image <= 0.5)  # the pores that the faces cut count too
 
 
 def test_draws_widen_the_interval_unless_they_are_stale():
@@ -159,8 +155,8 @@ def test_what_a_prior_took_is_given_back():
 def test_measured_cement_agrees_with_its_voxels(data, tmp_path):
     read = {"path": data / "qim3d_volumes/cement_128x128x128.tif", "values": "image"}
     result = tomoloom.run({"steps": [{"read": read}, "threshold", "measure"]}, tmp_path)
-    filled, found = ndimage.binary_fill_holes(result.labels.values), result.attrs["summary"]["values"]
-    assert holds(Value(**found["porosity_percent"]), 100 * (1 - result.labels.values.sum() / filled.sum()))
+    void_percent = 100 * np.mean(result.image.values <= filters.threshold_otsu(result.image.values))
+    assert result.attrs["summary"]["values"]["total_porosity_percent"]["value"] == pytest.approx(void_percent, abs=3)
 
 
 @pytest.mark.parametrize(

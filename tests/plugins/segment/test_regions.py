@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tomoloom
-from tomoloom import Grid
+from tomoloom import Grid, Value
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.measure.measure import Measure
 from tomoloom_plugins.segment.regions import Regions
@@ -16,7 +16,7 @@ def test_regions_have_values_of_their_own():
     named = {"low": {"z_mm": (-99, 0)}, "core": {"radius_mm": (0, 5), "z_mm": (0, 99)}}
     scene = apply(Regions(named=named), scene_of(labels=labels), 5)
     core = np.sum(np.hypot(*np.meshgrid(*Grid((1, 24, 24), (1, 1, 1)).axes[1:])) <= 5) * 10
-    values = {name: fact.value for name, fact in apply(Measure(), scene, 5).facts.items()}
+    values = {name: fact.value for name, fact in apply(Measure(), scene, 5).facts.items() if isinstance(fact, Value)}
     assert values["low_porosity_percent"] == pytest.approx(100 * 27 / 4000)
     assert values["core_porosity_percent"] == pytest.approx(100 * 8 / core)
     assert (values["defect_count"], values["core_defect_count"], values["core_largest_volume_mm3"]) == (2, 1, 8)

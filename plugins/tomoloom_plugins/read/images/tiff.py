@@ -186,6 +186,8 @@ def stated_voxels(path: Path) -> Voxels:
         per_x, per_y = tiff.pages.first.resolution
     lengths = {"z": imagej.get("spacing"), "y": per_y and 1 / per_y, "x": per_x and 1 / per_x}
     unit = imagej.get("unit", "")
+    if unit == "inch" and "spacing" not in imagej:  # ImageJ's way to keep a resolution for printing
+        unit = ""
     sizes = [_in_mm(length, imagej.get(f"{axis}unit", unit)) for axis, length in lengths.items()]
     has_origin = any(f"{axis}origin" in imagej for axis in lengths)
     origin = tuple(float(imagej.get(f"{axis}origin", 0)) for axis in lengths) if has_origin else None

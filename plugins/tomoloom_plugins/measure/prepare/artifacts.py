@@ -1,0 +1,56 @@
+"""How deep the artifacts of a scan may be in each cell, as a share of the material's level."""
+
+import numpy as np
+
+from tomoloom import Array
+from tomoloom.materials import convex_hull, eroded, grown, spread
+from tomoloom.operators import smoothed
+
+# These were set on the first 112 parts of benchmarks/lot.
+_BRIGHT_SPREADS = 3.5
+_DARK_PER_BRIGHT = 1.5
+_BRIGHT_REACH = 2  # cells
+_HALO = 0.25  # of an insert's excess, blurred
+_HALO_WIDTH = 1.5  # cells
+_BAND = 0.06  # of an insert's excess
+_BAND_AFTER_CORRECTION = 0.04
+_MOST = 0.8
+_CONE_REACH = 2  # voxels
+_CONE_PER_FACE = 0.4  # for a face as large as the part's section
+_SLOPE = 0.15  # a section that changes less is that of a slope
+_GOES_ON = 0.05  # of the section
+_FULL_CONE_ANGLE = 0.06
+_DEEPEST_CONE = 0.1
+
+
+def tolerance_map(flat: Array, sound: Array, dense: Array, is_corrected: bool) -> Array:
+    """`flat` are the cells' means over their level. A flaw is only dark, but a dark streak has bright neighbors."""
+    usual = _BRIGHT_SPREADS * spread(flat[sound])
+    bright = np.where(sound, np.maximum(flat - 1 - usual, 0), 0)
+    tolerance = _DARK_PER_BRIGHT * smoothed(grown(bright, _BRIGHT_REACH), 1)
+    if dense.any():
+        excess = np.where(dense, flat - 1, 0).astype(np.float32)
+        tolerance += _HALO * smoothed(excess, _HALO_WIDTH)
+        band = _BAND_AFTER_CORRECTION if is_corrected else _BAND
+        tolerance += band * np.median(excess[dense]) * smoothed(_between(dense).astype(np.float32), 1)
+    return np.minimum(tolerance, _MOST)
+
+
+def _between(dense: Array) -> Array:
+    """Beam hardening draws dark bands between the dense bodies of each slice."""
+    return grown(np.concatenate([convex_hull(plane[None]) for plane in dense]))
+
+
+def cone_map(means: Array, solid: Array, voxels_per_cell: float, angles: Array) -> Array:
+    """A cone beam draws a dark and a bright sheet through the part at the height of each level shoulder.
+
+    `angles` are those of the rays through each layer of cells, in radians.
+    """
+    reach = max(round(_CONE_REACH / voxels_per_cell), 1)
+    mass = np.pad(np.maximum(means, 0).sum(axis=(1, 2)), 1, mode="edge")
+    area = solid.sum(axis=(1, 2))
+    goes_on = eroded(area, reach + 1) > _GOES_ON * grown(area, reach + 1)  # at an end face, nothing lies in the sheets
+    step = np.where(goes_on, np.abs(mass[2:] - mass[:-2]), 0)
+    face = grown(step, reach) / np.maximum(area, 1)
+    depth = np.clip(_CONE_PER_FACE * (face - _SLOPE), 0, _DEEPEST_CONE) * np.minimum(angles / _FULL_CONE_ANGLE, 1)
+    return np.broadcast_to(depth[:, None, None], means.shape)

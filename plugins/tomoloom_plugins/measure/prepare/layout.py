@@ -1,0 +1,196 @@
+"""The part's layout, on the cells of an overview: its bodies, the air around them, and the cavities within."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from tomoloom import Array, Grid, kernel
+from tomoloom.materials import convex_hull, eroded, grown
+from tomoloom_plugins.measure.floods import moves_in
+from tomoloom_plugins.measure.phase import dimensions_of
+
+# These were set on the first 112 parts of benchmarks/lot, and on measured foams and fibers.
+_BOTTLENECK = 1.7  # a cavity this much wider than its way in is a defect. Crossing bores reach 1.4
+_SMALLEST_CAVITY = 1.9  # its radius, in cells: a smaller one's neck is too narrow to be air anyway
+_SMALLEST_BODY = 0.01  # of the largest
+_FEWEST_BODY_CELLS = 60
+_POROUS_FROM = 40  # handles: the ways in which air passes through the material
+_MAYBE_POROUS_FROM = 16
+_POROUS_CROP_FROM = 4  # for a volume that is cut from within a sample
+_CROP_COVERS = 0.55  # of the faces of the volume. A cylinder that just fits covers 0.4 to 0.5
+_ENVELOPE_BALL = 3  # of the usual pore's radius: a sample's envelope is what such a ball cannot enter
+_ALL_NEIGHBORS = np.ones((3, 3, 3), bool)
+
+
+@dataclass(frozen=True)
+class Layout:
+    seeds: Array
+    """Cells that surely are the air around the part."""
+    outside: Array
+    """All that the air reaches."""
+    enclosed: Array
+    """Cells where even a wide void is a defect."""
+    bodies: Array
+    """The body that each cell is nearest to, from 0."""
+    solid: Array
+    """The bodies' own cells."""
+    is_porous: bool
+    handles: int
+
+    @property
+    def may_be_porous(self) -> bool:
+        return not self.is_porous and self.handles >= _MAYBE_POROUS_FROM
+
+    def centers(self, grid: Grid) -> list[list[float]]:
+        """Of the bodies, as z, y and x on the cells' grid."""
+        places = np.nonzero(self.solid)
+        bodies = self.bodies[places]
+        sizes = np.maximum(np.bincount(bodies, minlength=1), 1)
+        means = [np.bincount(bodies, axis[at], 1) / sizes for axis, at in zip(grid.axes, places, strict=True)]
+        return np.transpose(means).tolist()
+
+    @classmethod
+    def of(cls, solid: Array, seen: Array, porous: bool | None) -> Self:
+        """`porous` is the user's word on whether it is a porous sample."""
+        main = _without_specks(solid)
+        hull = convex_hull(main)
+        air = ~solid & seen
+        radii = ndimage.distance_transform_edt(~main).astype(np.float32)
+        seeds = air & ~grown(hull)
+        is_crop = _is_crop(main, hull, seen, radii)
+        handles = _handles(main)
+        if porous is None:
+            porous = handles >= (_POROUS_CROP_FROM if is_crop else _POROUS_FROM)
+        if porous:
+            outside = np.zeros_like(air) if is_crop else _around_sample(air, hull, radii)
+            return cls(outside, outside, ~outside, _bodies(seen & ~outside), seen & ~outside, True, handles)
+
+        entry = _widest_entry(np.where(air, radii, 0), seeds | _passing_through(air))
+        cavities = _bottlenecked(air, radii, entry)
+        outside = (entry > 0) & ~cavities
+        return cls(seeds, outside, cavities, _bodies(main), main, False, handles)
+
+
+def _without_specks(solid: Array) -> Array:
+    pieces, count = ndimage.label(solid, _ALL_NEIGHBORS)
+    sizes = np.bincount(pieces.ravel())
+    sizes[0] = 0
+    least = min(max(_SMALLEST_BODY * sizes.max(), _FEWEST_BODY_CELLS), sizes.max())
+    return solid & (sizes >= least)[pieces] if count > 1 else solid
+
+
+def _bodies(solid: Array) -> Array:
+    pieces, count = ndimage.label(_without_specks(solid), _ALL_NEIGHBORS)
+    if count < 2:
+        return np.zeros(solid.shape, np.int32)
+    nearest = ndimage.distance_transform_edt(pieces == 0, return_distances=False, return_indices=True)
+    return pieces[tuple(nearest)] - 1
+
+
+def _faces(mask: Array) -> list[tuple[Array, Array]]:
+    """Opposite pairs. A cut of one or two slices has none along z."""
+    return [(mask.take(0, axis), mask.take(-1, axis)) for axis in range(3 - dimensions_of(mask.shape), 3)]
+
+
+def _is_crop(solid: Array, hull: Array, seen: Array, radii: Array) -> bool:
+    """Whether the material runs out of view on all sides but one. A cylinder that just fits the volume does not."""
+    pores = radii[hull & ~solid]
+    usual_pore = np.percentile(pores, 75) if pores.size else 0
+    is_covered = ndimage.distance_transform_edt(~hull) <= max(usual_pore, 1)
+    untouched = sum(not side.any() for side in _sides_of_view(grown(solid), seen))
+    covered = np.mean([side.mean() for side in _sides_of_view(is_covered, seen)])
+    return bool(untouched <= 1 and covered > _CROP_COVERS)
+
+
+def _sides_of_view(mask: Array, seen: Array) -> Iterator[Array]:
+    """The mask at the outermost cells that are seen, from each side."""
+    for axis in range(3 - dimensions_of(seen.shape), 3):
+        for step in (1, -1):
+            in_view = np.moveaxis(seen, axis, 0)[::step]
+            outermost = np.take_along_axis(np.moveaxis(mask, axis, 0)[::step], in_view.argmax(axis=0)[None], 0)
+            yield outermost[0][in_view.any(axis=0)]
+
+
+def _handles(solid: Array) -> int:
+    """Of the body that has the most, from Euler's characteristic: pieces - handles + cavities."""
+    pieces, count = ndimage.label(solid, _ALL_NEIGHBORS)
+    if not count:
+        return 0
+    body = np.pad(pieces == np.bincount(pieces[solid]).argmax(), 1)
+    euler = 0
+    for joined in product((False, True), repeat=3):  # the cubes, faces, edges and corners of its cells
+        elements = body
+        for axis in np.flatnonzero(joined):
+            elements = elements | np.roll(elements, 1, axis)
+        euler += (-1) ** (3 - sum(joined)) * np.count_nonzero(elements)
+    cavities = ndimage.label(~body)[1] - 1
+    return int(1 + cavities - euler)
+
+
+def _around_sample(air: Array, hull: Array, radii: Array) -> Array:
+    """All beyond the hull, and what a ball much larger than the pores can sweep, as in a bush's bore."""
+    centers = air & hull & (radii >= grown(radii))
+    ball = max(_ENVELOPE_BALL * np.median(radii[centers]), 3) if centers.any() else np.inf
+    room = air & (radii >= ball)
+    swept = ndimage.binary_propagation(room & ~hull, mask=room) if (room & ~hull).any() else room & grown(~hull, 2)
+    swept = ndimage.binary_propagation(swept | room & grown(~hull, 2), mask=room)
+    reached = ndimage.distance_transform_edt(~swept) <= ball if swept.any() else False
+    return air & (~hull | reached)
+
+
+def _passing_through(air: Array) -> Array:
+    """On the volume's faces, the air that runs from one to its opposite, as in the bore of a long tube."""
+    pieces, _ = ndimage.label(air)
+    through = [np.intersect1d(first, last) for first, last in _faces(pieces)]
+    on_faces = np.ones(air.shape, bool)
+    on_faces[(slice(1, -1) if dimensions_of(air.shape) == 3 else slice(None)), 1:-1, 1:-1] = False
+    return air & on_faces & np.isin(pieces, np.concatenate(through))
+
+
+def _widest_entry(radii: Array, sources: Array) -> Array:
+    """The radius of the largest ball that can move from a source to each cell; 0 where none can."""
+    steps = np.minimum(np.pad(radii, 1) * 4, 255).astype(np.uint8)
+    entry = np.zeros(steps.shape, np.uint8)
+    _flood(steps.ravel(), np.flatnonzero(np.pad(sources, 1)), moves_in(steps.shape, 2), entry.ravel())
+    return entry[1:-1, 1:-1, 1:-1] / np.float32(4)
+
+
+@kernel
+def _flood(widths: Array, sources: Array, moves: Array, entry: Array) -> None:
+    """The widest way is followed first. The cells that wait at each width form a linked list."""
+    heads = np.full(256, -1)
+    following = np.full(len(widths), -1)
+    for cell in sources:
+        entry[cell] = widths[cell]
+        following[cell] = heads[entry[cell]]
+        heads[entry[cell]] = cell
+    for width in range(255, 0, -1):
+        while heads[width] >= 0:
+            cell = heads[width]
+            heads[width] = following[cell]
+            for move in moves:
+                neighbor = cell + move
+                if widths[neighbor] and not entry[neighbor]:
+                    entry[neighbor] = min(width, widths[neighbor])
+                    following[neighbor] = heads[entry[neighbor]]
+                    heads[entry[neighbor]] = neighbor
+
+
+def _bottlenecked(air: Array, radii: Array, entry: Array) -> Array:
+    """Cavities that are much wider than their way in, with the cells along their walls."""
+    # A radius reaches to the center of a solid cell, which is half a cell beyond the wall.
+    is_wider = np.minimum(radii, 60) - 0.5 > _BOTTLENECK * np.maximum(entry - 0.5, 0) + 0.4
+    cores = air & is_wider & (radii >= _SMALLEST_CAVITY)
+    cavities = np.zeros_like(air)
+    pieces, _ = ndimage.label(cores, _ALL_NEIGHBORS)
+    for number, box in enumerate(ndimage.find_objects(pieces), 1):
+        reach = int(radii[box][pieces[box] == number].min()) + 3
+        box = tuple(slice(max(side.start - reach, 0), side.stop + reach) for side in box)
+        distance, nearest = ndimage.distance_transform_edt(pieces[box] != number, return_indices=True)
+        cavities[box] |= distance <= radii[box][tuple(nearest)] + 0.5
+    is_open_air = eroded(air) & (entry >= radii - 0.25)
+    return cavities & ~(grown(is_open_air) & air & ~grown(cores))

@@ -1,0 +1,146 @@
+"""The phase that finds the part, and makes the maps of it."""
+
+from typing import Any
+
+import numpy as np
+
+from tomoloom import Array, Doubt, Note, Outputs, Scene
+from tomoloom.materials import Materials, Overview, eroded, grown, spread
+from tomoloom_plugins.measure.prepare.maps import ENCLOSED, INSIDE, SEED, UNSEEN, Maps
+from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
+from tomoloom_plugins.measure.prepare.restore import is_corrected
+
+# These were set on the first 112 parts of benchmarks/lot. Levels are shares of the step from the air to the part.
+_EDGE_VOXELS = 2.5  # how far an edge's blur reaches
+_DENSE_FROM = 1.5
+_LOWEST_GROUND = 0.06
+_GROUND_SPREADS = 4
+_NEAREST_SOURCE = 3  # widths of the volume from its axis
+_HIGHEST_GROUND = 0.6
+
+
+class Mapping(OverviewPhase):
+    porous: bool | None
+
+    def describe(self, scene: Scene) -> Outputs:
+        return {"maps": Maps.template(self.cells(scene))}
+
+    def combine(self, parts: Parts, scene: Scene) -> Outputs:
+        from tomoloom_plugins.measure.prepare.layout import Layout
+
+        if self.label:
+            return {"maps": Maps.plain(self.cells(scene)).stored()}
+        overview = self.overview(parts, scene)
+        materials = self.materials(overview, scene)
+        means = (overview.means - np.float32(materials.air)) / np.float32(materials.contrast)
+        samples = (overview.samples - np.float32(materials.air)) / np.float32(materials.contrast)
+        halfway = (1 + (materials.ground - materials.air) / materials.contrast) / 2
+        solid = overview.seen & (_denoised(np.maximum(means, samples), overview.noise / materials.contrast) > halfway)
+        layout = Layout.of(solid, overview.seen, self.porous)
+
+        place = np.select([~overview.seen, layout.seeds, layout.enclosed], [UNSEEN, SEED, ENCLOSED], INSIDE)
+        known: dict[str, Any] = {
+            "centers": layout.centers(overview.cells.grid),
+            "place": place,
+            "body": layout.bodies,
+            "is_porous": layout.is_porous,
+        }
+        if self.finds_part:
+            known |= {
+                "air": materials.air,
+                "padding": overview.padding or 0.0,
+                "level": np.full(means.shape, materials.contrast),
+            }
+        if self.finds_part and not layout.is_porous:
+            known |= self._gray_maps(means, samples, solid, layout.outside, overview, materials, scene)
+        outputs: Outputs = {"maps": Maps.plain(overview.cells, **known).stored()}
+        if layout.is_porous and self.porous is None:
+            outputs["porous_sample"] = Note(
+                "The air runs through the material in many places, so it was measured as a porous sample."
+                " If those are designed holes, give `measure: {porous: false}`."
+            )
+        if layout.may_be_porous and self.porous is None:
+            outputs["maybe_porous"] = Doubt(
+                f"The air runs through the material in {layout.handles} places, which were taken for designed holes."
+                " Say whether it is a porous sample, with `measure: {porous: true}` or `false`."
+            )
+        return outputs | _findings(overview, materials, scene)
+
+    def _gray_maps(
+        self,
+        means: Array,
+        samples: Array,
+        solid: Array,
+        outside: Array,
+        overview: Overview,
+        materials: Materials,
+        scene: Scene,
+    ) -> dict[str, Array | float]:
+        from tomoloom_plugins.measure.prepare.artifacts import cone_map, tolerance_map
+        from tomoloom_plugins.measure.prepare.shading import Shading, faint_zones
+
+        voxels_per_cell = float(np.mean(overview.cells.factors[1:]))
+        edge = max(round(_EDGE_VOXELS / voxels_per_cell - 0.3), 1)
+        dense = means > _DENSE_FROM
+        unclear = grown(dense, edge + 1) | grown(~overview.seen)
+        mass = np.where(dense, means, solid | ~overview.seen & grown(solid, 2)).astype(np.float32)
+        sound = eroded(solid, edge) & ~unclear
+        shading = Shading.of(means, samples, mass, sound)
+        within = ~grown(outside, edge) & ~unclear
+        tolerance = tolerance_map(means / shading.level, sound, dense, is_corrected(scene))
+        return {
+            "level": shading.level * materials.contrast,
+            "ground": _ground(means / shading.level, outside, solid, edge),
+            "noise": shading.noise,
+            "sound": sound,
+            "tolerance": tolerance,
+            "cone": cone_map(np.where(overview.seen, means, 0), solid, voxels_per_cell, _cone_angles(overview, scene)),
+            "zones": faint_zones(means / shading.level, within, shading, tolerance, voxels_per_cell),
+            "unevenness": shading.unevenness,
+        }
+
+
+def _denoised(values: Array, noise: float) -> Array:
+    """Specks of noise would look like the handles of a porous sample."""
+    from tomoloom.operators import smoothed
+
+    return smoothed(values, min(5 * noise, 1.5)) if noise > 0.1 else values
+
+
+def _cone_angles(overview: Overview, scene: Scene) -> Array:
+    """How steep the rays through each layer of cells are. Without the scan, a wide cone is assumed."""
+    grid = overview.cells.grid
+    heights = grid.axes[0]
+    if "geometry" not in scene or not scene.is_made_from("image", "data"):
+        return np.abs(heights - heights.mean()) / (_NEAREST_SOURCE * grid.shape[2] * grid.voxel_mm[2])
+    geometry = scene["geometry"]
+    if geometry.beam != "cone":
+        return np.zeros_like(heights)
+    x, y, z = geometry.source.T
+    return np.abs(heights - z.mean()) / np.hypot(x, y).mean()
+
+
+def _ground(flat: Array, outside: Array, solid: Array, edge: int) -> Array:
+    """The level of the fixture or the haze in each cell outside the part, continued a little way into it."""
+    from tomoloom.operators import smoothed
+
+    clear = (outside & ~grown(solid, edge)).astype(np.float32)
+    level = clear * smoothed(flat * clear, 1) / np.maximum(smoothed(clear, 1), 1e-3)
+    lowest = max(_LOWEST_GROUND, _GROUND_SPREADS * spread(level[clear > 0]))
+    level = grown(level, edge + 2) * grown(outside, edge)
+    return np.where(level > min(lowest, 2 * _LOWEST_GROUND), np.minimum(level, _HIGHEST_GROUND), 0)
+
+
+def _findings(overview: Overview, materials: Materials, scene: Scene) -> Outputs:
+    findings: Outputs = {}
+    if materials.doubt:
+        findings["part_unclear"] = Doubt(
+            f"{materials.doubt}. The levels were taken as {materials}. To say which is the part, give `threshold` a"
+            " level under the part's and over its fixture's.",
+            "scan",
+        )
+    if overview.not_finite:
+        findings["not_finite"] = Doubt(
+            f"{overview.not_finite:,} voxels of the image are NaN or infinite, and may hide a defect.", "scan"
+        )
+    return findings

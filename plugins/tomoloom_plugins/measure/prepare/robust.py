@@ -1,0 +1,39 @@
+"""A least-squares fit that flaws do not bend."""
+
+from typing import Any
+
+import numpy as np
+
+from tomoloom import Array
+from tomoloom.materials import spread
+
+_ROUNDS = 8
+_TUKEY_SPREADS = 4  # a residual of so many standard deviations counts for nothing
+_LEAST_SPREAD = 0.004  # of the contrast: a smaller one would reject the shading itself
+_RIDGE = 1e-6  # keeps the coefficients of like features finite
+
+
+def robust_fit(features: Array, target: Array, weights: Array, start: Array, floor: Any = None) -> Array:
+    """The coefficients of the features, which are rows. `start` is a first guess of the fitted values.
+
+    `floor` is one more sample, as its features and a value, that the fit must not fall under.
+    """
+    features = features.astype(float)
+    residual = target - start
+    for _ in range(_ROUNDS):
+        scale = _TUKEY_SPREADS * max(spread(residual), np.median(np.abs(residual)), _LEAST_SPREAD)
+        weighted = features * (weights * np.clip(1 - (residual / scale) ** 2, 0.01, None) ** 2)
+        normal = weighted @ features.T
+        normal += np.diag(_RIDGE * normal.diagonal() + 1e-30)
+        coefficients = np.linalg.solve(normal, weighted @ target)
+        if floor and (lack := floor[1] - floor[0] @ coefficients) > 0:
+            cheapest = np.linalg.solve(normal, floor[0])
+            coefficients += cheapest * lack / (floor[0] @ cheapest)
+        residual = target - coefficients @ features
+    return coefficients
+
+
+def some_of(mask: Array, most: int) -> Array:
+    """The flat indices of at most so many of a mask's places, evenly picked."""
+    places = np.flatnonzero(mask)
+    return places[np.linspace(0, len(places) - 1, min(most, len(places))).astype(int)]

@@ -1,0 +1,1 @@
+"""Marks each voxel as material, air or part of a defect."""

@@ -1,0 +1,128 @@
+"""Tells the air, with its bores, pockets and slots, from the voids that are defects.
+
+The air is the wide voids that are connected with the surroundings, and the thin gray layer between those and the
+material. A gap that is too narrow to hold wide voxels is left over, and so is a defect.
+"""
+
+from math import ceil
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tomoloom import Access, Array, Outputs, Reduce, Scene, spans, template
+from tomoloom.materials import eroded, grown
+from tomoloom_plugins.measure.phase import SLAB, Phase, dimensions_of
+from tomoloom_plugins.measure.prepare.contrast import Contrast
+from tomoloom_plugins.measure.search.codes import AIR, SEED, UNSEEN, VOID, WIDE
+
+NARROWEST_VOXELS = 2.5  # a gap that holds wide voxels, by the level at which `marking` sets them
+_NARROWEST_SHARE = 0.01  # of the volume's width: no designed gap is narrower, however fine the voxels
+_BYTES_PER_EDGE = 60
+_BEYOND = 255  # the margin of a padded volume, which no flood enters
+
+
+class AirPhase(Phase):
+    narrowest_gap_mm: float | None
+
+    def narrowest_gap(self, scene: Scene) -> float:
+        """The width in voxels from which a gap is taken for designed."""
+        grid = self.grid(scene)
+        wanted = self.narrowest_gap_mm / grid.voxel_mm[2] if self.narrowest_gap_mm else None
+        return max(wanted or _NARROWEST_SHARE * max(grid.shape[1:]), NARROWEST_VOXELS)
+
+    def skin(self, scene: Scene) -> int:
+        """How many steps through faces the gray layer is thick."""
+        contrast = Contrast.of(scene)
+        return min(ceil(1.5 + 2 * contrast.blur), 5) if contrast.is_gray else 2
+
+    def air_halo(self, scene: Scene) -> int:
+        return self.skin(scene) + self._erosion(scene)
+
+    def wide_runs(self, marks: Any, slab: slice, scene: Scene) -> Any:
+        from tomoloom_plugins.measure.search.runs import Runs
+
+        shape = scene["marks"].shape
+        erosion = self._erosion(scene)
+        if not erosion:
+            return Runs.of(marks(slab), WIDE, SEED, slab.start, shape)
+        first = max(slab.start - erosion, 0)
+        around = marks(slice(first, slab.stop + erosion))
+        own = slice(slab.start - first, slab.stop - first)
+        is_wide = eroded((around >= WIDE) | (around == UNSEEN), erosion)[own] & (around[own] >= WIDE)
+        return Runs.of(is_wide.view(np.uint8), 1, 1, slab.start, shape)
+
+    def marks_with_air(self, slices: slice, scene: Scene) -> Array:
+        """The marks of some slices, where the air is marked as such and all other wide voxels are voids."""
+        from tomoloom_plugins.measure.floods import bordering, moves_in, spread
+        from tomoloom_plugins.measure.search.runs import fill
+
+        depth = len(scene["marks"])
+        erosion = self._erosion(scene)
+        halo = self.air_halo(scene)
+        slabs = spans(depth, SLAB)[max(slices.start - halo, 0) // SLAB : ceil((slices.stop + halo) / SLAB)]
+        first = max(slabs[0].start - erosion, 0)
+        marks = scene["marks"].variable[first : slabs[-1].stop + erosion].values
+        is_air, firsts = scene["air_pieces"].values, scene["air_slabs"].values
+        air = np.zeros(marks.shape, bool)
+        for slab in slabs:
+            runs = self.wide_runs(lambda part: marks[part.start - first : part.stop - first], slab, scene)
+            places = runs.places[is_air[firsts[slab.start // SLAB] + runs.pieces] > 0]
+            fill(air, places, first, np.ones(len(places), bool))
+        start = max(slices.start - halo, first)
+        near = slice(start - first, slices.stop + halo - first)
+        air, marks = air[near], marks[near]
+        if erosion:
+            air = grown(air, erosion) & (marks >= WIDE)
+        marks = np.where(air, np.uint8(AIR), np.where(marks >= WIDE, np.uint8(VOID), marks))
+
+        padded = np.pad(marks, 1, constant_values=_BEYOND)
+        front = bordering(padded.ravel(), padded.shape, (AIR, AIR), (VOID, VOID))
+        for _ in range(self.skin(scene)):
+            front = spread(front, moves_in(padded.shape, 1), padded.ravel(), VOID, AIR)
+        return padded[1:-1, 1:-1, 1:-1][slices.start - start : slices.stop - start]
+
+    def _erosion(self, scene: Scene) -> int:
+        return int((self.narrowest_gap(scene) - NARROWEST_VOXELS) / 2)
+
+
+class FindAir(AirPhase):
+    """Gives `air_pieces`: whether each piece of wide voxels is air, slab by slab. `air_slabs` has their starts."""
+
+    def access(self) -> Access:
+        return Reduce("z", size=4 * SLAB)
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        edges = np.convolve(scene["marks_edges"].values[:, 0], np.ones(SLAB)).max()
+        return 5 * scene["marks"][: SLAB + 2 * self._erosion(scene)].size + int(_BYTES_PER_EDGE * edges)
+
+    def describe(self, scene: Scene) -> Outputs:
+        slabs = ceil(len(scene["marks"]) / SLAB)
+        return {"air_pieces": template({"piece": 0}, np.uint8), "air_slabs": template({"slab": slabs}, np.int64)}
+
+    def run(self, block: slice, scene: Scene) -> list[tuple[Any, Array]]:
+        """A slab belongs to the block that holds its first slice. Each gives its faces, and what its pieces touch."""
+        from tomoloom_plugins.measure.search.runs import holds
+
+        marks = scene["marks"].variable
+        found = []
+        for slab in spans(len(marks), SLAB):
+            if block.start <= slab.start < block.stop:
+                runs = self.wide_runs(lambda part: marks[part].values, slab, scene)
+                has_seed = holds(marks[slab].values, runs.places, slab.start, SEED)
+                is_seeded = np.bincount(runs.pieces[has_seed], minlength=runs.count) > 0
+                found.append((runs.on_faces_of(slab), np.column_stack([runs.borders(marks.shape), is_seeded])))
+        return found
+
+    def combine(self, parts: list[list[tuple[Any, Array]]], scene: Scene) -> Outputs:
+        from tomoloom_plugins.measure.search.runs import wholes
+
+        faces, touched = zip(*(slab for part in parts for slab in part), strict=True)
+        shape = scene["marks"].shape
+        whole = wholes(list(faces), shape)
+        *borders, is_seeded = (np.bincount(whole, flags) > 0 for flags in np.concatenate(touched).T)
+        is_air = is_seeded
+        for axis in range(3 - dimensions_of(shape), 3):  # a bore that runs right through the volume
+            is_air = is_air | (borders[2 * axis] & borders[2 * axis + 1])
+        firsts = np.cumsum([0, *(runs.count for runs in faces[:-1])])
+        return {"air_pieces": xr.DataArray(is_air[whole].astype(np.uint8), dims="piece"), "air_slabs": firsts}

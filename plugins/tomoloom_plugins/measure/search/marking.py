@@ -1,0 +1,125 @@
+"""The phase that marks each voxel, before the air is told from the cavities."""
+
+import numpy as np
+
+from tomoloom import Access, Array, Blocks, Outputs, Scene, like, template
+from tomoloom.materials import grown
+from tomoloom_plugins.measure.phase import SLAB, Phase, dimensions_of
+from tomoloom_plugins.measure.prepare.contrast import Contrast
+from tomoloom_plugins.measure.prepare.maps import UNSEEN as PADDING
+from tomoloom_plugins.measure.prepare.maps import Maps
+from tomoloom_plugins.measure.search.codes import BRIGHT, DIFFUSE, HINT, MATERIAL, UNSEEN, VOID
+
+# These were set on the first 112 parts of benchmarks/lot. Levels are shares of the material's.
+_SHORTEST_PROBE = 3  # voxels
+_WIDE = 0.22  # the middle of a gap of 2.5 voxels, once smoothed
+_LEAST_EXCESS = 0.4  # of an inclusion
+_SETTLED_BY_LABELS = 0.15  # on each side of half gray
+_DEEPEST_SPECK = 0.4
+
+
+class Mark(Phase):
+    def access(self) -> Access:
+        return Blocks("z", size=4 * SLAB)
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return 11 * scene["labels"][: thickness + 2 * self._halo(scene)].size + 2 * scene["maps"].nbytes
+
+    def describe(self, scene: Scene) -> Outputs:
+        """`marks_edges` is how often the rows of each slice enter or leave a void."""
+        labels = scene["labels"]
+        edges = template({"z": len(labels), "count": 1}, np.int64, {"z": labels.z})  # along z alone, it is one chunk
+        return {"marks": like(labels, np.uint8), "marks_edges": edges}
+
+    def run(self, block: slice, scene: Scene) -> Outputs:
+        from tomoloom_plugins.measure.prepare.flatten import flattened, interpolated, smoothed
+        from tomoloom_plugins.measure.search.voids import mark_zones
+
+        contrast = Contrast.of(scene)
+        maps = Maps.of(scene, self.cells(scene))
+        halo = self._halo(scene)
+        seen = slice(max(block.start - halo, 0), min(block.stop + halo, len(scene["labels"])))
+        own = slice(block.start - seen.start, block.stop - seen.start)
+        layers = np.arange(seen.start, seen.stop) // maps.factors[0]
+        searches = self.searches(scene)
+
+        if searches:
+            image = self.image(scene).variable[seen].values
+            gray = flattened(image, seen.start, maps, contrast.defect, contrast.scale)
+            is_padding = _is_padding(image[own], block, maps)
+            del image
+        else:
+            gray = (~self.is_defect_class(scene, seen)).astype(np.float32)
+        smooth = smoothed(gray)
+        if searches and self.labels_are == "chosen":
+            lean = np.where(self.is_defect_class(scene, block), np.float32(-1), np.float32(1))
+            gray[own] += (np.inf if self.label else _SETTLED_BY_LABELS) * lean
+        marks = np.zeros(gray.shape, np.uint8)
+        near_pores = grown(gray < 0.5, 2) if maps.is_porous and searches else None
+        marks[own] = self._voids(gray[own], smooth[own], layers[own], maps, contrast, searches)
+        del gray
+        if self.label > 1:  # the air around the part is not what surrounds an inclusion
+            marks[own][scene["labels"].variable[block].values == 0] = BRIGHT
+        if searches:
+            self._search(smooth, marks, own, layers, maps, contrast, scene)
+            if near_pores is not None:  # the thin walls between them are dim, and would join them all
+                marks[near_pores & (marks >= HINT) & (marks < VOID)] = MATERIAL
+            if is_padding is not None:
+                marks[own][is_padding] = UNSEEN
+        if maps.zones[max(layers[own][0] - 1, 0) : layers[own][-1] + 2].any():
+            mark_zones(marks[own], interpolated(maps.zones, marks[own].shape, block.start, maps.factors))
+        edges = [np.count_nonzero(np.diff(plane.ravel() >= DIFFUSE)) for plane in marks[own]]
+        return {"marks": marks[own], "marks_edges": np.array(edges)[:, None]}
+
+    def _voids(
+        self, gray: Array, smooth: Array, layers: Array, maps: Maps, contrast: Contrast, searches: bool
+    ) -> Array:
+        from tomoloom_plugins.measure.search.voids import first_marks
+
+        noise = contrast.smooth_noise if searches else 0
+        gate = ceiling = np.full_like(maps.noise, np.inf)
+        floor = -np.inf
+        if searches:
+            gate = 1 - np.minimum(contrast.significant(maps.noise), _DEEPEST_SPECK)
+            floor = min(4 * noise, 0.3) if contrast.is_noisy else floor
+        if searches and not self.label:
+            ceiling = 1 + np.maximum(_LEAST_EXCESS, 1.5 * contrast.significant(maps.noise) + maps.tolerance / 2)
+        wide = -np.inf if self.label else min(_WIDE + 2 * noise, 0.5)
+        return first_marks(gray, smooth, layers, maps.factors, maps.place, maps.ground, gate, ceiling, floor, wide)
+
+    def _search(
+        self, smooth: Array, marks: Array, own: slice, layers: Array, maps: Maps, contrast: Contrast, scene: Scene
+    ) -> None:
+        from tomoloom_plugins.measure.search.valleys import lines, mark_dense, mark_valleys
+
+        along, across = lines(dimensions_of(scene["labels"].shape))
+        probes = np.rint(np.multiply.outer(self._radii(scene, contrast.blur), along)).astype(np.int64)
+        slices = np.arange(own.start, own.stop)
+        noise = np.float32(contrast.smooth_noise) * maps.noise
+        spot = contrast.significant(maps.noise)
+        cells = np.stack([noise, spot, maps.tolerance, maps.cone], axis=-1)
+        mark_valleys(smooth, marks, slices, layers, maps.factors, cells.astype(np.float32), along, across, probes)
+        if not self.label:
+            mark_dense(smooth, marks, slices)
+
+    def _radii(self, scene: Scene, blur: float) -> list[float]:
+        """Of the probes. They double until the overview's cells can show a flaw of that size."""
+        radii = [float(np.clip(3 * blur + 1, _SHORTEST_PROBE, 4)), 2.0 * _SHORTEST_PROBE]
+        while radii[-1] < 1.5 * self.cells(scene).factors[2]:
+            radii.append(2 * radii[-1])
+        return radii
+
+    def _halo(self, scene: Scene) -> int:
+        """The longest probe, or the shortest beside a sheet's patch; and the smoothing."""
+        return int(max(self._radii(scene, np.inf)[-1], 4 + 3)) + 1 if self.is_gray else 1
+
+
+def _is_padding(image: Array, block: slice, maps: Maps) -> Array | None:
+    """The voxels of the padding's value in the cells along its edge, which the map does not call padding."""
+    from tomoloom_plugins.measure.prepare.flatten import interpolated
+
+    padded = maps.place == PADDING
+    if not padded.any() or max(maps.factors) == 1:
+        return None
+    is_blank = (image == maps.padding) | ~np.isfinite(image)
+    return is_blank & (interpolated(grown(padded), image.shape, block.start, maps.factors) > 0)

@@ -1,0 +1,1 @@
+"""From marked voxels to defects, their sizes and the values that rules test."""

@@ -1,0 +1,192 @@
+"""What each connected set of marked voxels is: a defect of some kind, a designed feature, or an artifact."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tomoloom import Array, Grid
+from tomoloom_plugins.measure.phase import dimensions_of
+from tomoloom_plugins.measure.prepare.contrast import Contrast
+from tomoloom_plugins.measure.search import codes
+from tomoloom_plugins.measure.sizes.counting import TO_AIR, TO_DENSE
+from tomoloom_plugins.measure.sizes.pieces import Pieces
+from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE, Volumes
+
+KINDS = ["pore", "crack", "sponge", "powder", "inclusion"]
+PORE, CRACK, SPONGE, POWDER, INCLUSION = range(len(KINDS))
+
+# These were set on the first 112 parts of benchmarks/lot. Lengths are in voxels.
+_SHORTEST_CRACK = 4
+_SMALLEST_CRACK = 6  # voxels that it lacks
+_CRACK_ASPECT = 5  # its breadth over its width
+_FLAT = 0.6  # the least axis over the middle one
+_FLAT_WHEN_BLURRED = 0.74
+_BLURRED_SHEET_VOXELS = 24
+_CURVED_FROM_AREA = 80  # a larger crack need not be flat
+_ZONE_SHARE = 0.25  # of its voxels lie in a zone of sponge or powder
+_FILLED = 0.72  # a pore lacks at least this share of the material in its marked voxels
+_SMALLEST_ZONE = 150
+_SMALLEST_HINT = 25
+_GRAINY = 2  # sponge varies so many times as much as the noise does
+_PLAIN_SHARE = 0.15  # of a defect's voxels stand out plainly, if it is sure
+_OVER_ARTIFACTS = 2  # how much deeper than the artifacts there it must be, for that
+_THINNEST_LINE = 0.6  # its section
+_SKIN = 2  # of a gap's depth goes to the air
+_NOTCH_ASPECT = 3  # a gap that is shallower than so many widths is a corner or a groove
+_GAP_ASPECT = 5  # from so many it surely is none
+_SHALLOWEST = 1.5
+_SLOT_FROM = 0.85  # of the narrowest designed gap
+_BORE_FROM = 1.3  # the same
+_BORE_MOUTH = 1.5  # its section over its mouth
+_INSERT_SHARE = 0.2  # of the part's size: a longer dense body may be designed
+_EXPOSED_SHARE = 0.2  # of its voxels lie in runs that end near the air
+_PIN_ASPECT = 2
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Arrays with an entry for each of the sets, in voxels."""
+
+    found: Pieces
+    volume: Volumes
+    contrast: Contrast
+    grid: Grid
+    narrowest_gap: float
+
+    def _with(self, *marks: int) -> Array:
+        return self.found.sums["marks"][:, list(marks)].sum(axis=1)
+
+    @cached_property
+    def axes(self) -> Array:
+        """In a cut, the one along z is left out."""
+        return self.found.axes()[:, 3 - dimensions_of(self.grid.shape) :]
+
+    @cached_property
+    def area(self) -> Array:
+        """Of one side, if it is a sheet."""
+        faces = self.found.sums["faces"]
+        return np.maximum(SURFACE_PER_FACE * (faces[:, :3].sum(axis=1) + faces[:, TO_DENSE]) / 2, 1)
+
+    @cached_property
+    def width(self) -> Array:
+        return self.volume.value / self.area
+
+    @cached_property
+    def is_flat(self) -> Array:
+        breadth = np.sqrt(self.area) if dimensions_of(self.grid.shape) == 3 else self.area / self.grid.shape[0]
+        is_thin = (breadth >= _CRACK_ASPECT * self.width) & (4 * self.axes[:, -1] >= _SHORTEST_CRACK)
+        is_sheet = self.axes[:, 0] < _FLAT * self.axes[:, 1]
+        is_blurred_sheet = self.is_faint & (self.found.voxels >= _BLURRED_SHEET_VOXELS)
+        is_sheet |= is_blurred_sheet & (self.axes[:, 0] < _FLAT_WHEN_BLURRED * self.axes[:, 1])
+        is_curved_sheet = (self.area > _CURVED_FROM_AREA) & (self.found.voxels < 3.5 * self.area)
+        is_thin &= self.volume.value >= _SMALLEST_CRACK * (dimensions_of(self.grid.shape) == 3)
+        return is_thin & (is_sheet | is_curved_sheet & ~self._is_in_zone)
+
+    @cached_property
+    def _is_in_zone(self) -> Array:
+        return self._with(codes.DIFFUSE) > _ZONE_SHARE * self.found.voxels
+
+    @cached_property
+    def kind(self) -> Array:
+        voxels = self.found.voxels
+        is_filled = (voxels > _SMALLEST_ZONE) & (self.volume.value < _FILLED * voxels) & (self.void_share < 0.5)
+        is_zone = self._is_in_zone | is_filled
+        count, total, squares = self.found.sums["inner"].T
+        variance = squares / np.maximum(count, 1) - (total / np.maximum(count, 1)) ** 2
+        is_grainy = variance > _GRAINY * self.contrast.noise**2 + 0.02**2
+        return np.select([self.is_flat, is_zone & is_grainy, is_zone], [CRACK, SPONGE, POWDER], PORE)
+
+    @cached_property
+    def is_faint(self) -> Array:
+        return self._with(codes.VOID, codes.ENCLOSED) == 0
+
+    @cached_property
+    def void_share(self) -> Array:
+        """Of its voxels, those that are less than half material."""
+        return self._with(codes.VOID, codes.ENCLOSED) / self.found.voxels
+
+    @cached_property
+    def touches_air(self) -> Array:
+        return self.found.sums["faces"][:, TO_AIR] > 0
+
+    @cached_property
+    def _gap_depth(self) -> Array:
+        """How far a set that touches the air leads into the material."""
+        mouth = SURFACE_PER_FACE * self.found.sums["faces"][:, TO_AIR]
+        return self._with(codes.VOID) / np.maximum(mouth, 1)
+
+    @cached_property
+    def _is_gap(self) -> Array:
+        """It is only what the air left over, with no cavity and no faint crack behind it."""
+        rest = self._with(codes.ENCLOSED, codes.DIFFUSE, codes.CLEAR)
+        return self.touches_air & (rest <= np.maximum(0.25 * self.found.voxels, 3))
+
+    @cached_property
+    def is_designed(self) -> Array:
+        """A corner, a groove, a slot or a bore that is a little too narrow to count as air."""
+        is_notch = (self._gap_depth < _SHALLOWEST) | (self._gap_depth + _SKIN < _NOTCH_ASPECT * self.width)
+        is_slot = (self.width >= _SLOT_FROM * self.narrowest_gap) & (self.axes[:, 0] < _FLAT * self.axes[:, 1])
+        return self._is_gap & (is_notch | is_slot | self._is_bore)
+
+    @property
+    def _is_bore(self) -> Array:
+        """It is long, and as wide at its mouth as within. Haze keeps one in dense metal from looking like air."""
+        length = np.sqrt(12) * self.axes[:, -1]
+        diameter = 2 * self.found.voxels / self.area
+        has_wide_mouth = self._gap_depth < _BORE_MOUTH * length
+        return (
+            (diameter >= _BORE_FROM * self.narrowest_gap)
+            & (length > _PIN_ASPECT * diameter)
+            & has_wide_mouth
+            & (self.axes[:, 0] > _FLAT * self.axes[:, 1])
+        )
+
+    @cached_property
+    def is_streak(self) -> Array:
+        """A faint line, which lacks too little for a crack of its length."""
+        length = self.found.widths[:, 3] / np.mean(self.grid.voxel_mm[1:])
+        if dimensions_of(self.grid.shape) == 2:
+            return np.zeros_like(self.is_faint)
+        return self.is_faint & (length > _SHORTEST_CRACK) & (self.volume.value < _THINNEST_LINE * length)
+
+    @cached_property
+    def is_mere_hint(self) -> Array:
+        """Nothing in it stands out, and it is small enough for noise, or starts at an insert as streaks do."""
+        has_only_hints = self._with(codes.HINT) == self.found.voxels
+        touches_insert = self.found.sums["faces"][:, TO_DENSE] > 0
+        return has_only_hints & ((self.found.voxels < _SMALLEST_HINT) | touches_insert)
+
+    @cached_property
+    def is_roughness(self) -> Array:
+        """A nick in the surface, too small to be told from the noise on its edge."""
+        return self.touches_air & (self.volume.value < _SMALLEST_CRACK) & bool(self.contrast.is_gray)
+
+    @cached_property
+    def is_defect(self) -> Array:
+        is_artifact = self.is_streak | self.is_mere_hint | self.is_roughness
+        return (self.volume.value > 0) & ~self.is_designed & ~is_artifact
+
+    @cached_property
+    def is_unsure(self) -> Array:
+        """It may be an artifact or a designed gap."""
+        plain = self._with(codes.CLEAR, codes.VOID, codes.ENCLOSED, codes.DIFFUSE)
+        is_weak = (plain < _PLAIN_SHARE * self.found.voxels) | (self.volume.value < 2 * self.volume.noise)
+        mean_tolerance = self.found.sums["tolerance"] / self.found.voxels
+        depth = np.minimum(self.volume.value / self.found.voxels, 1)
+        may_be_streak = depth < _OVER_ARTIFACTS * mean_tolerance
+        may_be_streak |= (self.void_share < _PLAIN_SHARE) & (self.found.sums["among_streaks"] > 0)
+        is_shallow = self._gap_depth + _SKIN < _GAP_ASPECT * self.width
+        return is_weak & bool(self.contrast.is_gray) | may_be_streak | (self._is_gap & is_shallow)
+
+
+def is_inclusion(dense: Pieces, part_voxels: float, grid: Grid) -> Array:
+    """Which dense bodies are not designed. An insert is long, and is a pin or reaches the air or the border."""
+    length = dense.widths[:, 3] / np.mean(grid.voxel_mm[1:])
+    is_long = length > _INSERT_SHARE * part_voxels ** (1 / dimensions_of(grid.shape))
+    axes = dense.axes()[:, 3 - dimensions_of(grid.shape) :]
+    is_exposed = (dense.sums["exposed"] > _EXPOSED_SHARE * dense.voxels) | dense.sums["borders"][
+        :, 2 * (3 - dimensions_of(grid.shape)) :
+    ].any(axis=1)
+    is_pin = axes[:, -1] > _PIN_ASPECT * axes[:, 0]
+    return ~(is_long & (is_exposed | is_pin))

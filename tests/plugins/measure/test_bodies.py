@@ -1,0 +1,66 @@
+"""The part is told from what is around it, and each body and region is judged on its own."""
+
+import numpy as np
+import pytest
+
+import tomoloom
+from drawn import BLOCK, ball, box, drawn, holds, measured, rod, segmented, volume_of
+from tomoloom.testing import apply
+from tomoloom_plugins.decide.accept import Accept
+from tomoloom_plugins.measure.measure import Measure
+from tomoloom_plugins.segment.regions import Regions
+
+SLUGS = [box((8, 8, 12), (x, y, 0)) for x, y in [(-12, -12), (12, -12), (0, 12)]]
+PORE = ball(4, (12, -12, 0))
+TRAY = [*((slug, 1) for slug in SLUGS), (PORE, 0)]
+
+
+def summary_of(folder, image, *rules):
+    np.save(folder / "volume.npy", image)
+    read = {"path": folder / "volume.npy", "values": "image", "geometry": {"grid": {"voxel_mm": 1}}}
+    steps = [{"read": read}, "threshold", "measure", {"accept": {"rules": list(rules)}}]
+    return tomoloom.run({"steps": steps}, folder / "out").attrs["summary"]
+
+
+def test_a_fixture_does_not_dilute_the_porosity():
+    part = box((10, 10, 10), (0, 0, 10))
+    scene = measured(drawn((box((24, 24, 12), (0, 0, -12)), 0.35), (part, 1), (ball(3, (0, 0, 10)), 0)))
+    assert holds(scene["part_volume_mm3"], volume_of(part))
+    assert holds(scene["porosity_percent"], 100 * volume_of(ball(3)) / volume_of(part))
+
+
+def test_sound_neighbors_do_not_dilute_it_either(tmp_path):
+    summary = summary_of(tmp_path, drawn(*TRAY), {"quantity": "porosity_percent", "max": 2})
+    assert summary["verdict"] == "fail"
+    assert summary["values"]["body_count"]["value"] == 3
+    verdicts = {round(part["position"]["x_mm"]): part["verdict"] for part in summary["parts"]}
+    assert verdicts == {-12: "pass", 12: "fail", 0: "pass"}
+    worst = max(part["values"]["porosity_percent"]["value"] for part in summary["parts"])
+    assert worst == pytest.approx(100 * volume_of(PORE) / volume_of(SLUGS[1]), rel=0.05)
+    assert "<h2>Parts</h2>" in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_missing_part_fails_the_tray_and_passes_no_part(tmp_path):
+    summary = summary_of(tmp_path, drawn(*TRAY), {"quantity": "body_count", "min": 4})
+    assert summary["verdict"] == "fail"
+    assert {part["verdict"] for part in summary["parts"]} == {"review"}
+
+
+def test_a_rule_on_closed_porosity_cannot_pass_open_void():
+    scene = measured(drawn((BLOCK, 1), (ball(11, (0, 0, 4)) | rod(1.5) & ~box((9, 9, 14), (0, 0, -14)), 0)))
+    closed = {"quantity": "porosity_percent", "max": 5}
+    assert "open_void" in apply(Accept(rules=[closed]), scene)
+    assert "open_void" not in apply(Accept(rules=[closed, {"quantity": "total_porosity_percent", "max": 20}]), scene)
+
+
+def test_a_defect_counts_in_every_region_that_it_touches():
+    named = {"seal": {"x_mm": (2, 20)}, "flange": {"x_mm": (-20, 20)}, "rim": {"x_mm": (12, 20)}}
+    scene = apply(Measure(), apply(Regions(named=named), segmented(drawn((BLOCK, 1), (ball(4), 0)))))
+    assert holds(scene["seal_largest_diameter_mm"], 8)
+    assert holds(scene["flange_largest_diameter_mm"], 8)
+    assert scene["rim_defect_count"].value == 0
+
+
+def test_a_region_beside_the_part_is_a_doubt():
+    scene = apply(Regions(named={"seal": {"x_mm": (24, 28)}}), segmented(drawn((BLOCK, 1))))
+    assert "holds none of the part" in apply(Measure(), scene)["seal_empty"].text

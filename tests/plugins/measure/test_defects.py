@@ -1,0 +1,132 @@
+"""Each kind of defect is found whole, and designed features and artifacts are not."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from drawn import BLOCK, X, Y, Z, ball, box, drawn, holds, kinds, measured, rod, segmented, sheet, volume_of
+from tomoloom import Doubt
+from tomoloom.testing import block_test
+from tomoloom_plugins.measure.measure import Measure
+
+PINS = rod(3, -9, 0, 22) | rod(3, 9, 0, 22)
+
+
+def sponge():
+    cells = np.random.default_rng(1).random((56, 56, 56)) < 0.25
+    return ball(8) & np.kron(cells, np.ones((3, 3, 3), bool))
+
+
+@pytest.mark.parametrize("width", [0.34, 1])
+def test_a_crack_is_one_defect_of_its_full_length(width):
+    crack = ball(7) & sheet(width)
+    scene = measured(drawn((BLOCK, 1), (crack, 0)))
+    assert kinds(scene) == ["crack"]
+    assert scene["largest_diameter_mm"].value == pytest.approx(14, rel=0.15)
+    assert scene["largest_volume_mm3"].value == pytest.approx(volume_of(crack), rel=0.15)
+
+
+def test_a_crack_from_the_surface_is_open():
+    scene = measured(drawn((BLOCK, 1), (sheet(0.6, (0, 0.6, 0.8)) & ball(10, (20, 0, 0)), 0)))
+    assert kinds(scene) == ["crack"]
+    assert scene["open_count"].value == 1
+    assert scene["porosity_percent"].value == 0
+    assert scene["largest_diameter_mm"].value == pytest.approx(20, rel=0.2)
+
+
+def test_sponge_is_one_zone():
+    scene = measured(drawn((BLOCK, 1), (cells := sponge(), 0)))
+    assert kinds(scene)[0] == "sponge"
+    assert scene["largest_volume_mm3"].value == pytest.approx(volume_of(cells), rel=0.2)
+    assert holds(scene["largest_diameter_mm"], 16)
+
+
+def test_trapped_powder_is_found_though_it_is_over_half_as_dense():
+    scene = measured(drawn((BLOCK, 1), (ball(7), 0.65)))
+    assert kinds(scene) == ["powder"]
+    assert scene["defect_zone_volume_mm3"].values == pytest.approx([volume_of(ball(7))], rel=0.2)
+    assert holds(scene["largest_diameter_mm"], 14)
+
+
+def test_an_inclusion_is_a_defect_and_a_pin_is_not():
+    scene = measured(drawn((BLOCK, 1), (PINS, 4), (ball(2.5, (0, 10, 0)), 4)))
+    assert kinds(scene) == ["inclusion"]
+    assert holds(scene["largest_inclusion_mm"], 5)
+    assert scene["largest_diameter_mm"].value == 0
+
+
+def test_a_pore_is_found_in_a_part_with_heavy_inserts():
+    scene = measured(drawn((BLOCK, 1), (PINS, 8), (ball(4, (0, 9, -8)), 0)))
+    assert holds(scene["largest_diameter_mm"], 8)
+    assert holds(scene["part_volume_mm3"], volume_of(BLOCK | PINS))
+
+
+def test_bores_pockets_and_slots_are_no_defects():
+    slot = box((1.75, 8, 30), (-12, 16, 0))
+    scene = measured(drawn((BLOCK, 1), (rod(3, 10, 8) | box((6, 5, 8), (0, -8, 19)) | slot, 0)))
+    assert kinds(scene) == []
+
+
+def test_a_cavity_behind_a_narrow_vent_is_a_defect():
+    scene = measured(drawn((BLOCK, 1), (ball(7, (0, 0, 6)) | rod(1.8) & (Z > 6), 0)))
+    assert scene["open_count"].value == 1
+    assert scene["largest_diameter_mm"].low > 12
+    assert scene["open_porosity_percent"].value == pytest.approx(100 * volume_of(ball(7)) / volume_of(BLOCK), rel=0.15)
+
+
+def test_a_pore_that_the_volume_cuts_counts_and_a_bore_right_through_does_not():
+    tube = rod(20) & ~rod(5, 8, 0)
+    cut = ball(5, (-8, 0, 28))
+    scene = measured(drawn((tube, 1), (cut, 0)))
+    assert kinds(scene) == ["pore"]
+    assert holds(scene["porosity_percent"], 100 * volume_of(cut) / volume_of(tube))
+
+
+def test_cupping_is_no_defect_and_hides_no_pore():
+    image = drawn((rod(22, half_height=20), 1), (ball(3), 0))
+    radius = np.hypot(*np.ogrid[-27.5:28, -27.5:28])
+    scene = measured(image * (0.7 + 0.3 * (radius / 22) ** 2))
+    assert scene["defect_count"].low == 1
+    assert holds(scene["largest_diameter_mm"], 6)
+    assert holds(scene["largest_volume_mm3"], volume_of(ball(3)))
+
+
+def test_two_pores_with_a_thin_wall_between_them_stay_two():
+    scene = measured(drawn((BLOCK, 1), (ball(3, (-3.7, 0, 0)) | ball(3, (3.7, 0, 0)), 0)))
+    assert scene["defect_count"].value == 2
+
+
+def test_a_pore_of_the_detection_limit_is_found_just_under_the_skin():
+    limit = measured(drawn((BLOCK, 1)))["detection_limit_mm"].value
+    scene = measured(drawn((BLOCK, 1), (ball(limit / 2, (0, 0, 17.5 - limit / 2)), 0)))
+    assert scene["defect_count"].value == 1
+
+
+def test_a_porous_plug_has_its_void_within_its_envelope():
+    field = ndimage.zoom(ndimage.gaussian_filter(np.random.default_rng(2).normal(size=(56,) * 3), 1.6), 3, order=1)
+    plug = rod(22, half_height=24)
+    void = plug & (field < np.quantile(field, 0.3))
+    scene = measured(drawn((plug, 1), (void, 0)))
+    assert scene["total_porosity_percent"].value == pytest.approx(100 * void.sum() / plug.sum(), abs=3)
+    assert scene["open_porosity_percent"].value > 10 * scene["porosity_percent"].value
+
+
+def test_values_that_are_not_finite_are_a_doubt():
+    image = drawn((BLOCK, 1))
+    image[20:24, 20:30, 20:30] = np.nan
+    assert isinstance(measured(image)["not_finite"], Doubt)
+
+
+def test_each_defect_can_be_numbered_in_the_volume():
+    scene = measured(drawn((BLOCK, 1), (ball(4, (8, 0, 0)) | ball(2, (-8, 0, 0)), 0)), number_volume=True)
+    numbers = scene["defect_number"].values
+    assert numbers[28, 28, 36] == 1
+    assert numbers[28, 28, 20] == 2
+    assert numbers.max() == 2
+
+
+@pytest.mark.slow
+def test_blocks_do_not_matter_for_any_kind():
+    crack = sheet(0.5) & ball(19) & (X > 10) & (Y < 0)
+    layers = [(BLOCK, 1), (sponge(), 0), (crack, 0), (ball(5, (-12, 10, 10)), 0.6), (ball(2, (12, 12, 12)), 4)]
+    block_test(Measure(number_volume=True), segmented(drawn(*layers)), (1, 7, 20))
