@@ -28,7 +28,7 @@ from tomoloom_flows.flow import configure, require_server
 from tomoloom_flows.unattended import attempt, service
 from tomoloom_flows.unattended.arrivals import Arrivals
 from tomoloom_flows.unattended.orders import Orders
-from tomoloom_plugins.read import read
+from tomoloom_plugins.read import copying
 
 pytestmark = pytest.mark.xdist_group("prefect")
 SETTLE_S = 0.05
@@ -200,11 +200,11 @@ def test_a_stack_gets_no_verdict_unless_something_counts_its_images(read, is_ref
 
 
 def test_passing_faults_are_retried_and_a_scan_that_changes_while_read_gets_no_verdict(start, tmp_path, monkeypatch):
-    file, scan, copy = experiment(tmp_path, "faults"), tmp_path / "in/a.npy", read._Copy.run
+    file, scan, copy = experiment(tmp_path, "faults"), tmp_path / "in/a.npy", copying.CopyFrames.run
     faults = [OSError(errno.EIO, "Input/output error")] * 3
 
     def flaky(self, block):
-        with read.reading(self.path):
+        with copying.reading(self.path):
             if faults:
                 raise faults.pop()
         outputs = copy(self, block)
@@ -212,7 +212,7 @@ def test_passing_faults_are_retried_and_a_scan_that_changes_while_read_gets_no_v
             np.save(scan, part(3))
         return outputs
 
-    monkeypatch.setattr(read._Copy, "run", flaky)
+    monkeypatch.setattr(copying.CopyFrames, "run", flaky)
     monkeypatch.setattr(service, "RETRY_AFTER_S", (0,))
     np.save(scan, part())
     assert drain(start(file)) == {"a.npy": "error"}
