@@ -50,10 +50,12 @@ def test_a_volume_file_is_not_scanned_with_the_operator_that_reconstructs_it(tmp
     assert beads.error(data, operator(volume)) > 0.002
 
 
+@pytest.mark.slow
 def test_the_demo_finds_the_truth(cli, tmp_path):
     status, printed = cli("demo")
     result = tomoloom.open_result(tmp_path / "results/demo")
-    assert (status, result.attrs["summary"]["verdict"]) == (0, "pass")
+    assert status == 0
+    assert result.attrs["summary"]["verdict"] == "pass"
     assert "Verdict: pass" in printed
     assert beads.value(result, "porosity_percent") == pytest.approx(
         beads.value(result, "true_porosity_percent"), rel=0.1

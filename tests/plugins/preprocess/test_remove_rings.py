@@ -1,0 +1,57 @@
+"""Rings go, and the object stays."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import beads
+import tomoloom
+from simulating import simulated
+from tomoloom.testing import apply, scene_of
+from tomoloom_plugins.preprocess.remove_rings import RemoveRings
+from tomoloom_plugins.reconstruct.fbp import Fbp
+
+
+@pytest.mark.slow
+def test_rings_go_and_edges_stay():
+    phantom = {"size": 512, "slices": 1, "voxel_mm": 0.05}
+    clean, ringed, fixed, harmed = (
+        simulated(*stages, Fbp(), phantom=phantom, rings_percent=rings)["image"].values[0]
+        for rings, stages in ((0, []), (1, []), (1, [RemoveRings()]), (0, [RemoveRings()]))
+    )
+    assert np.std(fixed - clean) < 0.4 * np.std(ringed - clean)
+    assert beads.error(harmed, clean) < 0.02
+    slopes = [ndimage.gaussian_gradient_magnitude(image, 0.7) for image in (clean, fixed)]
+    edges = slopes[0] > np.percentile(slopes[0], 98)
+    assert slopes[1][edges].mean() == pytest.approx(slopes[0][edges].mean(), rel=0.02)
+
+
+def test_stuck_and_flickering_pixels_are_interpolated():
+    geometry = beads.scanner(rows=1, columns=160, pixel=0.3)
+    clean = beads.project(geometry) + np.random.default_rng(0).normal(0, 0.002, (120, 1, 160)).astype(np.float32)
+    data = clean.copy()
+    data[:, 0, 60], data[:, 0, 100] = 0.3, np.random.default_rng(1).random(120)
+    scene = apply(RemoveRings(), scene_of(data=data, geometry=tomoloom.projector(geometry).geometry))
+    assert scene["stuck_pixels"].value == 2
+    assert np.std((scene["data"].values - clean)[:, 0, [60, 100]]) < 0.01
+
+
+def test_a_thin_tube_about_the_axis_is_not_taken_for_a_ring():
+    geometry = beads.scanner(rows=1, columns=200, pixel=0.3, center=103.3)
+    tube = beads.project(geometry, [((0, 0, 0), 22)]) - beads.project(geometry, [((0, 0, 0), 21)])
+    tube += np.random.default_rng(0).normal(0, 0.001, tube.shape)
+    scene = apply(RemoveRings(), scene_of(data=tube, geometry=tomoloom.projector(geometry).geometry))
+    assert beads.error(scene["data"], tube) < 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("beam", ["parallel", "cone"])
+def test_half_acquisition_with_ring_removal(beam, tmp_path):
+    geometry = beads.scanner(beam, np.r_[0:360:1.0], rows=56, columns=72, pixel=0.4, center=12.3)
+    data = beads.project(geometry)
+    clean = beads.run(tmp_path / "clean", data, geometry, "fbp").image
+    data[:, :, [20, 33, 50]] += 0.03
+    result = beads.run(tmp_path, data, {**geometry, "center": None}, "remove_rings", "find_center", "fbp")
+    assert result.sizes["x"] == 118
+    beads.check(result.image, voxels_off=0.25)
+    assert beads.error(result.image, clean) < 0.1
