@@ -3,8 +3,9 @@
 import numpy as np
 from pydantic import PositiveFloat
 
-from tomoloom import Access, Array, Blocks, Chart, Geometry, InputError, Outputs, Scene, Stage, Value, like
+from tomoloom import Access, Array, Blocks, Chart, Doubt, Geometry, InputError, Outputs, Scene, Stage, Value, like
 from tomoloom.formats import THICKNESS
+from tomoloom.inversion import ScanSample
 from tomoloom.operators import full_field
 
 
@@ -30,10 +31,26 @@ class FindCenter(Stage):
         views, rows, columns = scene["data"].shape
         sinogram_bytes = 4 * views * columns
         view_bytes = 4 * rows * columns
-        return 40 * sinogram_bytes + 3 * THICKNESS * view_bytes
+        return max(40 * sinogram_bytes + 3 * THICKNESS * view_bytes, ScanSample.memory(scene["geometry"]))
 
     def run(self, scene: Scene, geometry: Geometry) -> Outputs:
-        from tomoloom_plugins.preprocess.axis import Axis
+        from tomoloom_plugins.preprocess.center.symmetry import WrongSense
+
+        try:
+            outputs = self._found(scene, geometry)
+        except WrongSense:
+            raise
+        except InputError as failure:
+            facts = {**scene.facts, **ScanSample(scene).axis_doubts()}
+            causes = [fact.text for fact in facts.values() if isinstance(fact, Doubt) and fact.about == "scan"]
+            if not causes:
+                raise
+            raise InputError(f"cannot tell where the axis is in a faulty scan. {' '.join(causes)}") from failure
+        centered = scene.updated({"geometry": outputs["geometry"]})
+        return outputs | ScanSample(centered).axis_doubts()
+
+    def _found(self, scene: Scene, geometry: Geometry) -> Outputs:
+        from tomoloom_plugins.preprocess.center.axis import Axis
 
         axis = Axis(scene["data"], geometry)
         found = axis.find_center()
@@ -78,7 +95,7 @@ class _Straighten(Stage):
         return {"data": like(scene["data"], **scene["data"].attrs)} if leans else {}
 
     def run(self, data: Array, scene: Scene, center_first_row: Value, center_last_row: Value) -> Outputs:
-        from tomoloom_plugins.preprocess.tilt import upright
+        from tomoloom_plugins.preprocess.center.tilt import upright
 
         geometry = scene["geometry"]
         slope = (center_last_row.value - center_first_row.value) / (geometry.rows - 1)

@@ -3,22 +3,44 @@
 from dataclasses import replace
 
 import numpy as np
+import xarray as xr
 from pydantic import PositiveFloat
 
-from tomoloom import Access, Array, Blocks, InputError, Outputs, Scene, Stage, Tally, Value, like, template
+from tomoloom import (
+    Access,
+    Array,
+    Blocks,
+    Doubt,
+    Geometry,
+    InputError,
+    Outputs,
+    Scene,
+    Stage,
+    Tally,
+    Value,
+    like,
+    template,
+)
 from tomoloom.formats import THICKNESS
 from tomoloom_plugins.preprocess.air import air_level
 from tomoloom_plugins.preprocess.drift import Band, drift_at_edges
+from tomoloom_plugins.preprocess.faults.fields import FIELDS
+from tomoloom_plugins.preprocess.faults.saturation import saturation_bytes, saturation_doubts
+from tomoloom_plugins.preprocess.faults.views import view_doubts
 from tomoloom_plugins.preprocess.pieces import cache_sized
 
 # Plain choices.
 _MOST_DEAD_SHARE = 0.9
 _LEAST_ZINGER = 0.1  # of the open beam, by which a zinger exceeds its neighbors
 _ZINGER_OVER_NOISE = 10
+_ROUNDING = 1e-4  # of a logarithm in single precision, with room to spare
 
 
 class Normalize(Stage):
-    """Turn counts or transmission into line integrals, repairing dead pixels, zingers and beam drift."""
+    """Turn counts or transmission into line integrals, repairing dead pixels, zingers and beam drift.
+
+    It doubts a scan with dark, blank or repeated views, a saturated detector or a starved beam.
+    """
 
     name = "normalize"
     air_columns: tuple[int, int] | None = None
@@ -34,8 +56,8 @@ class Normalize(Stage):
 
     def phases(self, scene: Scene) -> list[Stage]:
         if scene.projections().attrs["quantity"] == "line_integrals":
-            return [_RepairOnly()]
-        return [self, _Views()]
+            return [_LineIntegrals(repairs="values_not_finite" in scene), _Judge()]
+        return [self, _Saturation(), _Views(), _Judge()]
 
     def describe(self, scene: Scene) -> Outputs:
         data = scene["data"]
@@ -126,6 +148,7 @@ class _Views(Stage):
     def describe(self, scene: Scene) -> Outputs:
         return {
             "data": like(scene["data"], quantity="line_integrals"),
+            "view_records": _records_template(scene),
             "pixels_repaired": Tally(),
             "zingers_removed": Tally(),
         }
@@ -134,9 +157,16 @@ class _Views(Stage):
         return block_bytes * 5 // 4
 
     def run(
-        self, data: Array, gain: Array, offset: Array, beam: Array, zinger_threshold: Value | None = None
+        self,
+        data: Array,
+        gain: Array,
+        offset: Array,
+        beam: Array,
+        zinger_threshold: Value | None = None,
+        values_not_finite: Tally | None = None,
     ) -> Outputs:
-        from tomoloom_plugins.preprocess.repair import transmission
+        from tomoloom_plugins.preprocess.faults.records import record_missing, record_views
+        from tomoloom_plugins.preprocess.repair import STARVED, transmission
 
         out = np.empty(data.shape, np.float32)
         excess = zinger_threshold.value if zinger_threshold else np.inf
@@ -149,27 +179,83 @@ class _Views(Stage):
             np.negative(piece, out=piece)
             repaired += unusable
             zingers += struck
-        return {"data": out, "pixels_repaired": Tally(repaired), "zingers_removed": Tally(zingers)}
+        records = record_views(out, ceiling=-np.log(STARVED) - _ROUNDING)
+        if values_not_finite:
+            record_missing(~np.isfinite(data) & (gain != 0), records)
+        return {
+            "data": out,
+            "view_records": records,
+            "pixels_repaired": Tally(repaired),
+            "zingers_removed": Tally(zingers),
+        }
 
 
-class _RepairOnly(Stage):
-    """Line integrals pass as they are, unless some are not numbers."""
+class _LineIntegrals(Stage):
+    """They pass as they are, unless some are not numbers."""
 
     name = "normalize"
+    repairs: bool
 
     def access(self) -> Access:
         return Blocks("angle")
 
     def describe(self, scene: Scene) -> Outputs:
-        if "values_not_finite" not in scene:
-            return {}
-        return {"data": like(scene["data"], quantity="line_integrals"), "pixels_repaired": Tally()}
+        outputs: Outputs = {"view_records": _records_template(scene)}
+        if self.repairs:
+            outputs |= {"data": like(scene["data"], quantity="line_integrals"), "pixels_repaired": Tally()}
+        return outputs
 
     def run(self, data: Array) -> Outputs:
-        lines = data.reshape(-1, data.shape[2]).copy()
-        columns = np.arange(data.shape[2])
-        is_finite = np.isfinite(lines)
-        for number in np.flatnonzero(~is_finite.all(axis=1)):
-            known = columns[is_finite[number]]
-            lines[number] = np.interp(columns, known, lines[number, known]) if len(known) else 0
-        return {"data": lines.reshape(data.shape), "pixels_repaired": Tally(int(np.sum(~is_finite)))}
+        from tomoloom_plugins.preprocess.faults.records import record_missing, record_views
+
+        if not self.repairs:
+            return {"view_records": record_views(data, ceiling=np.inf)}
+        is_missing = ~np.isfinite(data)
+        repaired = _interpolated(data, is_missing)
+        records = record_views(repaired, ceiling=np.inf)
+        record_missing(is_missing, records)
+        return {"data": repaired, "view_records": records, "pixels_repaired": Tally(int(is_missing.sum()))}
+
+
+def _interpolated(data: Array, is_missing: Array) -> Array:
+    """Along each row. A row without any number becomes air."""
+    repaired = data.copy()
+    columns = np.arange(data.shape[2])
+    for view, row in np.argwhere(is_missing.any(axis=2)):
+        known = columns[~is_missing[view, row]]
+        repaired[view, row] = np.interp(columns, known, data[view, row, known]) if len(known) else 0
+    return repaired
+
+
+def _records_template(scene: Scene) -> xr.DataArray:
+    data = scene["data"]
+    return template({"angle": len(data), "record_field": FIELDS}, coords=data[:, 0, 0].coords)
+
+
+class _Saturation(Stage):
+    name = "normalize"
+
+    def describe(self, scene: Scene) -> Outputs:
+        return {"saturated": Doubt("")}
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        return saturation_bytes(scene["data"].shape)
+
+    def run(self, scene: Scene) -> Outputs:
+        return {**saturation_doubts(scene)}
+
+
+class _Judge(Stage):
+    """Doubts the scan if the records show faulty views."""
+
+    name = "normalize"
+
+    def describe(self, scene: Scene) -> Outputs:
+        return {"dark_views": Doubt("")}
+
+    def run(self, view_records: Array, geometry: Geometry, saturated: Doubt | None = None) -> Outputs:
+        doubts = view_doubts(view_records, geometry.angles)
+        if saturated:  # it can hide the object, and all that changes
+            doubts.pop("blank_views", None)
+            doubts.pop("repeated_views", None)
+        return {**doubts}

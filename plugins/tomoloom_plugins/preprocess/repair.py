@@ -10,8 +10,8 @@ _NEIGHBORS = 7  # the pixels along a row among which one is judged
 _DEAD_FACTOR = 4  # a dead pixel responds so many times less, or more, than its neighbors
 _UNLIT_SHARE = 0.002  # of the bright pixels' response; under it, a pixel lies outside the beam
 _BRIGHT_PERCENTILE = 90
-_NARROW_GAP = 3  # pixels
-_STARVED = 1e-5  # the transmission given to pixels that no photon reached
+NARROW_GAP = 3  # pixels
+STARVED = 1e-5  # the transmission given to pixels that no photon reached
 
 
 def dead_pixels(open_beam: Array) -> Array:
@@ -114,12 +114,12 @@ def _fill_gap(image: Array, row: int, start: int, stop: int, gain: Array) -> Non
     left, right = _beside_gap(image[row], start, stop)
     for column in range(start, stop):
         value = left + (right - left) * (column - start + 1) / (stop - start + 1)
-        if stop - start > _NARROW_GAP:
+        if stop - start > NARROW_GAP:
             below, above = _below_and_above(image, row, column)
             if below and above:
                 value = (below + above) / 2
             elif gain[column]:
-                value = _STARVED
+                value = STARVED
             elif below or above:
                 value = below + above
         image[row, column] = value

@@ -1,14 +1,11 @@
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Doubt, Geometry, InputError, Outputs, Scene, Stage, volume_template
-from tomoloom.inversion import slab_bytes, slabs_of_fbp
-from tomoloom.operators import TURN, Backend, is_offset_scan, view_shares
-
-_SAMPLED_VIEWS = 4
-_LEAST_ARC_DEG = 175
+from tomoloom import Access, Array, Doubt, InputError, Outputs, Scene, Stage, volume_template
+from tomoloom.inversion import ScanSample, slab_bytes, slabs_of_fbp
+from tomoloom.operators import Backend
 
 
 class Fbp(Stage):
@@ -58,7 +55,7 @@ class _Slabs(Fbp):
 
 
 class _Coverage(Stage):
-    """Doubts a scan that lacks rays which the formula needs."""
+    """Doubts a scan that lacks rays which the formula needs, or whose axis does not stand as the formula needs."""
 
     name = "fbp"
 
@@ -68,29 +65,7 @@ class _Coverage(Stage):
         return {"truncated": Doubt("")}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 2 * _SAMPLED_VIEWS * scene["data"][0].nbytes
+        return ScanSample.memory(scene["geometry"])
 
-    def run(self, scene: Scene, geometry: Geometry) -> Outputs:
-        doubts: Outputs = {}
-        if _is_truncated(scene["data"].variable, geometry):
-            doubts["truncated"] = Doubt(
-                "The object is wider than the detector. The views were padded, but attenuations may be offset.", "scan"
-            )
-        arc = np.degrees(view_shares(geometry.angles, TURN)[2])
-        if arc < _LEAST_ARC_DEG:
-            doubts["limited_angle"] = Doubt(
-                f"The views cover only {arc:.0f} degrees, which leaves streaks and low attenuations.", "scan"
-            )
-        return doubts
-
-
-def _is_truncated(data: Any, geometry: Geometry) -> bool:
-    """Whether the detector's edges see the object, in a few views."""
-    views = np.asarray(data[:: max(1, len(data) // _SAMPLED_VIEWS)], np.float32)
-    left, right = (np.abs(views[:, :, edge].mean(axis=1)).mean() for edge in (0, -1))
-    if is_offset_scan(geometry):  # the edge near the axis is meant to cut the object
-        edge = left if geometry.center > geometry.columns / 2 else right
-    else:
-        edge = max(left, right)
-    noise = np.median(np.abs(np.diff(views[:, :, :8]))) if geometry.columns > 1 else 0
-    return bool(edge > max(0.1 * views.max(), 3 * noise, 0.05))
+    def run(self, scene: Scene) -> Outputs:
+        return {**ScanSample(scene).doubts()}

@@ -3,6 +3,7 @@ import pytest
 
 import beads
 import tomoloom
+from marks import slow
 
 
 def found_center(folder, geometry, spheres=beads.BEADS, noise=0.005):
@@ -11,7 +12,7 @@ def found_center(folder, geometry, spheres=beads.BEADS, noise=0.005):
     return beads.value(beads.run(folder, data, {**geometry, "center": None}, "find_center"), "center")
 
 
-@pytest.mark.parametrize("center", [49.5, 47.2, 69.37, 29.81])
+@pytest.mark.parametrize("center", [47.2, 69.37, *slow(49.5, 29.81)])
 @pytest.mark.parametrize(
     ("beam", "angles"),
     [
@@ -36,6 +37,12 @@ def test_the_axis_is_found_up_to_a_fifth_off_center(beam, angles, center, tmp_pa
 def test_half_acquisition(beam, tmp_path):
     geometry = beads.scanner(beam, np.r_[0:360:2], columns=72, pixel=0.5, center=11.4)
     assert found_center(tmp_path, geometry) == pytest.approx(11.4, abs=0.25)
+
+
+def test_an_offset_scan_of_a_round_part_that_fills_the_doubled_field(tmp_path):
+    geometry = beads.scanner("cone", rows=8, columns=96, pixel=0.4, center=76.3)
+    spheres = [((0.8, -0.4, 0), 27), ((12, 5, 0), 1.2), ((-4, 2, 0), 1.2)]
+    assert found_center(tmp_path, geometry, spheres) == pytest.approx(76.3, abs=0.25)
 
 
 def test_an_object_wider_than_the_detector(tmp_path):

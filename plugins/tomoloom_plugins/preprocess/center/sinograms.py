@@ -15,8 +15,8 @@ _SAME_ANGLE_DECIMALS = 5  # of radians
 _LACKING_RAD = np.radians(1.5)  # half a turn may lack this much, or else one step
 _ON_A_VIEW = 0.02  # of a step; a position so near to a view needs no interpolation
 _SEAM_ONLY_RAD = np.radians(190)
+_FULL_TURN_RAD = 1.9 * np.pi
 _SKIPPING_RAD = 1.5 * np.pi  # a longer arc has so many opposite rays that views can be skipped
-_CUSHION = 0.02  # of a view's variance
 _VARIANCE_VIEWS = 16
 
 
@@ -27,6 +27,8 @@ class Sinograms:
     step: float
     fan: float
     """The tangent of the fan angle per column; zero for a parallel beam."""
+    cushion: float = 0.02
+    """The share of a view's variance that is added to both sides of the mismatch; a plain choice."""
 
     @classmethod
     def evenly_spaced(cls, bands: Array, geometry: Geometry) -> Self:
@@ -49,6 +51,10 @@ class Sinograms:
         return self.values.shape[1] * self.step
 
     @property
+    def is_full_turn(self) -> bool:
+        return self.arc > _FULL_TURN_RAD
+
+    @property
     def seam_only(self) -> bool:
         """Half a turn of a parallel beam, where only the first and the last views face each other."""
         return not self.fan and self.arc < _SEAM_ONLY_RAD
@@ -62,13 +68,13 @@ class Sinograms:
             values = values[:, [0, opposite]]
             step = np.pi
         binned = mean_of_groups(values, 1, binning)
-        return Sinograms(gaussian_filter1d(binned, 1.0, axis=2), step, self.fan * binning)
+        return Sinograms(gaussian_filter1d(binned, 1.0, axis=2), step, self.fan * binning, self.cushion)
 
     def mismatch(self, doubled_centers: Array, most_views: int) -> Array:
         """For each of these centers: about 0 where the mirror image fits, and about 1 where the two are unrelated."""
         views = self.values.shape[1]
         some = self.values[:, :: max(1, views // _VARIANCE_VIEWS)]
-        floor = _CUSHION * float(some.var(axis=2).mean()) + 1e-20
+        floor = self.cushion * float(some.var(axis=2).mean()) + 1e-20
         stride = max(1, views // most_views) if self.arc > _SKIPPING_RAD else 1
         return _mismatch(self.values, self.step, self.fan, doubled_centers, stride, floor)
 

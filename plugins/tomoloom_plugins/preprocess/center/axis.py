@@ -1,5 +1,7 @@
 """Where the axis' shadow lies on the detector: its column, and how that changes with the row."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -9,9 +11,9 @@ from scipy.ndimage import gaussian_filter
 from tomoloom import Array, Geometry, InputError, in_parallel, spans
 from tomoloom.formats import THICKNESS
 from tomoloom.operators import mean_of_groups
-from tomoloom_plugins.preprocess.sinograms import Sinograms
-from tomoloom_plugins.preprocess.symmetry import Search, WrongSense, search
-from tomoloom_plugins.preprocess.tilt import rows_needed, upright
+from tomoloom_plugins.preprocess.center.sinograms import Sinograms
+from tomoloom_plugins.preprocess.center.symmetry import Search, WrongSense, search
+from tomoloom_plugins.preprocess.center.tilt import rows_needed, upright
 
 # All are plain choices.
 _MOST_BANDS = 4
@@ -19,6 +21,7 @@ _LEAST_ROWS_FOR_BANDS = 16
 _FAINTEST_BAND = 0.01  # of the richest band's variance
 _SOURCE_PLANE_ROWS = 4  # on each side of it, at most,
 _ROWS_PER_SOURCE_PLANE_ROW = 32  # and otherwise one for so many rows of the detector
+_THIN_CUSHION = 2e-4
 _PIXELS_PER_READ = 2**20
 
 # For the tilt.
@@ -49,9 +52,9 @@ class Axis:
         self._bands = self._richest_bands()
 
     def find_center(self) -> Search:
-        for bands in self._bands_to_try():
+        for sinograms in self._sinograms_to_try():
             try:
-                return search(self._sinograms(bands))
+                return search(sinograms)
             except WrongSense:
                 raise
             except InputError as failure:
@@ -105,6 +108,14 @@ class Axis:
         strengths = (steps**2).sum(axis=1) + 1e-30
         row = band.start + np.average(np.arange(len(strengths)), weights=strengths)
         return float(row - (self._geometry.rows - 1) / 2)
+
+    def _sinograms_to_try(self) -> Iterator[Sinograms]:
+        for bands in self._bands_to_try():
+            yield self._sinograms(bands)
+        # In an offset scan of a round part, the views overlap only where its shadow is nearly level.
+        sinograms = self._sinograms(self._bands_to_try()[0])
+        if sinograms.is_full_turn:
+            yield replace(sinograms, cushion=_THIN_CUSHION)
 
     def _bands_to_try(self) -> list[list[slice]]:
         geometry = self._geometry

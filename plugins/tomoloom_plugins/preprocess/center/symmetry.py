@@ -8,13 +8,12 @@ from scipy import fft
 
 from tomoloom import Array, InputError
 from tomoloom.operators import TURN
-from tomoloom_plugins.preprocess.sinograms import Sinograms, views_at
+from tomoloom_plugins.preprocess.center.sinograms import Sinograms, views_at
 
 # All are plain choices. benchmarks/corrections.py measures the accuracy that they give.
 _COARSE_COLUMNS = 200
 _COARSE_VIEWS = 60
 _FINE_VIEWS = 400
-_FULL_TURN_RAD = 1.9 * np.pi
 _LEAST_OVERLAP_FULL_TURN = 0.04  # of the detector, between a view and its mirror image
 _LEAST_OVERLAP_HALF_TURN = 0.3
 _LEAST_OVERLAP_COLUMNS = 3
@@ -57,7 +56,7 @@ def search(sinograms: Sinograms) -> Search:
     """Try every whole and half column on a coarse detector, then close in."""
     binning = ceil(sinograms.values.shape[2] / _COARSE_COLUMNS)
     coarse = sinograms.facing(binning)
-    doubled = _doubled_centers(coarse.values.shape[2], sinograms.arc)
+    doubled = _doubled_centers(coarse.values.shape[2], sinograms.is_full_turn)
     curve = coarse.mismatch(doubled, _COARSE_VIEWS)
     candidates = (doubled / 2 + 0.5) * binning - 0.5
     if sinograms.fan:
@@ -66,8 +65,8 @@ def search(sinograms: Sinograms) -> Search:
     return Search(_refined(sinograms, candidates[curve.argmin()], binning), candidates, curve)
 
 
-def _doubled_centers(columns: int, arc: float) -> Array:
-    share = _LEAST_OVERLAP_FULL_TURN if arc > _FULL_TURN_RAD else _LEAST_OVERLAP_HALF_TURN
+def _doubled_centers(columns: int, is_full_turn: bool) -> Array:
+    share = _LEAST_OVERLAP_FULL_TURN if is_full_turn else _LEAST_OVERLAP_HALF_TURN
     overlap = max(_LEAST_OVERLAP_COLUMNS, int(share * columns))
     doubled = np.arange(overlap, 2 * (columns - 1) - overlap + 1)
     if len(doubled) < 3:
@@ -88,7 +87,9 @@ def _require_right_sense(coarse: Sinograms, doubled: Array, curve: Array) -> Non
 def _require_one_clear_dip(candidates: Array, curve: Array) -> None:
     best = int(curve.argmin())
     if curve[best] > _WORST_FIT:
-        raise InputError("no column makes opposite views agree; the object may be too faint or the angles wrong")
+        raise InputError(
+            "no column makes opposite views agree; the object may be too faint, the angles wrong or the axis horizontal"
+        )
     if best in (0, len(curve) - 1):
         raise InputError("the best column is at the end of those that can be tried")
     leftward = np.maximum.accumulate(curve[best::-1])

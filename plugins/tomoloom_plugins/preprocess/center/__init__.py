@@ -1,0 +1,1 @@
+"""How `find_center` finds the axis, and sets it upright."""

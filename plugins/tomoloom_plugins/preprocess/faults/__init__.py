@@ -1,0 +1,1 @@
+"""The faults of a scan that `normalize` sees in the readings, and cannot repair."""

@@ -1,0 +1,91 @@
+"""A few numbers for each view, taken as `normalize` passes over it. The views are later judged by them."""
+
+import numpy as np
+from numba import float32, uint64
+
+from tomoloom import Array, kernel
+from tomoloom_plugins.preprocess.faults.fields import (
+    BINS,
+    FIELDS,
+    IN_OBJECT,
+    IN_WIDE_GAPS,
+    NOISY,
+    NOT_FINITE,
+    PEAK,
+    PINNED,
+    PROFILE,
+)
+from tomoloom_plugins.preprocess.repair import NARROW_GAP
+
+# Plain choices. Line integrals are -log(transmission).
+_MOST_ROWS = 32  # that are looked at, evenly spread
+_OBJECT = 0.1  # a larger line integral is in the object's shadow
+_DEEP_SHADOW = 3  # 5% transmission
+_SPIKE = 0.5  # noise gives spikes this high to one pixel in 15 at 10 photons, and to one in 500 at 40
+
+
+def record_views(line_integrals: Array, ceiling: float) -> Array:
+    """Their records. A line integral over `ceiling` counts as that."""
+    views, rows, columns = line_integrals.shape
+    stride = max(rows // _MOST_ROWS, 1)
+    edges = np.linspace(0, columns, BINS + 1).astype(np.int64)
+    starts = edges[:-1]
+    stops = np.maximum(edges[1:], starts + 1)  # on a narrow detector, bins share columns
+    records = np.zeros((views, FIELDS), np.float32)
+    _record(np.ascontiguousarray(line_integrals, np.float32), stride, starts, stops, np.float32(ceiling), records)
+    return records
+
+
+def record_missing(is_missing: Array, records: Array) -> None:
+    """Add the pixels that were not finite to the records."""
+    from scipy.ndimage import binary_opening
+
+    records[:, NOT_FINITE] = is_missing.mean(axis=(1, 2))
+    for view in np.flatnonzero(records[:, NOT_FINITE]):
+        records[view, IN_WIDE_GAPS] = binary_opening(is_missing[view], np.ones((1, NARROW_GAP + 1))).sum()
+
+
+@kernel
+def _record(views: Array, stride: int, starts: Array, stops: Array, ceiling: float, records: Array) -> None:
+    _, rows, columns = views.shape
+    chosen_rows = range(stride // 2, rows, stride)
+    sums = np.empty(columns, np.float32)
+    peaks = np.empty(columns, np.float32)
+    for view in range(len(views)):
+        image = views[view]
+        sums[:] = 0
+        peaks[:] = 0
+        in_object = 0
+        for row in chosen_rows:
+            count = np.int32(0)
+            for column in range(columns):
+                value = image[row, column]
+                sums[column] += value
+                peaks[column] = max(peaks[column], value)
+                count += np.int32(value > float32(_OBJECT))
+            in_object += int(count)
+        record = records[view]
+        for index in range(BINS):
+            record[PROFILE + index] = sums[starts[index] : stops[index]].mean() / len(chosen_rows)
+        record[IN_OBJECT] = in_object
+        record[PEAK] = min(peaks.max(), ceiling)
+        if record[PEAK] > _DEEP_SHADOW:
+            for row in chosen_rows:
+                pinned, noisy = _starved_in(image[row], record[PEAK])
+                record[PINNED] += pinned
+                record[NOISY] += noisy
+
+
+@kernel
+def _starved_in(line: Array, peak: float) -> tuple[int, int]:
+    """The pixels that lie at the peak with both of their neighbors, and the spikes of noise in deep shadow."""
+    pinned = np.int32(0)
+    noisy = np.int32(0)
+    for column in range(len(line) - 2):
+        middle = line[uint64(column + 1)]
+        lower = min(line[column], line[uint64(column + 2)])
+        higher = max(line[column], line[uint64(column + 2)])
+        is_spike = (middle > higher + float32(_SPIKE)) | (middle < lower - float32(_SPIKE))
+        pinned += np.int32(min(middle, lower) >= peak)
+        noisy += np.int32(is_spike & (min(middle, lower) > float32(_DEEP_SHADOW)))
+    return int(pinned), int(noisy)
