@@ -6,6 +6,7 @@ from tomoloom import Scene, Stage, grid_of
 from tomoloom_plugins.measure.prepare.contrast import Survey
 from tomoloom_plugins.measure.prepare.mapping import Mapping
 from tomoloom_plugins.measure.prepare.restore import restoration
+from tomoloom_plugins.measure.scan import scan_checks
 from tomoloom_plugins.measure.search.air import FindAir
 from tomoloom_plugins.measure.search.marking import Mark
 from tomoloom_plugins.measure.sizes.gather import Gather
@@ -40,7 +41,9 @@ class Measure(Stage):
         shared: dict[str, Any] = {"label": self.label, "is_gray": is_gray, "labels_are": _standing_of_labels(scene)}
         with_air = {**shared, "narrowest_gap_mm": self.narrowest_gap_mm}
         options = {name: getattr(self, name) for name in ("ignore_below_mm", "window_mm", "number_volume")}
-        phases = restoration(scene, **shared) if is_gray else []
+        phases = scan_checks(scene)
+        if is_gray:
+            phases += restoration(scene, **shared)
         phases += [Mapping(**shared, porous=self.porous), Survey(**shared), Mark(**shared)]
         phases += [FindAir(**with_air), Gather(**with_air, **options)]
         return [*phases, Numbering()] if self.number_volume else phases
