@@ -18,6 +18,7 @@ _MOST_PINNED_CORRECTED = 0.9  # corrected data may have been padded with perfect
 _MOST_FULL_IN_FLAT = 0.05  # of its pixels, at full scale
 _MOST_FULL = 0.95  # of the views' pixels, which leaves too few to show noise
 _LEAST_NOISE_COUNTS = 0.5  # rounding alone gives 0.29
+_LEAST_NOISE_SHARE = 1e-4  # of the highest count; sharp edges give a tenth of this
 _LEAST_NOISE_CORRECTED = 5e-4  # that of 4 million photons
 _DIFFERENCE_ORDER = 6  # a difference this high leaves hardly anything of a smooth shadow
 _LOWER_QUARTILE = 0.319  # of a normal variable's absolute value, in standard deviations
@@ -35,7 +36,8 @@ def saturation_doubts(scene: Scene) -> dict[str, Doubt]:
     if data.attrs["quantity"] == "counts":
         is_flat_full = "flat" in scene and _share_at_full_scale(scene["flat"].values) > _MOST_FULL_IN_FLAT
         is_all_full = _share_at_full_scale(readings) > _MOST_FULL
-        is_saturated = is_flat_full or is_all_full or _has_pinned_air(readings, _MOST_PINNED, _LEAST_NOISE_COUNTS)
+        least_noise = max(_LEAST_NOISE_COUNTS, _LEAST_NOISE_SHARE * readings.max())
+        is_saturated = is_flat_full or is_all_full or _has_pinned_air(readings, _MOST_PINNED, least_noise)
     else:
         is_saturated = _has_pinned_air(readings, _MOST_PINNED_CORRECTED, _LEAST_NOISE_CORRECTED)
     if not is_saturated:
