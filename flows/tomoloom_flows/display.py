@@ -15,7 +15,9 @@ from tomoloom.base.text import number, printable, text_of
 from tomoloom.execution.plan import Forecast, disk_bytes
 from tomoloom.plugin.facts import Value
 from tomoloom.report.means import means_table, varied
+from tomoloom.results.glossary import term_of
 from tomoloom.results.table import case_rows, columns_of
+from tomoloom.results.wording import interval
 from tomoloom.runner import TABLE, Run, SweepRun
 from tomoloom.store.folder import REPORT
 from tomoloom.store.pruning import DiskUse
@@ -69,8 +71,8 @@ def show_summary(summary: dict[str, Any], out: Path) -> None:
         console.print(f"Doubt ({doubt['name']}): {doubt['text']}", style="bold yellow", soft_wrap=True)
     values = plain_table()
     for name, item in summary["values"].items():
-        interval = f"({number(item['low'])} to {number(item['high'])})" if item.get("low") != item.get("high") else ""
-        values.add_row(name, number(item["value"]), interval)
+        ends = interval(name, item.get("low"), item.get("high"))
+        values.add_row(name, term_of(name).text(item["value"]), f"({ends})" if ends else "")
     if values.rows:
         console.print("", values, sep="\n")
     if "sweep" in summary:

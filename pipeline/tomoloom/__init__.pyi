@@ -70,5 +70,6 @@ from .runner import run as run
 from .store.exports import Destination as Destination
 
 __version__: str
+from .plugin.facts import About as About
 from .plugin.facts import Bodies as Bodies
 from .plugin.facts import Body as Body

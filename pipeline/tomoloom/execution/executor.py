@@ -62,7 +62,7 @@ class Executor:
         except Damaged:
             raise
         except InputError as cause:
-            raise experiment.fault(step, cause) from None
+            raise experiment.failure(step, cause) from None
 
     def _outcome(self, experiment: Experiment, out: Path, step: Step, parent: Outcome | None) -> Outcome:
         start = time.perf_counter()

@@ -66,6 +66,7 @@ class Document:
             if (tree := yaml.compose(decode(text))) is not None:
                 if _value_count(tree, {}) > most_values:
                     raise too_many
+                _keep_about_as_text(tree)
                 document.content = document._plain(yaml.constructor.construct_document(tree), ())
         except ReaderError:
             raise InputError(f"{name} is not UTF-8 text: save it with that encoding") from None
@@ -139,6 +140,15 @@ def with_text_as(convert: Callable[[str], str], content: Any) -> Any:
     if isinstance(content, list):
         return [with_text_as(convert, item) for item in content]
     return convert(content) if isinstance(content, str) else content
+
+
+def _keep_about_as_text(tree: Any) -> None:
+    """A serial number such as 007 or 1e5 is no number."""
+    for key, node in tree.value if isinstance(tree, MappingNode) else ():
+        if key.value == "about" and isinstance(node, MappingNode):
+            for part in chain.from_iterable(node.value):
+                if isinstance(part, ScalarNode):
+                    part.tag = "tag:yaml.org,2002:str"
 
 
 def _found_if_absolute(text: str) -> str:

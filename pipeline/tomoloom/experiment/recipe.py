@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy, deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from tomoloom.base.errors import InputError
+from tomoloom.base.errors import FileFault, InputError
 from tomoloom.base.text import suggestion
 from tomoloom.experiment.changes import Change, Key, assign, changed, changes_to, key_of, parse_setting
 from tomoloom.experiment.cluster_spec import Cluster
@@ -31,6 +31,8 @@ class Outline(Params):
 
     name: str | None = None
     """By default, the file's."""
+    about: dict[str, str] = Field(default_factory=dict)
+    """Text for the head of the report, such as the `part`, its `serial` and the `operator`."""
     seed: int = Field(0, ge=0)
     """Decides all that is random."""
     backend: Preference = "auto"
@@ -76,10 +78,34 @@ class Experiment:
     steps: list[Step]
     document: Document
     is_preview: bool = False
+    about: Mapping[str, str] = field(default_factory=dict)
 
     def fault(self, step: Step, cause: Exception) -> InputError:
-        title = step.title or f"step `{step.id}`"
-        return self.document.fault(step.place, f"{title}: {in_message(str(cause), step.stage)}")
+        """It points at the step's line, unless a file that the step reads is at fault."""
+        message = in_message(str(cause), step.stage)
+        if isinstance(cause, FileFault):
+            return InputError(message)
+        return self.document.fault(step.place, f"{_title(step)}: {message}")
+
+    def failure(self, step: Step, cause: Exception) -> InputError:
+        """Of a step that passed its check, and then failed on the values of a scan. It points at that scan."""
+        reader = self._reader_before(step)
+        if reader is None or isinstance(cause, FileFault) or step.stage.targets(Path()):
+            return self.fault(step, cause)
+        scan = getattr(reader.stage, "path", reader.id)
+        return InputError(in_message(f"{scan}: {_title(step)}: {cause}", reader.stage))
+
+    def _reader_before(self, step: Step) -> Step | None:
+        by_id = {other.id: other for other in self.steps}
+        while step.parent:
+            step = by_id[step.parent]
+            if step.stage.reads_scans:
+                return step
+        return None
+
+
+def _title(step: Step) -> str:
+    return step.title or f"step `{step.id}`"
 
 
 def load(source: Source, settings: Iterable[str] = ()) -> Experiment:
@@ -122,7 +148,7 @@ class Recipe:
         ]
         if not steps:
             raise self.document.fault(("sweep",), "no step is left")
-        return Experiment(self.name, seed, backend, steps, self.document)
+        return Experiment(self.name, seed, backend, steps, self.document, about=self.outline.about)
 
     def chain(self, changes: Mapping[Key, Change]) -> Iterator[tuple[Draft, str | None]]:
         """Each step and its parent's id, after the changes that put other stages, or none, in a step's place."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
+from tomoloom.base.text import text_of
 from tomoloom.operators.geometry import Geometry, Grid
 
 Verdict = Literal["pass", "fail", "review"]
@@ -53,6 +54,23 @@ class Doubt:
     about: Literal["result", "scan"] = "result"
     """A fault of the scan can also make defects that are not there, so it turns `fail` into `review` too."""
     kind: Literal["doubt"] = field(default="doubt", repr=False)
+
+
+@dataclass(frozen=True)
+class About:
+    """What a scan's file says of the part, the operator and the scanner's settings, for the head of the report.
+
+    The names are such as `operator` and `voltage_kv`. It must never hold a patient's name.
+    """
+
+    details: dict[str, str]
+    kind: Literal["about"] = field(default="about", repr=False)
+
+    @classmethod
+    def facts(cls, **details: str | float | None) -> "Facts":
+        """To add to a reader's facts. A detail that is blank or 0 is not known, and is left out."""
+        known = {name: text_of(detail) for name, detail in details.items() if detail}
+        return {"about": cls(known)} if known else {}
 
 
 @dataclass(frozen=True)
@@ -119,15 +137,6 @@ class Ruling:
     body: int | None = None
     """The worst one's number, from 1, if there are several."""
 
-    def __str__(self) -> str:
-        limits = []
-        if self.min is not None:
-            limits.append(f"at least {self.min:g}")
-        if self.max is not None:
-            limits.append(f"at most {self.max:g}")
-        where = "" if self.body is None else f" in part {self.body}"
-        return f"{self.quantity} is {self.measured.value:.4g}{where}; it must be {' and '.join(limits)}"
-
 
 @dataclass(frozen=True)
 class Decision:
@@ -153,6 +162,6 @@ class StoredModel:
     kind: Literal["model"] = field(default="model", repr=False)
 
 
-Fact = Value | Tally | Note | Doubt | Chart | Bodies | Decision | Geometry | StoredModel
+Fact = Value | Tally | Note | Doubt | About | Chart | Bodies | Decision | Geometry | StoredModel
 Facts = dict[str, Annotated[Fact, Field(discriminator="kind")]]
 FACTS_JSON: TypeAdapter[Facts] = TypeAdapter(Facts, config=ConfigDict(ser_json_inf_nan="constants"))

@@ -1,6 +1,7 @@
 """Picks the reader for a path, and puts the file's name on whatever goes wrong."""
 
 import inspect
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tomoloom.base.errors import InputError
+from tomoloom.base.errors import FileFault, InputError
 from tomoloom.base.text import suggestion
 from tomoloom.plugin.frames import Frames
 from tomoloom.plugin.params import explain
@@ -23,12 +24,13 @@ def reading(path: Path) -> Iterator[None]:
         _require_present(path)
         yield
     except ValidationError as failure:
-        raise InputError(f"{path}: {explain(failure)[1]}") from None
+        raise FileFault(f"{path}: {explain(failure)[1]}") from None
     except MemoryError:
         raise
     except Exception as failure:  # each library has its own ways to say that a file is broken
         cause = str(failure) if isinstance(failure, InputError) else f"it is damaged or unreadable ({failure})"
-        raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
+        kind = FileFault if os.path.exists(path) else InputError  # noqa: PTH110  (it never raises)
+        raise kind(cause if str(path) in cause else f"{path}: {cause}") from None
 
 
 def open_path(path: Path, **choices: Any) -> Scan | Volume:

@@ -15,6 +15,7 @@ from tomoloom.plugin.facts import Chart, Ruling
 from tomoloom.report.templates import fitted
 from tomoloom.report.views import stored_views
 from tomoloom.results.verdict import Judgment
+from tomoloom.results.wording import sentence
 
 _MOST_CHARACTERS = 400
 
@@ -38,6 +39,7 @@ def render(summary: dict[str, Any], outcomes: list[Outcome], memory: int) -> str
         model=scene.facts.get("model"),
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         python=platform.python_version(),
+        sentence=sentence,
         brief=_brief,
         chance=_chance,
         gauge=_gauge,

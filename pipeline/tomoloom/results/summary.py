@@ -8,7 +8,7 @@ from typing import Any
 from tomoloom.execution.outcome import Outcome, branch_to, result_branch
 from tomoloom.experiment.recipe import Experiment
 from tomoloom.plugin.aliases import with_aliases
-from tomoloom.plugin.facts import Bodies, Note, Value
+from tomoloom.plugin.facts import About, Bodies, Note, Value
 from tomoloom.plugin.stage import parameters
 from tomoloom.results.software import generator, provenance
 from tomoloom.results.verdict import Judgment
@@ -31,6 +31,7 @@ def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store:
         "generator": generator(),
         "name": experiment.name,
         "seed": experiment.seed,
+        "about": _about(branch) | dict(experiment.about),
         "verdict": judgment.verdict,
         "reason": judgment.reason,
         "doubts": [item.as_json() for item in judgment.doubts],
@@ -47,6 +48,12 @@ def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store:
         "scans": scans_of(outcomes),
         **provenance(),
     }
+
+
+def _about(branch: list[Outcome]) -> dict[str, str]:
+    """What the scans' files say."""
+    given = [fact for outcome in branch for fact in outcome.facts.values() if isinstance(fact, About)]
+    return {name: text for fact in given for name, text in fact.details.items()}
 
 
 def _parts(facts: Mapping[str, Any], judgment: Judgment) -> list[dict[str, Any]]:

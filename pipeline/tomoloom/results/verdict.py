@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from tomoloom.execution.outcome import Outcome, branch_to
 from tomoloom.plugin.facts import WORST_FIRST, Decision, Doubt, Ruling, Verdict
+from tomoloom.results.wording import all_met, sentence
 
 _PREVIEW = "This is a preview of a few central slices. Its values and its verdict do not hold for the whole part."
 
@@ -59,10 +60,13 @@ class Judgment:
 
     @property
     def reason(self) -> str | None:
-        """A sentence without its full stop."""
+        """The doubt that decides, if one does, and every rule that is not met. The last full stop is left off."""
         if not self.rulings:
             return None
-        return self.doubts[0].doubt.text.removesuffix(".") if self._doubts_decide else str(self.rulings[0])
+        sentences = [sentence(ruling) for ruling in self.rulings if ruling.verdict != "pass"]
+        if self._doubts_decide:
+            sentences.insert(0, self.doubts[0].doubt.text.removesuffix("."))
+        return ". ".join(sentences) or all_met(self.rulings)
 
     def on_body(self, index: int, count: int) -> Self:
         """The judgment of one of so many bodies. A rule on the whole scan does not say which of several is at fault."""

@@ -36,6 +36,10 @@ class Settings:
     def text(self, name: str, default: str = "") -> str:
         return self.required(name) if name in self else default
 
+    def remark(self, name: str) -> str:
+        """For text that only the report shows, and that therefore is never a fault: the first that is given."""
+        return next(filter(None, self._lines_by_value.get(_plain(name), ())), "")
+
     def required(self, name: str) -> str:
         section, _, key = name.rpartition("/")
         if name not in self:

@@ -20,6 +20,7 @@ from tomoloom import (
     like,
     template,
 )
+from tomoloom.results.wording import sentence
 from tomoloom.testing import apply, scene_of
 
 SCENE = scene_of(image=np.arange(40 * 3 * 3, dtype=np.float32).reshape(40, 3, 3))
@@ -113,7 +114,7 @@ def test_numpys_numbers_and_arrays_may_stand_in_facts_and_attributes():
 
     after = apply(stage_that(gives), SCENE)
     assert after["profile"].curves[0].y[:2] == [4, 13]
-    assert str(after["judged"].rulings[0]) == "most is 359; it must be at most 9"
+    assert sentence(after["judged"].rulings[0]) == "Most is 359, over the limit of 9"
     assert after["middle"].attrs["gain"] == 2
 
 

@@ -78,6 +78,17 @@ def test_a_doubt_is_named_and_stands_first(judged, tmp_path):
     assert page.index("The &lt;table&gt; wobbled. ") < page.index("at most 2")
 
 
+def test_the_reason_has_every_rule_that_is_not_met(judged):
+    rules = [{"quantity": "size", "max": 0.5}, {"quantity": "size", "max": 9}, {"quantity": "size", "min": 1.25}]
+    summary = judged("gauge", {"accept": {"rules": rules}})
+    assert summary["reason"] == "Size is 1, over the limit of 0.5. Size is 1, under the limit of 1.25"
+
+
+def test_a_doubt_that_stays_a_failure_does_not_hide_it(judged):
+    summary = judged({"gauge": {"about": "scan"}}, at_most(0))
+    assert summary["reason"] == "The <table> wobbled. Size is 1, over the limit of 0"
+
+
 def test_a_waived_doubt_is_still_shown(judged):
     summary = judged({"gauge": {"about": "scan"}}, at_most(2, waive=["wobble"]))
     assert summary["verdict"] == "pass"

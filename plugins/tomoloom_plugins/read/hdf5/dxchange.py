@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom import Doubt, Facts, GeometrySpec, InputError, Scan, Value
+from tomoloom import About, Doubt, Facts, GeometrySpec, InputError, Scan, Value
 from tomoloom.formats import Frames
 from tomoloom_plugins.read.hdf5.linked import Hdf5File, text_of
 from tomoloom_plugins.read.hdf5.stacks import angles_at, with_gaps, without_unwritten
@@ -40,6 +40,11 @@ def scan(file: Hdf5File, time_index: int | None) -> Scan:
         file.require_written(PLACES["flats"])
     elif white := file.number(f"{_ACQUISITION}/flat_fields/flat_field_value"):
         facts["white_level"] = Value(white)
+    facts |= About.facts(
+        part=file.remark("measurement/sample/name"),
+        operator=file.remark("measurement/sample/experimenter/name"),
+        scanner=file.remark(f"{_INSTRUMENT}/name"),
+    )
     geometry["detector"] = {"pixel_mm": _pixel_mm(file)}
     found = Scan(frames, [], GeometrySpec(**geometry), flats=flats, darks=_darks(file, darks, frames), facts=facts)
     found = replace(found, flat_scale=_flat_scale(file))

@@ -188,6 +188,14 @@ class Hdf5File:
         dataset = self.get(name)
         return text_of(dataset[()]) if hasattr(dataset, "dtype") else ""
 
+    def remark(self, name: str) -> str:
+        """For text that only the report shows, and that therefore is never a fault."""
+        with suppress(InputError, OSError):
+            dataset = self.get(name)
+            if hasattr(dataset, "dtype") and dataset.dtype.kind in "SO" and dataset.size == 1:
+                return text_of(dataset[()])
+        return ""
+
     def unit(self, name: str) -> str:
         attributes = self.get(name).attrs
         return text_of(attributes.get("units", attributes.get("unit", "")))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom import Array, Doubt, Facts, GeometrySpec, InputError, Scan, Value, suggestion
+from tomoloom import About, Array, Doubt, Facts, GeometrySpec, InputError, Scan, Value, suggestion
 from tomoloom.formats import Frames
 from tomoloom_plugins.read.hdf5 import nexus_geometry
 from tomoloom_plugins.read.hdf5.linked import BrokenLink, Hdf5File
@@ -48,6 +48,11 @@ class Recording:
         geometry, facts = self._angles(is_view)
         if unused := int(np.isin(self.keys, list(_KEYS.values()), invert=True).sum()):
             facts["frames_unused"] = Value(unused)
+        facts |= About.facts(
+            part=self.file.remark(f"{self.entry}/sample/name"),
+            scanner=self.file.remark(f"{self.entry}/instrument/name"),
+            scanned=self.file.remark(f"{self.entry}/start_time"),
+        )
         views = self.frames.pick(np.flatnonzero(is_view))
         scan = Scan(views, [], GeometrySpec(**geometry), flats=self._keyed("flats"), darks=self._keyed("darks"))
         scan = self._with_exposures(replace(scan, facts=facts), is_view)

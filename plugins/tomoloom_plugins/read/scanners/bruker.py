@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tomoloom import Array, DetectorSpec, Doubt, Facts, GeometrySpec, InputError, Note, Scan, Value
+from tomoloom import About, Array, DetectorSpec, Doubt, Facts, GeometrySpec, InputError, Note, Scan, Value
 from tomoloom.formats import decode, read_lines, read_table
 from tomoloom_plugins.read.folders import listed, visible
 from tomoloom_plugins.read.scanners import vendor
@@ -63,7 +63,7 @@ class BrukerReader(vendor.VendorReader):
         if shifts is not None and len(shifts) not in (views, counted):
             raise InputError(f"{table} needs an x and a y shift for each of {views} views, and has {len(shifts)} rows")
 
-        facts = _white_level(settings)
+        facts = _white_level(settings) | about(settings)
         if (connected := settings.count("Acquisition/Number of connected scans", 1)) > 1:
             facts |= vendor.partial_scan(f"{path.name} counts {connected} connected scans")
         drift = tables.get(f"{prefix}_2dtransform.csv".lower())
@@ -97,6 +97,18 @@ class BrukerReader(vendor.VendorReader):
             facts["shifts_unsure"] = Doubt(text, "scan")
         refine = vendor.shifted_detector(*metadata.shifts.T) if is_applied is False else None
         return replace(scan, facts=facts, refine=refine)
+
+
+def about(settings: Settings) -> Facts:
+    return About.facts(
+        operator=settings.remark("User/User Name"),
+        scanner=settings.remark("System/Scanner"),
+        scanned=settings.remark("Acquisition/Study Date and Time"),
+        voltage_kv=settings.remark("Acquisition/Source Voltage (kV)"),
+        current_ua=settings.remark("Acquisition/Source Current (uA)"),
+        exposure_ms=settings.remark("Acquisition/Exposure (ms)"),
+        filter=settings.remark("Acquisition/Filter"),
+    )
 
 
 def is_of_reconstruction(log: Path) -> bool:

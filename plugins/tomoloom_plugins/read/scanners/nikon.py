@@ -4,7 +4,7 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from tomoloom import Array, DetectorSpec, Facts, GeometrySpec, InputError, Value
+from tomoloom import About, Array, DetectorSpec, Facts, GeometrySpec, InputError, Value
 from tomoloom.formats import millimeters, read_lines
 from tomoloom_plugins.read.folders import visible
 from tomoloom_plugins.read.scanners import vendor
@@ -53,8 +53,20 @@ class NikonReader(vendor.VendorReader):
         facts: Facts = {"stated_tilt_deg": Value(float(roll))} if roll else {}
         if "XTekCT/WhiteLevel" in settings:
             facts["white_level"] = Value(settings.positive("XTekCT/WhiteLevel"))
+        facts |= _about(settings)
         tables = [table] if table else []
         return vendor.Metadata(geometry, _series(path, name, settings), facts, tables, seen_from_detector=True)
+
+
+def _about(settings: Settings) -> Facts:
+    material = settings.remark("CTPro/Filter_Material")
+    thickness = settings.remark("CTPro/Filter_ThicknessMM")
+    return About.facts(
+        operator=settings.remark("XTekCT/OperatorID"),
+        voltage_kv=settings.remark("Xrays/XraykV"),
+        current_ua=settings.remark("Xrays/XrayuA"),
+        filter=f"{material}, {thickness} mm" if material and thickness else material,
+    )
 
 
 def _series(path: Path, name: str, settings: Settings) -> vendor.Series:

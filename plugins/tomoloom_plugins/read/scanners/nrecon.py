@@ -8,7 +8,7 @@ import numpy as np
 from tomoloom import MOST_VIEWS, InputError, Reader, Volume
 from tomoloom.formats import read_lines, reading
 from tomoloom_plugins.read.folders import only_one, visible
-from tomoloom_plugins.read.scanners.bruker import is_of_reconstruction
+from tomoloom_plugins.read.scanners.bruker import about, is_of_reconstruction
 from tomoloom_plugins.read.scanners.vendor import Series
 from tomoloom_plugins.read.settings import Settings
 
@@ -53,7 +53,7 @@ def _volume(log: Path, settings: Settings) -> Volume:
     series = Series(log.parent, prefix, first, digits, _SUFFIXES[kind.lower()[:3]])
     height, width = (settings.count(f"Reconstruction/Result Image {side} (pixels)") for side in ("Height", "Width"))
     frames = series.frames((count, height, width), step)
-    volume = Volume(frames, [log, *frames.files])
+    volume = Volume(frames, [log, *frames.files], facts=about(settings))
 
     low, high = (settings.number(f"Reconstruction/{end} for CS to Image Conversion") for end in ("Minimum", "Maximum"))
     if (table := settings.number("Reconstruction/BMP LUT", 0)) and kind.lower() == "bmp":

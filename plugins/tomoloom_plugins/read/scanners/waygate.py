@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tomoloom import DetectorSpec, Facts, GeometrySpec, Value
+from tomoloom import About, DetectorSpec, GeometrySpec, Value
 from tomoloom.formats import read_lines
 from tomoloom_plugins.read.scanners import vendor
 from tomoloom_plugins.read.settings import Settings
@@ -47,7 +47,13 @@ class WaygateReader(vendor.VendorReader):
             source_to_detector_mm=to_detector,
         )
 
-        facts: Facts = {}
+        facts = About.facts(
+            scanner=settings.remark("General/SystemName"),
+            voltage_kv=settings.remark("Xray/Voltage"),
+            current_ua=settings.remark("Xray/Current"),
+            exposure_ms=settings.remark("Detector/TimingVal"),
+            filter=settings.remark("Xray/Filter").removeprefix("Unknown"),
+        )
         if (white := settings.number("Image/FreeRay", 0)) > 0:
             facts["white_level"] = Value(white)
         if settings.flag("Multiscan/Active"):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom import Array, DetectorSpec, Facts, GeometrySpec, InputError, Reader, Scan, Value, Volume
-from tomoloom.formats import Frames, reading
+from tomoloom import About, Array, DetectorSpec, Facts, GeometrySpec, InputError, Reader, Scan, Value, Volume
+from tomoloom.formats import Frames, decode, reading
 from tomoloom_plugins.read.folders import only_one, visible
 from tomoloom_plugins.read.raw_arrays import RawArray
 from tomoloom_plugins.read.scanners.compound import numbers_in, open_compound, start_of, streams_in
@@ -40,7 +40,7 @@ class ZeissReader(Reader):
                 raise InputError(f"it holds {len(frames):,} of the {count:,} images that NoOfImages counts")
             if path.suffix.lower() == ".txm":
                 size = _pixel_at_axis_mm(ole)
-                return Volume(frames, [path], (size, size, size) if size > 0 else None)
+                return Volume(frames, [path], (size, size, size) if size > 0 else None, facts=_about(ole))
             return _scan(path, ole, frames)
 
     def open_calibration(self, path: Path, kind: str) -> Frames:
@@ -63,11 +63,27 @@ def _scan(path: Path, ole: Any, frames: Frames) -> Scan:
     rows, columns = (numbers_in(ole, name, views) if ole.exists(name) else np.zeros(views) for name in _SHIFTS)
     largest = float(np.hypot(rows, columns).max())
     facts: Facts = {"largest_shift_pixels": Value(largest)} if largest else {}
+    facts |= _about(ole)
     if geometry.beam == "parallel" and rows.any():
         frames = _raised(frames, rows, flats)
         rows = np.zeros(views)
     refine = shifted_detector(rows, columns) if largest else None
     return Scan(frames, [path], geometry, "counts" if flats else None, flats, facts=facts, refine=refine)
+
+
+def _about(ole: Any) -> Facts:
+    def stream(name: str) -> bytes:
+        return ole.openstream(name).read() if ole.exists(name) else b""
+
+    def text(name: str) -> str:
+        return decode(stream(name).partition(b"\0")[0]).strip()
+
+    (exposure_s,) = np.frombuffer(stream("ImageInfo/ExpTimes")[:4].ljust(4, b"\0"), "<f4")
+    return About.facts(
+        part=text("SampleInfo/SampleID"),
+        operator=text("SampleInfo/Analyst"),
+        exposure_ms=round(1000 * float(exposure_s), 1),
+    )
 
 
 def _whole(ole: Any, name: str) -> int:

@@ -1,0 +1,106 @@
+"""Rules and their rulings in words. The terminal, the report and the index all say these."""
+
+from collections.abc import Sequence
+from math import isfinite, isnan
+
+from tomoloom.base.text import number
+from tomoloom.plugin.facts import Ruling
+from tomoloom.results.glossary import Term, term_of
+
+_FEWEST_DIGITS = 3  # a plain choice: intervals are seldom narrower than 1% of their value
+_MOST_DIGITS = 17  # which tell any two floats apart
+
+
+def sentence(ruling: Ruling) -> str:
+    """Such as "Porosity is 1.8%, over the limit of 1%", without its full stop."""
+    term = term_of(ruling.quantity)
+    value = ruling.measured.value
+    if isnan(value):
+        return f"{subject(ruling)} could not be measured"
+    if words := term.in_place_of(value):
+        finding = f"{subject(ruling)}: {words}"
+    else:
+        finding = f"{subject(ruling)} is {amount(value, ruling)}"
+    if ruling.verdict == "review":
+        return f"{finding}, too close to call: {_how_far_it_may_be(ruling, term)}"
+    if ruling.verdict == "pass":
+        return f"{finding}; it must be {requirement(ruling)}"
+    if ruling.max is not None and value > ruling.max:
+        return f"{finding}, over the limit of {_limit(ruling.max, term)}"
+    if ruling.min is not None and value < ruling.min:
+        return f"{finding}, under the limit of {_limit(ruling.min, term)}"
+    return f"{finding}, which fails the rule that it be {requirement(ruling)}"
+
+
+def all_met(rulings: Sequence[Ruling]) -> str:
+    if len(rulings) == 1:
+        return sentence(rulings[0])
+    return "Both rules are met" if len(rulings) == 2 else f"All {len(rulings)} rules are met"
+
+
+def subject(ruling: Ruling) -> str:
+    title = term_of(ruling.quantity).title
+    return title if ruling.body is None else f"{title} in part {ruling.body}"
+
+
+def requirement(ruling: Ruling) -> str:
+    """Such as "at most 1%"."""
+    term = term_of(ruling.quantity)
+    if ruling.min is not None and ruling.min == ruling.max:
+        return f"exactly {_limit(ruling.min, term)}"
+    limits = {"at least": ruling.min, "at most": ruling.max}
+    return " and ".join(f"{words} {_limit(limit, term)}" for words, limit in limits.items() if limit is not None)
+
+
+def amount(value: float, ruling: Ruling) -> str:
+    """With its unit, and with enough digits that it never reads as a limit that it is not, or as beyond one."""
+    term = term_of(ruling.quantity)
+    if not isfinite(value):
+        return term.text(value)
+    limits = [limit for limit in (ruling.min, ruling.max) if limit is not None]
+    whole_digits = len(f"{abs(value):.0f}")
+    for digits in range(min(max(_FEWEST_DIGITS, whole_digits), _MOST_DIGITS), _MOST_DIGITS + 1):
+        text = f"{value:.{digits}g}"
+        if all(_side(float(text), limit) == _side(value, limit) for limit in limits):
+            break
+    return term.with_unit(text)
+
+
+def interval(name: str, low: float | None, high: float | None) -> str:
+    """Such as "1.2 to 1.27%". It is empty if the ends are the same. An end that is not finite may be None."""
+    term = term_of(name)
+    if number(low) == number(high):
+        return ""
+    if high is None or not isfinite(high):
+        return f"{term.with_unit(number(low))} or more"
+    if low is None or not isfinite(low):
+        return f"{term.with_unit(number(high))} or less"
+    return f"{number(low)} to {term.with_unit(number(high))}"
+
+
+def _how_far_it_may_be(ruling: Ruling, term: Term) -> str:
+    low, high = ruling.measured.ends
+    value = ruling.measured.value
+    if ruling.max is not None and value > ruling.max:
+        end, limit = f"as low as {amount(low, ruling)}", ruling.max
+    elif ruling.min is not None and value < ruling.min:
+        end, limit = _up_to(high, ruling), ruling.min
+    elif ruling.max is not None and high > ruling.max:
+        end, limit = _up_to(high, ruling), ruling.max
+    elif ruling.min is not None and low < ruling.min:
+        end, limit = f"as low as {amount(low, ruling)}", ruling.min
+    else:
+        return f"it must be {requirement(ruling)}"
+    return f"it may be {end}, and the limit is {_limit(limit, term)}"
+
+
+def _up_to(high: float, ruling: Ruling) -> str:
+    return f"up to {amount(high, ruling)}" if isfinite(high) else "far more"
+
+
+def _limit(limit: float, term: Term) -> str:
+    return term.with_unit(f"{limit:.12g}")
+
+
+def _side(value: float, limit: float) -> tuple[bool, bool]:
+    return value < limit, value > limit
