@@ -5,7 +5,7 @@ import numpy as np
 from tomoloom.base.types import Array
 from tomoloom.materials.masks import grown
 
-# These were set on the first 112 parts of benchmarks/lot.
+# These were set on seeds under 1000 of benchmarks/lot.
 _BINS = 1024
 _LEAST_SHARE_OF_AIR = 0.01  # of the cells
 _AIR_SHIFT = 0.06  # of the contrast
@@ -16,6 +16,15 @@ _PEAK_WIDTH = 0.07  # of a material's level
 DISTINCT_RATIO = 1.5
 """Levels nearer than this are one material's: beam hardening alone varies it so much."""
 _FAINTEST = 0.012  # of the brightest
+_DARK_SHARE = 0.45  # of the range of values, in which the air may lie
+_DARK_NOISES = 5
+_CREST_NOISES = 4  # a lower crest may be noise
+_CLEAR_OF_LEAST = 1.3  # a peak nearer to the least crest is only where the noise was cut off
+_RANGE = (0.1, 99.8)  # percentiles that leave out wild values
+_BINNED_RANGE = (0.05, 99.95)
+_BRIGHTEST = 99.9
+_BULK = 95
+_BINS_PER_WIDTH = 4
 
 
 def air_level(samples: Array, seen: Array, noise: float, known: float | None) -> float:
@@ -24,15 +33,17 @@ def air_level(samples: Array, seen: Array, noise: float, known: float | None) ->
     With no such peak, there is no air in view but that of small pores.
     """
     values = samples[seen]
-    darkest, brightest = np.percentile(values, [0.1, 99.8])
+    darkest, brightest = np.percentile(values, _RANGE)
     peaks, width = _gray_peaks(values, noise)
     if known is not None:  # scatter and truncation move the air a little
-        reach = _AIR_SHIFT * (np.percentile(values, 95) - known)
+        reach = _AIR_SHIFT * (np.percentile(values, _BULK) - known)
         peaks = [peak for peak in peaks if abs(peak - known) < reach]
         chosen = min(peaks, key=lambda peak: abs(peak - known), default=None)
     else:
-        sides = samples[seen & grown(np.pad(~seen, ((0, 0), (1, 1), (1, 1)), constant_values=True))[:, 1:-1, 1:-1]]
-        peaks = [peak for peak in peaks if peak - darkest <= max(0.45 * (brightest - darkest), 5 * noise)]
+        beyond = np.pad(~seen, ((0, 0), (1, 1), (1, 1)), constant_values=True)
+        sides = samples[seen & grown(beyond)[:, 1:-1, 1:-1]]
+        highest = darkest + max(_DARK_SHARE * (brightest - darkest), _DARK_NOISES * noise)
+        peaks = [peak for peak in peaks if peak <= highest]
         chosen = max(peaks, key=lambda peak: np.sum(np.abs(sides - peak) <= 3 * width), default=None)
     if chosen is None:
         return float(darkest) if known is None else known
@@ -42,7 +53,7 @@ def air_level(samples: Array, seen: Array, noise: float, known: float | None) ->
 
 def _gray_peaks(values: Array, noise: float) -> tuple[list[float], float]:
     """Those that could be the air's by their size, and the width to which the histogram was smoothed."""
-    low, high = np.percentile(values, [0.05, 99.95])
+    low, high = np.percentile(values, _BINNED_RANGE)
     if high <= low:
         return [float(low)], 0
     margin = 0.05 * (high - low)
@@ -55,20 +66,21 @@ def _gray_peaks(values: Array, noise: float) -> tuple[list[float], float]:
 
 def material_levels(above_air: Array, seen: Array, noise: float) -> list[float]:
     """Rising, as heights over the air. Only crests count, so that edges make no material and thin walls do."""
-    least = max(4 * noise, _FAINTEST * np.percentile(above_air[seen], 99.9))
+    least = max(_CREST_NOISES * noise, _FAINTEST * np.percentile(above_air[seen], _BRIGHTEST))
     is_crest = seen & (above_air > least) & (above_air + 2 * noise >= _CREST * grown(above_air))
     if least <= 0 or is_crest.sum() < min(_LEAST_CELLS, seen.sum() / 20):
         return []
     logs = np.log(above_air[is_crest])
-    step = _PEAK_WIDTH / 4
-    counts, edges = np.histogram(logs, np.arange(logs.min() - 16 * step, logs.max() + 16 * step, step))
+    step = _PEAK_WIDTH / _BINS_PER_WIDTH
+    margin = 4 * _PEAK_WIDTH  # for the outermost peaks to fall off
+    counts, edges = np.histogram(logs, np.arange(logs.min() - margin, logs.max() + margin, step))
     fewest = min(max(_LEAST_CELLS, _LEAST_SHARE * logs.size), logs.size / 4)
     levels: list[float] = []
     for peak, mass in sorted(_peaks(counts, _PEAK_WIDTH / step), key=lambda item: -item[1]):
         near = logs[np.abs(logs - edges[peak]) < 3 * _PEAK_WIDTH]
         level = float(np.exp(np.median(near))) if near.size else 0
         is_distinct = all(abs(np.log(level / other)) > np.log(DISTINCT_RATIO) for other in levels if level)
-        if mass >= fewest and level > 1.3 * least and is_distinct:
+        if mass >= fewest and level > _CLEAR_OF_LEAST * least and is_distinct:
             levels.append(level)
     return sorted(levels)
 

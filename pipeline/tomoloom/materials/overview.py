@@ -20,6 +20,7 @@ _VOXELS_PER_CELL = 64
 _BYTES_PER_CELL = 110  # at the peak of `measure`, by tracemalloc
 _STRAY_BLANKS = 0.1  # the share of blank cells that may lie within a field of view, as at its stepped edge
 _LEAST_WIDTH = 0.85  # of the grid, for a round field of view
+_PART_NOISES = 10  # so far over the rim of a box, there is a part, and the rim is air
 
 
 @dataclass(frozen=True)
@@ -126,4 +127,4 @@ def _is_padded(has_values: Array, means: Array) -> bool:
     if outline.sum() < len(rows) * len(columns):
         return min(len(rows) / outline.shape[1], len(columns) / outline.shape[2]) > _LEAST_WIDTH
     rim = eroded(has_values, 2) & grown(~has_values, 3)
-    return bool(rim.any() and np.percentile(means[has_values], 99) > np.median(means[rim]) + 10 * noise)
+    return bool(rim.any() and np.percentile(means[has_values], 99) > np.median(means[rim]) + _PART_NOISES * noise)

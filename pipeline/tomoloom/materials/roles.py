@@ -15,7 +15,7 @@ from tomoloom.materials.overview import Overview
 from tomoloom.operators.smoothing import smoothed
 
 _DENSEST_FOAM_PER_MM = 0.006  # solid plastics have over 0.011 up to 300 keV, and rigid foams a tenth of that
-# These were set on the first 112 parts of benchmarks/lot.
+# These were set on seeds under 1000 of benchmarks/lot.
 _FOAM_RATIO = 0.05  # without a unit, a material this much lighter than the next may be foam
 _SHARP_SHARE = 0.5  # of a real material's rim lies within two cells of the air
 _HOLDS_BELOW = 0.2  # of a denser body, the share that a fixture touches or embeds
@@ -24,6 +24,16 @@ _EMBEDS_FROM = 0.45  # the same, for the part around an insert
 _SURROUNDS_FROM = 0.75  # of its surface: no fixture or haze touches so much
 _LEAST_PART = 0.05  # of its fixture
 _DENSE_CELLS = 30  # fewer are specks
+_BEYOND_LAST = 4  # times the densest level: where a next one is supposed to be
+_PEAK_PERCENTILE = 75  # of a thin body's cells, most of which lie on its edges
+_SMOOTHING = ((0.08, 1.2), (0.03, 0.7))  # over this share of the contrast in noise, that width in cells
+_LEVEL_RANGE = (0.7, 1.4)  # of a material's level
+_AIR_BELOW = 0.3  # the same
+_MAIN_PIECE = 0.2  # of the largest
+_MOST_INSERTS = 0.3  # of the part
+_INSERTS_IN_FOAM = 0.03  # the same: more, in a very light material, may be a part in foam
+_FEWEST_HOLLOWS = 4  # cells
+_FEWEST_ON_RIM = 10
 
 
 @dataclass(frozen=True)
@@ -80,7 +90,7 @@ def find_materials(overview: Overview, air: float | None = None, unit: str = "",
 
     fixture = doubt = None
     for level, denser in zip(levels, [*levels[1:], None], strict=True):
-        is_dense = above_air > np.sqrt(level * (denser or 4 * level))
+        is_dense = above_air > np.sqrt(level * (denser or _BEYOND_LAST * level))
         if denser is None and is_dense.sum() < _DENSE_CELLS and air + level >= least:
             return Materials(air, air + level, fixture, None, overview.padding, doubt)
         body = _Body(level, above_air, is_dense, overview.seen, noise)
@@ -88,7 +98,7 @@ def find_materials(overview: Overview, air: float | None = None, unit: str = "",
             continue
         is_foam = level < _DENSEST_FOAM_PER_MM and unit == "1/mm"
         if air + level >= least and not is_foam and body.embeds_denser():
-            inserts = air + float(np.percentile(above_air[is_dense], 75))
+            inserts = air + float(np.percentile(above_air[is_dense], _PEAK_PERCENTILE))
             doubt = None if least > -np.inf else body.doubt_as_part(inserts - air, has_unit=unit == "1/mm")
             return Materials(air, air + level, fixture, inserts, overview.padding, doubt)
         fixture = air + level
@@ -100,16 +110,16 @@ def find_materials(overview: Overview, air: float | None = None, unit: str = "",
         if air + levels[-1] < least:
             raise InputError("there is no material: every voxel has the label 0")
         return Materials(air, air + levels[-1], None, None, overview.padding)
-    return Materials(air, air + float(np.percentile(rest, 75)), fixture, None, overview.padding, doubt)
+    return Materials(air, air + float(np.percentile(rest, _PEAK_PERCENTILE)), fixture, None, overview.padding, doubt)
 
 
 def _denoised(overview: Overview) -> tuple[Array, float]:
     """The samples and their noise, smoothed as little as it takes to show their peaks."""
     noise = overview.noise
     contrast = np.ptp(np.percentile(overview.samples[overview.seen], [1, 99.5])) if overview.seen.any() else 0
-    if noise <= 0.03 * contrast:
+    width = next((width for share, width in _SMOOTHING if noise > share * contrast), None)
+    if width is None:
         return overview.samples, noise
-    width = 0.7 if noise < 0.08 * contrast else 1.2
     weights = smoothed(overview.seen.astype(np.float32), width)
     samples = smoothed(np.where(overview.seen, overview.samples, 0), width) / np.maximum(weights, 1e-6)
     dimensions = sum(size > 2 for size in samples.shape)
@@ -128,12 +138,13 @@ class _Body:
         self.around_dense = grown(near_dense) & ~near_dense & seen
         self.filled = above_air > level / 2
         self.cells = self.filled & ~near_dense
-        is_level = (above_air > 0.7 * level) & (grown(above_air) < 1.4 * level + 3 * noise)
+        lowest, highest = level * np.array(_LEVEL_RANGE)
+        is_level = (above_air > lowest) & (grown(above_air) < highest + 3 * noise)
         self.is_level = is_level
         # Only the rim within each slice counts, since a cone beam blurs level faces.
         inner = np.array([eroded(plane) for plane in is_level | ~seen])
         self.rim = is_level & ~inner & ~grown(near_dense, 2)
-        self.sharp_rim = self.rim & grown(seen & (above_air < 0.3 * level), 2)
+        self.sharp_rim = self.rim & grown(seen & (above_air < _AIR_BELOW * level), 2)
 
     def is_real(self) -> bool:
         """Haze has no sharp edge, and powder in a cavity has none toward the air."""
@@ -158,7 +169,7 @@ class _Body:
         main = thick if thick.sum() > self.dense.sum() / 2 else self.sharp_rim
         pieces, _ = label(main, np.ones((3, 3, 3)))
         sizes = np.bincount(pieces[main], minlength=1)
-        main = main & (sizes >= sizes.max() / 5)[pieces]
+        main = main & (sizes >= _MAIN_PIECE * sizes.max())[pieces]
         body = grown(main, 3) & self.cells if main.any() else self.cells
         return float(convex_hull(body)[self.dense].mean())
 
@@ -172,8 +183,9 @@ class _Body:
 
     def doubt_as_part(self, inserts: float, has_unit: bool) -> str | None:
         is_within = self.contact > _SURROUNDS_FROM or min(self.contact, self.embedded) >= _EMBEDS_FROM
-        is_clear = is_within and self.dense.sum() < 0.3 * self.cells.sum()
-        may_be_foam = not has_unit and self.level < _FOAM_RATIO * inserts and self.dense.sum() > 0.03 * self.cells.sum()
+        is_clear = is_within and self.dense.sum() < _MOST_INSERTS * self.cells.sum()
+        is_very_light = not has_unit and self.level < _FOAM_RATIO * inserts
+        may_be_foam = is_very_light and self.dense.sum() > _INSERTS_IN_FOAM * self.cells.sum()
         if self.dense.sum() < _DENSE_CELLS or (is_clear and not may_be_foam):
             return None
         return "What was taken for inserts may be the part, and the lighter material around it its fixture"
@@ -190,12 +202,12 @@ class _Body:
             return "What was taken for the part is very small beside its fixture, which may be the part"
         if _leaves_view(self.dense, self.seen) and not _leaves_view(self.cells, self.seen):
             return "The denser body runs out of the volume, so it may be the fixture, and the lighter one the part"
-        hollows = binary_fill_holes(self.filled) & (self.above_air < 0.3 * self.level) & ~grown(self.dense, 3)
-        if hollows.sum() >= 4:
+        hollows = binary_fill_holes(self.filled) & (self.above_air < _AIR_BELOW * self.level) & ~grown(self.dense, 3)
+        if hollows.sum() >= _FEWEST_HOLLOWS:
             return "What was taken for a fixture has cavities, so it may be a part too"
         return None
 
 
 def _leaves_view(mask: Array, seen: Array) -> bool:
     rim = grown(np.pad(~seen, 1, constant_values=True))[1:-1, 1:-1, 1:-1]
-    return bool((mask & rim).sum() > 10)
+    return bool((mask & rim).sum() > _FEWEST_ON_RIM)

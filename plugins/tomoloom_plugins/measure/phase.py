@@ -8,11 +8,17 @@ from tomoloom import Array, Grid, Scene, Stage, grid_of
 from tomoloom.materials import Cells
 
 SLAB = 16  # slices that are read at a time, which is how thick the stored chunks are
+WINDOW_CELLS = 3  # along each side of the window for local porosity
 
 
 def dimensions_of(shape: tuple[int, ...]) -> int:
     """One or two slices are a cut through the part."""
     return 3 if shape[0] > 2 else 2
+
+
+def side_of(grid: Grid) -> float:
+    """Of a voxel within a slice, in the grid's unit."""
+    return (grid.voxel_mm[1] + grid.voxel_mm[2]) / 2
 
 
 class Phase(Stage):

@@ -31,11 +31,14 @@ class Region(Params):
         box = [_between(axis, *ends) for axis, ends in zip(axes, ranges, strict=True)]
         if not self.radius_mm:
             return tuple(box), True
-        (near, far), (x0, y0, *z0) = np.clip(sorted(self.radius_mm), 0, None), self.center_mm
+        near, far = np.clip(sorted(self.radius_mm), 0, None)
         for dim, center in zip((2, 1, 0), self.center_mm, strict=False):
-            box[dim] = _between(axes[dim], max(ranges[dim][0], center - far), min(ranges[dim][1], center + far))
+            low, high = ranges[dim]
+            box[dim] = _between(axes[dim], max(low, center - far), min(high, center + far))
         z, y, x = np.ix_(*(axis[part] for axis, part in zip(axes, box, strict=True)))
-        across, along = (y - y0) ** 2 + (x - x0) ** 2, (z - z0) ** 2 if z0 else 0
+        center_x, center_y, *center_z = self.center_mm
+        across = (y - center_y) ** 2 + (x - center_x) ** 2
+        along = (z - center_z) ** 2 if center_z else 0
         return tuple(box), (near**2 - along <= across) & (across <= far**2 - along)
 
 

@@ -29,6 +29,13 @@ _BEYOND_ALL = 0.5  # of the part's contrast: how far over the densest material a
 _SKIN_VOXELS = 2.5  # how thick an edge is
 _TOLD_FROM_NOISE = 2  # a fainter part is not found in the overview, and the histogram is all there is
 _CHART_BINS = 200
+# These were set on seeds under 1000 of benchmarks/lot.
+_DISTINCT_NOISES = 8
+_PEAK_BINS = 400
+_VALLEY = 0.9  # of the lower of its two peaks
+_FAR_NOISES = 5  # so far over the part's level, a class needs no peak
+_FAR_SHARE = 0.2  # of the part's contrast, likewise
+_BEYOND_NOISES = 6
 
 
 class Threshold(Stage):
@@ -114,7 +121,8 @@ class _FindLevels(Stage):
         values, counts = map(np.concatenate, zip(*histograms, strict=True))
         if self.method == "materials" and materials.padding is not None:
             counts = np.where(np.isin(values, histogram(np.array([materials.padding]))[0]), 0, counts)
-        values, counts = values[counts > 0], counts[counts > 0]
+        values = values[counts > 0]
+        counts = counts[counts > 0]
         levels, separation = otsu([(values, counts)], self.classes)
 
         outputs: Outputs = {f"{role}_level": Value(level) for role, level in materials.levels.items()}
@@ -141,7 +149,7 @@ def _cells(scene: Scene) -> Cells:
 
 def _is_distinct(materials: Materials, overview: Overview) -> bool:
     """A small part, or one that fills the view, makes one peak too. It stands clear of the noise, though."""
-    return materials.contrast > 8 * overview.noise
+    return materials.contrast > _DISTINCT_NOISES * overview.noise
 
 
 def _under_part(threshold: float, materials: Materials) -> float:
@@ -154,33 +162,35 @@ def _real_classes(
     values: Array, counts: Array, classes: int, materials: Materials, overview: Overview
 ) -> tuple[Array, int]:
     """Otsu's thresholds for the most classes that each hold a peak, then some over all; and how many those are."""
-    from scipy.ndimage import gaussian_filter1d
-
-    noise = overview.noise
     for real in range(classes, 1, -1):
         levels, _ = otsu([(values, counts)], real)
-        edges = np.linspace(2 * materials.air - levels[0], 2 * levels[-1] - levels[0] + materials.contrast, 400)
-        step = edges[1] - edges[0]
-        density = np.histogram(values.clip(edges[0], edges[-1]), edges, weights=counts)[0]
-        density = gaussian_filter1d(density.astype(float), max(noise / step / 2, 2))
-        cuts = np.searchsorted(edges, levels).clip(1, len(density) - 1)
-        # A threshold within a peak, or at the foot of a slope that is only edges, parts no two materials.
-        sides = [part.max(initial=0) for part in np.split(density, cuts)]
-        is_far = levels[-1] > materials.part + max(5 * noise, 0.2 * materials.contrast)
-        is_valley = [density[cut] < 0.9 * min(sides[number : number + 2]) for number, cut in enumerate(cuts)]
-        if (
-            all(is_valley[:-1])
-            and (is_valley[-1] or is_far)
-            and not _has_class_of_edges(levels, values, counts, overview)
-        ):
+        parts_peaks = _parts_peaks(levels, values, counts, materials, overview.noise)
+        if parts_peaks and not _has_class_of_edges(levels, values, counts, overview):
             break
+    densest = materials.part
     if real == 2:
         levels = np.array([_under_part(levels[0], materials)])
-    densest = max(
-        np.average(values[values > levels[-1]], weights=counts[values > levels[-1]]) if real > 2 else 0, materials.part
-    )
-    gap = max(_BEYOND_ALL * materials.contrast, 6 * noise)
+    else:
+        in_last = values > levels[-1]
+        densest = max(densest, np.average(values[in_last], weights=counts[in_last]))
+    gap = max(_BEYOND_ALL * materials.contrast, _BEYOND_NOISES * overview.noise)
     return np.r_[levels, densest + gap * np.arange(1, classes - real + 1)], real
+
+
+def _parts_peaks(levels: Array, values: Array, counts: Array, materials: Materials, noise: float) -> bool:
+    """A threshold within a peak, or at the foot of a slope that is only edges, parts no two materials."""
+    from scipy.ndimage import gaussian_filter1d
+
+    lowest = 2 * materials.air - levels[0]
+    highest = 2 * levels[-1] - levels[0] + materials.contrast
+    edges, step = np.linspace(lowest, highest, _PEAK_BINS, retstep=True)
+    density, _ = np.histogram(values.clip(lowest, highest), edges, weights=counts)
+    density = gaussian_filter1d(density.astype(float), max(noise / step / 2, 2))
+    cuts = np.searchsorted(edges, levels).clip(1, len(density) - 1)
+    peaks = [part.max(initial=0) for part in np.split(density, cuts)]
+    is_valley = [density[cut] < _VALLEY * min(sides) for cut, sides in zip(cuts, pairwise(peaks), strict=True)]
+    is_far = levels[-1] > materials.part + max(_FAR_NOISES * noise, _FAR_SHARE * materials.contrast)
+    return all(is_valley[:-1]) and bool(is_valley[-1] or is_far)
 
 
 def _has_class_of_edges(levels: Array, values: Array, counts: Array, overview: Overview) -> bool:

@@ -14,7 +14,8 @@ from tomoloom_plugins.measure.prepare.maps import UNSEEN, Maps
 
 _MOST_SLABS = 16
 _SAMPLES = 150_000
-_BYTES_PER_SAMPLE = 170
+_BYTES_PER_SAMPLE = 170  # by tracemalloc
+_BYTES_PER_VOXEL = 14
 _DEEP = 6  # voxels from an edge, where its blur is taken to have ended
 _WIDEST_APERTURE = 5
 _SMOOTHING_VARIANCE = 0.5  # of the weights 1, 2, 1
@@ -30,6 +31,14 @@ _OVERSAMPLED_FROM = 1.2  # voxels of blur: then the noise is too coarse to show 
 _HIDES_PORES_FROM = 0.035
 _HIDDEN_PER_NOISE = 0.08
 _LEAST_BLUR = 0.7
+_DEEPEST_PERCENTILE = 85  # in thin walls, the voxels from this depth give the level
+_FEWEST_DRAWS = 1000
+_FEWEST_IN_VOID = 20  # samples, to give its level
+_CLEAR_OF_BLUR = 3  # voxels from an edge
+_SAME_LEVEL = 0.05  # of the contrast
+_KNOWN_AIR_ERROR = 0.03  # of the contrast
+_GUESSED_AIR_ERROR = 0.15
+_BLUR_ENDS_AT = 0.02  # of the contrast
 
 
 @dataclass(frozen=True)
@@ -87,8 +96,12 @@ class Contrast:
 
     def volume_under_skin(self, dimensions: int) -> float:
         """Of the smallest pore that is half void. Near the surface no fainter spot stands out."""
-        variance = max(self.blur, _LEAST_BLUR) ** 2 + (_SMOOTHING_VARIANCE if self.is_noisy else 0)
-        return 0.5 * (2 * pi * variance) ** (dimensions / 2) if self.is_gray else 0
+        if not self.is_gray:
+            return 0
+        variance = max(self.blur, _LEAST_BLUR) ** 2
+        if self.is_noisy:
+            variance += _SMOOTHING_VARIANCE
+        return (2 * pi * variance) ** (dimensions / 2) / 2
 
 
 class Survey(Phase):
@@ -98,7 +111,7 @@ class Survey(Phase):
         return Reduce("z", size=6 * SLAB)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 14 * scene["labels"][:SLAB].size + _BYTES_PER_SAMPLE * _SAMPLES + scene["maps"].nbytes
+        return _BYTES_PER_VOXEL * scene["labels"][:SLAB].size + _BYTES_PER_SAMPLE * _SAMPLES + scene["maps"].nbytes
 
     def describe(self, scene: Scene) -> Outputs:
         return {"contrast": template({"field": len(fields(Contrast))}, float)}
@@ -110,8 +123,10 @@ class Survey(Phase):
         starts = range(0, len(labels), SLAB * ceil(len(labels) / SLAB / _MOST_SLABS))
         stride = ceil(sqrt(len(starts) * labels[: SLAB // 2].size / _SAMPLES))
         slabs = [slice(start, start + SLAB) for start in starts if block.start <= start < block.stop]
-        maps = Maps.of(scene, self.cells(scene)) if slabs else None
-        return [self._sample(scene, maps, slab, stride) for slab in slabs if maps]
+        if not slabs:
+            return []
+        maps = Maps.of(scene, self.cells(scene))
+        return [self._sample(scene, maps, slab, stride) for slab in slabs]
 
     def _sample(self, scene: Scene, maps: Maps, slab: slice, stride: int) -> Array:
         from tomoloom_plugins.measure.prepare.flatten import flattened, interpolated, smoothed
@@ -133,13 +148,15 @@ class Survey(Phase):
         samples = [sample for part in parts for sample in part]
         contrast = Contrast()
         if samples:
-            air = None if self.label else known_air(scene)
-            contrast = _contrast(np.concatenate(samples, axis=1), 0.0 if self.finds_part else air, scene["labels"].size)
-        return {
-            "contrast": xr.DataArray(
-                np.array(astuple(contrast), float), dims="field", attrs={"is_gray": int(contrast.is_gray)}
-            )
-        }
+            contrast = _contrast(np.concatenate(samples, axis=1), self._air(scene), scene["labels"].size)
+        numbers = np.array(astuple(contrast), float)
+        return {"contrast": xr.DataArray(numbers, dims="field", attrs={"is_gray": int(contrast.is_gray)})}
+
+    def _air(self, scene: Scene) -> float | None:
+        """The defects' level in the flattened image, where it is known."""
+        if self.finds_part:
+            return 0.0
+        return None if self.label else known_air(scene)
 
 
 def _contrast(samples: Array, air: float | None, voxels: int) -> Contrast:
@@ -150,7 +167,7 @@ def _contrast(samples: Array, air: float | None, voxels: int) -> Contrast:
     defect = role == DEFECT
     if not host.any() or (air is None and not defect.any()):
         return Contrast()
-    deep = host & (depth >= min(np.percentile(depth[host], 85, method="lower"), _DEEP))
+    deep = host & (depth >= min(np.percentile(depth[host], _DEEPEST_PERCENTILE, method="lower"), _DEEP))
     material = float(np.median(smooth[deep]))
     level, error = _defect_level(value[defect], smooth[defect], depth[defect], material, air)
     if level == material:
@@ -166,29 +183,31 @@ def _contrast(samples: Array, air: float | None, voxels: int) -> Contrast:
         return abs(scale) * min(spread(values[deep]), spread(ripples[deep]) / sqrt(_RIPPLE_VARIANCE))
 
     smooth_noise = noise_of(smooth, smooth_ripple)
-    expected_peak = sqrt(2 * log(max(voxels * host.mean(), 1e3)))  # of so many draws from the normal law
+    expected_peak = sqrt(2 * log(max(voxels * host.mean(), _FEWEST_DRAWS)))  # of so many draws from the normal law
     noise_peak = smooth_noise * (expected_peak + _BEYOND_EXPECTED_PEAK)
     return Contrast(level, material, error, noise_of(value, ripple), smooth_noise, blur, noise_peak, True)
 
 
 def _defect_level(value: Array, smooth: Array, depth: Array, material: float, air: float | None) -> tuple[float, float]:
     """That of a wide void, and its standard error as a share of the contrast."""
-    enough = 20
-    near = (depth > 3) & (depth < _DEEP)
-    if near.sum() <= enough:
-        near = depth > 2
-    if near.sum() > enough:
+    near = (depth > _CLEAR_OF_BLUR) & (depth < _DEEP)
+    if near.sum() <= _FEWEST_IN_VOID:
+        near = depth >= _CLEAR_OF_BLUR
+    if near.sum() > _FEWEST_IN_VOID:
+        # Near the part, the air holds its haze. Far from it, there may be padding.
         near_level = float(np.median(smooth[near]))
         far_level = float(np.median(smooth[near | (depth == _DEEP)]))
-        # Near the part, the air holds its haze. Far from it, there may be padding.
         apart = abs(far_level - near_level) / (abs(material - near_level) or 1)
-        if air is not None and apart >= 0.05 and (near_level - air) * (material - air) < 0:
-            return air, 0.03  # the dark fringe of phase contrast
-        return (far_level, apart / 2) if apart < 0.05 else (near_level, 0.0)
+        if apart < _SAME_LEVEL:
+            return far_level, apart / 2
+        if air is not None and (near_level - air) * (material - air) < 0:  # the dark fringe of phase contrast
+            return air, _KNOWN_AIR_ERROR
+        return near_level, 0.0
     if air is not None:
-        return air, 0.03
-    # No defect is wide enough to show its level.
-    return float(np.percentile(value, 10 if value.mean() < material else 90)), 0.15
+        return air, _KNOWN_AIR_ERROR
+    # No defect is wide enough to show its level, so the tenth that lies furthest from the material stands for it.
+    percentile = 10 if value.mean() < material else 90
+    return float(np.percentile(value, percentile)), _GUESSED_AIR_ERROR
 
 
 def _blur(gray: Array, depth: Array, host: Array, defect: Array) -> float:
@@ -199,7 +218,7 @@ def _blur(gray: Array, depth: Array, host: Array, defect: Array) -> float:
         outer = _trimmed_mean(gray[defect & (depth == step)], default=0)
         missing = (1 - inner + outer) / 2
         tail += max(missing, 0)
-        if missing < 0.02:
+        if missing < _BLUR_ENDS_AT:
             break
     return _SLANTED_EDGE * tail * sqrt(2 * pi)
 

@@ -15,13 +15,17 @@ from tomoloom.materials import Materials, Overview, eroded, grown, spread
 from tomoloom.operators import fbp, projector_for, smoothed
 from tomoloom_plugins.measure.prepare.robust import robust_fit, some_of
 
-# These were set on the first 112 parts of benchmarks/lot.
+# These were set on seeds under 1000 of benchmarks/lot.
 _SAMPLES = 15_000  # of the part, and as many of the air
 _FEWEST_SAMPLES = 300
 _AIR_REACH = 6  # cells around the part
 _AIR_WEIGHT = 0.3
 _LEAST_SHADING = 0.006  # of the contrast: under this, a correction changes no pore's volume by 2%
 _MOST_LEFT = 0.85  # of the unevenness, for a correction to be worth making
+_LONGEST_PERCENTILE = 99.9  # of the line integrals
+_LEAST_SLOPE = 0.2  # of the curve
+_FALLING_PERCENT = 0.5  # of the rays, on which it may be less
+_LEVEL_WIDTH = 1.5  # cells over which the noise is averaged out
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Curve:
     @classmethod
     def fitted(cls, data: Array, geometry: Geometry, overview: Overview, materials: Materials) -> Self:
         """To a reduced scan whose grid is the overview's. If no curve helps, it is the straight one."""
-        curve = cls(longest=float(np.percentile(data, 99.9)))
+        curve = cls(longest=float(np.percentile(data, _LONGEST_PERCENTILE)))
         path = floor = None
         if materials.inserts is not None:
             start = materials.part + min(materials.contrast, (materials.inserts - materials.part) / 3)
@@ -60,7 +64,8 @@ class Curve:
             coefficients = robust_fit(features, target, weights, image.take(places), floor)
             image = np.tensordot(coefficients.astype(np.float32), terms, 1)
         before, after = (_unevenness(values, places, target) for values in (terms[0], image))
-        curve = replace(curve, **dict(zip(list(vars(curve))[: len(terms)], coefficients.tolist(), strict=False)))
+        weights_by_name = dict(zip(vars(curve), coefficients.tolist(), strict=False))
+        curve = replace(curve, **weights_by_name)
         is_worthwhile = before > _LEAST_SHADING and after < _MOST_LEFT * before
         return curve if is_worthwhile and curve._rises(data, path) else cls()
 
@@ -92,7 +97,7 @@ class Curve:
         """Whether more material gives more attenuation, on all but a few rays. Otherwise pores could vanish."""
         step = np.float32(0.01)
         slope = (self.applied(data + step, path) - self.applied(data, path)) / step
-        return bool(np.percentile(slope, 0.5) > 0.2)
+        return bool(np.percentile(slope, _FALLING_PERCENT) > _LEAST_SLOPE)
 
 
 def _classes(image: Array, overview: Overview, materials: Materials) -> tuple[Array, Array, Array]:
@@ -117,5 +122,7 @@ def _unevenness(image: Array, places: Array, target: Array) -> float:
     """Of the part's level, without the noise. Its tails count, since streaks cover little of the part."""
     part = np.zeros(image.shape, np.float32)
     part.flat[places[target == 1]] = 1
-    level = (smoothed(image * part, 1.5) / np.maximum(smoothed(part, 1.5), 1e-6))[part > 0]
-    return float(max(spread(level), np.ptp(np.percentile(level, [2, 98])) / 4) / np.median(level))
+    inside = part > 0
+    level = smoothed(image * part, _LEVEL_WIDTH)[inside] / smoothed(part, _LEVEL_WIDTH)[inside]
+    of_tails = np.ptp(np.percentile(level, [2, 98])) / 4  # the normal law has four standard deviations between these
+    return float(max(spread(level), of_tails) / np.median(level))

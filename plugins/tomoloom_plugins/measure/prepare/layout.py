@@ -13,7 +13,7 @@ from tomoloom.materials import convex_hull, eroded, grown
 from tomoloom_plugins.measure.floods import moves_in
 from tomoloom_plugins.measure.phase import dimensions_of
 
-# These were set on the first 112 parts of benchmarks/lot, and on measured foams and fibers.
+# These were set on seeds under 1000 of benchmarks/lot, and on measured foams and fibers.
 _BOTTLENECK = 1.7  # a cavity this much wider than its way in is a defect. Crossing bores reach 1.4
 _SMALLEST_CAVITY = 1.9  # its radius, in cells: a smaller one's neck is too narrow to be air anyway
 _SMALLEST_BODY = 0.01  # of the largest
@@ -23,6 +23,11 @@ _MAYBE_POROUS_FROM = 16
 _POROUS_CROP_FROM = 4  # for a volume that is cut from within a sample
 _CROP_COVERS = 0.55  # of the faces of the volume. A cylinder that just fits covers 0.4 to 0.5
 _ENVELOPE_BALL = 3  # of the usual pore's radius: a sample's envelope is what such a ball cannot enter
+_SMALLEST_BALL = 3  # cells
+_USUAL_PORE_PERCENTILE = 75
+_RADIUS_ERROR = 0.4  # cells, from their being cubes
+_STEPS_PER_CELL = 4  # in which a ball's radius is told, as one byte
+_WIDEST_RADIUS = 60  # cells, which that byte holds
 _ALL_NEIGHBORS = np.ones((3, 3, 3), bool)
 
 
@@ -99,7 +104,7 @@ def _faces(mask: Array) -> list[tuple[Array, Array]]:
 def _is_crop(solid: Array, hull: Array, seen: Array, radii: Array) -> bool:
     """Whether the material runs out of view on all sides but one. A cylinder that just fits the volume does not."""
     pores = radii[hull & ~solid]
-    usual_pore = np.percentile(pores, 75) if pores.size else 0
+    usual_pore = np.percentile(pores, _USUAL_PORE_PERCENTILE) if pores.size else 0
     is_covered = ndimage.distance_transform_edt(~hull) <= max(usual_pore, 1)
     untouched = sum(not side.any() for side in _sides_of_view(grown(solid), seen))
     covered = np.mean([side.mean() for side in _sides_of_view(is_covered, seen)])
@@ -134,12 +139,14 @@ def _handles(solid: Array) -> int:
 def _around_sample(air: Array, hull: Array, radii: Array) -> Array:
     """All beyond the hull, and what a ball much larger than the pores can sweep, as in a bush's bore."""
     centers = air & hull & (radii >= grown(radii))
-    ball = max(_ENVELOPE_BALL * np.median(radii[centers]), 3) if centers.any() else np.inf
+    if not centers.any():
+        return air & ~hull
+    ball = max(_ENVELOPE_BALL * np.median(radii[centers]), _SMALLEST_BALL)
     room = air & (radii >= ball)
-    swept = ndimage.binary_propagation(room & ~hull, mask=room) if (room & ~hull).any() else room & grown(~hull, 2)
-    swept = ndimage.binary_propagation(swept | room & grown(~hull, 2), mask=room)
-    reached = ndimage.distance_transform_edt(~swept) <= ball if swept.any() else False
-    return air & (~hull | reached)
+    swept = ndimage.binary_propagation(room & grown(~hull, 2), mask=room)
+    if not swept.any():
+        return air & ~hull
+    return air & (~hull | (ndimage.distance_transform_edt(~swept) <= ball))
 
 
 def _passing_through(air: Array) -> Array:
@@ -147,16 +154,17 @@ def _passing_through(air: Array) -> Array:
     pieces, _ = ndimage.label(air)
     through = [np.intersect1d(first, last) for first, last in _faces(pieces)]
     on_faces = np.ones(air.shape, bool)
-    on_faces[(slice(1, -1) if dimensions_of(air.shape) == 3 else slice(None)), 1:-1, 1:-1] = False
+    inner_slices = slice(1, -1) if dimensions_of(air.shape) == 3 else slice(None)
+    on_faces[inner_slices, 1:-1, 1:-1] = False
     return air & on_faces & np.isin(pieces, np.concatenate(through))
 
 
 def _widest_entry(radii: Array, sources: Array) -> Array:
     """The radius of the largest ball that can move from a source to each cell; 0 where none can."""
-    steps = np.minimum(np.pad(radii, 1) * 4, 255).astype(np.uint8)
+    steps = np.minimum(np.pad(radii, 1) * _STEPS_PER_CELL, 255).astype(np.uint8)
     entry = np.zeros(steps.shape, np.uint8)
     _flood(steps.ravel(), np.flatnonzero(np.pad(sources, 1)), moves_in(steps.shape, 2), entry.ravel())
-    return entry[1:-1, 1:-1, 1:-1] / np.float32(4)
+    return entry[1:-1, 1:-1, 1:-1] / np.float32(_STEPS_PER_CELL)
 
 
 @kernel
@@ -183,7 +191,9 @@ def _flood(widths: Array, sources: Array, moves: Array, entry: Array) -> None:
 def _bottlenecked(air: Array, radii: Array, entry: Array) -> Array:
     """Cavities that are much wider than their way in, with the cells along their walls."""
     # A radius reaches to the center of a solid cell, which is half a cell beyond the wall.
-    is_wider = np.minimum(radii, 60) - 0.5 > _BOTTLENECK * np.maximum(entry - 0.5, 0) + 0.4
+    to_wall = np.minimum(radii, _WIDEST_RADIUS) - 0.5
+    of_entry = np.maximum(entry - 0.5, 0)
+    is_wider = to_wall > _BOTTLENECK * of_entry + _RADIUS_ERROR
     cores = air & is_wider & (radii >= _SMALLEST_CAVITY)
     cavities = np.zeros_like(air)
     pieces, _ = ndimage.label(cores, _ALL_NEIGHBORS)
@@ -192,5 +202,5 @@ def _bottlenecked(air: Array, radii: Array, entry: Array) -> Array:
         box = tuple(slice(max(side.start - reach, 0), side.stop + reach) for side in box)
         distance, nearest = ndimage.distance_transform_edt(pieces[box] != number, return_indices=True)
         cavities[box] |= distance <= radii[box][tuple(nearest)] + 0.5
-    is_open_air = eroded(air) & (entry >= radii - 0.25)
+    is_open_air = eroded(air) & (entry >= radii - 1 / _STEPS_PER_CELL)
     return cavities & ~(grown(is_open_air) & air & ~grown(cores))

@@ -10,13 +10,17 @@ from tomoloom_plugins.measure.prepare.maps import ENCLOSED, INSIDE, SEED, UNSEEN
 from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
 from tomoloom_plugins.measure.prepare.restore import is_corrected
 
-# These were set on the first 112 parts of benchmarks/lot. Levels are shares of the step from the air to the part.
+# These were set on seeds under 1000 of benchmarks/lot. Levels are shares of the step from the air to the part.
 _EDGE_VOXELS = 2.5  # how far an edge's blur reaches
 _DENSE_FROM = 1.5
 _LOWEST_GROUND = 0.06
 _GROUND_SPREADS = 4
 _NEAREST_SOURCE = 3  # widths of the volume from its axis
 _HIGHEST_GROUND = 0.6
+_SMOOTHED_FROM_NOISE = 0.1
+_WIDTH_PER_NOISE = 5  # cells of smoothing
+_WIDEST_SMOOTHING = 1.5
+_ROUNDS_DOWN = 0.3  # cells, since an edge's own cell already holds part of its blur
 
 
 class Mapping(OverviewPhase):
@@ -35,7 +39,8 @@ class Mapping(OverviewPhase):
         means = (overview.means - np.float32(materials.air)) / np.float32(materials.contrast)
         samples = (overview.samples - np.float32(materials.air)) / np.float32(materials.contrast)
         halfway = (1 + (materials.ground - materials.air) / materials.contrast) / 2
-        solid = overview.seen & (_denoised(np.maximum(means, samples), overview.noise / materials.contrast) > halfway)
+        brightest = _denoised(np.maximum(means, samples), overview.noise / materials.contrast)
+        solid = overview.seen & (brightest > halfway)
         layout = Layout.of(solid, overview.seen, self.porous)
 
         place = np.select([~overview.seen, layout.seeds, layout.enclosed], [UNSEEN, SEED, ENCLOSED], INSIDE)
@@ -77,25 +82,28 @@ class Mapping(OverviewPhase):
         scene: Scene,
     ) -> dict[str, Array | float]:
         from tomoloom_plugins.measure.prepare.artifacts import cone_map, tolerance_map
-        from tomoloom_plugins.measure.prepare.shading import Shading, faint_zones
+        from tomoloom_plugins.measure.prepare.shading import Shading
+        from tomoloom_plugins.measure.prepare.zones import faint_zones
 
         voxels_per_cell = float(np.mean(overview.cells.factors[1:]))
-        edge = max(round(_EDGE_VOXELS / voxels_per_cell - 0.3), 1)
+        edge = max(round(_EDGE_VOXELS / voxels_per_cell - _ROUNDS_DOWN), 1)
         dense = means > _DENSE_FROM
         unclear = grown(dense, edge + 1) | grown(~overview.seen)
-        mass = np.where(dense, means, solid | ~overview.seen & grown(solid, 2)).astype(np.float32)
+        goes_on_unseen = ~overview.seen & grown(solid, 2)
+        mass = np.where(dense, means, solid | goes_on_unseen).astype(np.float32)
         sound = eroded(solid, edge) & ~unclear
         shading = Shading.of(means, samples, mass, sound)
         within = ~grown(outside, edge) & ~unclear
-        tolerance = tolerance_map(means / shading.level, sound, dense, is_corrected(scene))
+        flat = means / shading.level
+        tolerance = tolerance_map(flat, sound, dense, is_corrected(scene))
         return {
             "level": shading.level * materials.contrast,
-            "ground": _ground(means / shading.level, outside, solid, edge),
+            "ground": _ground(flat, outside, solid, edge),
             "noise": shading.noise,
             "sound": sound,
             "tolerance": tolerance,
             "cone": cone_map(np.where(overview.seen, means, 0), solid, voxels_per_cell, _cone_angles(overview, scene)),
-            "zones": faint_zones(means / shading.level, within, shading, tolerance, voxels_per_cell),
+            "zones": faint_zones(flat, within, shading.scatter, tolerance, voxels_per_cell),
             "unevenness": shading.unevenness,
         }
 
@@ -104,7 +112,9 @@ def _denoised(values: Array, noise: float) -> Array:
     """Specks of noise would look like the handles of a porous sample."""
     from tomoloom.operators import smoothed
 
-    return smoothed(values, min(5 * noise, 1.5)) if noise > 0.1 else values
+    if noise <= _SMOOTHED_FROM_NOISE:
+        return values
+    return smoothed(values, min(_WIDTH_PER_NOISE * noise, _WIDEST_SMOOTHING))
 
 
 def _cone_angles(overview: Overview, scene: Scene) -> Array:

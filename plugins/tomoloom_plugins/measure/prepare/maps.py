@@ -44,11 +44,9 @@ class Maps:
     def plain(cls, cells: Cells, **known: Any) -> Self:
         """Where nothing is known, the image is taken as it is."""
         zeros = np.zeros(cells.grid.shape, np.float32)
-        defaults = dict.fromkeys(_NAMES, zeros) | {"level": zeros + 1, "noise": zeros + 1}
-        return cls(
-            cells,
-            **{"air": 0.0, "padding": 0.0, "is_porous": False, "unevenness": 0.0, "centers": [], **defaults, **known},
-        )
+        maps = dict.fromkeys(_NAMES, zeros) | {"level": zeros + 1, "noise": zeros + 1}
+        numbers = {"air": 0.0, "padding": 0.0, "is_porous": False, "unevenness": 0.0, "centers": []}
+        return cls(cells, **{**maps, **numbers, **known})
 
     @classmethod
     def of(cls, scene: Scene, cells: Cells) -> Self:

@@ -8,6 +8,8 @@ from tomoloom import Access, Array, InputError, Reduce, Scene, spans
 from tomoloom.materials import Materials, Overview, find_materials, known_air
 from tomoloom_plugins.measure.phase import SLAB, Phase
 
+_BYTES_PER_VOXEL = 10  # by tracemalloc
+
 Parts = list[list[tuple[int, Array]]]
 
 
@@ -16,7 +18,7 @@ class OverviewPhase(Phase):
         return Reduce("z", size=6 * SLAB)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 10 * scene["labels"][:SLAB].size + self.cells(scene).working_bytes
+        return _BYTES_PER_VOXEL * scene["labels"][:SLAB].size + self.cells(scene).working_bytes
 
     def run(self, block: slice, scene: Scene) -> list[tuple[int, Array]]:
         cells = self.cells(scene)

@@ -21,6 +21,7 @@ from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
 
 _PROJECTED_SLICES = 2 * SLAB
 _VIEWS_PER_CELL = 2  # across the overview
+_VIEWS_HELD = 8  # at full size, while the scan is reduced
 
 
 def restoration(scene: Scene, **shared: Any) -> list[Stage]:
@@ -66,7 +67,7 @@ class _FitCurve(OverviewPhase):
         return {"hardening_curve": template({"term": len(fields(Curve))}, float)} if self.finds_part else {}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return super().memory(scene, block_bytes, thickness) + 4 * SLAB * scene["data"][0].nbytes // 8
+        return super().memory(scene, block_bytes, thickness) + _VIEWS_HELD * scene["data"][0].nbytes
 
     def image(self, scene: Scene) -> Any:
         return scene["image"]
@@ -109,9 +110,11 @@ class _Misfit(Phase):
         data = np.asarray(data, np.float32)
         straight = data
         if not curve.is_straight:
-            straight = curve.applied(data, projected(curve.dense_share) if curve.has_inserts else None)
+            through_inserts = projected(curve.dense_share) if curve.has_inserts else None
+            straight = curve.applied(data, through_inserts)
         # FBP's own image already is the back-projection of the data.
-        return {"misfit": straight - (data if _is_linear(scene) else projected(np.asarray))}
+        explained = data if _is_linear(scene) else projected(np.asarray)
+        return {"misfit": straight - explained}
 
 
 class _Restore(Phase):

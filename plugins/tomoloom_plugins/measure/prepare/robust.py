@@ -10,6 +10,7 @@ from tomoloom.materials import spread
 _ROUNDS = 8
 _TUKEY_SPREADS = 4  # a residual of so many standard deviations counts for nothing
 _LEAST_SPREAD = 0.004  # of the contrast: a smaller one would reject the shading itself
+_LEAST_WEIGHT = 0.01  # before squaring. It keeps the equations solvable where all samples are far off
 _RIDGE = 1e-6  # keeps the coefficients of like features finite
 
 
@@ -22,13 +23,16 @@ def robust_fit(features: Array, target: Array, weights: Array, start: Array, flo
     residual = target - start
     for _ in range(_ROUNDS):
         scale = _TUKEY_SPREADS * max(spread(residual), np.median(np.abs(residual)), _LEAST_SPREAD)
-        weighted = features * (weights * np.clip(1 - (residual / scale) ** 2, 0.01, None) ** 2)
+        tukey = np.maximum(1 - (residual / scale) ** 2, _LEAST_WEIGHT) ** 2
+        weighted = features * (weights * tukey)
         normal = weighted @ features.T
         normal += np.diag(_RIDGE * normal.diagonal() + 1e-30)
         coefficients = np.linalg.solve(normal, weighted @ target)
-        if floor and (lack := floor[1] - floor[0] @ coefficients) > 0:
-            cheapest = np.linalg.solve(normal, floor[0])
-            coefficients += cheapest * lack / (floor[0] @ cheapest)
+        if floor:
+            at_floor, least = floor
+            lack = max(least - at_floor @ coefficients, 0)
+            cheapest = np.linalg.solve(normal, at_floor)
+            coefficients += cheapest * lack / (at_floor @ cheapest)
         residual = target - coefficients @ features
     return coefficients
 

@@ -18,7 +18,11 @@ from tomoloom_plugins.measure.search.codes import AIR, SEED, UNSEEN, VOID, WIDE
 
 NARROWEST_VOXELS = 2.5  # a gap that holds wide voxels, by the level at which `marking` sets them
 _NARROWEST_SHARE = 0.01  # of the volume's width: no designed gap is narrower, however fine the voxels
-_BYTES_PER_EDGE = 60
+_BYTES_PER_EDGE = 60  # by tracemalloc, as are the bytes for each voxel
+_BYTES_PER_VOXEL = 5
+_SHARP_SKIN = 1.5  # voxels of gray layer at a sharp edge. Two standard deviations of the blur add to it
+_THICKEST_SKIN = 5
+_SKIN_OF_LABELS = 2
 _BEYOND = 255  # the margin of a padded volume, which no flood enters
 
 
@@ -28,13 +32,16 @@ class AirPhase(Phase):
     def narrowest_gap(self, scene: Scene) -> float:
         """The width in voxels from which a gap is taken for designed."""
         grid = self.grid(scene)
-        wanted = self.narrowest_gap_mm / grid.voxel_mm[2] if self.narrowest_gap_mm else None
-        return max(wanted or _NARROWEST_SHARE * max(grid.shape[1:]), NARROWEST_VOXELS)
+        if self.narrowest_gap_mm:
+            return max(self.narrowest_gap_mm / grid.voxel_mm[2], NARROWEST_VOXELS)
+        return max(_NARROWEST_SHARE * max(grid.shape[1:]), NARROWEST_VOXELS)
 
     def skin(self, scene: Scene) -> int:
         """How many steps through faces the gray layer is thick."""
         contrast = Contrast.of(scene)
-        return min(ceil(1.5 + 2 * contrast.blur), 5) if contrast.is_gray else 2
+        if not contrast.is_gray:
+            return _SKIN_OF_LABELS
+        return min(ceil(_SHARP_SKIN + 2 * contrast.blur), _THICKEST_SKIN)
 
     def air_halo(self, scene: Scene) -> int:
         return self.skin(scene) + self._erosion(scene)
@@ -55,32 +62,40 @@ class AirPhase(Phase):
     def marks_with_air(self, slices: slice, scene: Scene) -> Array:
         """The marks of some slices, where the air is marked as such and all other wide voxels are voids."""
         from tomoloom_plugins.measure.floods import bordering, moves_in, spread
-        from tomoloom_plugins.measure.search.runs import fill
 
-        depth = len(scene["marks"])
-        erosion = self._erosion(scene)
         halo = self.air_halo(scene)
-        slabs = spans(depth, SLAB)[max(slices.start - halo, 0) // SLAB : ceil((slices.stop + halo) / SLAB)]
-        first = max(slabs[0].start - erosion, 0)
-        marks = scene["marks"].variable[first : slabs[-1].stop + erosion].values
-        is_air, firsts = scene["air_pieces"].values, scene["air_slabs"].values
-        air = np.zeros(marks.shape, bool)
-        for slab in slabs:
-            runs = self.wide_runs(lambda part: marks[part.start - first : part.stop - first], slab, scene)
-            places = runs.places[is_air[firsts[slab.start // SLAB] + runs.pieces] > 0]
-            fill(air, places, first, np.ones(len(places), bool))
-        start = max(slices.start - halo, first)
-        near = slice(start - first, slices.stop + halo - first)
-        air, marks = air[near], marks[near]
-        if erosion:
-            air = grown(air, erosion) & (marks >= WIDE)
-        marks = np.where(air, np.uint8(AIR), np.where(marks >= WIDE, np.uint8(VOID), marks))
+        near = slice(max(slices.start - halo, 0), min(slices.stop + halo, len(scene["marks"])))
+        marks, is_air = self._marks_and_wide_air(near, scene)
+        if erosion := self._erosion(scene):
+            is_air = grown(is_air, erosion) & (marks >= WIDE)
+        marks = np.minimum(marks, VOID, where=marks >= WIDE, out=marks.copy())
+        marks[is_air] = AIR
 
         padded = np.pad(marks, 1, constant_values=_BEYOND)
+        moves = moves_in(padded.shape, 1)
         front = bordering(padded.ravel(), padded.shape, (AIR, AIR), (VOID, VOID))
         for _ in range(self.skin(scene)):
-            front = spread(front, moves_in(padded.shape, 1), padded.ravel(), VOID, AIR)
-        return padded[1:-1, 1:-1, 1:-1][slices.start - start : slices.stop - start]
+            front = spread(front, moves, padded.ravel(), VOID, AIR)
+        own = slice(slices.start - near.start, slices.stop - near.start)
+        return padded[1:-1, 1:-1, 1:-1][own]
+
+    def _marks_and_wide_air(self, slices: slice, scene: Scene) -> tuple[Array, Array]:
+        """`FindAir` numbered the pieces slab by slab, so whole slabs are read and numbered again."""
+        from tomoloom_plugins.measure.search.runs import fill
+
+        erosion = self._erosion(scene)
+        slabs = spans(len(scene["marks"]), SLAB)[slices.start // SLAB : ceil(slices.stop / SLAB)]
+        first = max(slabs[0].start - erosion, 0)
+        marks = scene["marks"].variable[first : slabs[-1].stop + erosion].values
+        piece_is_air = scene["air_pieces"].values > 0
+        first_pieces = scene["air_slabs"].values
+        is_air = np.zeros(marks.shape, bool)
+        for slab in slabs:
+            runs = self.wide_runs(lambda part: marks[part.start - first : part.stop - first], slab, scene)
+            places = runs.places[piece_is_air[first_pieces[slab.start // SLAB] + runs.pieces]]
+            fill(is_air, places, first, np.ones(len(places), bool))
+        wanted = slice(slices.start - first, slices.stop - first)
+        return marks[wanted], is_air[wanted]
 
     def _erosion(self, scene: Scene) -> int:
         return int((self.narrowest_gap(scene) - NARROWEST_VOXELS) / 2)
@@ -94,7 +109,8 @@ class FindAir(AirPhase):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         edges = np.convolve(scene["marks_edges"].values[:, 0], np.ones(SLAB)).max()
-        return 5 * scene["marks"][: SLAB + 2 * self._erosion(scene)].size + int(_BYTES_PER_EDGE * edges)
+        voxels = scene["marks"][: SLAB + 2 * self._erosion(scene)].size
+        return _BYTES_PER_VOXEL * voxels + int(_BYTES_PER_EDGE * edges)
 
     def describe(self, scene: Scene) -> Outputs:
         slabs = ceil(len(scene["marks"]) / SLAB)

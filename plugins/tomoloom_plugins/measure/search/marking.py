@@ -10,12 +10,19 @@ from tomoloom_plugins.measure.prepare.maps import UNSEEN as PADDING
 from tomoloom_plugins.measure.prepare.maps import Maps
 from tomoloom_plugins.measure.search.codes import BRIGHT, DIFFUSE, HINT, MATERIAL, UNSEEN, VOID
 
-# These were set on the first 112 parts of benchmarks/lot. Levels are shares of the material's.
+# These were set on seeds under 1000 of benchmarks/lot. Levels are shares of the material's.
 _SHORTEST_PROBE = 3  # voxels
+_LONGEST_FIRST_PROBE = 4  # for a blurred image
+_PATCH_RADIUS = 3  # of the part of a sheet that is averaged
+_PROBE_CELLS = 1.5  # a flaw of this radius shows in the overview
+_FLOOR_SIGMAS = 4  # so near to the air's level, a smoothed voxel is void whatever the noise makes of it
+_HIGHEST_FLOOR = 0.3
+_EXCESS_OVER_SPOT = 1.5  # an inclusion must stand out so many times as much as a pore
 _WIDE = 0.22  # the middle of a gap of 2.5 voxels, once smoothed
 _LEAST_EXCESS = 0.4  # of an inclusion
 _SETTLED_BY_LABELS = 0.15  # on each side of half gray
 _DEEPEST_SPECK = 0.4
+_BYTES_PER_VOXEL = 11  # by tracemalloc
 
 
 class Mark(Phase):
@@ -23,7 +30,8 @@ class Mark(Phase):
         return Blocks("z", size=4 * SLAB)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return 11 * scene["labels"][: thickness + 2 * self._halo(scene)].size + 2 * scene["maps"].nbytes
+        voxels = scene["labels"][: thickness + 2 * self._halo(scene)].size
+        return _BYTES_PER_VOXEL * voxels + 2 * scene["maps"].nbytes
 
     def describe(self, scene: Scene) -> Outputs:
         """`marks_edges` is how often the rows of each slice enter or leave a void."""
@@ -53,7 +61,8 @@ class Mark(Phase):
         smooth = smoothed(gray)
         if searches and self.labels_are == "chosen":
             lean = np.where(self.is_defect_class(scene, block), np.float32(-1), np.float32(1))
-            gray[own] += (np.inf if self.label else _SETTLED_BY_LABELS) * lean
+            settled = np.inf if self.label else _SETTLED_BY_LABELS
+            gray[own] += settled * lean
         marks = np.zeros(gray.shape, np.uint8)
         near_pores = grown(gray < 0.5, 2) if maps.is_porous and searches else None
         marks[own] = self._voids(gray[own], smooth[own], layers[own], maps, contrast, searches)
@@ -66,7 +75,8 @@ class Mark(Phase):
                 marks[near_pores & (marks >= HINT) & (marks < VOID)] = MATERIAL
             if is_padding is not None:
                 marks[own][is_padding] = UNSEEN
-        if maps.zones[max(layers[own][0] - 1, 0) : layers[own][-1] + 2].any():
+        near_layers = slice(max(layers[own][0] - 1, 0), layers[own][-1] + 2)
+        if maps.zones[near_layers].any():
             mark_zones(marks[own], interpolated(maps.zones, marks[own].shape, block.start, maps.factors))
         edges = [np.count_nonzero(np.diff(plane.ravel() >= DIFFUSE)) for plane in marks[own]]
         return {"marks": marks[own], "marks_edges": np.array(edges)[:, None]}
@@ -81,9 +91,11 @@ class Mark(Phase):
         floor = -np.inf
         if searches:
             gate = 1 - np.minimum(contrast.significant(maps.noise), _DEEPEST_SPECK)
-            floor = min(4 * noise, 0.3) if contrast.is_noisy else floor
+        if searches and contrast.is_noisy:
+            floor = min(_FLOOR_SIGMAS * noise, _HIGHEST_FLOOR)
         if searches and not self.label:
-            ceiling = 1 + np.maximum(_LEAST_EXCESS, 1.5 * contrast.significant(maps.noise) + maps.tolerance / 2)
+            of_artifacts = _EXCESS_OVER_SPOT * contrast.significant(maps.noise) + maps.tolerance / 2
+            ceiling = 1 + np.maximum(_LEAST_EXCESS, of_artifacts)
         wide = -np.inf if self.label else min(_WIDE + 2 * noise, 0.5)
         return first_marks(gray, smooth, layers, maps.factors, maps.place, maps.ground, gate, ceiling, floor, wide)
 
@@ -104,14 +116,17 @@ class Mark(Phase):
 
     def _radii(self, scene: Scene, blur: float) -> list[float]:
         """Of the probes. They double until the overview's cells can show a flaw of that size."""
-        radii = [float(np.clip(3 * blur + 1, _SHORTEST_PROBE, 4)), 2.0 * _SHORTEST_PROBE]
-        while radii[-1] < 1.5 * self.cells(scene).factors[2]:
+        beyond_blur = 3 * blur + 1
+        radii = [float(np.clip(beyond_blur, _SHORTEST_PROBE, _LONGEST_FIRST_PROBE)), 2.0 * _SHORTEST_PROBE]
+        while radii[-1] < _PROBE_CELLS * self.cells(scene).factors[2]:
             radii.append(2 * radii[-1])
         return radii
 
     def _halo(self, scene: Scene) -> int:
         """The longest probe, or the shortest beside a sheet's patch; and the smoothing."""
-        return int(max(self._radii(scene, np.inf)[-1], 4 + 3)) + 1 if self.is_gray else 1
+        if not self.is_gray:
+            return 1
+        return int(max(self._radii(scene, np.inf)[-1], _LONGEST_FIRST_PROBE + _PATCH_RADIUS)) + 1
 
 
 def _is_padding(image: Array, block: slice, maps: Maps) -> Array | None:

@@ -12,10 +12,12 @@ from tomoloom import Array, inlined, kernel
 from tomoloom_plugins.measure.prepare.sampling import clamped
 from tomoloom_plugins.measure.search.codes import BRIGHT, CLEAR, DENSE, FAINT, HINT, MATERIAL
 
-# These were set on the first 112 parts of benchmarks/lot. Depths are shares of the material's level.
+# These were set on seeds under 1000 of benchmarks/lot. Depths are shares of the material's level.
 _WEAKEST_SIGMAS = 2.5
 _SHEET_SIGMAS = 3.4  # for the mean over a patch of a crack's plane
 _WEAKEST_SHEET = 0.04
+_WEAKEST_VOXEL = 0.6  # of the weakest sheet, for one of its voxels
+_SLOPE_SIGMAS = 1.5  # so much of a slope may be noise
 _HINT_SIGMAS = 2.3
 _HINT_STREAKS = 0.25  # of the tolerance for them
 _HINT_CONE = 0.6
@@ -28,20 +30,25 @@ _BRIGHTEST_SIDE = 1.03  # the ringing of an edge makes no valley
 _WALL_HEIGHT = 0.035
 _WALL_SIGMAS = 3
 _DENSE_REACH = 2  # voxels
+_PATCH_POINTS = 8
+_PATCH_RING = 2.2  # its radius, in voxels
+_PATCH_IN_A_CUT = (-4, -3, -2, -1, 1, 2, 3, 4)  # there a sheet is a line
 
 
 def lines(dimensions: int) -> tuple[Array, Array]:
     """The unit vectors along the axes and diagonals, and for each, eight steps across it."""
-    moves = [move for move in product((-1, 0, 1), repeat=3) if move > (0, 0, 0) and (dimensions == 3 or not move[0])]
+    moves = [move for move in product((-1, 0, 1), repeat=3) if move > (0, 0, 0)]
+    if dimensions == 2:
+        moves = [move for move in moves if move[0] == 0]
     along = np.array(moves) / np.linalg.norm(moves, axis=1, keepdims=True)
     across = []
     for unit in along:
         if dimensions == 3:
             _, first, second = np.linalg.svd(unit[None])[2]
-            turns = np.arange(8)[:, None] * np.pi / 4
-            across.append(2.2 * (np.cos(turns) * first + np.sin(turns) * second))
+            turns = np.arange(_PATCH_POINTS)[:, None] * 2 * np.pi / _PATCH_POINTS
+            across.append(_PATCH_RING * (np.cos(turns) * first + np.sin(turns) * second))
         else:
-            across.append(np.array([-4, -3, -2, -1, 1, 2, 3, 4])[:, None] * np.cross(unit, (1, 0, 0)))
+            across.append(np.outer(_PATCH_IN_A_CUT, np.cross(unit, (1, 0, 0))))
     return along.astype(np.float32), np.rint(across).astype(np.int64)
 
 
@@ -70,9 +77,8 @@ def mark_valleys(
             if y % factors[1] == 0:
                 for x in range(nx):
                     sigma, spot, streaks, _ = band[x // factors[2]]
-                    brightest[x] = (
-                        1 - max(_WEAKEST_SIGMAS * sigma, 0.6 * min(spot, _WEAKEST_SHEET)) - _HINT_STREAKS * streaks
-                    )
+                    weakest = max(_WEAKEST_SIGMAS * sigma, _WEAKEST_VOXEL * min(spot, _WEAKEST_SHEET))
+                    brightest[x] = 1 - weakest - _HINT_STREAKS * streaks
             row = smooth[z, y]
             kinds = marks[z, y]
             for x in range(nx):
@@ -118,7 +124,7 @@ def _mark_of(
             if depth > best:
                 slope_along = slope_z * along[line, 0] + slope_y * along[line, 1] + slope_x * along[line, 2]
                 slope_across = np.sqrt(max(steepness - slope_along**2, 0))
-                depth -= (1 + radius) * _SLOPE_VOXELS * max(slope_across - 1.5 * sigma, 0)
+                depth -= (1 + radius) * _SLOPE_VOXELS * max(slope_across - _SLOPE_SIGMAS * sigma, 0)
                 if depth > best:
                     best = depth
                     best_line = line

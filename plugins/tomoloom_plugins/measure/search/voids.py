@@ -50,9 +50,8 @@ def first_marks(
                 span = np.float32(1) - grounds[x]
                 value = values[x] - grounds[x]
                 mean = means[x] - grounds[x]
-                is_void = ((value < np.float32(_HALF) * span) & (means[x] < gates[x])) | (
-                    mean < np.float32(floor) * span
-                )
+                is_under_half = (value < np.float32(_HALF) * span) & (means[x] < gates[x])
+                is_void = is_under_half | (mean < np.float32(floor) * span)
                 air = np.uint8(SEED) if places[x] == _IN_SEED else np.uint8(WIDE)
                 void = air if mean < np.float32(wide) * span else np.uint8(VOID)
                 void = np.uint8(ENCLOSED) if places[x] == _IN_CAVITY else void

@@ -9,6 +9,7 @@ TO_AIR = 3
 TO_PADDING = 4
 TO_DENSE = 5
 """Columns of a piece's faces. The first three are those on the material, across z, y and x."""
+_SIDES = np.array([(-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)])
 
 
 @kernel
@@ -22,10 +23,11 @@ def marks_and_faces(marks: Array, first_slice: int, places: Array, pieces: Array
         for x in range(start, stop):
             own = marks[z, y, x]
             by_mark[pieces[run], own] += 1
-            for side in range(6):
+            for side in range(len(_SIDES)):
                 axis = side // 2
-                move = 2 * (side % 2) - 1
-                k, j, i = z + move * (axis == 0), y + move * (axis == 1), x + move * (axis == 2)
+                k = z + _SIDES[side, 0]
+                j = y + _SIDES[side, 1]
+                i = x + _SIDES[side, 2]
                 if not (0 <= k < nz and 0 <= j < ny and 0 <= i < nx):
                     continue
                 other = marks[k, j, i]

@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from tomoloom import Array, Grid
-from tomoloom_plugins.measure.phase import dimensions_of
+from tomoloom_plugins.measure.phase import dimensions_of, side_of
 from tomoloom_plugins.measure.sizes.kinds import CRACK, INCLUSION, PORE, Shapes
 from tomoloom_plugins.measure.sizes.pieces import Pieces
 from tomoloom_plugins.measure.sizes.spacing import distances
 from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE, Volumes, equivalent_diameter
 
-# These were set on the first 112 parts of benchmarks/lot. Lengths are in voxels.
+# These were set on seeds under 1000 of benchmarks/lot. Lengths are in voxels.
 _FRAGMENT_VOXELS = 4
 _FRAGMENT_GAP = 1.6
 _PLAINLY_VOID = 0.9  # of its voxels
@@ -43,7 +43,8 @@ class Defects:
     @classmethod
     def of(cls, shapes: Shapes, surface: Array, least: float, percolates: bool, label: int) -> Self:
         """A defect under the equivalent diameter `least` is no one's neighbor."""
-        found, grid = shapes.found, shapes.grid
+        found = shapes.found
+        grid = shapes.grid
         voxel = np.array(grid.voxel_mm)
         rows = _without_fragments(shapes, np.flatnonzero(shapes.is_defect))
         if label:  # the material around lesions or inclusions need not be even
@@ -53,7 +54,7 @@ class Defects:
         depth[rows] = distances(points, owners, surface, None, voxel)
         rows = _without_specks_in_skin(shapes, rows, depth)
         is_faint_crack = (shapes.kind == CRACK) & (shapes.void_share < 0.5)
-        is_open = shapes.touches_air | (is_faint_crack & (depth < _CRACK_OPEN_WITHIN * voxel[1:].mean()))
+        is_open = shapes.touches_air | (is_faint_crack & (depth < _CRACK_OPEN_WITHIN * side_of(grid)))
         if percolates:
             is_open |= _runs_through(found, grid)
 
@@ -66,7 +67,7 @@ class Defects:
             **_common_columns(found, rows, grid),
             "equivalent_diameter": diameter,
             "largest_diameter": _length(shapes, is_open)[rows],
-            "depth": np.where(is_open, 0, depth + _CURVED_EDGES * shapes.contrast.is_gray * voxel[1:].mean())[rows],
+            "depth": np.where(is_open, 0, depth + _if_gray(_CURVED_EDGES, shapes))[rows],
             "gap": distances(points, owners, points[is_neighbor], owners[is_neighbor], voxel),
             "sphericity": _sphericity(found, grid)[rows],
             "kind": shapes.kind[rows],
@@ -79,7 +80,7 @@ class Defects:
         columns["may_be_several"] = is_pore & (shapes.void_share[rows] < _PLAINLY_VOID)
         columns["extent"] = columns["largest_diameter"]
         is_speck = columns["may_be_several"] & (shapes.volume.value[rows] < _SPECK_VOXELS)
-        round_length = np.minimum(columns["extent"], diameter + _SPECK_EXCESS * voxel[1:].mean())
+        round_length = np.minimum(columns["extent"], diameter + _SPECK_EXCESS * side_of(grid))
         columns["largest_diameter"] = np.where(is_speck, round_length, columns["extent"])
         columns["may_be_closed"] = columns["open"] & (~shapes.touches_air[rows] | (columns["kind"] == PORE))
         columns["zone_volume"] = np.where(columns["kind"] > CRACK, found.voxels[rows], shapes.volume.value[rows])
@@ -92,7 +93,7 @@ def _without_fragments(shapes: Shapes, rows: Array) -> Array:
     voxel = np.array(shapes.grid.voxel_mm)
     larger, _ = shapes.found.points_of(rows[~is_small])
     gaps = distances(*shapes.found.points_of(rows[is_small]), larger, None, voxel)
-    return np.setdiff1d(rows, rows[is_small][gaps < _FRAGMENT_GAP * voxel[1:].mean()])
+    return np.setdiff1d(rows, rows[is_small][gaps < _FRAGMENT_GAP * side_of(shapes.grid)])
 
 
 def _without_specks_in_skin(shapes: Shapes, rows: Array, depth: Array) -> Array:
@@ -101,17 +102,17 @@ def _without_specks_in_skin(shapes: Shapes, rows: Array, depth: Array) -> Array:
     dimensions = dimensions_of(shapes.grid.shape)
     of_noise = _SKIN_SPECK * contrast.volume_of_spot(contrast.noise_peak, dimensions)
     least = max(of_noise, _GRAY_LAYER_SPECK * contrast.volume_under_skin(dimensions))
-    is_speck = (depth < np.mean(shapes.grid.voxel_mm[1:])) & (shapes.volume.value < least)
+    is_speck = (depth < side_of(shapes.grid)) & (shapes.volume.value < least)
     return rows[~is_speck[rows]]
 
 
 def inclusion_columns(dense: Pieces, rows: Array, surface: Array, grid: Grid) -> dict[str, Array]:
     """The same columns as the defects have. An inclusion's voxels are those over half its excess."""
-    area = SURFACE_PER_FACE * dense.sums["faces"][rows, :3].sum(axis=1)
+    area = dense.area[rows]
     voxels = dense.voxels[rows] + _INCLUSION_SHRINKS * area
     points, owners = dense.points_of(rows)
     voxel = np.array(grid.voxel_mm)
-    lost = 2 * _INCLUSION_SHRINKS * voxel[1:].mean()
+    lost = 2 * _INCLUSION_SHRINKS * side_of(grid)
     return {
         **_common_columns(dense, rows, grid),
         "volume": voxels,
@@ -131,14 +132,14 @@ def _common_columns(found: Pieces, rows: Array, grid: Grid) -> dict[str, Array]:
     centers = found.centers[rows] * grid.voxel_mm + grid.corners[0, ::-1]
     return {
         **dict(zip("zyx", centers.T, strict=True)),
-        "body": np.rint(found.sums["body"][rows] / found.voxels[rows]).astype(int),
+        "body": found.bodies[rows],
         "region_shares": found.sums["regions"][rows] / found.voxels[rows, None],
     }
 
 
 def _extent(found: Pieces, grid: Grid) -> Array:
     """The widest extent of the voxels' centers, and at least the box around the voxels."""
-    box = found.widths[:, :3] + np.array(grid.voxel_mm) * (np.array(grid.shape) > 1)
+    box = found.widths[:, :3] + np.where(np.array(grid.shape) > 1, grid.voxel_mm, 0)
     return np.maximum(found.widths[:, 3], box.max(axis=1))
 
 
@@ -149,9 +150,14 @@ def _length(shapes: Shapes, is_open: Array) -> Array:
     diameter = equivalent_diameter(shapes.volume.value, grid)
     shift = diameter - equivalent_diameter(shapes.found.voxels, grid)
     of_pore = np.where(np.abs(shift) < 1e-6 * diameter, extent, np.maximum(extent + shift, diameter))
-    lost = np.where(is_open, _LOST_AT_SURFACE * shapes.contrast.is_gray * np.mean(grid.voxel_mm[1:]), 0)
-    tips = np.where(shapes.kind == CRACK, _CRACK_TIPS * shapes.contrast.is_gray * np.mean(grid.voxel_mm[1:]), 0)
+    lost = np.where(is_open, _if_gray(_LOST_AT_SURFACE, shapes), 0)
+    tips = np.where(shapes.kind == CRACK, _if_gray(_CRACK_TIPS, shapes), 0)
     return np.where(shapes.kind == PORE, of_pore, extent) + lost + tips
+
+
+def _if_gray(voxels: float, shapes: Shapes) -> float:
+    """A correction for the image's blur, in the grid's unit. Labels need none."""
+    return voxels * side_of(shapes.grid) if shapes.contrast.is_gray else 0.0
 
 
 def _sphericity(found: Pieces, grid: Grid) -> Array:
@@ -170,5 +176,4 @@ def _sphericity(found: Pieces, grid: Grid) -> Array:
 
 def _runs_through(found: Pieces, grid: Grid) -> Array:
     """Whether it reaches from one of the volume's faces to the opposite one."""
-    borders = found.sums["borders"].reshape(-1, 3, 2)[:, 3 - dimensions_of(grid.shape) :]
-    return borders.min(axis=2).max(axis=1) > 0
+    return found.borders(grid).min(axis=2).max(axis=1)

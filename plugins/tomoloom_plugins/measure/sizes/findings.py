@@ -8,7 +8,7 @@ import xarray as xr
 
 from tomoloom import Z_90, Array, Bodies, Body, Doubt, Grid, Value
 from tomoloom_plugins.measure import names
-from tomoloom_plugins.measure.phase import dimensions_of
+from tomoloom_plugins.measure.phase import dimensions_of, side_of
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import Maps
 from tomoloom_plugins.measure.sizes.defects import Defects, inclusion_columns
@@ -16,9 +16,9 @@ from tomoloom_plugins.measure.sizes.gathering import Gathered
 from tomoloom_plugins.measure.sizes.kinds import KINDS, Shapes, is_inclusion
 from tomoloom_plugins.measure.sizes.pieces import Pieces
 from tomoloom_plugins.measure.sizes.quantities import Census, Limits
-from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE, Conditions, equivalent_diameter, volumes
+from tomoloom_plugins.measure.sizes.volumes import Conditions, equivalent_diameter, volumes
 
-# These were set on the castings of benchmarks/decisions.py and the first 112 parts of benchmarks/lot.
+# These were set on the castings of benchmarks/decisions.py and seeds under 1000 of benchmarks/lot.
 _OF_SURFACE = 0.07  # the standard error of its place, in voxels
 _OF_INCLUSIONS = 0.6  # that of an inclusion's length
 _SKIN_PER_BLUR = 2.5
@@ -57,22 +57,18 @@ class Findings:
         voids, void_of_piece = Pieces.joined([part.voids for part in parts], grid.shape, through_edges)
         dense, dense_of_piece = Pieces.joined([part.dense for part in parts], grid.shape)
         surface = np.concatenate([part.surface for part in parts])
-        edges = SURFACE_PER_FACE * voids.sums["faces"][:, :3].sum(axis=1)
-        shapes = Shapes(
-            voids, volumes(voids.sums["moments"], edges, contrast, conditions), contrast, grid, narrowest_gap
-        )
+        lacking = volumes(voids.sums["moments"], voids.area, contrast, conditions)
+        shapes = Shapes(voids, lacking, contrast, grid, narrowest_gap)
         defects = Defects.of(shapes, surface, least, maps.is_porous, label)
 
         bodies = np.sum([part.bodies for part in parts], axis=0)
         designed = shapes.is_designed
-        body_of_set = np.rint(voids.sums["body"] / voids.voxels).astype(int)
-        bodies -= np.bincount(body_of_set[designed], voids.voxels[designed], len(bodies))
+        bodies -= np.bincount(voids.bodies[designed], voids.voxels[designed], len(bodies))
         surface_share = sum(part.surface_voxels for part in parts) / max(bodies.sum(), 1)
         census = Census(defects, grid, least, contrast, _limits(contrast, maps, grid, surface_share))
 
-        grains = np.flatnonzero(
-            is_inclusion(dense, bodies.max(), grid) & (equivalent_diameter(dense.voxels, grid) >= least)
-        )
+        is_large = equivalent_diameter(dense.voxels, grid) >= least
+        grains = np.flatnonzero(is_inclusion(dense, bodies.max(), grid) & is_large)
         grains = grains[np.lexsort([*dense.centers[grains].round(6).T, -dense.voxels[grains]])]
         runs = None
         if parts[0].runs:
@@ -87,9 +83,8 @@ class Findings:
         """`{}` in a name stands for the unit."""
         columns = self.census.defects.columns
         in_regions = np.sum([part.regions for part in self.parts], axis=0)
-        places = [1.0 * (columns["body"] == body) for body in range(len(self.bodies))] + list(
-            columns["region_shares"].T
-        )
+        places = [(columns["body"] == body).astype(float) for body in range(len(self.bodies))]
+        places += list(columns["region_shares"].T)
         grains = [self.inclusions["body"] == body for body in range(len(self.bodies))]
         grains += list(self.inclusions["region_shares"].T > 0)
         local = self.census.local_porosity(self._windows(window_cell), window_cell, places)
@@ -119,7 +114,7 @@ class Findings:
         part = Value(voxels, voxels * max(1 - error, 0), voxels * (1 + error))
         values = self.census.values(shares, part, voxels / max(self.bodies.sum(), 1))
         longest = float(self.inclusions["largest_diameter"][grains].max(initial=0))
-        margin = Z_90 * _OF_INCLUSIONS * np.mean(self.census.grid.voxel_mm[1:])
+        margin = Z_90 * _OF_INCLUSIONS * side_of(self.census.grid)
         return values | {"largest_inclusion_{}": Value(longest, max(longest - margin, 0), longest + margin)}
 
     def _windows(self, cell: Array) -> Array:
@@ -139,7 +134,8 @@ class Findings:
         missing = defects.columns | {"volume": defects.volume.value, "volume_margin": defects.volume.margin}
         columns = {name: np.r_[missing[name][self.census.counted], self.inclusions[name]] for name in self.inclusions}
         shares = columns.pop("region_shares")
-        columns["region"] = ((shares > 0) * np.arange(1, shares.shape[1] + 1)).max(axis=1, initial=0)
+        numbers = np.arange(1, shares.shape[1] + 1)
+        columns["region"] = np.where(shares > 0, numbers, 0).max(axis=1, initial=0)
         columns["body"] = columns["body"] + 1
         table = {}
         for name, dtype in names.COLUMNS.items():
@@ -163,7 +159,9 @@ class Findings:
 def _over_bodies(name: str, of_bodies: list[dict[str, Value]]) -> Value:
     """Counts and volumes add up. Of any other value, the scan has its worst body's."""
     join: Any = sum if name in _SUMMED_OVER_BODIES else _WORST_OF_BODIES.get(name, max)
-    return Value(*map(join, zip(*((values[name].value, *values[name].ends) for values in of_bodies), strict=True)))
+    each = [values[name] for values in of_bodies]
+    lows, highs = zip(*(value.ends for value in each), strict=True)
+    return Value(join(value.value for value in each), join(lows), join(highs))
 
 
 def _limits(contrast: Contrast, maps: Maps, grid: Grid, surface_share: float) -> Limits:

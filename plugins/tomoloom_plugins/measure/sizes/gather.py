@@ -8,7 +8,7 @@ import numpy as np
 from tomoloom import Access, Array, Geometry, InputError, Outputs, Reduce, Scene, grid_of, require_label, unit_of
 from tomoloom.operators import TURN, view_shares
 from tomoloom_plugins.measure import names
-from tomoloom_plugins.measure.phase import SLAB
+from tomoloom_plugins.measure.phase import SLAB, WINDOW_CELLS
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import Maps
 from tomoloom_plugins.measure.prepare.restore import is_straightened
@@ -18,10 +18,12 @@ from tomoloom_plugins.measure.search.codes import AIR, UNSEEN
 if TYPE_CHECKING:
     from tomoloom_plugins.measure.sizes.gathering import Gathered
 
-_WINDOW_CELLS = 3
 _MOST_WINDOW_CELLS = 2**22
-_BYTES_PER_EDGE = 200
-_LONGEST_HALO = 24
+_BYTES_PER_EDGE = 200  # by tracemalloc, as are the next two
+_BYTES_PER_VOXEL = 6
+_BYTES_PER_VOXEL_READ = 9
+_LONGEST_HALO = 24  # slices on both sides
+_HALO_OF_EDGES = 8
 _MOST_EDGES = 1_000_000  # whose points stand for the surface and the defects
 
 
@@ -36,9 +38,10 @@ class Gather(AirPhase):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         """Before the run, the edges are taken to be none."""
         labels = scene["labels"]
-        edges = np.convolve(scene["marks_edges"].values[:, 0], np.ones(thickness + 8)).max()
-        volumes = 6 * labels[: thickness + _LONGEST_HALO].size + 9 * labels[:SLAB].size
-        return volumes + int(_BYTES_PER_EDGE * edges) + 2 * scene["maps"].nbytes
+        edges = np.convolve(scene["marks_edges"].values[:, 0], np.ones(thickness + _HALO_OF_EDGES)).max()
+        held = _BYTES_PER_VOXEL * labels[: thickness + _LONGEST_HALO].size
+        read = _BYTES_PER_VOXEL_READ * labels[:SLAB].size
+        return held + read + int(_BYTES_PER_EDGE * edges) + 2 * scene["maps"].nbytes
 
     def describe(self, scene: Scene) -> Outputs:
         labels = scene["labels"]
@@ -122,7 +125,7 @@ class Gather(AirPhase):
     def _window_cell(self, scene: Scene) -> Array:
         grid = self.grid(scene)
         window = self.window_mm or np.multiply(grid.shape, grid.voxel_mm)[1:].max() / 4
-        return np.maximum(np.rint(window / _WINDOW_CELLS / np.array(grid.voxel_mm)), 1).astype(int)
+        return np.maximum(np.rint(window / WINDOW_CELLS / np.array(grid.voxel_mm)), 1).astype(int)
 
     def _regions(self, scene: Scene) -> list[str]:
         if "regions" not in scene:
@@ -134,7 +137,7 @@ class Gather(AirPhase):
     def _stride(self, scene: Scene) -> int:
         """Of the lattice on which points are kept: a foam has far more surface than its size suggests."""
         edges = scene["marks_edges"].values.sum()
-        return ceil(max(np.sqrt(edges / _MOST_EDGES), 1e-9))
+        return max(ceil(np.sqrt(edges / _MOST_EDGES)), 1)
 
 
 def _region_bits(scene: Scene, block: slice) -> Array:

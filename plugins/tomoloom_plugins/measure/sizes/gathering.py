@@ -145,11 +145,12 @@ class Block:
     def _surface(self) -> tuple[Array, int]:
         start = self.slices.start - self.first
         slab = self.marks[max(start - 1, 0) : start + len(self.own) + 1]
-        before = int(start == 0)
+        before = 1 if start == 0 else 0
         after = len(self.own) + 2 - len(slab) - before
         padded = np.pad(slab, ((before, after), (1, 1), (1, 1)), constant_values=codes.AIR)
         found = bordering(padded.ravel(), padded.shape, (codes.AIR, codes.AIR), (codes.MATERIAL, codes.BRIGHT))
         points = np.array(np.unravel_index(found, padded.shape), np.int32).T - 1
         points[:, 0] += self.slices.start
         points = points[((points >= 0) & (points < self.grid.shape)).all(axis=1)]
-        return points[(points % self.stride == 0).sum(axis=1) >= 2].astype(np.int16), len(points)
+        on_lattice_line = np.count_nonzero(points % self.stride == 0, axis=1) >= 2
+        return points[on_lattice_line].astype(np.int16), len(points)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tomoloom import Array, Grid
-from tomoloom_plugins.measure.phase import dimensions_of
+from tomoloom_plugins.measure.phase import dimensions_of, side_of
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.search import codes
 from tomoloom_plugins.measure.sizes.counting import TO_AIR, TO_DENSE
@@ -16,7 +16,7 @@ from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE, Volumes
 KINDS = ["pore", "crack", "sponge", "powder", "inclusion"]
 PORE, CRACK, SPONGE, POWDER, INCLUSION = range(len(KINDS))
 
-# These were set on the first 112 parts of benchmarks/lot. Lengths are in voxels.
+# These were set on seeds under 1000 of benchmarks/lot. Lengths are in voxels.
 _SHORTEST_CRACK = 4
 _SMALLEST_CRACK = 6  # voxels that it lacks
 _CRACK_ASPECT = 5  # its breadth over its width
@@ -42,6 +42,12 @@ _BORE_MOUTH = 1.5  # its section over its mouth
 _INSERT_SHARE = 0.2  # of the part's size: a longer dense body may be designed
 _EXPOSED_SHARE = 0.2  # of its voxels lie in runs that end near the air
 _PIN_ASPECT = 2
+_THICKEST_CURVED = 3.5  # voxels that a curved crack is marked across
+_LEAST_GRAIN = 0.02  # of the material's level: the standard deviation within a sponge
+_BEHIND_GAP_SHARE = 0.25  # of a gap's voxels may be other than void
+_BEHIND_GAP_VOXELS = 3
+_LENGTH_PER_AXIS = np.sqrt(12)  # of a rod, over its standard deviation
+_DIAMETER_PER_AXIS = 4  # of a disc
 
 
 @dataclass(frozen=True)
@@ -59,14 +65,17 @@ class Shapes:
 
     @cached_property
     def axes(self) -> Array:
-        """In a cut, the one along z is left out."""
-        return self.found.axes()[:, 3 - dimensions_of(self.grid.shape) :]
+        return self.found.axes(self.grid)
+
+    @property
+    def _is_cut(self) -> bool:
+        return dimensions_of(self.grid.shape) == 2
 
     @cached_property
     def area(self) -> Array:
         """Of one side, if it is a sheet."""
-        faces = self.found.sums["faces"]
-        return np.maximum(SURFACE_PER_FACE * (faces[:, :3].sum(axis=1) + faces[:, TO_DENSE]) / 2, 1)
+        on_inserts = SURFACE_PER_FACE * self.found.sums["faces"][:, TO_DENSE]
+        return np.maximum((self.found.area + on_inserts) / 2, 1)
 
     @cached_property
     def width(self) -> Array:
@@ -74,14 +83,15 @@ class Shapes:
 
     @cached_property
     def is_flat(self) -> Array:
-        breadth = np.sqrt(self.area) if dimensions_of(self.grid.shape) == 3 else self.area / self.grid.shape[0]
-        is_thin = (breadth >= _CRACK_ASPECT * self.width) & (4 * self.axes[:, -1] >= _SHORTEST_CRACK)
-        is_sheet = self.axes[:, 0] < _FLAT * self.axes[:, 1]
-        is_blurred_sheet = self.is_faint & (self.found.voxels >= _BLURRED_SHEET_VOXELS)
-        is_sheet |= is_blurred_sheet & (self.axes[:, 0] < _FLAT_WHEN_BLURRED * self.axes[:, 1])
-        is_curved_sheet = (self.area > _CURVED_FROM_AREA) & (self.found.voxels < 3.5 * self.area)
-        is_thin &= self.volume.value >= _SMALLEST_CRACK * (dimensions_of(self.grid.shape) == 3)
-        return is_thin & (is_sheet | is_curved_sheet & ~self._is_in_zone)
+        breadth = self.area / self.grid.shape[0] if self._is_cut else np.sqrt(self.area)
+        is_thin = breadth >= _CRACK_ASPECT * self.width
+        is_long = _DIAMETER_PER_AXIS * self.axes[:, -1] >= _SHORTEST_CRACK
+        least_volume = 0 if self._is_cut else _SMALLEST_CRACK
+        is_blurred = self.is_faint & (self.found.voxels >= _BLURRED_SHEET_VOXELS)
+        is_sheet = self.axes[:, 0] < np.where(is_blurred, _FLAT_WHEN_BLURRED, _FLAT) * self.axes[:, 1]
+        is_curved_sheet = (self.area > _CURVED_FROM_AREA) & (self.found.voxels < _THICKEST_CURVED * self.area)
+        is_sheet |= is_curved_sheet & ~self._is_in_zone
+        return is_thin & is_long & is_sheet & (self.volume.value >= least_volume)
 
     @cached_property
     def _is_in_zone(self) -> Array:
@@ -94,7 +104,7 @@ class Shapes:
         is_zone = self._is_in_zone | is_filled
         count, total, squares = self.found.sums["inner"].T
         variance = squares / np.maximum(count, 1) - (total / np.maximum(count, 1)) ** 2
-        is_grainy = variance > _GRAINY * self.contrast.noise**2 + 0.02**2
+        is_grainy = variance > _GRAINY * self.contrast.noise**2 + _LEAST_GRAIN**2
         return np.select([self.is_flat, is_zone & is_grainy, is_zone], [CRACK, SPONGE, POWDER], PORE)
 
     @cached_property
@@ -120,7 +130,7 @@ class Shapes:
     def _is_gap(self) -> Array:
         """It is only what the air left over, with no cavity and no faint crack behind it."""
         rest = self._with(codes.ENCLOSED, codes.DIFFUSE, codes.CLEAR)
-        return self.touches_air & (rest <= np.maximum(0.25 * self.found.voxels, 3))
+        return self.touches_air & (rest <= np.maximum(_BEHIND_GAP_SHARE * self.found.voxels, _BEHIND_GAP_VOXELS))
 
     @cached_property
     def is_designed(self) -> Array:
@@ -132,7 +142,7 @@ class Shapes:
     @property
     def _is_bore(self) -> Array:
         """It is long, and as wide at its mouth as within. Haze keeps one in dense metal from looking like air."""
-        length = np.sqrt(12) * self.axes[:, -1]
+        length = _LENGTH_PER_AXIS * self.axes[:, -1]
         diameter = 2 * self.found.voxels / self.area
         has_wide_mouth = self._gap_depth < _BORE_MOUTH * length
         return (
@@ -145,9 +155,9 @@ class Shapes:
     @cached_property
     def is_streak(self) -> Array:
         """A faint line, which lacks too little for a crack of its length."""
-        length = self.found.widths[:, 3] / np.mean(self.grid.voxel_mm[1:])
-        if dimensions_of(self.grid.shape) == 2:
+        if self._is_cut:
             return np.zeros_like(self.is_faint)
+        length = self.found.widths[:, 3] / side_of(self.grid)
         return self.is_faint & (length > _SHORTEST_CRACK) & (self.volume.value < _THINNEST_LINE * length)
 
     @cached_property
@@ -177,16 +187,15 @@ class Shapes:
         may_be_streak = depth < _OVER_ARTIFACTS * mean_tolerance
         may_be_streak |= (self.void_share < _PLAIN_SHARE) & (self.found.sums["among_streaks"] > 0)
         is_shallow = self._gap_depth + _SKIN < _GAP_ASPECT * self.width
-        return is_weak & bool(self.contrast.is_gray) | may_be_streak | (self._is_gap & is_shallow)
+        return (is_weak & bool(self.contrast.is_gray)) | may_be_streak | (self._is_gap & is_shallow)
 
 
 def is_inclusion(dense: Pieces, part_voxels: float, grid: Grid) -> Array:
     """Which dense bodies are not designed. An insert is long, and is a pin or reaches the air or the border."""
-    length = dense.widths[:, 3] / np.mean(grid.voxel_mm[1:])
+    length = dense.widths[:, 3] / side_of(grid)
     is_long = length > _INSERT_SHARE * part_voxels ** (1 / dimensions_of(grid.shape))
-    axes = dense.axes()[:, 3 - dimensions_of(grid.shape) :]
-    is_exposed = (dense.sums["exposed"] > _EXPOSED_SHARE * dense.voxels) | dense.sums["borders"][
-        :, 2 * (3 - dimensions_of(grid.shape)) :
-    ].any(axis=1)
+    axes = dense.axes(grid)
+    reaches_air = dense.sums["exposed"] > _EXPOSED_SHARE * dense.voxels
+    is_exposed = reaches_air | dense.borders(grid).any(axis=(1, 2))
     is_pin = axes[:, -1] > _PIN_ASPECT * axes[:, 0]
     return ~(is_long & (is_exposed | is_pin))

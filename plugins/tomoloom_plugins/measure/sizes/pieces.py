@@ -7,8 +7,10 @@ from typing import Self
 import numpy as np
 
 from tomoloom import Array, Grid
+from tomoloom_plugins.measure.phase import dimensions_of
 from tomoloom_plugins.measure.search.runs import Runs, wholes
 from tomoloom_plugins.measure.sizes import counting
+from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE
 
 _POINT_SPACING = 6  # voxels between the points that stand for a run
 _SPIRAL_DIRECTIONS = 149  # so dense that an extent is within 1% of the largest
@@ -84,18 +86,33 @@ class Pieces:
         return self.sums["marks"].sum(axis=1)
 
     @property
+    def area(self) -> Array:
+        """Of its surface toward the material, in voxels."""
+        return SURFACE_PER_FACE * self.sums["faces"][:, :3].sum(axis=1)
+
+    @property
+    def bodies(self) -> Array:
+        """The one that most of it lies in."""
+        return np.rint(self.sums["body"] / self.voxels).astype(int)
+
+    @property
     def centers(self) -> Array:
         """As voxel indices."""
         return self.sums["first"] / self.voxels[:, None]
 
-    def axes(self) -> Array:
-        """The standard deviation of each piece along its principal axes, in voxels, the least first."""
+    def borders(self, grid: Grid) -> Array:
+        """(piece, axis, end): whether it touches that face of the volume. A cut has no faces along z."""
+        return self.sums["borders"].reshape(-1, 3, 2)[:, -dimensions_of(grid.shape) :] > 0
+
+    def axes(self, grid: Grid) -> Array:
+        """The standard deviation of each piece along its principal axes, in voxels, the least first. A cut has two."""
         covariance = np.zeros((len(self), 3, 3))
         for column, (one, other) in enumerate(_PAIRS):
             product = self.sums["second"][:, column] / self.voxels - self.centers[:, one] * self.centers[:, other]
             covariance[:, other, one] = product
         within_a_voxel = 1 / 12
-        return np.sqrt(np.maximum(np.linalg.eigvalsh(covariance), 0) + within_a_voxel)
+        variances = np.linalg.eigvalsh(covariance)[:, -dimensions_of(grid.shape) :]
+        return np.sqrt(np.maximum(variances, 0) + within_a_voxel)
 
     def points_of(self, rows: Array) -> tuple[Array, Array]:
         """The points of these pieces, and the place of each one's piece among them, rising. Each has at least one."""

@@ -7,14 +7,13 @@ from math import ceil, hypot, sqrt
 import numpy as np
 
 from tomoloom import Z_90, Array, Grid, Value
+from tomoloom_plugins.measure.phase import WINDOW_CELLS, side_of
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.sizes.defects import Defects
 from tomoloom_plugins.measure.sizes.kinds import CRACK, PORE, POWDER
 from tomoloom_plugins.measure.sizes.volumes import equivalent_diameter
 
-WINDOW_CELLS = 3  # along each side of the window for local porosity
-
-# These were set on the castings of benchmarks/decisions.py and the first 112 parts of benchmarks/lot.
+# These were set on the castings of benchmarks/decisions.py and seeds under 1000 of benchmarks/lot.
 _OF_EXTENTS = 0.42  # standard errors, in voxels
 _OF_DISTANCES = 0.5
 _OF_CRACKS = 0.7
@@ -25,6 +24,11 @@ _BARELY = 3  # times the detection limit
 _WINDOW_STEP = 0.2  # of the local porosity: what the window's moving in steps may miss
 _WINDOW_EDGE = 0.03
 _MOST_BLIND = 0.8
+_LARGEST_MAYBE_CLOSED = 0.02  # of the part, for an open pore that may have a wall too thin to see
+_SURELY_OPEN_FROM = 30  # times the detection limit
+_TIP_PER_EXCESS = 1.5  # of a pore's length over its equivalent diameter, less a voxel
+_HIDDEN_PER_BLIND = 1.5  # faint pores under the skin, for each that is found
+_UNSEEN_OF_NONE = 3  # the upper end of a Poisson count of 0, at 95%
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Census:
 
     @property
     def _voxel(self) -> float:
-        return float(np.mean(self.grid.voxel_mm[1:]))
+        return side_of(self.grid)
 
     def values(self, shares: Array, part: Value, share_of_part: float) -> dict[str, Value]:
         """Of a place that holds these `shares` of the defects. `{}` in a name stands for the unit."""
@@ -84,14 +88,16 @@ class Census:
 
         is_open = columns["open"]
         # In an image, a small open pore may be a closed one whose wall is too thin to see.
-        may_be_closed = columns["may_be_closed"] & (volume.value < 0.02 * part.value)
-        hidden_walls = self.contrast.is_gray * float(shares @ (may_be_closed * volume.value))
-        surely_open = sure & is_open & ~self._may_be_closed(may_be_closed)
+        may_be_closed = columns["may_be_closed"] & (volume.value < _LARGEST_MAYBE_CLOSED * part.value)
+        may_be_closed &= bool(self.contrast.is_gray)
+        hidden_walls = float(shares[may_be_closed] @ volume.value[may_be_closed])
+        is_small = volume.value < _SURELY_OPEN_FROM * self.limits.worst
+        surely_open = sure & is_open & ~(may_be_closed & is_small)
         most_defects = int(possible.sum()) + missed + ceil(confused / self.limits.usual)
         unseen_diameter = float(equivalent_diameter(self._unseen, self.grid))
         return {
-            "porosity_percent": porosity(shares * ~is_open, missed_volume, hidden_walls),
-            "open_porosity_percent": porosity(shares * is_open, 0),
+            "porosity_percent": porosity(np.where(is_open, 0, shares), missed_volume, hidden_walls),
+            "open_porosity_percent": porosity(np.where(is_open, shares, 0), 0),
             "total_porosity_percent": porosity(shares, missed_volume),
             "defect_count": Value(int(counted.sum()), int(sure.sum()), most_defects),
             "open_count": Value(
@@ -107,9 +113,6 @@ class Census:
             "smallest_depth_{}": smallest(columns["depth"]),
             "part_volume_{}3": Value(size * part.value, size * part.ends[0], size * part.ends[1]),
         }
-
-    def _may_be_closed(self, small_open_pores: Array) -> Array:
-        return small_open_pores & (self.defects.volume.value < 30 * self.limits.worst) & bool(self.contrast.is_gray)
 
     @cached_property
     def _certainty(self) -> tuple[Array, Array, Array]:
@@ -141,8 +144,9 @@ class Census:
         """Blur takes the tips off a long or ragged pore, and the thin bridge to its neighbor."""
         columns = self.defects.columns
         excess = columns["largest_diameter"] - columns["equivalent_diameter"]
-        tips = np.clip(np.maximum(excess / 2, 1.5 * (excess - self._voxel)), 0, _LONGEST_TIP * self._voxel)
-        tips = np.where(columns["kind"] == PORE, tips, np.where(columns["kind"] == CRACK, self._voxel, 0))
+        of_pore = np.maximum(excess / 2, _TIP_PER_EXCESS * (excess - self._voxel))
+        of_pore = of_pore.clip(0, _LONGEST_TIP * self._voxel)
+        tips = np.select([columns["kind"] == PORE, columns["kind"] == CRACK], [of_pore, self._voxel], 0)
         is_bridged = (columns["gap"] < _BRIDGE * self._voxel) & bool(self.contrast.is_gray)
         tips = np.maximum(tips, columns["extent"] - columns["largest_diameter"] - self._length_margin)
         return tips + np.where(is_bridged, columns["equivalent_diameter"], 0)
@@ -182,14 +186,14 @@ class Census:
         confused = 100 * self.contrast.confused_share
 
         def worst(chosen: Array, some: Array) -> tuple[float, float, float]:
-            volumes = (self.defects.volume.value * (chosen & some))[owners] * share_of_point
+            volumes = np.where(chosen & some, self.defects.volume.value, 0)[owners] * share_of_point
             porosities = percent * in_windows(np.bincount(cells, volumes, part.size).reshape(part.shape))
             middle = np.unravel_index(porosities.round(6).argmax(), part.shape)
             starts = np.array(middle) - window // 2
             is_inside = np.zeros(part.shape)
             is_inside[tuple(map(slice, np.maximum(starts, 0), starts + window))] = 1
             inside = np.bincount(owners, share_of_point * is_inside.take(cells), len(chosen))
-            less, total, more = (percent[middle] * np.array(self._total(inside * chosen))).tolist()
+            less, total, more = (percent[middle] * np.array(self._total(np.where(chosen, inside, 0)))).tolist()
             low = max(total - hypot(less, _WINDOW_EDGE * total) - confused, 0)
             return total, low, total + hypot(more, _WINDOW_STEP * total, percent[middle] * self._unseen) + confused
 
@@ -211,10 +215,10 @@ class Census:
         """How much less a weighted sum of volumes may be, the sum, and how much more it may be."""
         volume = self.defects.volume
         counted, sure, possible = self._certainty
-        margin = volume.margin_of(weights * counted)
+        margin = volume.margin_of(np.where(counted, weights, 0))
         each = weights * volume.value
         less = hypot(margin, each[counted & ~sure].sum())
-        more = margin + float(each[possible & ~counted].sum() + weights @ (counted * self._shortfall))
+        more = margin + float(each[possible & ~counted].sum() + weights[counted] @ self._shortfall[counted])
         return less, float(each[counted].sum()), more
 
     def _missed(self, counted: Array, share_of_part: float) -> tuple[int, float]:
@@ -223,16 +227,16 @@ class Census:
         For each pore that was barely found, another will have been barely missed. Where none is seen, three may be
         there; and for each of those, as many under the skin as that is the larger share of the part.
         """
-        unseen_of_none = 3  # the upper end of a Poisson count of 0, at 95%
         blind = min(self.limits.blind, _MOST_BLIND)
-        under_skin = unseen_of_none * share_of_part * blind / (1 - blind) * min(self._unseen, self.limits.under_skin)
+        count_under_skin = _UNSEEN_OF_NONE * share_of_part * blind / (1 - blind)
+        under_skin = count_under_skin * min(self._unseen, self.limits.under_skin)
         if equivalent_diameter(self.limits.usual, self.grid) < self.least:
             return 0, under_skin
         volumes = self.defects.volume.value
+        columns = self.defects.columns
         barely = np.count_nonzero(counted & (volumes < _BARELY * self.limits.usual))
-        hidden = min(1.5 * self.limits.blind, 1) * (
-            counted & self.defects.columns["faint"] & (self.defects.columns["kind"] == PORE)
-        )
-        count = barely / 2 + hidden.sum()
-        volume = self.limits.usual * (2 * barely + unseen_of_none) + hidden @ volumes
+        faint = volumes[counted & columns["faint"] & (columns["kind"] == PORE)]
+        hidden_per_faint = min(_HIDDEN_PER_BLIND * self.limits.blind, 1)
+        count = barely / 2 + hidden_per_faint * len(faint)
+        volume = self.limits.usual * (2 * barely + _UNSEEN_OF_NONE) + hidden_per_faint * faint.sum()
         return ceil(count + Z_90 * sqrt(count)), hypot(volume, under_skin)

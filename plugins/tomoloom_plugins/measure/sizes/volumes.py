@@ -29,8 +29,14 @@ _MOST_LOSS = 0.7
 _LENT_SHELL = 4
 _LENT_CORE = 30
 _LENT_NOISE = 20
+_LENT_PER_NOISE = 0.03  # a noise of this size lends the core one more voxel, and twice as much four
+_SHELL_PER_BAND = 20  # one voxel of the shell shows the level for so many of the band
+_LOSS_SIGMAS = 8  # the possible loss, in standard errors of the contrast
+_LOCAL_NOISE = (0.7, 2)  # the range of a place's variance, over the usual one
+_UNEVEN_FROM = 1.5  # times the usual variance
 _LEAST_STEP = 0.2
 _SMOOTHED_VOXELS = 8 / 3  # how many independent voxels the weights 1, 2, 1 average along one axis
+_SMOOTHED_SLICES = {1: 1, 2: 1.6}  # the same along z, in a volume of so few slices
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ def volumes(moments: Array, surface: Array, contrast: Contrast, conditions: Cond
     core, band, shell = moments[:, 0, :, 0].T
     in_core, in_band, in_shell = moments[..., 1].transpose(2, 1, 0)
     material = (in_shell + _LENT_SHELL) / (shell + _LENT_SHELL)
-    void = in_core / (core + _LENT_CORE + (contrast.noise / 0.03) ** 2)
+    void = in_core / (core + _LENT_CORE + (contrast.noise / _LENT_PER_NOISE) ** 2)
     step = np.maximum(material - void, _LEAST_STEP)
     in_each_image = core + np.clip((band * material - in_band) / step, 0, band)
     value = in_each_image[0]
@@ -91,13 +97,17 @@ def volumes(moments: Array, surface: Array, contrast: Contrast, conditions: Cond
 
     harmless = _SHADING_AFTER_CHECK if conditions.is_checked else _CONE_SHADING
     loss = float(np.clip(_LOSS_PER_SHADING * (conditions.shading - harmless), 0, _MOST_LOSS))
-    biases = [
-        blurred * hypot(_OF_CONTRAST, contrast.defect_error, loss / 8)
-        + value * _OF_STRAIGHTENING * conditions.is_straightened
-        + value * conditions.missing_views / 2,
-        surface * (_OF_SMALL_PORES * contrast.blur if contrast.is_gray else _OF_LABELS),
-        _OF_NO_SHELL * contrast.is_gray * (band - blurred) * band / (band + 20 * shell + 1),
-    ]
+    share_of_volume = conditions.missing_views / 2
+    if conditions.is_straightened:
+        share_of_volume += _OF_STRAIGHTENING
+    share_of_blurred = hypot(_OF_CONTRAST, contrast.defect_error, loss / _LOSS_SIGMAS)
+    biases = [blurred * share_of_blurred + value * share_of_volume]
+    if contrast.is_gray:
+        without_shell = band / (band + _SHELL_PER_BAND * shell + 1)
+        biases.append(_OF_SMALL_PORES * contrast.blur * surface)
+        biases.append(_OF_NO_SHELL * (band - blurred) * without_shell)
+    else:
+        biases.append(_OF_LABELS * surface)
     draws = in_each_image[1:]
     if conditions.has_unrestored:
         biases.append(_OF_RESTORATION * np.abs(value - draws[0]))
@@ -114,9 +124,9 @@ def _noise(moments: Array, contrast: Contrast, slices: int) -> Array:
     usual = contrast.noise**2 + 1e-12
     deviations = squares - total**2 / np.maximum(shell, 1)
     local = np.maximum(deviations + _LENT_NOISE * usual, 0) / (shell + _LENT_NOISE)
-    along_z = {1: 1, 2: 1.6}.get(slices, _SMOOTHED_VOXELS)
-    power = contrast.smooth_noise**2 * _SMOOTHED_VOXELS**2 * along_z * np.clip(local / usual, 0.7, 2)
-    uneven = np.maximum(local - 1.5 * usual, 0)
+    along_z = _SMOOTHED_SLICES.get(slices, _SMOOTHED_VOXELS)
+    power = contrast.smooth_noise**2 * _SMOOTHED_VOXELS**2 * along_z * np.clip(local / usual, *_LOCAL_NOISE)
+    uneven = np.maximum(local - _UNEVEN_FROM * usual, 0)
     of_level = band / (shell + _LENT_SHELL + band / 4)
     return np.sqrt(power * band * (1 + of_level) + uneven * (_OF_UNEVEN_SHELL * band) ** 2)
 
