@@ -18,14 +18,16 @@ def eroded(values: Array, steps: int = 1) -> Array:
 
 
 def _over_cubes(pick: Callable[..., Array], values: Array, steps: int) -> Array:
-    """Whole shifted arrays at a time, which is ten times as fast as SciPy's filters."""
-    for axis in np.repeat(range(values.ndim), steps):
-        lower = (slice(None),) * axis + (slice(None, -1),)
-        upper = (slice(None),) * axis + (slice(1, None),)
-        result = values.copy()
-        pick(result[lower], values[upper], out=result[lower])
-        pick(result[upper], values[lower], out=result[upper])
-        values = result
+    """Shifted copies double the window's width each time, which is over ten times as fast as SciPy's filters."""
+    width = 2 * steps + 1
+    values = np.pad(values, steps, mode="edge")
+    for axis in range(values.ndim):
+        before = (slice(None),) * axis
+        covered = 1
+        while covered < width:
+            shift = min(covered, width - covered)
+            values = pick(values[*before, :-shift], values[*before, shift:])
+            covered += shift
     return values
 
 

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from tomoloom import Array, kernel
+from tomoloom import Array, in_parallel, kernel, shares
 
 
 def moves_in(shape: tuple[int, ...], axes_at_once: int) -> Array:
@@ -16,7 +16,13 @@ def moves_in(shape: tuple[int, ...], axes_at_once: int) -> Array:
 
 def bordering(zones: Array, shape: tuple[int, ...], own: tuple[int, int], other: tuple[int, int]) -> Array:
     """The voxels in one range of zones that have a face on another range."""
-    return np.flatnonzero(_bordering(zones, shape[1] * shape[2], shape[2], *own, *other))
+    plane = shape[1] * shape[2]
+
+    def within(slices: slice) -> Array:
+        with_margins = zones[slices.start * plane : (slices.stop + 2) * plane]
+        return slices.start * plane + np.flatnonzero(_bordering(with_margins, plane, shape[2], *own, *other))
+
+    return np.concatenate(in_parallel(within, shares(shape[0] - 2, nanoseconds=len(zones))))
 
 
 @kernel

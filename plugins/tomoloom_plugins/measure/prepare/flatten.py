@@ -2,23 +2,30 @@
 
 import numpy as np
 
-from tomoloom import Array, kernel
+from tomoloom import Array, in_parallel, inlined, kernel, shares
 from tomoloom_plugins.measure.prepare.maps import Maps
 
 
 def flattened(image: Array, first_slice: int, maps: Maps, offset: float = 0, scale: float = 1) -> Array:
     """Of some slices; then less `offset`, and times `scale`. What is not finite becomes 0."""
     flat = interpolated(maps.level, image.shape, first_slice, maps.factors)
-    _divide(np.ascontiguousarray(image, np.float32).reshape(-1), maps.air, offset, scale, flat.reshape(-1))
+    image = np.ascontiguousarray(image, np.float32)
+    in_parallel(lambda part: _divide(image[part].ravel(), maps.air, offset, scale, flat[part].ravel()), _slabs(flat))
     return flat
+
+
+def _slabs(volume: Array) -> list[slice]:
+    """One for each thread, since a tight limit on memory leaves room for only one block."""
+    return shares(len(volume), nanoseconds=volume.size)
 
 
 def interpolated(values: Array, shape: tuple[int, ...], first_slice: int, factors: Array) -> Array:
     """A map's values at the voxels of some slices, linearly between the centers of its cells."""
     result = np.empty(shape, np.float32)
     starts = (first_slice, 0, 0)
-    axes = [_between(*axis) for axis in zip(starts, shape, factors, values.shape, strict=True)]
-    _interpolate(np.ascontiguousarray(values, np.float32), *axes[0], *axes[1], *axes[2], result)
+    z, y, x = (_between(*axis) for axis in zip(starts, shape, factors, values.shape, strict=True))
+    values = np.ascontiguousarray(values, np.float32)
+    in_parallel(lambda part: _interpolate(values, *(of_z[part] for of_z in z), *y, *x, result[part]), _slabs(result))
     return result
 
 
@@ -70,29 +77,31 @@ def _divide(image: Array, air: float, offset: float, scale: float, levels: Array
         levels[index] = value if abs(value) < np.inf else np.float32(0)
 
 
-@kernel
 def smoothed(image: Array) -> Array:
     """Under the weights 1, 2, 1 along each axis."""
-    nz, ny, nx = image.shape
     result = np.empty_like(image)
+    in_parallel(lambda part: _smooth(image, part.start, part.stop, result), _slabs(image))
+    return result
+
+
+@kernel
+def _smooth(image: Array, first: int, end: int, result: Array) -> None:
+    nz, ny, nx = image.shape
     plane = np.empty_like(image[0])
     line = np.empty(nx + 2, np.float32)
-    for z in range(nz):
-        below = image[max(z - 1, 0)]
-        level = image[z]
-        above = image[min(z + 1, nz - 1)]
+    middle = line[1:]
+    right = line[2:]
+    for z in range(first, end):
         for y in range(ny):
-            for x in range(nx):
-                plane[y, x] = (below[y, x] + above[y, x]) + (level[y, x] + level[y, x])
+            _weigh(image[max(z - 1, 0), y], image[z, y], image[min(z + 1, nz - 1), y], plane[y], nx)
         for y in range(ny):
-            before = plane[max(y - 1, 0)]
-            row = plane[y]
-            after = plane[min(y + 1, ny - 1)]
-            for x in range(nx):
-                line[x + 1] = (before[x] + after[x]) + (row[x] + row[x])
+            _weigh(plane[max(y - 1, 0)], plane[y], plane[min(y + 1, ny - 1)], middle, nx)
             line[0] = line[1]
             line[nx + 1] = line[nx]
-            out = result[z, y]
-            for x in range(nx):
-                out[x] = ((line[x] + line[x + 2]) + (line[x + 1] + line[x + 1])) * np.float32(1 / 64)
-    return result
+            _weigh(line, middle, right, result[z, y], nx)
+
+
+@inlined
+def _weigh(before: Array, own: Array, after: Array, out: Array, count: int) -> None:
+    for x in range(count):
+        out[x] = ((before[x] + after[x]) + (own[x] + own[x])) * np.float32(1 / 4)

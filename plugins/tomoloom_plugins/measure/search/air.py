@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tomoloom import Access, Array, Outputs, Reduce, Scene, spans, template
+from tomoloom import Access, Array, Outputs, Reduce, Scene, in_parallel, spans, template
 from tomoloom.materials import eroded, grown
 from tomoloom_plugins.measure.phase import SLAB, Phase, dimensions_of
 from tomoloom_plugins.measure.prepare.contrast import Contrast
@@ -62,16 +62,14 @@ class AirPhase(Phase):
     def marks_with_air(self, slices: slice, scene: Scene) -> Array:
         """The marks of some slices, where the air is marked as such and all other wide voxels are voids."""
         from tomoloom_plugins.measure.floods import bordering, moves_in, spread
+        from tomoloom_plugins.measure.search.voids import with_air
 
         halo = self.air_halo(scene)
         near = slice(max(slices.start - halo, 0), min(slices.stop + halo, len(scene["marks"])))
         marks, is_air = self._marks_and_wide_air(near, scene)
         if erosion := self._erosion(scene):
-            is_air = grown(is_air, erosion) & (marks >= WIDE)
-        marks = np.minimum(marks, VOID, where=marks >= WIDE, out=marks.copy())
-        marks[is_air] = AIR
-
-        padded = np.pad(marks, 1, constant_values=_BEYOND)
+            is_air = grown(is_air, erosion)
+        padded = with_air(marks, is_air, _BEYOND)
         moves = moves_in(padded.shape, 1)
         front = bordering(padded.ravel(), padded.shape, (AIR, AIR), (VOID, VOID))
         for _ in range(self.skin(scene)):
@@ -90,10 +88,13 @@ class AirPhase(Phase):
         piece_is_air = scene["air_pieces"].values > 0
         first_pieces = scene["air_slabs"].values
         is_air = np.zeros(marks.shape, bool)
-        for slab in slabs:
+
+        def fill_air(slab: slice) -> None:
             runs = self.wide_runs(lambda part: marks[part.start - first : part.stop - first], slab, scene)
             places = runs.places[piece_is_air[first_pieces[slab.start // SLAB] + runs.pieces]]
             fill(is_air, places, first, np.ones(len(places), bool))
+
+        in_parallel(fill_air, slabs)
         wanted = slice(slices.start - first, slices.stop - first)
         return marks[wanted], is_air[wanted]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tomoloom import Access, Array, Blocks, Outputs, Scene, like, template
+from tomoloom import Access, Array, Blocks, Outputs, Scene, in_parallel, like, shares, template
 from tomoloom.materials import grown
 from tomoloom_plugins.measure.phase import SLAB, Phase, dimensions_of
 from tomoloom_plugins.measure.prepare.contrast import Contrast
@@ -109,10 +109,14 @@ class Mark(Phase):
         slices = np.arange(own.start, own.stop)
         noise = np.float32(contrast.smooth_noise) * maps.noise
         spot = contrast.significant(maps.noise)
-        cells = np.stack([noise, spot, maps.tolerance, maps.cone], axis=-1)
-        mark_valleys(smooth, marks, slices, layers, maps.factors, cells.astype(np.float32), along, across, probes)
-        if not self.label:
-            mark_dense(smooth, marks, slices)
+        cells = np.stack([noise, spot, maps.tolerance, maps.cone], axis=-1, dtype=np.float32)
+
+        def search(some: slice) -> None:
+            mark_valleys(smooth, marks, slices[some], layers, maps.factors, cells, along, across, probes)
+            if not self.label:
+                mark_dense(smooth, marks, slices[some])
+
+        in_parallel(search, shares(len(slices)))
 
     def _radii(self, scene: Scene, blur: float) -> list[float]:
         """Of the probes. They double until the overview's cells can show a flaw of that size."""

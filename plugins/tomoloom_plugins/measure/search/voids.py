@@ -4,7 +4,7 @@ import numpy as np
 
 from tomoloom import Array, kernel
 from tomoloom_plugins.measure.prepare import maps
-from tomoloom_plugins.measure.search.codes import BRIGHT, DIFFUSE, ENCLOSED, MATERIAL, SEED, UNSEEN, VOID, WIDE
+from tomoloom_plugins.measure.search.codes import AIR, BRIGHT, DIFFUSE, ENCLOSED, MATERIAL, SEED, UNSEEN, VOID, WIDE
 
 _HALF = 0.47  # blur rounds off corners: at 0.5, the parts of benchmarks/lot come out 1% too small
 _IN_SEED = maps.SEED
@@ -59,6 +59,22 @@ def first_marks(
                 mark = void if is_void else solid
                 out[x] = np.uint8(UNSEEN) if places[x] == _IN_PADDING else mark
     return marks
+
+
+@kernel
+def with_air(marks: Array, is_air: Array, margin: int) -> Array:
+    """The marks within one layer of `margin`, where each wide voxel has become air or a void."""
+    nz, ny, nx = marks.shape
+    padded = np.full((nz + 2, ny + 2, nx + 2), margin, np.uint8)
+    for z in range(nz):
+        for y in range(ny):
+            row = marks[z, y]
+            airs = is_air[z, y]
+            out = padded[z + 1, y + 1, 1:]
+            for x in range(nx):
+                settled = np.uint8(AIR) if airs[x] else np.uint8(VOID)
+                out[x] = settled if row[x] >= WIDE else row[x]
+    return padded
 
 
 def mark_zones(marks: Array, zones: Array) -> None:
