@@ -71,7 +71,8 @@ def table(result, name):
 
 def casting(run):
     parts = ["phantom.size=40", "phantom.voxel_mm=0.6", "phantom.count=12", "phantom.defect_size=[0.05, 0.12]"]
-    rows = table(run(*parts, "sweep.seed={count: 2}", "scan.geometry.angles_deg.count=48"), "detection")
+    scans = ["sweep.seed={count: 2}", "sweep.scan.photons=[200, 20000]", "scan.geometry.angles_deg.count=48"]
+    rows = table(run(*parts, *scans), "detection")
     assert [row["defects"] for row in rows] == [24] * 6
     for low, high in zip(rows[::2], rows[1::2], strict=True):
         assert low["found_percent"] < high["found_percent"] > 60
