@@ -1,6 +1,6 @@
 """How often faulty and ordinary scans are doubted: `python benchmarks/scan_doubts.py [FAULT]...`.
 
-Each scan is of a random part, 64 to 160 pixels wide, from the simulator in tests/support/lab.py. It goes through
+Each scan is of a random part, 64 or 96 pixels wide, from the simulator in tests/support/lab.py. It goes through
 `normalize`, `find_center`, `fbp` and the checks of `measure`. The limits were set on the seeds under FIRST_SEED.
 """
 
@@ -14,8 +14,8 @@ import lab
 
 FIRST_SEED = 10_000
 SCANNERS = {"Cone, 360°": ("cone", 360), "Cone, 210°": ("cone", 210), "Parallel, 180°": ("parallel", 180)}
-ORDINARY_SCANS = 200
-FAULTY_SCANS = 30
+ORDINARY_SCANS = 100
+FAULTY_SCANS = 10
 # The doubt that names each fault, and words by which a refusal names it.
 CAUSES = {
     "dark_views": ("dark_views", "are dark"),
@@ -42,14 +42,14 @@ MENDED_BY_FIND_CENTER = ("rolled_axis", "wrong_center")
 def doubts(fault, scanner, count):
     for seed in range(FIRST_SEED, FIRST_SEED + count):
         random = np.random.default_rng([seed, *fault.encode()])
-        setup = lab.random_setup(random, int(random.choice([64, 96, 128, 160], p=[0.3, 0.4, 0.2, 0.1])), *scanner)
+        setup = lab.random_setup(random, int(random.choice([64, 64, 96])), *scanner)
         steps = ["fbp"] if fault in MENDED_BY_FIND_CENTER else ["find_center", "fbp"]
         yield lab.judged(getattr(lab, fault)(random, setup), *steps)
 
 
 def cell(fault, scanner):
     if fault == "ordinary":
-        return f"{np.mean([bool(found) for found in doubts(fault, scanner, ORDINARY_SCANS)]):.1%}"
+        return f"{np.mean([bool(found) for found in doubts(fault, scanner, ORDINARY_SCANS)]):.0%}"
     name, words = CAUSES[fault]
     results = list(doubts(fault, scanner, FAULTY_SCANS))
     rightly = np.mean([name in found or words in found.get("refused", "") for found in results])

@@ -42,6 +42,22 @@ def test_a_horizontal_axis(beam, arc):
     assert list(doubts(upright.transpose(0, 2, 1), geometry)) == ["horizontal_axis"]
 
 
+def rod(half_height):
+    return lab.with_pores(lab.cylinder((0, 0, 0), (11, 11, half_height), lab.ALUMINUM), np.random.default_rng(0))
+
+
+def test_a_long_rod_about_a_horizontal_axis():
+    setup = replace(SETUP, beam="parallel")
+    assert list(doubts(line_integrals(rod(50), setup).transpose(0, 2, 1), setup.geometry())) == ["horizontal_axis"]
+
+
+def test_a_round_part_that_slips_down_has_no_horizontal_axis():
+    setup = replace(SETUP, beam="parallel", arc_deg=180)
+    data = line_integrals(rod(6), setup)
+    data[40:] = np.roll(data[40:], 3, axis=1)
+    assert not doubts(data, setup.geometry())
+
+
 @pytest.mark.parametrize(("beam", "arc"), [("parallel", 180), ("cone", 360)])
 @pytest.mark.parametrize("lean", [-25, 8])
 def test_a_lean_toward_the_source_is_measured(beam, arc, lean):

@@ -84,6 +84,40 @@ def test_a_stage_that_stands_still_repeats_a_view(doubts):
     assert "(30 to 71)" in found["repeated_views"]
 
 
+def test_a_round_part_that_stands_still_is_told_by_its_pores():
+    geometry = beads.scanner(angles=np.r_[0:180:2], rows=16)
+    data = beads.project(geometry, [((0, 0, 0), 20)]) - beads.project(geometry, [((8, 3, 0), 3), ((-4, 9, 1), 2)])
+    data[55:] = data[55]
+    data += np.random.default_rng(0).normal(0, 0.004, data.shape)
+    assert list(doubts_of_line_integrals(data, tomoloom.projector(geometry).geometry)) == ["repeated_views"]
+
+
+def test_one_frame_for_the_whole_scan_is_repeated(doubts):
+    counts, flat = counts_and_flat()
+    counts[:] = counts[0]
+    assert list(doubts(counts, flat)) == ["repeated_views"]
+
+
+@pytest.mark.parametrize(("passing", "name"), [(0, "dark_views"), (1, "blank_views")])
+def test_a_fault_in_nearly_all_views(passing, name, doubts):
+    passed = transmission().copy()
+    passed[4:] = passing
+    found = doubts(*counts_and_flat(passed))
+    assert list(found) == [name]
+    assert "(4 to 71)" in found[name]
+
+
+def test_a_scan_of_nothing_is_blank(doubts):
+    assert list(doubts(*counts_and_flat(np.ones_like(transmission())))) == ["blank_views"]
+
+
+@pytest.mark.parametrize(("attenuation", "names"), [(0.09, []), (0.8, ["starved"])])
+def test_scatter_does_not_hide_a_starved_beam(attenuation, names):
+    chords = 2 * np.sqrt(np.maximum(20**2 - (np.arange(SETUP.columns) - 23.5) ** 2, 0))
+    passed = 0.01 + 0.99 * np.exp(-attenuation * chords)
+    assert list(doubts_of_counts(*counts_and_flat(np.broadcast_to(passed, transmission().shape)))) == names
+
+
 def test_frames_that_are_saved_twice_are_repeated(doubts):
     counts, flat = counts_and_flat()
     counts[1::4] = counts[0::4]

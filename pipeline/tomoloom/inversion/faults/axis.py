@@ -32,6 +32,7 @@ _LEAST_WEIGHTED_LEAN_DEG = 2  # times the size of the change that it explains, o
 _LEAST_WEIGHTED_LEAN_SHORT_DEG = 3  # without opposite views, beam hardening can pass for a lean
 _SUDDEN_PIXELS = 0.45  # a step this large between two views is motion,
 _SUDDEN_SHARE = 0.5  # if it explains this share of their difference
+_SLIP_SHARE = 0.5  # of all differences between views
 
 # For the roll.
 _FULL_ROW = 0.2  # of the largest sum
@@ -49,6 +50,10 @@ class _Fit:
     """The variance of the change that the fit leaves."""
     unexplained_motion: float
     """The same as a motion across the lines, in pixels squared."""
+    is_steady: bool
+    """Whether the fit leaves only noise."""
+    slips: bool
+    """Whether it leaves one step that is far larger than the others."""
 
 
 def axis_doubts(runs: list[Run], geometry: Geometry) -> dict[str, Doubt]:
@@ -64,7 +69,8 @@ def axis_doubts(runs: list[Run], geometry: Geometry) -> dict[str, Doubt]:
     # The noise of a sum grows with the pixels in it.
     changes_more = rows.unexplained / geometry.columns > _HORIZONTAL_RATIO * columns.unexplained / geometry.rows
     moves_more = rows.unexplained_motion > _HORIZONTAL_RATIO * columns.unexplained_motion
-    if changes_more and moves_more:
+    only_rows_change = columns.is_steady and not rows.is_steady  # a long rod has no edges that could move
+    if changes_more and (moves_more or only_rows_change) and not rows.slips:
         text = "The axis is horizontal: the object turns about the images' rows. Transpose the images and their flats."
         return {"horizontal_axis": Doubt(text, "scan")}
     height, width = geometry.pixel_at_axis_mm
@@ -114,9 +120,19 @@ def _fit(runs: list[tuple[Array, Array, Array]], middle: float, geometry: Geomet
     _, _, arc = view_shares(geometry.angles, TURN)
     least = _LEAST_WEIGHTED_LEAN_DEG if arc == TURN else _LEAST_WEIGHTED_LEAN_SHORT_DEG
     is_clear = abs(lean_deg) * np.sqrt(explained / unexplained) > least
-    if not is_clear or _moves_suddenly(left, slopes, [len(angle) for angle in angles]):
-        lean_deg = 0
-    return _Fit(lean_deg, unexplained, unexplained / float(np.mean(slopes**2) + 1e-30))
+
+    is_in_run = np.ones(len(left) - 1, bool)
+    is_in_run[np.cumsum([len(angle) for angle in angles])[:-1] - 1] = False
+    differences = np.diff(left, axis=0)[is_in_run]
+    squares = np.mean(differences**2, axis=1)
+    is_sudden = _is_sudden(differences, (slopes[1:] + slopes[:-1])[is_in_run] / 2)
+    return _Fit(
+        lean_deg=lean_deg if is_clear and not is_sudden.any() else 0,
+        unexplained=unexplained,
+        unexplained_motion=unexplained / float(np.mean(slopes**2) + 1e-30),
+        is_steady=bool(np.mean(left**2) <= squares.mean()),  # noise gives half of that
+        slips=bool(squares[is_sudden].max(initial=0) > _SLIP_SHARE * squares.sum()),
+    )
 
 
 def _integral(values: Array, angles: Array) -> Array:
@@ -133,15 +149,11 @@ def _without_trends(angles: tuple[Array, ...], terms: list[Array]) -> Array:
     return centered - np.multiply.outer(turned, rates)
 
 
-def _moves_suddenly(left: Array, slopes: Array, run_lengths: list[int]) -> bool:
-    """Whether what the fit leaves holds a step of the whole shadow. A part that slips can look like a lean."""
-    differences = np.diff(left, axis=0)
-    between = (slopes[1:] + slopes[:-1]) / 2
-    products = np.sum(differences * between, axis=1)
-    steps = products / (np.sum(between**2, axis=1) + 1e-30)
-    is_sudden = (np.abs(steps) > _SUDDEN_PIXELS) & (steps * products > _SUDDEN_SHARE * np.sum(differences**2, axis=1))
-    is_sudden[np.cumsum(run_lengths)[:-1] - 1] = False  # from one run to the next
-    return bool(is_sudden.any())
+def _is_sudden(differences: Array, slopes: Array) -> Array:
+    """Which differences between views are a step of the whole shadow. A part that slips can look like a lean."""
+    products = np.sum(differences * slopes, axis=1)
+    steps = products / (np.sum(slopes**2, axis=1) + 1e-30)
+    return (np.abs(steps) > _SUDDEN_PIXELS) & (steps * products > _SUDDEN_SHARE * np.sum(differences**2, axis=1))
 
 
 def roll_doubts(runs: list[Run], geometry: Geometry) -> dict[str, Doubt]:

@@ -1,4 +1,4 @@
-"""Judges half a turn, in which no ray is retraced. The centroid of a still object's shadow follows a sine curve.
+"""Finds motion without opposite views: the centroid of a still object's shadow follows a sine curve.
 
 That holds as far as the shadow keeps its sum. Beam hardening, truncation and a drifting beam change the sum, so its
 changes say how far the centroid may stray without any motion.
@@ -15,11 +15,10 @@ _LEAST_ARC_RAD = np.radians(160)
 _LEAST_STRAY = 0.02  # pixels, which sampling leaves
 _STRAY_PER_CHANGE = 1.5  # in half-widths of the detector, for a sum that changes by all of itself
 _MOST_CHANGE = 0.05
-_DRIFT_PER_STRAY = 12  # a steady drift strays from the best sine by a twelfth of its length, as a root mean square
 
 
-def drift_by_centroid(sinograms: Array, rays: Rays) -> float:
-    """In pixels, from the band whose sum changes least. It is 0 unless it is clear."""
+def centroid_stray(sinograms: Array, rays: Rays) -> float:
+    """From the best sine, as a root mean square in pixels, where the sum changes least. It is 0 unless it is clear."""
     offsets = rays.offsets
     if len(offsets) < _SECTORS or rays.count < 2 * _SECTORS:
         return 0
@@ -45,4 +44,4 @@ def drift_by_centroid(sinograms: Array, rays: Rays) -> float:
     sines = sines.reshape(_SECTORS, -1, 3).mean(axis=1)
     fitted = np.linalg.lstsq(sines, centroids)[0]
     stray = float(np.std(centroids - sines @ fitted))
-    return _DRIFT_PER_STRAY * stray if stray > allowed else 0
+    return stray if stray > allowed else 0

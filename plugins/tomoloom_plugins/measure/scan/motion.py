@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 
 from tomoloom import Array, Doubt, Geometry
-from tomoloom_plugins.measure.scan.centroid import drift_by_centroid
+from tomoloom_plugins.measure.scan.centroid import centroid_stray
 from tomoloom_plugins.measure.scan.jumps import Jumps
-from tomoloom_plugins.measure.scan.opposite import Disagreement, ends_disagreement, opposite_disagreement
+from tomoloom_plugins.measure.scan.opposite import (
+    Disagreement,
+    asymmetry_without_turning,
+    ends_disagreement,
+    opposite_disagreement,
+)
 from tomoloom_plugins.measure.scan.rays import Rays, central_sinograms
 from tomoloom_plugins.measure.scan.shifts import LEAST_BLUR, LEAST_PIXELS, edges_of, shifts_between, significant
 
@@ -20,13 +25,17 @@ _MOST_SHAKING = 0.4
 _MOST_WANDER = 1  # between opposite views
 _MOST_CENTER_ERROR = 0.8
 _MOST_UNLIKENESS = 0.1
+_MOST_ASYMMETRY = 0.005
 _MOST_TURNING_MISMATCH = 0.2
 _MOST_ENDS_MISMATCH = 0.05
 _SEAM_VIEWS = 4  # on each side
 
+_DRIFT_PER_STRAY = 12  # in half a turn, a steady drift strays from the best sine by a twelfth of its length
+_WANDER_PER_STRAY = 2  # opposite views stray in opposite ways, at most
+
 _INCONSISTENT = (
     "Opposite views disagree, so no one object fits the data. The likeliest causes are wrong angles or distances,"
-    " a horizontal or leaning axis, and a part that changed its shape."
+    " a stage that stood still and repeated views, a horizontal or leaning axis, and a part that moved or changed."
 )
 
 
@@ -48,10 +57,16 @@ def disagreement_doubts(data: Any, runs: list[Any], geometry: Geometry) -> dict[
     in_plane = Jumps.between(rays.as_measured(sinograms[-1], rays.offsets), rays.angles, rays.views)
     if sudden := _sudden_motion(in_plane, voxels_per_column):
         return _motion(sudden)
+    if asymmetry_without_turning(sinograms, rays) > _MOST_ASYMMETRY:
+        text = "Every view repeats the first, although the object is not round: the stage did not turn."
+        return {"repeated_views": Doubt(text, "scan")}
+    stray = centroid_stray(sinograms, rays)
     if rays.is_closed:
         found = opposite_disagreement(sinograms, rays)
+        # A part that sways can be back in its place for each opposite view.
+        found = replace(found, wander=max(found.wander, _WANDER_PER_STRAY * stray))
     else:
-        found = replace(ends_disagreement(sinograms, rays), drift_along=drift_by_centroid(sinograms, rays))
+        found = replace(ends_disagreement(sinograms, rays), drift_along=_DRIFT_PER_STRAY * stray)
     if found.unlikeness > _MOST_UNLIKENESS:
         return {"inconsistent": Doubt(_INCONSISTENT, "scan")}
     sideways = max(abs(found.drift_across), _seam_jump(runs, "by_column", across.usual))

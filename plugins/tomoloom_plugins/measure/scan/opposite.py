@@ -23,6 +23,8 @@ _LIKE_ENOUGH = 0.005  # plus this
 _AS_DRIFT = 2 / (3 * np.pi)  # the second harmonic of |sin| / 2, which is what a drift of 1 gives
 _LEAST_ALIKE = 0.75  # of the sectors
 _FIXED_PATTERN = 0.02  # of the edges' variance, by which the detector's two halves may differ
+_STILL_OVER_NOISE = 1.5  # in variance
+_PATTERN_OVER_NOISE = 10  # in variance; a flat's own noise, and uneven gains, are the same in all views
 _ONE_STEP = 1.5  # with room for uneven ones
 _LEAST_TURNING = 1e-6  # of the variance; what changes less than this is rounding
 
@@ -103,6 +105,29 @@ def ends_disagreement(sinograms: Array, rays: Rays) -> Disagreement:
         return Disagreement()
     center, mismatch = np.median(found, axis=0)
     return Disagreement(center=center, ends_mismatch=mismatch)
+
+
+def asymmetry_without_turning(sinograms: Array, rays: Rays) -> float:
+    """One less the correlation of the shadow with its mirror image, if only noise changes from view to view.
+
+    An object that looks the same from all sides is round, so its shadow is symmetric. Or else it did not turn.
+    """
+    reach = int(min(rays.left, rays.right))
+    if reach < _LEAST_COLUMNS or rays.count < _SECTORS:
+        return 0
+    offsets = np.arange(-reach, reach + 1.0)
+    blur = blur_for(0, sinograms.shape[2])
+    asymmetries = [0.0]
+    for sinogram in sinograms:
+        edges = edges_of(rays.as_measured(sinogram, offsets), blur)
+        noise = _noise_variance(edges)
+        if edges.var(axis=0).mean() > _STILL_OVER_NOISE * noise + _LEAST_TURNING * np.mean(edges**2):
+            return 0
+        shadow = edges.mean(axis=0, keepdims=True)
+        asymmetry = 1 - float(shifts_between(shadow, -shadow[:, ::-1], blur).likeness[0])
+        if asymmetry * np.mean(shadow**2) > _PATTERN_OVER_NOISE * noise:
+            asymmetries.append(asymmetry)
+    return max(asymmetries)
 
 
 def _noise_variance(edges: Array) -> float:

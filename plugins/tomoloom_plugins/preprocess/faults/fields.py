@@ -14,7 +14,10 @@ PINNED = 4
 """The pixels in runs that stay at the peak."""
 NOISY = 5
 """The pixels in deep shadow that noise sets far apart from their neighbors."""
-PROFILE = 6
+NEAR_PEAK = 6
+"""If the shadow is deep, the pixels within a fifth of the peak."""
+OVER_HALF_PEAK = 7
+PROFILE = 8
 """From here on, the mean line integral in each of `BINS` groups of columns."""
 
 BINS = 64  # a plain choice

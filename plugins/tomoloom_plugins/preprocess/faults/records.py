@@ -9,8 +9,10 @@ from tomoloom_plugins.preprocess.faults.fields import (
     FIELDS,
     IN_OBJECT,
     IN_WIDE_GAPS,
+    NEAR_PEAK,
     NOISY,
     NOT_FINITE,
+    OVER_HALF_PEAK,
     PEAK,
     PINNED,
     PROFILE,
@@ -21,6 +23,7 @@ from tomoloom_plugins.preprocess.repair import NARROW_GAP
 _MOST_ROWS = 32  # that are looked at, evenly spread
 _OBJECT = 0.1  # a larger line integral is in the object's shadow
 _DEEP_SHADOW = 3  # 5% transmission
+_NEAR = 0.8  # of the peak
 _SPIKE = 0.5  # noise gives spikes this high to one pixel in 15 at 10 photons, and to one in 500 at 40
 
 
@@ -74,6 +77,16 @@ def _record(views: Array, stride: int, starts: Array, stops: Array, ceiling: flo
                 pinned, noisy = _starved_in(image[row], record[PEAK])
                 record[PINNED] += pinned
                 record[NOISY] += noisy
+                record[NEAR_PEAK] += _count_over(image[row], float32(_NEAR) * record[PEAK])
+                record[OVER_HALF_PEAK] += _count_over(image[row], record[PEAK] / float32(2))
+
+
+@kernel
+def _count_over(line: Array, level: float) -> int:
+    count = np.int32(0)
+    for column in range(len(line)):
+        count += np.int32(line[column] > level)
+    return int(count)
 
 
 @kernel

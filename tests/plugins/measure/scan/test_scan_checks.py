@@ -82,6 +82,20 @@ def test_a_slip_is_placed(setup, by):
     assert "before view 20" in found["motion"]
 
 
+def test_a_sway_that_opposite_views_share():
+    path = np.sin(4 * SETUP.geometry().angles)[:, None] * (2, 1, 0)
+    assert list(doubts(scan(replace(SETUP, path=path, scatter=0), material=lab.PLASTIC))) == ["motion"]
+
+
+@pytest.mark.parametrize(("pores", "names"), [(0, []), (3, ["repeated_views"])])
+def test_only_a_round_part_looks_the_same_from_all_sides(pores, names):
+    random = np.random.default_rng(1)
+    solids = lab.with_pores(lab.cylinder((0, 0, 0), (11, 11, 11), lab.ALUMINUM), random, pores)
+    passed = lab.transmission(np.array(solids), SETUP)
+    passed[:] = passed[0]
+    assert list(doubts(lab.scene_of_counts(*lab.counts_of(passed, SETUP, random), SETUP.geometry()))) == names
+
+
 def test_shaking_is_a_doubt_unless_the_geometry_states_it():
     setup = replace(SETUP, path=np.random.default_rng(0).normal(0, 1, (SETUP.views, 3)))
     scene = scan(setup)
