@@ -96,9 +96,10 @@ def test_a_large_scan_is_judged_from_runs_of_views(monkeypatch):
         (np.r_[0:60, 90:150, 180:240, 270:330], ["limited_angle"]),
         (np.r_[0:90, 270:360], []),
         (np.r_[0:180:45], ["few_views"]),
+        (np.r_[0:180:20], ["few_views"]),
         (np.r_[0:180:10], []),
     ],
-    ids=["short", "gaps", "two quarters", "4 views", "18 views"],
+    ids=["short", "gaps", "two quarters", "4 views", "9 views", "18 views"],
 )
 def test_the_angles(angles, expected):
     geometry = beads.scanner(angles=angles, rows=2, pixel=0.6)

@@ -15,6 +15,7 @@ from tomoloom.plugin.facts import Doubt
 # benchmarks/scan_doubts.py measures what these limits find, and how often they doubt an ordinary scan.
 _LEAST_ARC_DEG = 175
 _LEAST_VIEWS_PER_VOXEL = 1 / 8  # in half a turn, for each voxel across the object; pi / 2 would leave no streak at all
+_FEW_VIEWS = 12  # under so many, twice that is needed
 _SHADOW = 0.1  # of the darkest column; a darker one is in the object's shadow
 
 # In line integral, at the detector's edge.
@@ -48,7 +49,8 @@ def angle_doubts(runs: list[Run], geometry: Geometry) -> dict[str, Doubt]:
     if covered_deg < _LEAST_ARC_DEG:
         text = f"The views cover only {covered_deg:.0f} degrees, which leaves streaks and low attenuations."
         return {"limited_angle": Doubt(text, "scan")}
-    if views_per_half_turn < _LEAST_VIEWS_PER_VOXEL * width:
+    least_views = max(_LEAST_VIEWS_PER_VOXEL * width, min(2 * _LEAST_VIEWS_PER_VOXEL * width, _FEW_VIEWS))
+    if views_per_half_turn < least_views:
         text = (
             f"The scan has too few views: {len(geometry.angles)} for an object that is {width:.0f} voxels wide."
             " Streaks can look like defects, and small defects can be lost."

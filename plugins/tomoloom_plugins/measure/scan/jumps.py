@@ -67,6 +67,11 @@ class Jumps:
         return float(significant(self.usual, np.median(self.errors)) / np.sqrt(2))
 
     def clear(self, usual: float) -> Array:
-        """The size of each that stands out from the noise and from the usual ones, and 0 for the rest."""
-        sizes = significant(np.abs(self.pixels), self.errors)
+        """The size of each that stands out from the noise and from the usual ones, and 0 for the rest.
+
+        One that its neighbors undo is no slip. A bright spot in a single view gives that.
+        """
+        lasting = ndimage.convolve1d(self.pixels, np.ones(3), mode="constant")
+        is_undone = np.abs(lasting) < np.abs(self.pixels) / 2
+        sizes = np.where(is_undone, 0, significant(np.abs(self.pixels), self.errors))
         return np.where(sizes > _OVER_OTHERS * usual, sizes, 0)

@@ -49,6 +49,7 @@ def voxels_in(text):
     return float(re.search(r"([\d.]+) voxels", text)[1])
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(seed=st.integers(0, 1000))
 def test_ordinary_scans_are_not_doubted(seed):
@@ -80,6 +81,12 @@ def test_a_slip_is_placed(setup, by):
     found = doubts(scan(replace(setup, path=path)))
     assert list(found) == ["motion"]
     assert "before view 20" in found["motion"]
+
+
+def test_one_view_that_is_out_of_place_is_no_slip():
+    path = np.zeros((SETUP.views, 3))
+    path[20] = (0, 0, 2)
+    assert not doubts(scan(replace(SETUP, path=path)))
 
 
 def test_a_sway_that_opposite_views_share():
@@ -209,4 +216,4 @@ def test_good_measured_scans_are_not_doubted(config, data, tmp_path):
     steps = YAML(typ="safe").load(Path(f"configs/{config}.yaml"))["steps"]
     steps = [*(step for step in steps if step != "threshold"), "threshold", "measure"]
     found = tomoloom.run({"steps": steps}, tmp_path).attrs["summary"]
-    assert [doubt for doubt in found["doubts"] if doubt["about"] == "scan" and doubt["step"] != "threshold"] == []
+    assert set(raised(found)) <= {"part_unclear"}  # that one comes from the materials in the image
