@@ -35,7 +35,7 @@ def number(value: float | None) -> str:
         return f"{value:,.0f}"
     if abs(value) >= 100:
         return f"{value:.5g}"
-    return f"{value:.4g}"
+    return f"{value:z.4g}"
 
 
 def folder_name(name: str) -> str:

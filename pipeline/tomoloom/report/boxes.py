@@ -10,13 +10,19 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from tomoloom.base.arithmetic import ceil_div
 from tomoloom.base.threads import in_parallel, thread_count
 from tomoloom.base.types import Array
 from tomoloom.store.chunks import chunks_for
 
-MEAN, EXTREMES = (np.add,), (np.minimum, np.maximum)
+MEAN = (np.add,)
+EXTREMES = (np.minimum, np.maximum)
 """What a bin keeps of its voxels. Of classes it keeps the lowest and the highest, so that no pore is lost."""
+# These are plain choices.
 _MOST_LANES = 4  # each holds a few chunks
+_LONGEST_SIDE = 4096  # in bins
+_AS_LONG = 1.01  # sides within this ratio count as equal
+_FLAT_SLICES = 2  # a volume of no more is a picture
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +39,15 @@ class Box:
 
     @property
     def shape(self) -> Array:
-        return -((self.start - self.stop) // self.step)
+        return self._count_of(self.step)
 
     @property
     def size(self) -> int:
         return prod(self.shape.tolist())
+
+    def _count_of(self, lengths: Array | int) -> Array:
+        """How many of these lengths it takes to cover each side."""
+        return np.ceil((self.stop - self.start) / lengths).astype(int)
 
     def cut(self, axis: int, index: int) -> Self:
         across = np.arange(3) == axis
@@ -48,13 +58,15 @@ class Box:
         start = np.clip(np.rint(center).astype(int) - sides // 2, self.start, self.stop - sides)
         return replace(self, start=start, stop=start + sides)
 
-    def within(self, bins: float, voxel: Array, longest: int = 4096) -> Self:
+    def within(self, bins: float, voxel: Array, longest: int = _LONGEST_SIDE) -> Self:
         """With bins that are as small, and as nearly cubic, as their number allows. Slices are merged first."""
-        box = replace(self, step=np.maximum(self.step, -((self.start - self.stop) // longest)))
+        box = replace(self, step=np.maximum(self.step, self._count_of(longest)))
         while box.size > max(bins, 1):
-            sides = np.where(box.shape > 1, (box.step + 1) * voxel, np.inf)
-            grows = sides <= 1.01 * sides.min()
-            box = replace(box, step=box.step + ((1, 0, 0) if grows[0] else grows))
+            grown_sides = np.where(box.shape > 1, (box.step + 1) * voxel, np.inf)
+            grows = grown_sides <= _AS_LONG * grown_sides.min()
+            if grows[0]:
+                grows[1:] = False
+            box = replace(box, step=np.where(grows, box.step + 1, box.step))
         return box
 
     def is_finer_than(self, other: Self) -> bool:
@@ -63,8 +75,9 @@ class Box:
 
 def planes_through(volume: xr.DataArray, point: Array, bins: int) -> list[Box]:
     """Across z and, unless it is a flat picture, across y and x."""
-    whole, voxel = Box.whole(volume.shape[-3:]), voxel_of(volume)
-    return [whole.cut(axis, point[axis]).within(bins, voxel) for axis in range(3 if whole.stop[0] > 2 else 1)]
+    whole = Box.whole(volume.shape[-3:])
+    axes = range(3) if whole.stop[0] > _FLAT_SLICES else [0]
+    return [whole.cut(axis, point[axis]).within(bins, voxel_of(volume)) for axis in axes]
 
 
 def voxel_of(volume: xr.DataArray) -> Array:
@@ -73,55 +86,75 @@ def voxel_of(volume: xr.DataArray) -> Array:
 
 def gather(volume: xr.DataArray, boxes: list[Box], rules: Sequence[np.ufunc] = MEAN) -> list[Array]:
     """For each box, an array (rule, z, y, x). Complex values count by their magnitude."""
-    kind, extents, lock = np.float32 if np.add in rules else np.uint8, chunks_for(volume), threading.Lock()
-    found = [_unfilled(rules, box.shape, kind) for box in boxes]
-    starts, stops = np.array([box.start for box in boxes]), np.array([box.stop for box in boxes])
+    is_mean = np.add in rules
+    dtype = np.float32 if is_mean else np.uint8
+    found = [_unfilled(rules, box.shape, dtype) for box in boxes]
+    starts = np.array([box.start for box in boxes])
+    stops = np.array([box.stop for box in boxes])
+    extents = chunks_for(volume)
     corners = list(product(*(range(0, size, extent) for size, extent in zip(volume.shape, extents, strict=True))))
+    lanes = min(thread_count(), _MOST_LANES, len(corners))
+    lock = threading.Lock()
 
     def add_chunk(corner: Array) -> None:
-        firsts, lasts = np.maximum(starts, corner), np.minimum(stops, corner + extents)
-        if not len(met := np.flatnonzero((firsts < lasts).all(axis=1))):
+        firsts = np.maximum(starts, corner)
+        lasts = np.minimum(stops, corner + extents)
+        met = np.flatnonzero((firsts < lasts).all(axis=1))
+        if not len(met):
             return
         chunk = volume.variable[_region(corner, corner + extents)].values
-        chunk = (np.abs(chunk) if chunk.dtype.kind == "c" else chunk).astype(kind, copy=False)
+        if chunk.dtype.kind == "c":
+            chunk = np.abs(chunk)
+        chunk = chunk.astype(dtype, copy=False)
         for number in met:
-            at, phase = np.divmod(firsts[number] - starts[number], boxes[number].step)
-            for rule, out in zip(rules, found[number], strict=True):
+            first_bin, phase = np.divmod(firsts[number] - starts[number], boxes[number].step)
+            for rule, bins in zip(rules, found[number], strict=True):
                 part = chunk[_region(firsts[number] - corner, lasts[number] - corner)]
                 for axis, step in enumerate(boxes[number].step):
                     part = _binned(part, axis, phase[axis], step, rule)
+                known = bins[_region(first_bin, first_bin + part.shape)]
                 with lock:  # a bin may reach into several chunks
-                    rule(known := out[_region(at, at + part.shape)], part, out=known)
+                    rule(known, part, out=known)
 
     @np.errstate(invalid="ignore", over="ignore")
     def add_lane(lane: int) -> None:
         for corner in corners[lane::lanes]:
             add_chunk(np.array(corner))
 
-    in_parallel(add_lane, range(lanes := min(thread_count(), _MOST_LANES, len(corners))))
-    for box, sums in zip(boxes, found, strict=True) if np.add in rules else ():
-        for axis in np.flatnonzero(box.step > 1):
-            edges = np.r_[box.start[axis] : box.stop[axis] : box.step[axis], box.stop[axis]]
-            sums /= np.diff(edges).astype(kind).reshape(-1, *[1] * (2 - axis))
+    in_parallel(add_lane, range(lanes))
+    if is_mean:
+        for box, sums in zip(boxes, found, strict=True):
+            _divide_by_counts(sums, box)
     return found
+
+
+def _divide_by_counts(sums: Array, box: Box) -> None:
+    """The last bin along an axis may hold fewer voxels."""
+    for axis in np.flatnonzero(box.step > 1):
+        edges = np.r_[box.start[axis] : box.stop[axis] : box.step[axis], box.stop[axis]]
+        counts = np.diff(edges).astype(sums.dtype)
+        sums /= np.expand_dims(counts, [other for other in range(3) if other != axis])
 
 
 def _binned(values: Array, axis: int, phase: int, step: int, rule: np.ufunc) -> Array:
     """`phase` is the place of the first value in its bin."""
     if step == 1:
         return values
-    length, before = values.shape[axis], (slice(None),) * axis
-    shape = (*values.shape[:axis], -(-(phase + length) // step), *values.shape[axis + 1 :])
-    (out,) = _unfilled([rule], shape, values.dtype)
+    length = values.shape[axis]
+    shape = (*values.shape[:axis], ceil_div(phase + length, step), *values.shape[axis + 1 :])
+    (bins,) = _unfilled([rule], shape, values.dtype)
+    earlier_axes = (slice(None),) * axis
     for offset in range(min(step, length)):
-        part, first = values[*before, offset::step], (phase + offset) // step
-        rule(known := out[*before, first : first + part.shape[axis]], part, out=known)
-    return out
+        part = values[*earlier_axes, offset::step]
+        first = (phase + offset) // step
+        known = bins[*earlier_axes, first : first + part.shape[axis]]
+        rule(known, part, out=known)
+    return bins
 
 
-def _unfilled(rules: Sequence[np.ufunc], shape: Any, kind: Any) -> Array:
-    bins = np.zeros((len(rules), *shape), kind)
-    bins[[rule is np.minimum for rule in rules]] = 255
+def _unfilled(rules: Sequence[np.ufunc], shape: Any, dtype: Any) -> Array:
+    bins = np.zeros((len(rules), *shape), dtype)
+    bins[[rule is np.minimum for rule in rules]] = np.iinfo(np.uint8).max
     return bins
 
 

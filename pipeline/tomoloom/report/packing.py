@@ -1,17 +1,20 @@
-"""Turns binned voxels into the text that viewer.js unpacks: 16-bit codes, as differences, deflated, in base64."""
+"""Turns binned voxels into the text that voxels.js unpacks: 16-bit codes, as differences, deflated, in base64."""
 
-import zlib
 from base64 import b64encode
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from isal import isal_zlib
 
 from tomoloom.base.types import Array
 
 LEVELS = 1024
 """Across the window that the viewer opens with. The codes go on for many windows to either side."""
-_MOST_WINDOWS = 125
+_HIGHEST_CODE = 65535
+_USED_CODES = 65000  # so that rounding takes no value to the highest
+_SPARE_CODES = 4  # the same, at the low end
+_MOST_WINDOWS = 125  # to either side, which leaves 65000 / 251 = 258 codes for each
 
 
 @dataclass(frozen=True)
@@ -24,28 +27,33 @@ class Scale:
     @classmethod
     def of(cls, arrays: list[Array], window: tuple[float, float]) -> Self:
         width = window[1] - window[0]
-        ends = np.array([*window, *(end.reduce(array, None) for array in arrays for end in (np.fmin, np.fmax))], float)
+        extremes = [end.reduce(array, None) for array in arrays for end in (np.fmin, np.fmax)]
+        ends = np.array([*window, *extremes], float)
         ends = ends.clip(window[0] - _MOST_WINDOWS * width, window[1] + _MOST_WINDOWS * width)
-        low, high = float(np.nanmin(ends)), float(np.nanmax(ends))
-        step = max(width / LEVELS, (high - low) / 65000)
-        return cls(step * (round(low / step) - 4), step)  # so that 0 stays 0
+        low = float(np.nanmin(ends))
+        high = float(np.nanmax(ends))
+        step = max(width / LEVELS, (high - low) / _USED_CODES)
+        return cls(step * (round(low / step) - _SPARE_CODES), step)  # so that 0 stays 0
 
     @np.errstate(over="ignore", invalid="ignore")
     def codes(self, values: Array) -> Array:
         levels = values - np.float32(self.zero)
         levels /= np.float32(self.step)
-        np.rint(levels, out=levels).clip(1, 65535, out=levels)
-        return np.fmax(levels, 0, out=levels).astype(np.uint16)
+        np.rint(levels, out=levels)
+        levels.clip(1, _HIGHEST_CODE, out=levels)
+        np.fmax(levels, 0, out=levels)  # from NaN to 0
+        return levels.astype(np.uint16)
 
 
 def class_codes(extremes: Array) -> Array:
     """The low byte is a bin's lowest class, and the high byte what its highest exceeds that by."""
-    return extremes[0] + np.uint16(256) * (extremes[1] - extremes[0])
+    lowest, highest = extremes
+    return lowest + np.uint16(256) * (highest - lowest)
 
 
 def packed(codes: Array) -> str:
     """All low bytes come first. With 128 added, the high bytes of small differences are all zero."""
     steps = np.diff(codes.ravel(), prepend=np.uint16(0)) + np.uint16(128)
-    deflate = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    deflate = isal_zlib.compressobj(1)  # on the demo, four times as fast as zlib, for 1% more bytes
     parts = [deflate.compress(half.astype(np.uint8).data) for half in (steps, steps >> 8)]
     return b64encode(b"".join([*parts, deflate.flush()])).decode()

@@ -1,4 +1,4 @@
-"""What viewer.js is given: the volume whole if it fits, or else an overview, three sharp slices and the defects."""
+"""What the viewer is given: the volume whole if it fits, or else an overview, three sharp slices and the defects."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,12 +10,24 @@ import xarray as xr
 from tomoloom.base.threads import in_parallel
 from tomoloom.base.types import Array
 from tomoloom.report.boxes import EXTREMES, MEAN, Box, gather, planes_through, voxel_of
-from tomoloom.report.defects import MOST_LISTED
 from tomoloom.report.packing import LEVELS, Scale, class_codes, packed
-from tomoloom.report.pictures import CLASS_COLORS, RAMPS, runs_down, window_of
+from tomoloom.report.pictures import CLASS_COLORS, RAMPS, USUAL_TOP_PERCENTILE, Window, runs_down, window_of
 
-CLASSES = ("labels", "regions")
+_CLASSES = ("labels", "regions")
+# Shares of the bins that a page has room for. At 2 bytes a voxel, the patches fit even if nothing compresses.
+_OF_OVERVIEW = 0.6
+_OF_EACH_PLANE = 0.25
+_OF_PATCHES = 0.44
+# These are plain choices.
+_COARSER = 0.6  # of its bins, each time that a piece is too large for the page
 _LARGEST_PATCH = 2**17
+_THINNEST_PATCH = 4
+_AROUND_DEFECT = 1.25  # times its length
+_OVER_PART = 0.5  # of the part's contrast: white lies no higher, so that dense inserts do not make the part dark
+_ERROR_PERCENTILE = 99.5
+_LEAST_ERROR_CODES = 8  # fewer would show the rounding of the image and the truth to their codes
+_MOST_REGIONS = 64
+_MOST_CHARACTERS = 48  # of a unit or a region's name
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +38,7 @@ class Piece:
     """The axis across a piece that is a single slice."""
 
     def coarser(self, voxel: Array) -> "Piece":
-        inner = Box.whole(self.box.shape.tolist()).within(0.6 * self.box.size, voxel * self.box.step)
+        inner = Box.whole(self.box.shape.tolist()).within(_COARSER * self.box.size, voxel * self.box.step)
 
         def binned(part: Array, rule: np.ufunc) -> Array:
             return gather(xr.DataArray(part, dims=("z", "y", "x")), [inner], [rule])[0][0]
@@ -36,65 +48,88 @@ class Piece:
 
 
 class Viewer:
-    """`volumes` has `image` and perhaps truth, std, labels and regions, all on one grid. Each is read once."""
+    """`volumes` has `image` and perhaps truth, std, labels and regions, all on one grid. Each is read once.
 
-    def __init__(self, volumes: dict[str, xr.DataArray], point: Array, defects: Array, bins: int) -> None:
-        self.volumes, self.point, self.defects = volumes, point, defects
-        self.image, self.voxel = volumes["image"], voxel_of(volumes["image"])
-        whole, planes = Box.whole(self.image.shape), planes_through(self.image, point, bins // 4)
-        overview = whole.within(bins if whole.size <= bins else 0.6 * bins, self.voxel)
-        listed = defects[:MOST_LISTED]
-        # At 2 bytes a voxel, the patches fit in the page even if nothing compresses.
-        room = 0.44 * bins / len(volumes) / (len(listed) or 1)
-        boxes = [overview, *planes, *(self._patch(whole, place, min(room, _LARGEST_PATCH)) for place in listed)]
+    It opens at `point`. Each of the `defects` has its indices and its length. `part_level` is the part's gray value.
+    """
+
+    def __init__(
+        self, volumes: dict[str, xr.DataArray], point: Array, defects: Array, bins: int, part_level: float | None = None
+    ) -> None:
+        self.volumes = volumes
+        self.point = point
+        self.part_level = part_level
+        self.image = volumes["image"]
+        self.voxel = voxel_of(self.image)
+
+        whole = Box.whole(self.image.shape)
+        overview = whole.within(bins if whole.size <= bins else _OF_OVERVIEW * bins, self.voxel)
+        planes = planes_through(self.image, point, int(_OF_EACH_PLANE * bins))
+        room = min(_OF_PATCHES * bins / len(volumes) / (len(defects) or 1), _LARGEST_PATCH)
+        patches = [self._patch(whole, place, room) for place in defects]
+        boxes = [overview, *planes, *patches]
+
         found = {name: gather(volume, boxes, _rules(name)) for name, volume in volumes.items()}
         pieces = [Piece(box, {name: found[name][number] for name in found}) for number, box in enumerate(boxes)]
-        self.overview, self.patches = pieces[0], pieces[1 + len(planes) :]
+        self.overview = pieces[0]
         self.planes = [replace(piece, plane=axis) for axis, piece in enumerate(pieces[1 : 1 + len(planes)])]
+        self.patches = pieces[1 + len(planes) :]
 
     def _patch(self, whole: Box, place: Array, bins: float) -> Box:
         """As many voxels as there is room for, and binned only if the defect is wider than that."""
-        thick = int(np.sum(whole.stop > 4))
-        side = (bins / whole.stop[whole.stop <= 4].prod()) ** (1 / max(thick, 1)) // 1
-        return whole.around(place[:3], np.maximum(max(side, 4), 1.25 * place[3] / self.voxel)).within(bins, self.voxel)
+        *center, length = place
+        is_thin = whole.stop <= _THINNEST_PATCH
+        thick_axes = max(int(np.count_nonzero(~is_thin)), 1)
+        side = np.floor((bins / whole.stop[is_thin].prod()) ** (1 / thick_axes))
+        sides = np.maximum(max(side, _THINNEST_PATCH), _AROUND_DEFECT * length / self.voxel)
+        return whole.around(np.array(center), sides).within(bins, self.voxel)
 
     @cached_property
-    def windows(self) -> dict[str, tuple[float, float]]:
+    def windows(self) -> dict[str, Window]:
         """The values at the ends of each ramp, as the viewer opens."""
 
         def arrays(name: str) -> list[Array]:
             return [piece.layers[name] for piece in (*self.planes, self.overview, *self.patches[:1])]
 
-        top = 100 if "cut_at" in self.image.attrs else 99.9  # there, a few voxels hold it all
-        windows = {"image": window_of(arrays("image"), top)}
+        is_one_peak = "cut_at" in self.image.attrs
+        top = 100 if is_one_peak else USUAL_TOP_PERCENTILE
+        black, white = window_of(arrays("image"), top)
+        if self.part_level is not None and self.part_level > black:
+            white = min(white, self.part_level + _OVER_PART * (self.part_level - black))
+        windows = {"image": (black, white)}
         if "truth" in self.volumes:
             with np.errstate(invalid="ignore", over="ignore"):
                 errors = [np.abs(piece.layers["image"] - piece.layers["truth"]) for piece in self.planes]
-            # Less would show the rounding of the two to their codes.
-            largest = max(window_of(errors, 99.5)[1], 8 * float(np.ptp(windows["image"])) / LEVELS)
-            windows |= {"truth": windows["image"], "error": (-largest, largest)}
+            _, largest = window_of(errors, _ERROR_PERCENTILE)
+            largest = max(largest, _LEAST_ERROR_CODES * (white - black) / LEVELS)
+            windows |= {"truth": (black, white), "error": (-largest, largest)}
         if "std" in self.volumes:
-            windows["std"] = (0, abs(window_of(arrays("std"), top)[1]) or 1)
+            _, largest = window_of(arrays("std"), top)
+            windows["std"] = (0, abs(largest) or 1)
         return windows
 
     @cached_property
     def scales(self) -> dict[str, Scale]:
-        pieces, names = [self.overview, *self.planes, *self.patches], self.volumes.keys() - CLASSES
-        return {name: Scale.of([piece.layers[name] for piece in pieces], self.windows[name]) for name in sorted(names)}
+        pieces = [self.overview, *self.planes, *self.patches]
+        names = sorted(self.volumes.keys() - _CLASSES)
+        return {name: Scale.of([piece.layers[name] for piece in pieces], self.windows[name]) for name in names}
 
     def _packed(self, most_bytes: int) -> dict[Piece, list[str]]:
         """The text of each layer. The overview or a slice, whichever is largest, is binned further until all fit."""
-        wide, scales, texts = [self.overview, *self.planes], self.scales, dict[Piece, list[str]]()
+        scales = self.scales
 
         def pack(layer: tuple[str, Array]) -> str:
             name, array = layer
             return packed(scales[name].codes(array) if name in scales else class_codes(array))
 
+        wide = [self.overview, *self.planes]
+        texts: dict[Piece, list[str]] = {}
         while True:
-            kept = [wide[0], *(piece for piece in (*wide, *self.patches) if piece.box.is_finer_than(wide[0].box))]
-            new = [layer for piece in kept if piece not in texts for layer in piece.layers.items()]
-            done = iter(in_parallel(pack, new))
-            texts = {piece: texts.get(piece) or [next(done) for _ in piece.layers] for piece in kept}
+            overview = wide[0]
+            kept = [overview, *(piece for piece in (*wide, *self.patches) if piece.box.is_finer_than(overview.box))]
+            new_layers = [layer for piece in kept if piece not in texts for layer in piece.layers.items()]
+            new_texts = iter(in_parallel(pack, new_layers))
+            texts = {piece: texts.get(piece) or [next(new_texts) for _ in piece.layers] for piece in kept}
             sizes = {piece: sum(map(len, layers)) for piece, layers in texts.items()}
             if sum(sizes.values()) <= most_bytes:
                 return texts
@@ -109,26 +144,27 @@ class Viewer:
             "voxel": self.voxel.tolist(),
             "origin": [float(self.image[dim][0]) for dim in "zyx"],
             "down": [runs_down(self.image, dim) for dim in "zyx"],
-            "unit": self.image.z.attrs["units"][:40],
+            "unit": self.image.z.attrs["units"][:_MOST_CHARACTERS],
             "point": self.point.tolist(),
-            "defects": self.defects.tolist(),
             "scales": {name: vars(scale) for name, scale in self.scales.items()},
             "shown": {name: self._shown(name) for name in self.windows},
             "colors": CLASS_COLORS,
-            "classes": self.volumes["labels"].attrs.get("classes", 2) if "labels" in self.volumes else 0,
-            "regions": [name[:48] for name in regions[:64]],
-            "pieces": [
-                {
-                    **{name: getattr(piece.box, name).tolist() for name in ("start", "stop", "step", "shape")},
-                    "plane": piece.plane,
-                    "layers": dict(zip(piece.layers, texts, strict=True)),
-                }
-                for piece, texts in self._packed(most_bytes).items()
-            ],
+            "classes": self._class_names(),
+            "regions": [name[:_MOST_CHARACTERS] for name in regions[:_MOST_REGIONS]],
+            "pieces": [_as_json(piece, texts) for piece, texts in self._packed(most_bytes).items()],
         }
 
+    def _class_names(self) -> list[str]:
+        """Of as many classes as the labels have, whatever they state."""
+        if "labels" not in self.volumes:
+            return []
+        count = int(self.overview.layers["labels"].max()) + 1
+        if count <= 2 and self.part_level is not None:
+            return ["void, air or fixture", "the part"]
+        return [f"class {number}" for number in range(count)]
+
     def _shown(self, name: str) -> dict[str, Any]:
-        units = self.volumes.get(name, self.image).attrs.get("units", "")[:40]
+        units = self.volumes.get(name, self.image).attrs.get("units", "")[:_MOST_CHARACTERS]
         return {"window": self.windows[name], "ramp": RAMPS[ramp_of(name)], "units": units}
 
 
@@ -136,5 +172,10 @@ def ramp_of(name: str) -> str:
     return {"std": "heat", "error": "signed"}.get(name, "gray")
 
 
+def _as_json(piece: Piece, texts: list[str]) -> dict[str, Any]:
+    box = {name: getattr(piece.box, name).tolist() for name in ("start", "stop", "step", "shape")}
+    return {**box, "plane": piece.plane, "layers": dict(zip(piece.layers, texts, strict=True))}
+
+
 def _rules(name: str) -> tuple[np.ufunc, ...]:
-    return EXTREMES if name in CLASSES else MEAN
+    return EXTREMES if name in _CLASSES else MEAN

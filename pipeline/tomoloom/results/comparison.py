@@ -187,7 +187,7 @@ def _notes(trials: list[Trial]) -> list[str]:
         doubts = [doubt["text"] for doubt in trial.summary.get("doubts", ())]
         for note in trial.summary.get("notes", ()):
             if note not in doubts:
-                without_numbers = re.sub(r"\d[\d.,]*", "", note)
+                without_numbers = re.sub(r"-?\d[\d.,]*(e[-+]?\d+)?", "", note)
                 alike.setdefault(without_numbers, {})[number] = note
     notes = []
     if failed := [trial for trial in trials if trial.error]:

@@ -1,6 +1,7 @@
 """What people call the names in a summary. A name that is not listed is spelled out, with the unit that it ends in."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import isinf, isnan
 from typing import Literal
 
@@ -93,6 +94,7 @@ _OTHERS = {
     "center": Term("Column of the rotation axis"),
     "tilt": Term("Tilt of the rotation axis"),
     "r_hat": Term("R-hat of the chains"),
+    "seconds": Term("Time", "s"),
     "serial": Term("Serial number"),
     "voltage": Term("Tube voltage"),
     "current": Term("Tube current"),
@@ -106,6 +108,7 @@ def without_unit(name: str) -> str:
     return stem if stem and ending in _UNITS else name
 
 
+@lru_cache(maxsize=1024)
 def term_of(name: str) -> Term:
     """Of a value, such as `porosity_percent`, `rim_porosity_percent` or, in a sweep, `STEP.psnr_db`."""
     step, _, own_name = name.rpartition(".")
@@ -113,7 +116,7 @@ def term_of(name: str) -> Term:
     unit = "" if stem == own_name else _UNITS[own_name.removeprefix(f"{stem}_")]
     term = _TERMS.get(stem) or _of_a_region(own_name) or Term(_spelled_out(stem))
     title = f"{term.title}, step {step}" if step else term.title
-    return replace(term, title=title, unit=unit)
+    return replace(term, title=title, unit=unit or term.unit)
 
 
 def region_and_quantity(name: str) -> tuple[str, str]:

@@ -38,6 +38,19 @@ def all_met(rulings: Sequence[Ruling]) -> str:
     return "Both rules are met" if len(rulings) == 2 else f"All {len(rulings)} rules are met"
 
 
+def headline(verdict: str | None, rulings: Sequence[Ruling]) -> str:
+    """What a verdict means, for someone who meets it for the first time."""
+    count = len(rulings)
+    failed = sum(ruling.verdict == "fail" for ruling in rulings)
+    if verdict == "review":
+        return "Someone has to look at this result, and decide."
+    if count == 1:
+        return "The rule is broken." if failed else "The rule is met."
+    if failed:
+        return f"{failed} of {count} rules {'is' if failed == 1 else 'are'} broken."
+    return f"{all_met(rulings)}."
+
+
 def subject(ruling: Ruling) -> str:
     title = term_of(ruling.quantity).title
     return title if ruling.body is None else f"{title} in part {ruling.body}"
@@ -53,17 +66,16 @@ def requirement(ruling: Ruling) -> str:
 
 
 def amount(value: float, ruling: Ruling) -> str:
-    """With its unit, and with enough digits that it never reads as a limit that it is not, or as beyond one."""
     term = term_of(ruling.quantity)
-    if not isfinite(value):
-        return term.text(value)
-    limits = [limit for limit in (ruling.min, ruling.max) if limit is not None]
-    whole_digits = len(f"{abs(value):.0f}")
-    for digits in range(min(max(_FEWEST_DIGITS, whole_digits), _MOST_DIGITS), _MOST_DIGITS + 1):
-        text = f"{value:.{digits}g}"
-        if all(_side(float(text), limit) == _side(value, limit) for limit in limits):
-            break
-    return term.with_unit(text)
+    return term.with_unit(_digits(value, ruling)) if isfinite(value) else term.text(value)
+
+
+def ends(ruling: Ruling) -> str:
+    """The interval of its value, with the digits of `amount`."""
+    low, high = ruling.measured.ends
+    if not (isfinite(low) and isfinite(high)) or _digits(low, ruling) == _digits(high, ruling):
+        return interval(ruling.quantity, low, high)
+    return f"{_digits(low, ruling)} to {amount(high, ruling)}"
 
 
 def interval(name: str, low: float | None, high: float | None) -> str:
@@ -78,24 +90,28 @@ def interval(name: str, low: float | None, high: float | None) -> str:
     return f"{number(low)} to {term.with_unit(number(high))}"
 
 
+def _digits(value: float, ruling: Ruling) -> str:
+    """Enough of them that it reads as lying on its true side of each limit."""
+    limits = [limit for limit in (ruling.min, ruling.max) if limit is not None]
+    whole_digits = len(f"{abs(value):.0f}")
+    fewest = min(max(_FEWEST_DIGITS, whole_digits), _MOST_DIGITS)
+    texts = (f"{value:.{digits}g}" for digits in range(fewest, _MOST_DIGITS + 1))
+    return next(text for text in texts if all(_side(float(text), limit) == _side(value, limit) for limit in limits))
+
+
 def _how_far_it_may_be(ruling: Ruling, term: Term) -> str:
+    """The end of the interval that lies across a limit from the value."""
     low, high = ruling.measured.ends
-    value = ruling.measured.value
-    if ruling.max is not None and value > ruling.max:
-        end, limit = f"as low as {amount(low, ruling)}", ruling.max
-    elif ruling.min is not None and value < ruling.min:
-        end, limit = _up_to(high, ruling), ruling.min
-    elif ruling.max is not None and high > ruling.max:
-        end, limit = _up_to(high, ruling), ruling.max
-    elif ruling.min is not None and low < ruling.min:
-        end, limit = f"as low as {amount(low, ruling)}", ruling.min
-    else:
-        return f"it must be {requirement(ruling)}"
-    return f"it may be {end}, and the limit is {_limit(limit, term)}"
-
-
-def _up_to(high: float, ruling: Ruling) -> str:
-    return f"up to {amount(high, ruling)}" if isfinite(high) else "far more"
+    for limit in (ruling.max, ruling.min):
+        if limit is None or not low <= limit <= high:
+            continue
+        lies_above = ruling.measured.value > limit or (ruling.measured.value == limit == ruling.min)
+        if lies_above:
+            end = f"as low as {amount(low, ruling)}" if isfinite(low) else "far less"
+        else:
+            end = f"up to {amount(high, ruling)}" if isfinite(high) else "far more"
+        return f"it may be {end}, and the limit is {_limit(limit, term)}"
+    return f"it must be {requirement(ruling)}"
 
 
 def _limit(limit: float, term: Term) -> str:

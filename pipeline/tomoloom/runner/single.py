@@ -144,6 +144,6 @@ class Run:
         outcomes = executor.run(self.experiment, self.out, call)
         summary = summarize(self.experiment, self.out, outcomes)
         summary["notes"] += self._notes
-        report = render(summary, outcomes, self.memory)
+        report = render(summary, outcomes, self.memory, self.out)
         publish(self.out, summary, report, as_yaml(self.recipe, self.experiment.is_preview))
         return summary

@@ -24,6 +24,7 @@ from tomoloom.operators.backend import gpu_present
 from tomoloom.plugin import registry
 from tomoloom.plugin.findings import Table
 from tomoloom.plugin.scene import Scene
+from tomoloom.report.heading import Link
 from tomoloom.report.means import means_table
 from tomoloom.results.comparison import Trial, findings_of, summarize_sweep
 from tomoloom.results.summary import summarize
@@ -155,7 +156,8 @@ class SweepRun(Run):
         summary = summarize(case.experiment, out, outcomes, f"../../{STORE}")
         summary["name"] += f": {case.name}"
         summary["coordinates"] = case.coordinates
-        report = render(summary, outcomes, executor.memory) if self._has_case_reports else None
+        back = Link(f"../../{REPORT}", "All cases")
+        report = render(summary, outcomes, executor.memory, out, back) if self._has_case_reports else None
         publish(out, summary, report)
         return Trial(case, outcomes, summary)
 
@@ -177,7 +179,7 @@ class SweepRun(Run):
         for name, rows in tables.items():
             with Destination(self.out, TABLE).writing(self.out / name) as draft:
                 write_csv(rows, draft)
-        report = render_comparison(summary, trials, findings, linked=self._has_case_reports)
+        report = render_comparison(summary, trials, findings, self.out, linked=self._has_case_reports)
         publish(self.out, summary, report, as_yaml(self.recipe, self.experiment.is_preview, self.sweep.axes))
         return summary
 

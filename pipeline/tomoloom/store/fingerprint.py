@@ -10,6 +10,7 @@ import io
 import pickle
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from importlib.util import find_spec
@@ -28,6 +29,7 @@ _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _BOOKKEEPING = ("__", "_abc_")  # begins the names that Python and pydantic add to a class
 _unpicklable: dict[int, tuple[Any, str]] = {}
 """A random name for each, by its id. The object is kept too, so that no other gets that id."""
+_PARSING = threading.Lock()  # in Python 3.11, two threads in `ast.parse` can raise SystemError
 
 
 def fingerprint(classes: Sequence[type]) -> str:
@@ -134,7 +136,8 @@ def _load_marks(package: str, files: list[Path]) -> list[str]:
 def _imports(source: bytes) -> set[str]:
     """The top-level packages that a file's import statements name."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        with _PARSING:
+            nodes = list(ast.walk(ast.parse(source)))
     except SyntaxError:  # then nothing can import it either
         return set()
     plain = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]

@@ -75,7 +75,7 @@ def test_a_doubt_is_named_and_stands_first(judged, tmp_path):
     assert summary["notes"] == ["The <table> wobbled."]
     assert summary["reason"] == "The <table> wobbled"
     page = (tmp_path / "report.html").read_text()
-    assert page.index("The &lt;table&gt; wobbled. ") < page.index("at most 2")
+    assert page.index("The &lt;table&gt; wobbled.") < page.index("at most 2")
 
 
 def test_the_reason_has_every_rule_that_is_not_met(judged):
