@@ -1,4 +1,5 @@
 from .masks import convex_hull as convex_hull
+from .masks import count_handles as count_handles
 from .masks import eroded as eroded
 from .masks import grown as grown
 from .overview import Cells as Cells

@@ -1,6 +1,7 @@
 """Operations on small boolean volumes. A volume's border is no edge of a mask."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -56,3 +57,28 @@ def convex_hull(mask: Array) -> Array:
         high = crossings[:, slope > 0].min(axis=1, initial=np.inf)
         hull[level] = (low[:, None] <= np.arange(nx)) & (np.arange(nx) <= high[:, None])
     return hull | mask
+
+
+def largest_piece(mask: Array) -> Array:
+    """Places that share only a corner are connected."""
+    from scipy.ndimage import label
+
+    pieces, count = label(mask, np.ones((3, 3, 3)))
+    return pieces == np.bincount(pieces[mask]).argmax() if count else mask
+
+
+def count_handles(mask: Array) -> int:
+    """The ways through the mask's largest piece, from Euler's characteristic: pieces - handles + cavities."""
+    from scipy.ndimage import label
+
+    if not mask.any():
+        return 0
+    body = np.pad(largest_piece(mask), 1)
+    euler = 0
+    for joined in product((False, True), repeat=3):  # the cubes, faces, edges and corners of its places
+        elements = body
+        for axis in np.flatnonzero(joined):
+            elements = elements | np.roll(elements, 1, axis)
+        euler += (-1) ** (3 - sum(joined)) * np.count_nonzero(elements)
+    cavities = label(~body)[1] - 1
+    return int(1 + cavities - euler)

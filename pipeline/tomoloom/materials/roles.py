@@ -10,7 +10,7 @@ from tomoloom.arrays.histograms import histogram, otsu
 from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
 from tomoloom.materials.levels import DISTINCT_RATIO, air_level, material_levels
-from tomoloom.materials.masks import convex_hull, eroded, grown
+from tomoloom.materials.masks import convex_hull, count_handles, eroded, grown, largest_piece
 from tomoloom.materials.overview import Overview
 from tomoloom.operators.smoothing import smoothed
 
@@ -30,6 +30,9 @@ _SMOOTHING = ((0.08, 1.2), (0.03, 0.7))  # over this share of the contrast in no
 _LEVEL_RANGE = (0.7, 1.4)  # of a material's level
 _AIR_BELOW = 0.3  # the same
 _MAIN_PIECE = 0.2  # of the largest
+_SMALL_INSERTS = 0.15  # of the part. Parts on a tray make up more than 0.2 of it
+_GRIPS_FROM = 0.5  # of a small, dense body's surface: one that only stands on a fixture touches less
+_SHAPED_BELOW = 0.7  # of its convex hull, the share that a part fills. Blocks and plates fill over 0.9
 _MOST_INSERTS = 0.3  # of the part
 _INSERTS_IN_FOAM = 0.03  # the same: more, in a very light material, may be a part in foam
 _FEWEST_HOLLOWS = 4  # cells
@@ -103,7 +106,7 @@ def find_materials(overview: Overview, air: float | None = None, unit: str = "",
             return Materials(air, air + level, fixture, inserts, overview.padding, doubt)
         fixture = air + level
         if air + level >= least and not is_foam:
-            doubt = doubt or body.doubt_as_fixture()
+            doubt = doubt or body.doubt_as_fixture(has_unit=unit == "1/mm")
     # The part has no level of its own, as with thin walls on a fixture.
     rest = above_air[(above_air > DISTINCT_RATIO * levels[-1]) & (air + above_air >= least)]
     if not rest.size:
@@ -173,8 +176,30 @@ class _Body:
         body = grown(main, 3) & self.cells if main.any() else self.cells
         return float(convex_hull(body)[self.dense].mean())
 
+    @property
+    def dwarfs_denser(self) -> bool:
+        return bool(self.dense.sum() < _SMALL_INSERTS * self.cells.sum())
+
+    @cached_property
+    def _main_body(self) -> Array:
+        return grown(largest_piece(self.is_level)) & self.filled
+
+    @cached_property
+    def is_shaped(self) -> bool:
+        """A fixture is a plain block, a plate or a cup, or it goes on to the table. This has ribs, and bores."""
+        body = self._main_body
+        if _leaves_view(body, self.seen) or self.filled[convex_hull(body)].mean() > _SHAPED_BELOW:
+            return False
+        return count_handles(body | self.dense) > 0
+
+    @property
+    def _is_part_by_shape(self) -> bool:
+        return self.dwarfs_denser and self.contact > _HOLDS_BELOW and self.is_shaped
+
     def embeds_denser(self) -> bool:
-        if self.dense.sum() < _DENSE_CELLS:
+        if self.dense.sum() < _DENSE_CELLS or self._is_part_by_shape:
+            return True
+        if self.dwarfs_denser and self.contact > _GRIPS_FROM:
             return True
         is_larger = self.cells.sum() > self.dense.sum()
         if is_larger and self.contact > _SURROUNDS_FROM:
@@ -186,26 +211,36 @@ class _Body:
         is_clear = is_within and self.dense.sum() < _MOST_INSERTS * self.cells.sum()
         is_very_light = not has_unit and self.level < _FOAM_RATIO * inserts
         may_be_foam = is_very_light and self.dense.sum() > _INSERTS_IN_FOAM * self.cells.sum()
-        if self.dense.sum() < _DENSE_CELLS or (is_clear and not may_be_foam):
+        if self.dense.sum() < _DENSE_CELLS:
+            return None
+        if _hollows(self.above_air > inserts / 2).sum() >= _FEWEST_HOLLOWS:
+            return "What was taken for an insert has a cavity, and inserts are not measured"
+        if (is_clear and not may_be_foam) or self._is_part_by_shape:
             return None
         return "What was taken for inserts may be the part, and the lighter material around it its fixture"
 
-    def doubt_as_fixture(self) -> str | None:
-        from scipy.ndimage import binary_fill_holes
-
-        if self.level < _FOAM_RATIO * np.median(self.above_air[self.dense]):
+    def doubt_as_fixture(self, has_unit: bool) -> str | None:
+        is_very_light = not has_unit and self.level < _FOAM_RATIO * np.median(self.above_air[self.dense])
+        if is_very_light and not self.is_shaped:
             return None
         is_smaller = self.cells.sum() < self.dense.sum()
         if self.contact > _HOLDS_BELOW and self.embedded > (_HOLDS_LARGER_BELOW if is_smaller else _HOLDS_BELOW):
             return "The denser bodies lie partly within what was taken for their fixture, which may be the part"
-        if self.dense.sum() < _LEAST_PART * self.cells.sum():
+        stands_free = self.dwarfs_denser and not _leaves_view(self._main_body, self.seen)
+        if stands_free or self.dense.sum() < _LEAST_PART * self.cells.sum():
             return "What was taken for the part is very small beside its fixture, which may be the part"
         if _leaves_view(self.dense, self.seen) and not _leaves_view(self.cells, self.seen):
             return "The denser body runs out of the volume, so it may be the fixture, and the lighter one the part"
-        hollows = binary_fill_holes(self.filled) & (self.above_air < _AIR_BELOW * self.level) & ~grown(self.dense, 3)
+        hollows = _hollows(self.filled) & (self.above_air < _AIR_BELOW * self.level) & ~grown(self.dense, 3)
         if hollows.sum() >= _FEWEST_HOLLOWS:
             return "What was taken for a fixture has cavities, so it may be a part too"
         return None
+
+
+def _hollows(mask: Array) -> Array:
+    from scipy.ndimage import binary_fill_holes
+
+    return binary_fill_holes(mask) & ~mask
 
 
 def _leaves_view(mask: Array, seen: Array) -> bool:

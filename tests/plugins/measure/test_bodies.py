@@ -64,3 +64,44 @@ def test_a_defect_counts_in_every_region_that_it_touches():
 def test_a_region_beside_the_part_is_a_doubt():
     scene = apply(Regions(named={"seal": {"x_mm": (24, 28)}}), segmented(drawn((BLOCK, 1))))
     assert "holds none of the part" in apply(Measure(), scene)["seal_empty"].text
+
+
+def doubts_of(scene):
+    return [name for name, fact in scene.facts.items() if isinstance(fact, tomoloom.Doubt)]
+
+
+def test_clay_that_is_nearly_as_dense_as_a_thin_part_is_no_part_of_it():
+    plate = box((16, 4, 16), (0, 0, 8))
+    pore = ball(2.5, (0, 0, 12))
+    scene = measured(drawn((ball(11, (0, 0, -15)), 0.66), (plate, 1), (pore, 0)))
+    assert scene["part_volume_mm3"].value == pytest.approx(volume_of(plate), rel=0.06)
+    assert scene["defect_count"].value == 1
+    assert holds(scene["porosity_percent"], 100 * volume_of(pore) / volume_of(plate))
+
+
+def test_a_bushing_that_stands_out_of_a_shaped_part_is_an_insert():
+    bracket = (box((21, 16, 5), (0, 0, -14)) & ~rod(4, 12, 0)) | box((5, 16, 19), (-16, 0, 0))
+    bushing = rod(4, 0, 0) & ~rod(2, 0, 0) & box((9, 9, 6), (0, 0, -8))
+    pore = ball(3, (-16, 0, 8))
+    scene = measured(drawn((bracket, 1), (bushing, 15), (pore, 0)))
+    assert scene["part_level"].value == pytest.approx(1, abs=0.05)
+    assert scene["largest_diameter_mm"].value == pytest.approx(6, abs=0.7)
+    assert scene["largest_inclusion_mm"].value == 0
+    assert doubts_of(scene) == []
+
+
+def test_a_cavity_in_an_insert_is_a_doubt():
+    scene = measured(drawn((BLOCK, 1), (rod(6, half_height=12), 5), (ball(2.5), 1)))
+    assert "cavity" in scene["part_unclear"].text
+
+
+def test_a_small_part_on_a_block_that_stands_free_is_a_doubt():
+    scene = measured(drawn((box((20, 20, 9), (0, 0, -9)), 1), (box((7, 7, 7), (0, 0, 7)), 8)))
+    assert scene["part_level"].value == pytest.approx(8, rel=0.05)
+    assert doubts_of(scene) == ["part_unclear"]
+
+
+def test_an_inclusion_that_the_gray_scale_cuts_off_is_not_passed_over():
+    image = drawn((BLOCK, 1), (ball(4), 5))
+    assert doubts_of(measured(np.minimum(image, 1.15))) == ["clipped"]
+    assert doubts_of(measured(image)) == []

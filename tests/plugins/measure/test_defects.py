@@ -130,3 +130,17 @@ def test_blocks_do_not_matter_for_any_kind():
     crack = sheet(0.5) & ball(19) & (X > 10) & (Y < 0)
     layers = [(BLOCK, 1), (sponge(), 0), (crack, 0), (ball(5, (-12, 10, 10)), 0.6), (ball(2, (12, 12, 12)), 4)]
     block_test(Measure(number_volume=True), segmented(drawn(*layers)), (1, 7, 20))
+
+
+def test_a_cut_pore_that_breaks_the_skin_of_a_long_part_counts():
+    center = (10, 0, 25)
+    scene = measured(drawn((rod(20), 1), (ball(7, center) | box((6, 1.7, 1.7), (18, 0, 22)), 0)))
+    assert scene["largest_diameter_mm"].value > 13
+
+
+def test_a_set_of_short_inserts_is_no_inclusion_but_a_set_of_balls_is():
+    places = [(-10, -8), (10, -8), (0, 9)]
+    studs = np.any([np.broadcast_to(rod(3, x, y, 4.5), BLOCK.shape) for x, y in places], axis=0)
+    balls = np.any([ball(4, (x, y, 0)) for x, y in places], axis=0)
+    assert kinds(measured(drawn((BLOCK, 1), (studs, 4)))) == []
+    assert kinds(measured(drawn((BLOCK, 1), (balls, 4)))) == ["inclusion"] * 3

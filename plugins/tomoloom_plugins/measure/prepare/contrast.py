@@ -130,13 +130,15 @@ class Survey(Phase):
 
     def _sample(self, scene: Scene, maps: Maps, slab: slice, stride: int) -> Array:
         from tomoloom_plugins.measure.prepare.flatten import flattened, interpolated, smoothed
+        from tomoloom_plugins.measure.prepare.putty import DENSEST
         from tomoloom_plugins.measure.prepare.sampling import OTHER, sampled
 
         image = flattened(self.image(scene).variable[slab].values, slab.start, maps)
         if self.finds_part:
             roles = (image < 0.5).view(np.uint8)
             is_other = (maps.place == UNSEEN) | (maps.ground > 0)
-            roles[interpolated(is_other, image.shape, slab.start, maps.factors) > 0] *= OTHER
+            is_near_other = interpolated(is_other, image.shape, slab.start, maps.factors) > 0
+            roles[is_near_other & (image < DENSEST)] = OTHER
         else:
             roles = self.is_defect_class(scene, slab).view(np.uint8)
         if self.label > 1:  # the air around the part is not what surrounds an inclusion

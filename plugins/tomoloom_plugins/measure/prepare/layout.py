@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
 from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
 from tomoloom import Array, Grid, kernel
-from tomoloom.materials import convex_hull, eroded, grown
+from tomoloom.materials import convex_hull, count_handles, eroded, grown
 from tomoloom_plugins.measure.floods import moves_in
 from tomoloom_plugins.measure.phase import dimensions_of
 
@@ -67,16 +66,17 @@ class Layout:
         radii = ndimage.distance_transform_edt(~main).astype(np.float32)
         seeds = air & ~grown(hull)
         is_crop = _is_crop(main, hull, seen, radii)
-        handles = _handles(main)
+        handles = count_handles(main)
         if porous is None:
             porous = handles >= (_POROUS_CROP_FROM if is_crop else _POROUS_FROM)
         if porous:
             outside = np.zeros_like(air) if is_crop else _around_sample(air, hull, radii)
             return cls(outside, outside, ~outside, _bodies(seen & ~outside), seen & ~outside, True, handles)
 
-        entry = _widest_entry(np.where(air, radii, 0), seeds | _passing_through(air))
-        cavities = _bottlenecked(air, radii, entry)
-        outside = (entry > 0) & ~cavities
+        outside, cavities = _outside_and_cavities(air, radii, seeds)
+        bores = _passing_through(air & ~outside)
+        if bores.any():
+            outside, cavities = _outside_and_cavities(air, radii, seeds | bores)
         return cls(seeds, outside, cavities, _bodies(main), main, False, handles)
 
 
@@ -120,22 +120,6 @@ def _sides_of_view(mask: Array, seen: Array) -> Iterator[Array]:
             yield outermost[0][in_view.any(axis=0)]
 
 
-def _handles(solid: Array) -> int:
-    """Of the body that has the most, from Euler's characteristic: pieces - handles + cavities."""
-    pieces, count = ndimage.label(solid, _ALL_NEIGHBORS)
-    if not count:
-        return 0
-    body = np.pad(pieces == np.bincount(pieces[solid]).argmax(), 1)
-    euler = 0
-    for joined in product((False, True), repeat=3):  # the cubes, faces, edges and corners of its cells
-        elements = body
-        for axis in np.flatnonzero(joined):
-            elements = elements | np.roll(elements, 1, axis)
-        euler += (-1) ** (3 - sum(joined)) * np.count_nonzero(elements)
-    cavities = ndimage.label(~body)[1] - 1
-    return int(1 + cavities - euler)
-
-
 def _around_sample(air: Array, hull: Array, radii: Array) -> Array:
     """All beyond the hull, and what a ball much larger than the pores can sweep, as in a bush's bore."""
     centers = air & hull & (radii >= grown(radii))
@@ -157,6 +141,12 @@ def _passing_through(air: Array) -> Array:
     inner_slices = slice(1, -1) if dimensions_of(air.shape) == 3 else slice(None)
     on_faces[inner_slices, 1:-1, 1:-1] = False
     return air & on_faces & np.isin(pieces, np.concatenate(through))
+
+
+def _outside_and_cavities(air: Array, radii: Array, sources: Array) -> tuple[Array, Array]:
+    entry = _widest_entry(np.where(air, radii, 0), sources)
+    cavities = _bottlenecked(air, radii, entry)
+    return (entry > 0) & ~cavities, cavities
 
 
 def _widest_entry(radii: Array, sources: Array) -> Array:

@@ -13,10 +13,12 @@ from tomoloom_plugins.measure.prepare.restore import is_corrected
 # These were set on seeds under 1000 of benchmarks/lot. Levels are shares of the step from the air to the part.
 _EDGE_VOXELS = 2.5  # how far an edge's blur reaches
 _DENSE_FROM = 1.5
+_CLIPPED_FROM = 1.05
+_FEWEST_CLIPPED = 3  # cells
 _LOWEST_GROUND = 0.06
 _GROUND_SPREADS = 4
 _NEAREST_SOURCE = 3  # widths of the volume from its axis
-_HIGHEST_GROUND = 0.6
+_HIGHEST_GROUND = 0.7
 _SMOOTHED_FROM_NOISE = 0.1
 _WIDTH_PER_NOISE = 5  # cells of smoothing
 _WIDEST_SMOOTHING = 1.5
@@ -31,6 +33,7 @@ class Mapping(OverviewPhase):
 
     def combine(self, parts: Parts, scene: Scene) -> Outputs:
         from tomoloom_plugins.measure.prepare.layout import Layout
+        from tomoloom_plugins.measure.prepare.putty import LIGHTEST, putty
 
         if self.label:
             return {"maps": Maps.plain(self.cells(scene)).stored()}
@@ -38,9 +41,11 @@ class Mapping(OverviewPhase):
         materials = self.materials(overview, scene)
         means = (overview.means - np.float32(materials.air)) / np.float32(materials.contrast)
         samples = (overview.samples - np.float32(materials.air)) / np.float32(materials.contrast)
-        halfway = (1 + (materials.ground - materials.air) / materials.contrast) / 2
+        halfway = (1 + min((materials.ground - materials.air) / materials.contrast, LIGHTEST)) / 2
         brightest = _denoised(np.maximum(means, samples), overview.noise / materials.contrast)
         solid = overview.seen & (brightest > halfway)
+        if self.finds_part:
+            solid &= ~putty(means, overview.seen)
         layout = Layout.of(solid, overview.seen, self.porous)
 
         place = np.select([~overview.seen, layout.seeds, layout.enclosed], [UNSEEN, SEED, ENCLOSED], INSIDE)
@@ -59,6 +64,11 @@ class Mapping(OverviewPhase):
         if self.finds_part and not layout.is_porous:
             known |= self._gray_maps(means, samples, solid, layout.outside, overview, materials, scene)
         outputs: Outputs = {"maps": Maps.plain(overview.cells, **known).stored()}
+        if "sound" in known and _is_clipped(overview, means, known["sound"]):
+            outputs["clipped"] = Doubt(
+                "Gray values inside the part are cut off at the image's highest one, which may hide an inclusion."
+                " Save the volume with a wider range."
+            )
         if layout.is_porous and self.porous is None:
             outputs["porous_sample"] = Note(
                 "The air runs through the material in many places, so it was measured as a porous sample."
@@ -115,6 +125,13 @@ def _denoised(values: Array, noise: float) -> Array:
     if noise <= _SMOOTHED_FROM_NOISE:
         return values
     return smoothed(values, min(_WIDTH_PER_NOISE * noise, _WIDEST_SMOOTHING))
+
+
+def _is_clipped(overview: Overview, means: Array, sound: Array) -> bool:
+    """In a noisy image, no two cells have the same mean unless all their voxels were cut off."""
+    is_brightest = overview.means == overview.means.max()
+    is_even = overview.noise == 0 or np.median(means[is_brightest]) < _CLIPPED_FROM
+    return not is_even and np.count_nonzero(is_brightest & sound) >= _FEWEST_CLIPPED
 
 
 def _cone_angles(overview: Overview, scene: Scene) -> Array:

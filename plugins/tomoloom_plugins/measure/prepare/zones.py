@@ -10,6 +10,8 @@ from tomoloom.operators import smoothed
 # These were set on seeds under 1000 of benchmarks/lot. Depths are shares of the material's level.
 _FAINTEST = 0.07
 _SPREADS = 4
+_PLAIN = 0.2  # no error of the shading is as deep, so beyond it only noise matters
+_SPREADS_IN_NOISE = 1.5
 _SCALE_VOXELS = 3.2  # a lone pore of five voxels fills under half of a Gaussian this wide
 _CORE_SHARE = 0.55  # of the cells nearby are deep enough
 _LEAST_VALID_SHARE = 0.4  # with fewer valid cells nearby, the missing ones count as sound
@@ -31,7 +33,8 @@ def faint_zones(flat: Array, within: Array, scatter: float, tolerance: Array, vo
     """
     depth = 1 - flat
     valid = within & ~_wide_voids(depth, voxels_per_cell)
-    is_deep = depth > np.maximum(_FAINTEST, _SPREADS * scatter) + tolerance
+    of_scatter = max(min(_SPREADS * scatter, _PLAIN), _SPREADS_IN_NOISE * scatter)
+    is_deep = depth > np.maximum(_FAINTEST + tolerance, np.hypot(of_scatter, tolerance))
     width = max(_SCALE_VOXELS / voxels_per_cell, 1)
     deep_share = _mean_of_valid(is_deep, valid, width, _LEAST_VALID_SHARE)
     cores, _ = ndimage.label(valid & (deep_share > _CORE_SHARE))

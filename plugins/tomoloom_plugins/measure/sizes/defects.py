@@ -22,6 +22,7 @@ _SKIN_SPECK = 2  # times the volume that noise hardly makes elsewhere
 _CURVED_EDGES = 0.3  # of two round surfaces, the nearest voxels lie less than a whole one inside
 _GRAY_LAYER_SPECK = 0.75  # times the detection limit under the skin
 _INCLUSION_SHRINKS = 0.25  # how far smoothing moves its edge inward
+_CAVITY_WIDTH = 2  # its volume over the area of one side. A narrower void with a small mouth is a crack
 _CRACK_TIPS = 1.0  # what its two ends together lose to the blur
 _LOST_AT_SURFACE = 2.0  # of an open defect's length, to the air's gray layer
 _CRACK_OPEN_WITHIN = 2.5  # a faint crack that comes so near to the surface is lost in its blur, not closed
@@ -83,6 +84,7 @@ class Defects:
         round_length = np.minimum(columns["extent"], diameter + _SPECK_EXCESS * side_of(grid))
         columns["largest_diameter"] = np.where(is_speck, round_length, columns["extent"])
         columns["may_be_closed"] = columns["open"] & (~shapes.touches_air[rows] | (columns["kind"] == PORE))
+        columns["is_under_skin"] = columns["open"] & (shapes.has_small_mouth & (shapes.width > _CAVITY_WIDTH))[rows]
         columns["zone_volume"] = np.where(columns["kind"] > CRACK, found.voxels[rows], shapes.volume.value[rows])
         return cls(shapes.volume[rows], columns, points, owners, rows)
 

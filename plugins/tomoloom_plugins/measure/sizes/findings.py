@@ -13,7 +13,8 @@ from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import Maps
 from tomoloom_plugins.measure.sizes.defects import Defects, inclusion_columns
 from tomoloom_plugins.measure.sizes.gathering import Gathered
-from tomoloom_plugins.measure.sizes.kinds import KINDS, Shapes, is_inclusion
+from tomoloom_plugins.measure.sizes.inserts import is_inclusion
+from tomoloom_plugins.measure.sizes.kinds import KINDS, Shapes
 from tomoloom_plugins.measure.sizes.pieces import Pieces
 from tomoloom_plugins.measure.sizes.quantities import Census, Limits
 from tomoloom_plugins.measure.sizes.volumes import Conditions, equivalent_diameter, volumes
@@ -23,6 +24,7 @@ _OF_SURFACE = 0.07  # the standard error of its place, in voxels
 _OF_INCLUSIONS = 0.6  # that of an inclusion's length
 _SKIN_PER_BLUR = 2.5
 _WORST_PLACE = 99.9  # the percentile of the cells, which leaves out only those beside an insert or an edge
+_MOST_DENSE = 0.2  # of the part
 _WORST_OF_BODIES = {"smallest_gap_{}": min, "smallest_depth_{}": min}
 _SUMMED_OVER_BODIES = ("defect_count", "open_count", "part_volume_{}3")
 
@@ -37,6 +39,8 @@ class Findings:
     """The voxels of each."""
     surface_share: float
     """The part's surface over its volume."""
+    dense_share: float
+    """Of the part, what is inserts and inclusions."""
     runs: Array | None
     """Rows of z, y, the ends along x, and the row of the table from 1."""
 
@@ -77,7 +81,9 @@ class Findings:
                 _numbered_runs([part.runs[0] for part in parts if part.runs], void_of_piece, listed, 1),
                 _numbered_runs([part.runs[1] for part in parts if part.runs], dense_of_piece, grains, len(listed) + 1),
             ]
-        return cls(census, inclusion_columns(dense, grains, surface, grid), parts, maps, bodies, surface_share, runs)
+        inclusions = inclusion_columns(dense, grains, surface, grid)
+        dense_share = dense.voxels.sum() / max(bodies.sum(), 1)
+        return cls(census, inclusions, parts, maps, bodies, surface_share, dense_share, runs)
 
     def outputs(self, regions: list[str], window_cell: Array, label: int) -> dict[str, Any]:
         """`{}` in a name stands for the unit."""
@@ -147,13 +153,18 @@ class Findings:
 
     def _doubts(self) -> dict[str, Doubt]:
         contrast = self.census.contrast
-        if not contrast.confused_share:
-            return {}
-        text = (
-            f"The noise is {contrast.noise:.0%} of the contrast, so small defects cannot be told from it."
-            " Scan with more photons or views, or put bin before the reconstruction."
-        )
-        return {"too_noisy": Doubt(text)}
+        doubts = {}
+        if contrast.confused_share:
+            doubts["too_noisy"] = Doubt(
+                f"The noise is {contrast.noise:.0%} of the contrast, so small defects cannot be told from it."
+                " Scan with more photons or views, or put bin before the reconstruction."
+            )
+        if self.dense_share > _MOST_DENSE:
+            doubts["mostly_inserts"] = Doubt(
+                f"{self.dense_share:.0%} of the part is denser than the rest, and was not searched for defects."
+                " If that is the part, give `threshold` a level just under it."
+            )
+        return doubts
 
 
 def _over_bodies(name: str, of_bodies: list[dict[str, Value]]) -> Value:

@@ -39,9 +39,8 @@ _SHALLOWEST = 1.5
 _SLOT_FROM = 0.85  # of the narrowest designed gap
 _BORE_FROM = 1.3  # the same
 _BORE_MOUTH = 1.5  # its section over its mouth
-_INSERT_SHARE = 0.2  # of the part's size: a longer dense body may be designed
-_EXPOSED_SHARE = 0.2  # of its voxels lie in runs that end near the air
-_PIN_ASPECT = 2
+_BORE_ASPECT = 2
+_SMALL_MOUTH = 0.15  # of its surface
 _THICKEST_CURVED = 3.5  # voxels that a curved crack is marked across
 _LEAST_GRAIN = 0.02  # of the material's level: the standard deviation within a sponge
 _BEHIND_GAP_SHARE = 0.25  # of a gap's voxels may be other than void
@@ -121,6 +120,11 @@ class Shapes:
         return self.found.sums["faces"][:, TO_AIR] > 0
 
     @cached_property
+    def has_small_mouth(self) -> Array:
+        """Then a wall that is too thin to see may close it."""
+        return SURFACE_PER_FACE * self.found.sums["faces"][:, TO_AIR] < _SMALL_MOUTH * self.found.area
+
+    @cached_property
     def _gap_depth(self) -> Array:
         """How far a set that touches the air leads into the material."""
         mouth = SURFACE_PER_FACE * self.found.sums["faces"][:, TO_AIR]
@@ -147,7 +151,7 @@ class Shapes:
         has_wide_mouth = self._gap_depth < _BORE_MOUTH * length
         return (
             (diameter >= _BORE_FROM * self.narrowest_gap)
-            & (length > _PIN_ASPECT * diameter)
+            & (length > _BORE_ASPECT * diameter)
             & has_wide_mouth
             & (self.axes[:, 0] > _FLAT * self.axes[:, 1])
         )
@@ -188,14 +192,3 @@ class Shapes:
         may_be_streak |= (self.void_share < _PLAIN_SHARE) & (self.found.sums["among_streaks"] > 0)
         is_shallow = self._gap_depth + _SKIN < _GAP_ASPECT * self.width
         return (is_weak & bool(self.contrast.is_gray)) | may_be_streak | (self._is_gap & is_shallow)
-
-
-def is_inclusion(dense: Pieces, part_voxels: float, grid: Grid) -> Array:
-    """Which dense bodies are not designed. An insert is long, and is a pin or reaches the air or the border."""
-    length = dense.widths[:, 3] / side_of(grid)
-    is_long = length > _INSERT_SHARE * part_voxels ** (1 / dimensions_of(grid.shape))
-    axes = dense.axes(grid)
-    reaches_air = dense.sums["exposed"] > _EXPOSED_SHARE * dense.voxels
-    is_exposed = reaches_air | dense.borders(grid).any(axis=(1, 2))
-    is_pin = axes[:, -1] > _PIN_ASPECT * axes[:, 0]
-    return ~(is_long & (is_exposed | is_pin))

@@ -25,6 +25,7 @@ _WINDOW_STEP = 0.2  # of the local porosity: what the window's moving in steps m
 _WINDOW_EDGE = 0.03
 _MOST_BLIND = 0.8
 _LARGEST_MAYBE_CLOSED = 0.02  # of the part, for an open pore that may have a wall too thin to see
+_LARGEST_UNDER_SKIN = 0.05  # the same, for a cavity with a small mouth
 _SURELY_OPEN_FROM = 30  # times the detection limit
 _TIP_PER_EXCESS = 1.5  # of a pore's length over its equivalent diameter, less a voxel
 _HIDDEN_PER_BLIND = 1.5  # faint pores under the skin, for each that is found
@@ -89,6 +90,7 @@ class Census:
         is_open = columns["open"]
         # In an image, a small open pore may be a closed one whose wall is too thin to see.
         may_be_closed = columns["may_be_closed"] & (volume.value < _LARGEST_MAYBE_CLOSED * part.value)
+        may_be_closed |= columns["is_under_skin"] & (volume.value < _LARGEST_UNDER_SKIN * part.value)
         may_be_closed &= bool(self.contrast.is_gray)
         hidden_walls = float(shares[may_be_closed] @ volume.value[may_be_closed])
         is_small = volume.value < _SURELY_OPEN_FROM * self.limits.worst
