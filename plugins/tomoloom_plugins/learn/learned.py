@@ -20,6 +20,7 @@ from tomoloom import (
     volume_template,
 )
 from tomoloom.formats import THICKNESS
+from tomoloom.inversion import ScanSample
 from tomoloom.learn import Card, Placement
 from tomoloom_plugins.learn.findings import FindingProbability, describe_findings
 from tomoloom_plugins.learn.weights import UsesWeights, Weights, card_of, load
@@ -86,7 +87,10 @@ class _CheckSignal(_Phase):
         for z in np.unique(middles.astype(int)):
             geometry, rows = scan.slab(slice(z, z + 1))
             sample.append(self.sinograms(scene["data"][:, rows].values, geometry, scene))
-        doubt = self.card.check_signal(np.concatenate(sample))
+        try:
+            doubt = self.card.check_signal(np.concatenate(sample))
+        except InputError as failure:
+            raise _refusal(str(failure), scene) from failure
         return {"unlike_training": Doubt(doubt)} if doubt else {}
 
 
@@ -131,4 +135,11 @@ class _CheckFit(_Phase):
         if residual <= _NO_FIT * usual:
             # Such an image may also show defects that are not there, so the doubt is about the scan.
             return outputs | {"poor_fit": Doubt(f"Do not trust the image, since {cause}.", "scan")}
-        raise InputError(cause)
+        raise _refusal(cause, scene)
+
+
+def _refusal(cause: str, scene: Scene) -> InputError:
+    """A fault of the scan comes first, since it also makes the scan unlike the training's."""
+    sample = ScanSample(scene)
+    faults = sample.causes(sample.doubts())
+    return InputError(f"the scan is faulty. {faults} Then {cause}" if faults else cause)

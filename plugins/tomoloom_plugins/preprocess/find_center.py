@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import PositiveFloat
 
-from tomoloom import Access, Array, Blocks, Chart, Doubt, Geometry, InputError, Outputs, Scene, Stage, Value, like
+from tomoloom import Access, Array, Blocks, Chart, Geometry, InputError, Outputs, Scene, Stage, Value, like
 from tomoloom.formats import THICKNESS
 from tomoloom.inversion import ScanSample
 from tomoloom.operators import full_field
@@ -41,11 +41,11 @@ class FindCenter(Stage):
         except WrongSense:
             raise
         except InputError as failure:
-            facts = {**scene.facts, **ScanSample(scene).axis_doubts()}
-            causes = [fact.text for fact in facts.values() if isinstance(fact, Doubt) and fact.about == "scan"]
+            sample = ScanSample(scene)
+            causes = sample.causes(sample.axis_doubts())
             if not causes:
                 raise
-            raise InputError(f"cannot tell where the axis is in a faulty scan. {' '.join(causes)}") from failure
+            raise InputError(f"cannot tell where the axis is in a faulty scan. {causes}") from failure
         centered = scene.updated({"geometry": outputs["geometry"]})
         return outputs | ScanSample(centered).axis_doubts()
 

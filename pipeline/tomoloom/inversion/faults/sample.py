@@ -49,6 +49,11 @@ class ScanSample:
             return {}
         return axis_doubts(self.runs, self._geometry)
 
+    def causes(self, doubts: dict[str, Doubt]) -> str:
+        """The texts of these and of the earlier doubts about the scan, for a refusal to name."""
+        facts = {**self._scene.facts, **doubts}.values()
+        return " ".join(fact.text for fact in facts if isinstance(fact, Doubt) and fact.about == "scan")
+
     def explains_disagreement(self, doubts: dict[str, Doubt]) -> bool:
         """Whether one of these or of the earlier doubts makes views disagree, so that they can show no other fault."""
         return self._has_any(_SPOIL_AGREEMENT, doubts)
