@@ -67,6 +67,12 @@ def test_an_image_that_misses_the_data_is_refused():
         apply(Learned(weights="ellipses"), exact_scan(wider_than_the_grid, ELLIPSES, 0.025))
 
 
+def test_a_refusal_names_the_fault_of_the_scan_first():
+    wider_than_the_detector = scaled([solid((0, 0, 0), (1, 1, 9), 1, form="cylinder")], 110, 1)
+    with pytest.raises(InputError, match=r"^the scan is faulty.*detector"):
+        apply(Learned(weights="ellipses"), exact_scan(wider_than_the_detector, ELLIPSES, 0.025))
+
+
 def test_an_image_that_fits_poorly_is_a_doubt_about_the_scan():
     a_little_too_wide = scaled([solid((0, 0, 0), (1, 1, 9), 1, form="cylinder")], 69, 1)
     scene = apply(Learned(weights="ellipses"), exact_scan(a_little_too_wide, ELLIPSES, 0.025))

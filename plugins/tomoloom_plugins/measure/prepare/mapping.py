@@ -131,7 +131,7 @@ def _is_clipped(overview: Overview, means: Array, sound: Array) -> bool:
     """In a noisy image, no two cells have the same mean unless all their voxels were cut off."""
     is_brightest = overview.means == overview.means.max()
     is_even = overview.noise == 0 or np.median(means[is_brightest]) < _CLIPPED_FROM
-    return not is_even and np.count_nonzero(is_brightest & sound) >= _FEWEST_CLIPPED
+    return bool(not is_even and np.count_nonzero(is_brightest & sound) >= _FEWEST_CLIPPED)
 
 
 def _cone_angles(overview: Overview, scene: Scene) -> Array:
