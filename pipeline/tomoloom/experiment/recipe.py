@@ -93,7 +93,8 @@ class Experiment:
         if reader is None or isinstance(cause, FileFault) or step.stage.targets(Path()):
             return self.fault(step, cause)
         scan = getattr(reader.stage, "path", reader.id)
-        return InputError(in_message(f"{scan}: {_title(step)}: {cause}", reader.stage))
+        message = in_message(f"{scan}: {_title(step)}: {cause}", step.stage)
+        return InputError(in_message(message, reader.stage))
 
     def _reader_before(self, step: Step) -> Step | None:
         by_id = {other.id: other for other in self.steps}

@@ -89,6 +89,10 @@ class Defects:
         return _first([*breaking, *sorted(self.featured)], _MOST_LISTED)
 
     @property
+    def unlisted_breaches(self) -> int:
+        return len(self.breaches.keys() - self.listed)
+
+    @property
     def kinds(self) -> dict[str, tuple[int, str]]:
         """The number and the color of each kind that there is, the commonest first."""
         kinds, counts = np.unique(self._kinds, return_counts=True)
@@ -151,7 +155,9 @@ class Defects:
             return not np.array_equal(column, self._numbers("volume"))
         if column.dtype.kind == "U":
             return bool((column != "").any())
-        return name == "open" or column.dtype.kind == "f" or bool(column.any())
+        if column.dtype.kind == "f":
+            return bool(np.isfinite(column).any())
+        return name == "open" or bool(column.any())
 
     def _column(self, name: str) -> Column:
         term = term_of(self.names[name])

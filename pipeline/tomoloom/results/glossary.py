@@ -69,12 +69,12 @@ _OF_A_PLACE = {
     "largest_volume": Term("Largest defect volume", if_zero="no defects found"),
     "largest_inclusion": Term("Longest inclusion", if_zero="none found"),
     "smallest_gap": Term("Smallest gap between defects", if_infinite="no two defects found"),
-    "smallest_depth": Term("Depth of the shallowest defect", if_infinite="no defects found"),
+    "smallest_depth": Term("Depth of the shallowest defect", if_infinite="no defects found near a surface"),
     "part_volume": Term("Part volume"),
 }
 """A region has each of these too, with its name in front."""
 _SCORES = {
-    "psnr": Term("PSNR", better="higher", if_infinite="infinite"),
+    "psnr": Term("PSNR", better="higher"),
     "ssim": Term("SSIM", better="higher"),
     "dice": Term("Dice", better="higher"),
     "matthews": Term("Matthews correlation", better="higher"),

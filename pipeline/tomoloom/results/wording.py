@@ -43,7 +43,14 @@ def headline(verdict: str | None, rulings: Sequence[Ruling]) -> str:
     count = len(rulings)
     failed = sum(ruling.verdict == "fail" for ruling in rulings)
     if verdict == "review":
-        return "Someone has to look at this result, and decide."
+        cause = "A value is too close to its limit"
+        if failed:
+            cause = "The scan is in doubt, so what breaks a rule may not be real"
+        elif all(ruling.verdict == "pass" for ruling in rulings):
+            cause = "No rule is broken, but the result is in doubt"
+        elif any(isnan(ruling.measured.value) for ruling in rulings):
+            cause = "A value could not be measured"
+        return f"{cause}. Someone has to look, and decide."
     if count == 1:
         return "The rule is broken." if failed else "The rule is met."
     if failed:

@@ -31,6 +31,13 @@ def test_small_defects_that_break_a_rule_stand_first_and_the_report_opens_at_the
     assert [row.style for row in defects.sheet.rows[:3]] == ["breach fail", "breach fail", ""]
 
 
+def test_breaches_that_have_no_room_are_counted():
+    scene = Scene().updated(columns(volume_mm3=np.linspace(9, 1, 300)))
+    defects = Defects.of(scene, [Ruling("largest_volume_mm3", Value(9), None, 0.5, "fail")])
+    assert len(defects.sheet.rows) == 150
+    assert defects.unlisted_breaches == 150
+
+
 def test_a_row_says_its_kind_and_whether_it_is_open():
     table = columns(kind=[1, 0], open=[1, 0], unsure=[0, 1], gap_mm=[np.inf, 1.5])
     table["defect_kind"].attrs["names"] = ["pore", "crack"]

@@ -51,7 +51,7 @@ def test_a_sound_part_has_no_defects_and_no_infinite_depth(tmp_path):
     accept = {"rules": [{"quantity": "smallest_depth_mm", "min": 1}]}
     tomoloom.run({"steps": [{"read": read}, "threshold", "measure", {"accept": accept}]}, tmp_path / "out")
     page = parsed(tmp_path / "out/report.html")
-    assert texts(page, ".rules [data-heading=Measured]") == ["no defects found"]
+    assert texts(page, ".rules [data-heading=Measured]") == ["no defects found near a surface"]
     assert texts(page, ".bench h2") == ["Slices No defects found."]
     assert not re.search(r"\b(inf|nan|not finite)\b", " ".join(texts(page, "#verdict, .rules, .values")))
 

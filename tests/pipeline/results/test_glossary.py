@@ -25,7 +25,7 @@ def test_a_name_has_words_and_a_unit(name, heading):
 @pytest.mark.parametrize(
     ("name", "value", "text"),
     [
-        ("smallest_depth_mm", None, "no defects found"),
+        ("smallest_depth_mm", None, "no defects found near a surface"),
         ("smallest_depth_mm", 0, "0 mm"),
         ("largest_inclusion_mm", 0, "none found"),
         ("porosity_percent", None, "no number"),

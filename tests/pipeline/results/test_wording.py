@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tomoloom import Value
-from tomoloom.results.wording import all_met, interval, sentence
+from tomoloom.results.wording import all_met, headline, interval, sentence
 from tomoloom_plugins.decide.accept import Rule
 
 
@@ -48,12 +48,25 @@ def ruling(quantity, value, **limits):
             "smallest_depth_mm",
             (inf, inf, inf),
             {"min": 0.5},
-            "Depth of the shallowest defect: no defects found; it must be at least 0.5 mm",
+            "Depth of the shallowest defect: no defects found near a surface; it must be at least 0.5 mm",
         ),
     ],
 )
 def test_a_ruling_is_a_sentence(quantity, value, limits, words):
     assert sentence(ruling(quantity, value, **limits)) == words
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ((1, 0, 3), "A value is too close to its limit."),
+        ((3,), "The scan is in doubt, so what breaks a rule may not be real."),
+        ((1,), "No rule is broken, but the result is in doubt."),
+        ((nan,), "A value could not be measured."),
+    ],
+)
+def test_a_review_says_why_it_is_one(value, cause):
+    assert headline("review", [ruling("size", value, max=2)]).startswith(cause)
 
 
 def test_rules_that_are_all_met_are_counted():

@@ -173,7 +173,7 @@ def test_the_index_filters_and_sorts(index):
     assert scans(index) == ["part 4"]
     assert not index.is_visible("td.extra >> nth=0")
     index.check("#all-values")
-    assert index.locator("td.extra:visible").all_text_contents() == ["no defects found"]
+    assert index.locator("td.extra:visible").all_text_contents() == ["no defects found near a surface"]
 
 
 @pytest.mark.parametrize("size", [DESKTOP])

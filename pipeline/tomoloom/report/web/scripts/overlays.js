@@ -7,6 +7,7 @@ import { AXES, AXIS_NAMES, defects, finestAt, parts, unit, volume, voxel } from 
 const CROSSHAIR_GAP = 16;
 const RING_PER_LENGTH = 0.575; // a little over a half, so that it hides no part of the defect
 const RING_MARGIN = 4;
+const MOST_RINGS = 15; // beside those that break a rule; more would hide a porous sample
 const RULER_COLOR = "#ffffff";
 
 export function drawOverlays(pane) {
@@ -41,9 +42,14 @@ function drawRings(pane) {
     return distance <= (defect.length + thickness) / 2;
   };
   const radiusOf = (defect) => RING_PER_LENGTH * defect.length * pane.pixelsPerUnit + RING_MARGIN;
-  for (const defect of isOn("rings") ? defects.filter(isCut).reverse() : []) {
-    pane.pen.ring(defect, ...pane.pixelOf(defect.center), radiusOf(defect));
-  }
+  const isInSight = (defect) => {
+    const [x, y] = pane.pixelOf(defect.center);
+    const radius = radiusOf(defect);
+    return x > -radius && x < pane.width + radius && y > -radius && y < pane.height + radius;
+  };
+  const inSight = isOn("rings") ? defects.filter(isCut).filter(isInSight) : [];
+  const ringed = inSight.filter((defect, rank) => rank < MOST_RINGS || defect.verdict);
+  for (const defect of ringed.reverse()) pane.pen.ring(defect, ...pane.pixelOf(defect.center), radiusOf(defect));
   if (state.chosen && isCut(state.chosen)) {
     pane.pen.ringChosen(...pane.pixelOf(state.chosen.center), radiusOf(state.chosen));
   }

@@ -29,7 +29,7 @@ export class Pen {
 
   /** It shows on white as on black. */
   strokeOverShadow(path, color, width, dashes = []) {
-    this.stroke(path, SHADOW_COLOR, width + 1.5);
+    this.stroke(path, SHADOW_COLOR, width + 1);
     this.stroke(path, color, width, dashes);
   }
 
@@ -55,7 +55,7 @@ export class Pen {
     const path = circle(x, y, radius);
     if (defect.verdict === "fail") this.strokeOverShadow(path, BREAKS_COLOR, 2.5);
     else if (defect.verdict === "review") this.strokeOverShadow(path, BREAKS_COLOR, 2, [5, 4]);
-    else this.strokeOverShadow(path, defect.color, 1.25);
+    else this.strokeOverShadow(path, defect.color, 1.75);
   }
 
   /** A wider ring, with the defect's number. */

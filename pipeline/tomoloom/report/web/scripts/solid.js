@@ -14,6 +14,7 @@ const PIXELS_BY_KEY = { ArrowLeft: [-15, 0], ArrowRight: [15, 0], ArrowUp: [0, -
 const MOST_SOLID_ZOOM = 8;
 const SMALLEST_BALL = 2; // its radius in pixels
 const LONG_FROM = 2; // times its ball's diameter: such a defect gets a ring of its length
+const MOST_LONG_RINGS = 50;
 const PICKING_REACH = 14;
 const ARROW_PIXELS = 22;
 
@@ -78,9 +79,10 @@ export class Solid {
       ...defects.map((defect) => positionOf(defect.center)),
     ]);
     const camera = new Camera(this.pose, this.ball, width, height);
-    const sight = JSON.stringify([this.pose, width, height]);
-    if (sight !== this.sight) this.glass = glassPicture(this.mesh, camera, width, height);
-    this.sight = sight;
+    const sight = JSON.stringify([this.pose, width, height, devicePixelRatio]);
+    if (sight === this.drawn?.sight && state.chosen === this.drawn.chosen) return;
+    if (sight !== this.drawn?.sight) this.glass = glassPicture(this.mesh, camera, width, height);
+    this.drawn = { sight, chosen: state.chosen };
 
     this.pen.clear();
     this.pen.context.drawImage(this.glass, 0, 0);
@@ -92,18 +94,20 @@ export class Solid {
   drawDefects(camera) {
     const { pen } = this;
     const radiusFor = (diameter) => Math.max((diameter / 2) * camera.pixelsPerUnit, SMALLEST_BALL);
-    this.balls = defects.map((defect) => ({
+    this.balls = defects.map((defect, rank) => ({
       defect,
+      isRinged: defect.verdict || (rank < MOST_LONG_RINGS && defect.length > LONG_FROM * defect.diameter),
       ...camera.project(positionOf(defect.center)),
       radius: radiusFor(defect.diameter),
       ringRadius: radiusFor(defect.length) + 2,
     }));
     this.balls.sort((one, other) => other.away - one.away);
     for (const ball of this.balls) this.drawBall(ball);
-    for (const { defect, x, y, ringRadius } of this.balls) {
-      if (defect.verdict || defect.length > LONG_FROM * defect.diameter) pen.ring(defect, x, y, ringRadius);
-      if (defect === state.chosen) pen.ringChosen(x, y, ringRadius);
+    for (const { defect, isRinged, x, y, ringRadius } of this.balls) {
+      if (isRinged) pen.ring(defect, x, y, ringRadius);
     }
+    const chosen = this.balls.find((ball) => ball.defect === state.chosen);
+    if (chosen) pen.ringChosen(chosen.x, chosen.y, chosen.ringRadius);
   }
 
   drawBall({ defect, x, y, radius }) {
