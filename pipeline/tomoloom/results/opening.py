@@ -12,7 +12,7 @@ from tomoloom.base.text import suggestion
 from tomoloom.plugin.scene import Scene
 from tomoloom.results.datasets import run_dataset, sweep_dataset
 from tomoloom.store.entry import Entry
-from tomoloom.store.folder import STORE, entries_in, read_summary
+from tomoloom.store.folder import EMPTIED, STORE, entries_in, read_summary
 
 _FORWARD_MODELS = ("geometry", "model")
 
@@ -25,6 +25,8 @@ def open_result(folder: str | Path, *, previous: bool = False, step: str | None 
     """
     folder = Path(folder).expanduser().absolute()
     summary = read_summary(folder, previous)
+    if Path(normpath(folder / summary.get("store", STORE) / EMPTIED)).exists():
+        raise InputError(f"a retention rule has removed the volumes of {folder}: `tomoloom run` makes them again")
     if "sweep" in summary:
         if step:
             raise InputError(f"{folder} holds a sweep: open the folder of one case to choose a step")

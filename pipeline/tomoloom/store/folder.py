@@ -24,6 +24,7 @@ TABLE = "table.csv"
 MARK = "tomoloom.json"
 LOCK = "lock"
 PREVIOUS = "previous-"
+EMPTIED = "emptied"  # marks a store whose volumes a retention rule has removed
 _SIGNATURES = {
     ".json": b'"generator": "tomoloom',
     ".html": b'name="generator" content="tomoloom',
@@ -49,6 +50,7 @@ def claim(out: Path) -> Iterator[Path]:
     with lock:
         for draft in drafts_in(out):
             remove(draft)
+        (store / EMPTIED).unlink(missing_ok=True)
         yield store
 
 

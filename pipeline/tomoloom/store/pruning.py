@@ -14,6 +14,7 @@ from tomoloom.base.digests import DIGEST_DIGITS
 from tomoloom.base.errors import InputError
 from tomoloom.store.folder import (
     CASES,
+    EMPTIED,
     FORMAT,
     LOCK,
     MARK,
@@ -50,6 +51,21 @@ def survey(root: Path, prune: bool = False, unfinished: bool = False) -> Iterato
             subfolders.remove(STORE)
             yield _disk_use(Path(folder), prune, unfinished)
         subfolders[:] = sorted(name for name in subfolders if not name.endswith(".zarr"))  # the walk enters only these
+
+
+def remove_volumes(out: Path) -> bool:
+    """Removes all stored steps of a result folder, and nothing else. Gives False while a run is using it."""
+    store = out / STORE
+    if not (store / MARK).is_file() or store.is_symlink():  # other folders may lead to it too
+        return True
+    try:
+        with FileLock(store / LOCK, timeout=0):
+            (store / EMPTIED).touch()
+            for _, path in _parts_of_entries(store):
+                remove(path)
+    except Timeout:
+        return False
+    return True
 
 
 def needed_by(out: Path) -> set[str]:

@@ -100,11 +100,15 @@ class Digests:
 
 def content_digest(files: Snapshot) -> str:
     """Of the files' names, sizes and bytes, wherever they lie. In a folder, a name is the way from there."""
-    pieces = [(file, span) for file, stat in files.stats.items() for span in spans(stat.st_size, _PIECE_BYTES)]
-    by_thread = in_parallel(lambda share: [_digest_of(*piece) for piece in pieces[share]], shares(len(pieces)))
     folders = [path for path in files.paths if path not in files.stats]
     listing = [(_name_of(file, folders), stat.st_size) for file, stat in files.stats.items()]
-    return digest([listing, [item for digests in by_thread for item in digests]])
+    return digest([listing, digests_of_pieces(files)])
+
+
+def digests_of_pieces(files: Snapshot) -> list[str]:
+    pieces = [(file, span) for file, stat in files.stats.items() for span in spans(stat.st_size, _PIECE_BYTES)]
+    by_thread = in_parallel(lambda share: [_digest_of(*piece) for piece in pieces[share]], shares(len(pieces)))
+    return [item for digests in by_thread for item in digests]
 
 
 def _name_of(file: Path, folders: list[Path]) -> str:
