@@ -2,15 +2,17 @@
 
 import os
 import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tomoloom_flows.startup import load_library
+from tomoloom_flows.startup import importing, load_library, write_any_text
 
 if TYPE_CHECKING:
     from tomoloom.experiment.recipe import Recipe
+    from tomoloom.runner import Run
 
 app = typer.Typer(
     help="From a CT scan to a decision: acquire, reconstruct, segment, decide.",
@@ -92,7 +94,7 @@ def inspect(
     from tomoloom_flows.shortcuts import inspection
 
     recipe = inspection(scan, method, geometry, settings or [], max_porosity, max_defect_mm)
-    _execute(recipe, out, memory, None, False, False)
+    _execute(recipe, out, memory)
 
 
 @app.command()
@@ -126,7 +128,8 @@ def reconstruct(
     load_library()
     from tomoloom_flows.shortcuts import reconstruction
 
-    _execute(reconstruction(scan, method, geometry, settings or []), out, memory, None, False, preview)
+    recipe = reconstruction(scan, method, geometry, settings or [])
+    _execute(recipe, out, memory, preview=preview)
 
 
 @app.command()
@@ -135,9 +138,11 @@ def check(file: File, settings: Settings = None, memory: Memory = None) -> None:
     recipe = _recipe(file, settings)
     from tomoloom.runner import prepare
     from tomoloom_flows.display import show_plan
-    from tomoloom_flows.unattended.orders import sample_run
+    from tomoloom_flows.unattended.orders import check_schedule, sample_run
 
-    if planned := sample_run(recipe, memory) if recipe.awaited else prepare(recipe, memory=memory):
+    check_schedule(recipe)
+    planned = sample_run(recipe, memory) if recipe.awaited else prepare(recipe, memory=memory)
+    if planned:
         show_plan(planned)
     else:
         print(f"{recipe.name} has valid steps. Its plan needs a scan in the watched folder, or --set read.path=SCAN.")
@@ -155,14 +160,59 @@ def serve(
     timeout: Annotated[
         float, typer.Option(min=0.01, max=1e6, metavar="MINUTES", help="Give up a scan that makes no progress so long.")
     ] = 60,
+    notify: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Apprise addresses, one a line, to tell of fail, review and error."),
+    ] = None,
+    min_free_percent: Annotated[
+        float, typer.Option(min=0, max=100, metavar="PERCENT", help="Warn when less of the disk is free.")
+    ] = 10,
+    keep_days: Annotated[
+        float | None,
+        typer.Option(metavar="DAYS", callback=_limit, help="Remove older results' volumes. Default: keep them."),
+    ] = None,
+    keep_passed_days: Annotated[
+        float | None,
+        typer.Option(metavar="DAYS", callback=_limit, help="The same for scans that passed; 0 removes them at once."),
+    ] = None,
 ) -> None:
     """Run experiments on arriving scans or on a schedule."""
     load_library()
+    from tomoloom_flows.records.retention import Retention
     from tomoloom_flows.unattended import supervisor
     from tomoloom_flows.unattended.orders import Orders
 
-    paths = [file.expanduser().absolute() for file in files]
-    raise typer.Exit(supervisor.serve(Orders(paths, out.expanduser().absolute(), memory, scheduler, timeout), port))
+    orders = Orders(
+        files=[_full(file) for file in files],
+        out=_full(out),
+        memory=memory,
+        scheduler=scheduler,
+        timeout=timeout,
+        notify=_full(notify) if notify else None,
+        least_free_percent=min_free_percent,
+        retention=Retention(keep_days, keep_passed_days),
+    )
+    raise typer.Exit(supervisor.serve(orders, port))
+
+
+class Settlement(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+
+
+@app.command()
+def sign(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A result whose verdict is `review`.")],
+    verdict: Annotated[Settlement, typer.Argument(metavar="pass|fail", help="What you have decided.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why.")],
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decided. Default: your account's name.")] = None,
+) -> None:
+    """Settle a `review`. Who, when and why are kept, and shown in the report and the index."""
+    load_library()
+    from tomoloom_flows.records.signing import settle
+
+    signature = settle(_full(folder), verdict.value, by, reason)
+    print(f"Signed as {signature.verdict} by {signature.by}, {signature.date}.")
 
 
 @app.command()
@@ -224,22 +274,43 @@ def _recipe(file: Path, settings: list[str] | None) -> "Recipe":
     return recipe_of(file, settings or ())
 
 
+def _full(path: Path) -> Path:
+    return path.expanduser().absolute()
+
+
 def _execute(
-    recipe: "Recipe", out: Path | None, memory: str | None, scheduler: str | None, prefect: bool, preview: bool
+    recipe: "Recipe",
+    out: Path | None,
+    memory: str | None,
+    scheduler: str | None = None,
+    prefect: bool = False,
+    preview: bool = False,
 ) -> None:
     from tomoloom.runner import prepare
     from tomoloom_flows.display import progress_bars, show_geometry, show_summary
-    from tomoloom_flows.flow import memory_beside_prefect, run_as_flow
+    from tomoloom_flows.orchestration.settings import memory_beside_prefect
 
-    as_flow = prefect or os.environ.get("PREFECT_API_URL")
-    prepared = prepare(recipe, out, memory_beside_prefect(memory) if as_flow else memory, scheduler, preview)
+    as_flow = prefect or bool(os.environ.get("PREFECT_API_URL"))
+    budget = memory_beside_prefect(memory) if as_flow else memory
+    prepared = prepare(recipe, out, budget, scheduler, preview)
     show_geometry(prepared)
     with progress_bars(quiet=bool(recipe.outline.sweep)) as bars:
-        summary = run_as_flow(prepared, [bars]) if as_flow else prepared.execute([bars])
+        summary = _run_as_flow(prepared, [bars]) if as_flow else prepared.execute([bars])
     show_summary(summary, prepared.out)
 
 
+def _run_as_flow(prepared: "Run", observers: list[Any]) -> dict[str, Any]:
+    from tomoloom_flows.orchestration.settings import configure
+
+    configure()
+    with importing():
+        from tomoloom_flows.one_off import run_as_flow
+
+    return run_as_flow(prepared, observers)
+
+
 def main() -> None:
+    write_any_text()
     try:
         app(prog_name="tomoloom")
     except (ValueError, OSError) as failure:

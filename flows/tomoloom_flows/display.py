@@ -23,7 +23,8 @@ from tomoloom.store.folder import REPORT
 from tomoloom.store.pruning import DiskUse
 from tomoloom_flows.terminal import console, plain_table
 
-_MOST_LINES = 24
+_MOST_LINES = 24  # a plain choice: one small terminal
+_NEVER_QUITE_DONE = 1e-6  # a full bar stops its clock, and a step may have another phase to come
 _COLORS = {"pass": "green", "fail": "red", "review": "yellow"}
 
 
@@ -42,13 +43,14 @@ class _Bars(logging.Handler):
     def tomoloom_progress(self, step: str, done: int, total: int) -> None:
         if step not in self.tasks:
             self.tasks[step] = self.progress.add_task(step)
-        self.progress.update(self.tasks[step], completed=done, total=total + 1e-6)
+        self.progress.update(self.tasks[step], completed=done, total=total + _NEVER_QUITE_DONE)
 
     @hookimpl
     def tomoloom_step_finished(self, step: str, seconds: float, cached: bool) -> None:
         if step in self.tasks:
             self.progress.remove_task(self.tasks[step])
-        console.print(f"{step:<16}{'cached' if cached else f'{seconds:.2f} s':>9}")
+        took = "cached" if cached else f"{seconds:.2f} s"
+        console.print(f"{step:<16}{took:>9}")
 
 
 @contextmanager
@@ -56,7 +58,8 @@ def progress_bars(quiet: bool = False) -> Iterator[Any]:
     """`quiet` leaves out the library's messages, which the cases of a sweep would interleave."""
     columns = TextColumn("{task.description:<15}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        bars, logger = _Bars(progress), logging.getLogger("tomoloom")
+        bars = _Bars(progress)
+        logger = logging.getLogger("tomoloom")
         logger.setLevel(logging.WARNING if quiet else logging.INFO)
         logging.getLogger("tomoloom.base.jit").setLevel(logging.INFO)  # that it compiles is always said
         logger.addHandler(bars)
@@ -109,58 +112,86 @@ def _show_cases(summary: dict[str, Any]) -> None:
     columns = columns_of([{name: row.get(name) for name in names} for row in rows[:_MOST_LINES]])
     table = plain_table(*columns)
     for line in zip(*columns.values(), strict=True):
-        table.add_row(
-            *(number(cell.value) if isinstance(cell, Value) else text_of("" if cell is None else cell) for cell in line)
-        )
+        table.add_row(*map(_cell_text, line))
     more = [f"and {len(rows) - _MOST_LINES} more"] if rows[_MOST_LINES:] else []
     console.print("", means.title if means else "Cases", table, *more, sep="\n")
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, Value):
+        return number(cell.value)
+    return "" if cell is None else text_of(cell)
 
 
 def show_plan(run: Run) -> None:
     """In a sweep, a line stands for all the forms that a step takes, and shows the largest."""
     groups: dict[tuple[str, str], list[tuple[Forecast, int]]] = {}
     for item, copies in zip(run.forecasts, run.copies(), strict=True):
-        groups.setdefault((item.step.id.partition("@")[0], item.step.stage.name), []).append((item, copies))
-    is_sweep = isinstance(run, SweepRun)
-    table = plain_table("step", *["runs"] * is_sweep, "gives", "disk", "memory")
-    for (id, stage), group in groups.items():
-        size = sum(copies * item.stored_bytes for item, copies in group)
-        item = max((item for item, _ in group), key=lambda item: item.memory_bytes)
-        gives = [
-            f"{name} {' x '.join(map(str, array.shape))}" for name, array in item.arrays.items() if array.ndim == 3
-        ]
-        gives = gives or [name for name in item.outputs if name not in item.arrays]
-        runs = [str(sum(copies for _, copies in group))] * is_sweep
-        name = id if id.startswith(stage) else f"{id}: {stage}"
-        scratch = f" + {size_text(item.scratch_bytes)} while it runs" * bool(item.scratch_bytes)
-        table.add_row(name, *runs, ", ".join(gives), size_text(size) + scratch, size_text(item.memory_bytes))
-    cases = f" It has {len(run.sweep.cases):,} cases, run {run.at_once} at a time." if isinstance(run, SweepRun) else ""
-    disk, each = disk_bytes(run.forecasts, run.copies()), " for each worker" * bool(run.cluster)
-    needs = f"It needs about {size_text(disk)} of disk and {size_text(run.peak_bytes)} of memory{each}."
+        id, _, _ = item.step.id.partition("@")
+        groups.setdefault((id, item.step.stage.name), []).append((item, copies))
+    lines = [_line_of_plan(id, stage, group) for (id, stage), group in groups.items()]
+    columns = [name for name in lines[0] if name != "runs" or isinstance(run, SweepRun)]
+    table = plain_table(*columns)
+    for line in lines:
+        table.add_row(*(line[name] for name in columns))
     console.print(table)
     show_geometry(run)
-    console.print(f"{run.experiment.name} is valid.{cases} {needs}", soft_wrap=True)
+
+    sentences = [f"{run.experiment.name} is valid."]
+    if isinstance(run, SweepRun):
+        sentences.append(f"It has {len(run.sweep.cases):,} cases, run {run.at_once} at a time.")
+    disk = size_text(disk_bytes(run.forecasts, run.copies()))
+    for_whom = " for each worker" if run.cluster else ""
+    sentences.append(f"It needs about {disk} of disk and {size_text(run.peak_bytes)} of memory{for_whom}.")
+    console.print(" ".join(sentences), soft_wrap=True)
+
+
+def _line_of_plan(id: str, stage: str, forms: list[tuple[Forecast, int]]) -> dict[str, str]:
+    """`forms` has each forecast of the step, and how often it is computed."""
+    largest = max((item for item, _ in forms), key=lambda item: item.memory_bytes)
+    volumes = {name: array.shape for name, array in largest.arrays.items() if array.ndim == 3}
+    gives = [f"{name} {' x '.join(map(str, shape))}" for name, shape in volumes.items()]
+    if not gives:
+        gives = [name for name in largest.outputs if name not in largest.arrays]
+    disk = size_text(sum(copies * item.stored_bytes for item, copies in forms))
+    if largest.scratch_bytes:
+        disk += f" + {size_text(largest.scratch_bytes)} while it runs"
+    return {
+        "step": id if id.startswith(stage) else f"{id}: {stage}",
+        "runs": str(sum(copies for _, copies in forms)),
+        "gives": ", ".join(gives),
+        "disk": disk,
+        "memory": size_text(largest.memory_bytes),
+    }
 
 
 def show_geometry(run: Run) -> None:
     """How the scan was understood, since a wrong beam or unit need not give any error."""
     geometries = [item.outputs["geometry"] for item in run.forecasts if "geometry" in item.outputs]
-    if geometries and not isinstance(run, SweepRun):
-        geometry: Geometry = geometries[-1]
-        turn, grid = np.degrees(np.ptp(np.unwrap(geometry.angles))), geometry.grid
-        size = f"{grid.shape[2] * grid.voxel_mm[2]:.4g} mm wide, in voxels of {grid.voxel_mm[2]:.4g} mm"
-        field = f"The field is {size}" if geometry.unit == "mm" else "No pixel size is known"
-        beam = f"{geometry.beam.capitalize()} beam, {geometry.shape[0]} views that span {turn:.0f} degrees"
-        console.print(f"{beam}. {field}.", soft_wrap=True)
+    if not geometries or isinstance(run, SweepRun):
+        return
+    geometry: Geometry = geometries[-1]
+    turn_deg = np.degrees(np.ptp(np.unwrap(geometry.angles)))
+    beam = f"{geometry.beam.capitalize()} beam, {geometry.shape[0]} views that span {turn_deg:.0f} degrees"
+    field = "No pixel size is known"
+    if geometry.unit == "mm":
+        voxel_mm = geometry.grid.voxel_mm[2]
+        field = f"The field is {geometry.grid.shape[2] * voxel_mm:.4g} mm wide, in voxels of {voxel_mm:.4g} mm"
+    console.print(f"{beam}. {field}.", soft_wrap=True)
 
 
 def show_disk_use(found: list[DiskUse], root: Path, pruned: bool) -> None:
+    if not found:
+        console.print(f"{root} holds no results.")
+        return
     table = plain_table("result", "kept", "removed" if pruned else "spare", "")
     for item in found:
         name = printable(str(item.folder.relative_to(root)))
         table.add_row(name, size_text(item.needed_bytes), size_text(item.spare_bytes), item.remark)
-    needed, spare = (size_text(sum(getattr(item, part) for item in found)) for part in ("needed_bytes", "spare_bytes"))
-    total = (
-        f"{needed} kept; {spare} removed." if pruned else f"{needed} kept; `tomoloom cache prune` would remove {spare}."
-    )
-    console.print(*[table, total] if found else [f"{root} holds no results."], sep="\n")
+    console.print(table)
+    needed = size_text(sum(item.needed_bytes for item in found))
+    spare = size_text(sum(item.spare_bytes for item in found))
+    if pruned:
+        console.print(f"{needed} kept; {spare} removed.")
+    else:
+        console.print(f"{needed} kept; `tomoloom cache prune` would remove {spare}.")

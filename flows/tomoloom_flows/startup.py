@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 
 
 @contextmanager
@@ -15,6 +16,13 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def write_any_text() -> None:
+    """On Windows, redirected output has a code page that lacks signs such as ≥. A file's name may be no text at all."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        encoding = "utf-8" if sys.platform == "win32" else None
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 @importing()

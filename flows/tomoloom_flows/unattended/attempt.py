@@ -1,120 +1,116 @@
-"""One attempt at a record's result."""
+"""The flow's job under `serve`: one attempt at a record's result."""
 
-import errno
-import json
-import os
-import shutil
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
+from urllib.parse import quote
+
+from prefect.states import AwaitingRetry, Cancelled, Crashed, Failed, State
 
 from tomoloom import InputError, hookimpl
 from tomoloom.report.thumbnails import picture_of
-from tomoloom.runner import Run
-from tomoloom.store.folder import MARK, STORE, SUMMARY
-from tomoloom.store.pruning import needed_by
-from tomoloom.store.sources import Snapshot
-from tomoloom_flows.flow import as_task, publish
-from tomoloom_flows.unattended.index import PICTURE
-from tomoloom_flows.unattended.ledger import Record
+from tomoloom.runner import Run, SweepRun
+from tomoloom.store.folder import REPORT, read_summary
+from tomoloom.store.sharing import inherit_store
+from tomoloom_flows.orchestration.faults import is_transient
+from tomoloom_flows.orchestration.job import Finished, Job, current_flow_run, is_cancelling
+from tomoloom_flows.orchestration.tasks import Tasks, log_failure
+from tomoloom_flows.records.record import Record
+from tomoloom_flows.unattended.backlog import Backlog
+from tomoloom_flows.unattended.watchdog import watched
 
-_LASTING = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EINVAL, errno.ELOOP, None}
-_ASK_EVERY_S = 3
+# Plain choices.
+RETRY_AFTER_S = (5, 60, 600)
+_ASK_EVERY_S = 3  # whether the run has been cancelled
 
 
-class Changed(Exception):
-    """The scan was still arriving after all."""
-
-
-class Cancelled(Exception):
+class _Cancelled(Exception):
     """From Prefect's UI."""
 
 
-@dataclass
-class Attempt:
-    record: Record
-    run: Run
-    signature: Callable[[], str]
-    is_cancelled: Callable[[], bool]
-    alive: Callable[[], None]
-    """To be called at each sign of progress."""
-    _asked: float = 0
+class Attempt(Job):
+    def __init__(self, backlog: Backlog, record: Record, results_url: str) -> None:
+        super().__init__(partial(backlog.prepare, record), [self])
+        self._backlog = backlog
+        self._record = record
+        self._scan = backlog.scan_of(record)
+        self._out = backlog.orders.out / record.folder
+        self._report_url = f"{results_url}/{quote(record.folder)}/{REPORT}"
+        self._asked = time.monotonic()
+        self._alive: Callable[[], None] = lambda: None
 
-    def __call__(self) -> None:
-        record, out = self.record, self.run.out
-        if summary_time(out) not in (0, record.old_summary):  # an earlier attempt was stopped just after it finished
-            summary = json.loads((out / SUMMARY).read_bytes())
+    def execute(self) -> Finished:
+        record = self._record
+        orders = self._backlog.orders
+        with watched(orders.state, orders.patience(self._backlog.recipes[record.experiment])) as self._alive:
             self._require_unchanged()
-        else:
-            self._asked = time.monotonic()
-            summary = self.run.execute([self], self._step)
-        if picture := picture_of(out):
-            (out / PICTURE).write_bytes(picture)
-        publish(summary, out, picture)
-        record.verdict, record.reason, record.has_picture = summary["verdict"], summary["reason"], bool(picture)
+            if not record.scan:
+                self._share_last_store()
+            record.was_refused = True
+            run = self.prepare()
+            record.was_refused = False
+            if self._backlog.summary_time(record) in (0, record.old_summary):
+                run.execute(self.observers, partial(self._call, run, Tasks(run, self.redacted)))
+            # Otherwise an earlier attempt was stopped just after it finished.
+            summary = read_summary(self._out)
+            picture = picture_of(self._out)
+            self._backlog.note_result(record, run, summary, picture)
+            return Finished(summary, self._out / REPORT, self._report_url, picture)
+
+    def state_after(self, failure: Exception) -> State[Any]:
+        if isinstance(failure, _Cancelled):
+            return Cancelled(message="it was cancelled")
+        try:
+            self._require_unchanged()
+        except (InputError, OSError) as true_cause:
+            failure = true_cause
+        cause = log_failure(failure, self.redacted)
+        if is_transient(failure):
+            return retry_or_give_up(current_flow_run().run_count, cause)
+        return Failed(message=cause)
 
     @hookimpl
     def tomoloom_progress(self) -> None:
-        self.alive()
+        self._alive()
         if time.monotonic() - self._asked > _ASK_EVERY_S:
             self._asked = time.monotonic()
-            if self.is_cancelled():
-                raise Cancelled
+            if is_cancelling():
+                raise _Cancelled
 
-    def _step(self, kind: str, name: str, work: Callable[[], Any]) -> Any:
-        outcome = as_task(kind, name, work)
-        self.alive()
-        self._require_unchanged()
+    def _call(self, run: Run, tasks: Tasks, kind: str, name: str, work: Callable[[], Any]) -> Any:
+        """No verdict is written on a scan that changed while it ran."""
+        outcome = tasks(kind, name, work)
+        self._alive()
+        if isinstance(run, SweepRun) or name == run.experiment.steps[-1].id:
+            self._require_unchanged()
         return outcome
 
     def _require_unchanged(self) -> None:
-        """No verdict is written on a scan that changed while it was read."""
-        if self.record.scan:
-            self.record.content, self.record.files, self.record.first_file = input_of(self.run)
-            if self.signature() != self.record.signature:
-                raise Changed
+        if not self._record.scan:
+            return
+        signature = self._scan.arrivals.signature(self._scan.name) if self._scan else ""
+        if not signature or signature != self._record.signature:
+            self._record.signature = ""
+            raise InputError("it changed or went away after it was taken; it is taken again once it rests")
+
+    def _share_last_store(self) -> None:
+        done = self._backlog.records("done")
+        earlier = [other for other in done if other.experiment == self._record.experiment and not other.scan]
+        if earlier:
+            inherit_store(self._backlog.orders.out / earlier[-1].folder, self._out)
+
+    def redacted(self, text: str) -> str:
+        if self._scan and self._record.secret_key:
+            return self._scan.redacted(text, self._record.title)
+        return text
 
 
-def input_of(run: Run) -> tuple[str, int, str]:
-    """A record's `content`, `files` and `first_file`. The store remembers digests, so this seldom reads anything."""
-    files = Snapshot.of(path for step in run.experiment.steps if step.stage.reads_scans for path in step.stage.files())
-    first = files.paths[0].stat()
-    return run.digests.of(files), len(files.paths), f"{first.st_size} {first.st_mtime_ns}"
-
-
-def summary_time(out: Path) -> int:
-    return (out / SUMMARY).stat().st_mtime_ns if (out / SUMMARY).exists() else 0
-
-
-def is_passing(failure: BaseException) -> bool:
-    """All but bad input is. A reader takes any fault for bad input, a share that drops out too, so causes count."""
-    if not isinstance(failure, InputError):
-        return True
-    cause: BaseException | None = failure
-    while cause:
-        if isinstance(cause, TimeoutError | ConnectionError) or (
-            isinstance(cause, OSError) and cause.errno not in _LASTING
-        ):
-            return True
-        cause = cause.__cause__ or cause.__context__
-    return False
-
-
-def inherit_store(earlier: Path, out: Path) -> None:
-    """Hard links to what an earlier result used, so that a schedule neither computes nor stores anything twice."""
-    draft = out / f".{STORE}-draft"
-    with suppress(OSError, InputError):  # without them, all is computed
-        if not (out / STORE).exists():
-            kept = {*needed_by(earlier), "digests", "exports", Path(MARK).stem}
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir(parents=True)
-            for path in (path for path in (earlier / STORE).iterdir() if path.stem in kept):
-                if path.is_dir():
-                    shutil.copytree(path, draft / path.name, copy_function=os.link)
-                else:
-                    shutil.copy2(path, draft)
-            draft.rename(out / STORE)
-    shutil.rmtree(draft, ignore_errors=True)
+def retry_or_give_up(attempts: int, cause: str) -> State[Any]:
+    """Prefect's queue does the waiting. The retries of a flow itself would wait in this process, and hold up others."""
+    if attempts > len(RETRY_AFTER_S):
+        return Crashed(message=f"{cause} (tried {attempts} times)")
+    pause_s = RETRY_AFTER_S[max(attempts, 1) - 1]
+    due = datetime.now(UTC) + timedelta(seconds=pause_s)
+    return AwaitingRetry(scheduled_time=due, message=f"{cause}; next try in {pause_s} s")

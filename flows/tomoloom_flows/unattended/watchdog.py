@@ -1,11 +1,15 @@
-"""Ends the process when a run hangs, so that the supervisor starts a new one for the other scans."""
+"""Ends the process when a run hangs, so that the supervisor starts a new one for the other scans.
+
+Prefect's time-outs do not do this: they limit a run's whole time, and cannot interrupt a kernel or a dead share.
+"""
 
 import faulthandler
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_TRACES, _LAST_TRACES = "watchdog.log", "last-hang.log"
+_TRACES = "watchdog.log"
+_LAST_TRACES = "last-hang.log"
 
 
 @contextmanager

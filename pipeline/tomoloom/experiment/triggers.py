@@ -1,6 +1,5 @@
 """The `schedule:` and `watch:` blocks of an experiment, which `tomoloom serve` acts on."""
 
-from datetime import datetime
 from pathlib import Path, PurePath
 from typing import Literal, Self
 from zoneinfo import available_timezones
@@ -11,7 +10,6 @@ from tomoloom.base.text import closest
 from tomoloom.plugin.params import Params
 
 _CRON_FIELDS = 5  # libraries disagree on what a sixth means
-_NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
 class Schedule(Params):
@@ -26,19 +24,10 @@ class Schedule(Params):
 
     @field_validator("cron")
     @classmethod
-    def _readable(cls, cron: str | None) -> str | None:
-        from cronsim import CronSim, CronSimError
-
-        if cron is None:
-            return None
-        cron = _NICKNAMES.get(cron, cron)
-        advice = 'give minute, hour, day, month and weekday, as in "0 2 * * *"'
-        if len(cron.split()) != _CRON_FIELDS:
-            raise ValueError(f"wrong number of fields: {advice}")
-        try:
-            CronSim(cron, datetime.now())
-        except CronSimError as failure:
-            raise ValueError(f"{str(failure).lower()}: {advice}") from None
+    def _five_fields(cls, cron: str | None) -> str | None:
+        """Prefect, which follows the schedule, checks the rest."""
+        if cron and not cron.startswith("@") and len(cron.split()) != _CRON_FIELDS:
+            raise ValueError('wrong number of fields: give minute, hour, day, month and weekday, as in "0 2 * * *"')
         return cron
 
     @field_validator("timezone")

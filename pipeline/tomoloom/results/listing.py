@@ -1,10 +1,12 @@
 """What the index of `tomoloom serve` shows: a row for each scan, on pages of a bounded length.
 
 A new scan must cost no more with 10,000 old ones than with none, so the index is split. `index.html` has the latest 100
-to 200 scans, and any older one that has been taken again since. The others are on pages of 100, such as
-`index-0001.html`, which lie beside it and are written again only when one of their rows changes. A filter or a trend
-therefore covers one page; `index.csv` has all rows. `tomoloom.report.index.render_index` gives a page its HTML. It is
-called about three times for each scan, so it should take no more than some tens of milliseconds.
+to 200 scans, and up to 100 older ones that have been taken again, or are of the last day and did not pass. All older
+ones are on pages of 100, such as `index-0001.html`, which lie beside it and are written again only when one of their
+rows changes. A filter or a trend therefore covers one page; `index.csv` has all rows.
+
+`tomoloom.report.index.render_index` gives a page its HTML. It is called about three times for each scan, so it should
+take no more than some tens of milliseconds.
 """
 
 from dataclasses import dataclass, field
@@ -16,16 +18,8 @@ from tomoloom.results.signatures import Signature
 Status = Literal["fail", "review", "error", "running", "waiting", "held", "arriving", "pass", "done", "replaced"]
 """The most urgent first. `error` is a scan that could not be judged, and `done` a run without a decision step."""
 
-_UNITS = {"percent": "%", "mm": "mm", "mm2": "mm²", "mm3": "mm³", "deg": "°", "db": "dB", "s": "s"}
 
-
-def unit_of(quantity: str) -> str:
-    """A value's name ends in its unit, if it has one."""
-    _, _, ending = quantity.rpartition("_")
-    return _UNITS.get(ending, "")
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ListedValue:
     """A number that is not finite, or not known, is None. `low` and `high` bound a 90% interval."""
 
@@ -35,7 +29,7 @@ class ListedValue:
     unit: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ListedRule:
     quantity: str
     min: float | None
@@ -43,7 +37,7 @@ class ListedRule:
     verdict: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ListedDoubt:
     name: str
     text: str

@@ -3,9 +3,6 @@
 A result folder's `signatures.jsonl` has a line of JSON for each signature, and is only ever appended to. No run and no
 retention rule touches it. Each line names the result that was signed, so that it never passes for the signature of a
 later, different result in the same folder. The verdict itself stays `review`.
-
-`tomoloom sign` appends one, and then has the report and the index show it. The report's part is
-`tomoloom.report.page.show_signatures(folder)`, which must do without the volumes, since retention may remove them.
 """
 
 import json

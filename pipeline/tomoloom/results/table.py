@@ -74,12 +74,12 @@ def write_csv(rows: Sequence[Row], path: Path) -> None:
     columns = columns_of([flat(row) for row in rows])
     with path.open("w", newline="", encoding="utf-8-sig") as file:  # without the mark, Excel guesses the encoding
         writer = csv.writer(file)
-        writer.writerow(map(_inert, columns))
+        writer.writerow(map(inert, columns))
         for line in zip(*columns.values(), strict=True):
-            writer.writerow(map(_inert, line))
+            writer.writerow(map(inert, line))
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS):
         return f"'{cell}"
