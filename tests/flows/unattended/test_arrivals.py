@@ -91,7 +91,7 @@ def test_a_look_reads_only_a_few_of_the_scans_that_were_taken(tmp_path, monkeypa
     taken["new/scan.h5"] = arrivals.signature("new/scan.h5")
     monkeypatch.setattr(module, "writers_now", lambda: lambda files: False)
 
-    (tmp_path / "50/scan.h5").write_text("another part")
+    (tmp_path / "25/scan.h5").write_text("another part")
     for _ in range(2 * len(taken)):  # each has its turn
         arrivals.look(taken.get)
-    assert "50/scan.h5" in arrived(arrivals, taken=taken.get)
+    assert "25/scan.h5" in arrived(arrivals, taken=taken.get)
