@@ -24,7 +24,8 @@ function colorsOf(ramp) {
 function painter(piece) {
   const shades = colorsOf(volume.shown[state.shown].ramp);
   const plain = Int32Array.from(shades, asPixel);
-  const tinted = volume.colors.map((tint) => Int32Array.from(shades, (shade) => asPixel(mix(shade, tint, REGION_TINT))));
+  const tintedWith = (tint) => Int32Array.from(shades, (shade) => asPixel(mix(shade, tint, REGION_TINT)));
+  const tinted = volume.colors.map(tintedWith);
   const read = reader(piece, state.shown);
   const { level, width } = windowing();
   const regions = isOn("regions") && piece.layers.regions;
