@@ -12,14 +12,12 @@ from tomoloom.execution.outcome import Outcome, result_branch
 from tomoloom.plugin.facts import Chart, Decision, Ruling
 from tomoloom.report.defects import Defects
 from tomoloom.report.heading import Link, details, index_above
-from tomoloom.report.signing import show_signatures, signatures_html
+from tomoloom.report.signing import signatures_html
 from tomoloom.report.tables import parts_table
 from tomoloom.report.templates import fitted, script
 from tomoloom.report.views import shown_volumes, stored_views
 from tomoloom.results.glossary import without_unit
 from tomoloom.results.verdict import Judgment
-
-__all__ = ["render", "show_signatures"]
 
 _MOST_CHARACTERS = 400  # of a step's parameters; a plain choice
 _GAUGE_SPAN_PERCENT = 72  # which leaves room for the numbers at its ends

@@ -6,7 +6,7 @@ import pytest
 
 import tomoloom
 from reports import MARKUP, parsed, texts
-from tomoloom.report.page import show_signatures
+from tomoloom.report.signing import show_signatures
 from tomoloom.results.signatures import sign
 
 
