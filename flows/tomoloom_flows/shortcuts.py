@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tomoloom import InputError
+from tomoloom.addresses.address import address_in, without_secrets
 from tomoloom.execution.plan import forecast
 from tomoloom.experiment.document import Document
 from tomoloom.experiment.recipe import Recipe
@@ -19,7 +20,7 @@ def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings
     read = _read_step(scan, geometry_file)
     steps = _steps_to_image(scan, read, method, settings)
     if not steps:
-        raise InputError(f"{scan} is a volume, not a scan: there is nothing to reconstruct")
+        raise InputError(f"{without_secrets(scan)} is a volume, not a scan: there is nothing to reconstruct")
     return _recipe(scan, [read, *steps], settings)
 
 
@@ -47,12 +48,13 @@ def inspection(
 
 
 def _recipe(scan: Path, steps: list[Any], settings: list[str]) -> Recipe:
-    return Recipe({"name": alias_of(scan) or scan.absolute().stem, "steps": steps}, settings)
+    named = address_in(scan) or scan.absolute()
+    return Recipe({"name": alias_of(named) or named.stem, "steps": steps}, settings)
 
 
 def _read_step(scan: Path, geometry_file: Path | None) -> dict[str, Any]:
     parameters = _read_parameters(geometry_file) if geometry_file else {}
-    return {"read": {"path": Typed(scan), **parameters}}
+    return {"read": {"path": address_in(scan) or Typed(scan), **parameters}}
 
 
 def _steps_to_image(scan: Path, read: dict[str, Any], method: str, settings: list[str]) -> list[Any]:

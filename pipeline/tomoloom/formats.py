@@ -1,5 +1,7 @@
 """For readers and writers of files. docs/api.md describes these names."""
 
+from tomoloom.addresses.address import Address, Location
+from tomoloom.addresses.downloads import Download, fetch, list_remote
 from tomoloom.base.tables import read_angles, read_table
 from tomoloom.base.text_files import decode, parse_number, read_lines
 from tomoloom.base.types import THICKNESS
@@ -12,10 +14,15 @@ from tomoloom.store.pyramid import write_pyramid
 
 __all__ = [
     "THICKNESS",
+    "Address",
+    "Download",
     "Frames",
+    "Location",
     "affine_of",
     "alias_of",
     "decode",
+    "fetch",
+    "list_remote",
     "millimeters",
     "open_calibration",
     "open_path",

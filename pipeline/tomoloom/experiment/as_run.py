@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
+from tomoloom.addresses.address import address_in
 from tomoloom.experiment.changes import Change, Key, changed, changes_to, key_of
 from tomoloom.experiment.recipe import Recipe
 from tomoloom.experiment.sweep import Axis
@@ -78,6 +79,8 @@ def _plain(item: Any, parameter: str, paths: Paths) -> Any:
         item = _as_written(item, parameter)
     if isinstance(item, Mapping):
         return {str(key): _plain(value, _parameter_of(str(key)), paths) for key, value in item.items()}
+    if address := address_in(item):
+        return str(address)
     if isinstance(item, Path):
         return str(paths.recalled(parameter, item) or item.absolute())
     if isinstance(item, str):

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tomoloom.addresses.address import without_secrets
 from tomoloom.base.text import suggestion
 from tomoloom.experiment.changes import Change
 from tomoloom.experiment.document import Document
@@ -90,7 +91,8 @@ def _parse(document: Document, place: Place, entry: Any) -> tuple[type[Stage], d
         raise document.fault(place, f"there is no stage `{name}`. {_advice(str(name), stages)}")
     if not isinstance(params, Mapping | None):
         example = next(iter(stages[name].model_fields), "name")
-        raise document.fault(place, f"the parameters of `{name}` need names, as in {{{example}: {params}}}")
+        fault = f"the parameters of `{name}` need names, as in {{{example}: {without_secrets(params)}}}"
+        raise document.fault(place, fault)
     params = dict(params or {})
     labels |= _pop_labels(params)
     return stages[name], params, labels

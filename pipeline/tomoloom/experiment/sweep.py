@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from tomoloom.addresses.address import address_in, without_secrets
 from tomoloom.base.digests import digest
 from tomoloom.base.text import folder_name, natural, printable, text_of
 from tomoloom.experiment.changes import Change, key_of
@@ -134,7 +135,7 @@ def _listed(recipe: Recipe, given: Any, place: Place) -> list[Any]:
         span = recipe.document.validated(Range, dict(given), place)
         recipe.require_few(span.count)
         return [round(span.start + number * span.step, _RANGE_DECIMALS) for number in range(span.count)]
-    if isinstance(given, str) and "," in given and not _is_pattern(given):
+    if isinstance(given, str) and "," in given and not (_is_pattern(given) or address_in(given)):
         raise recipe.document.fault(place, f"put the choices for `{name}` in brackets: [{given}]")
 
     if given is None:
@@ -149,6 +150,8 @@ def _listed(recipe: Recipe, given: Any, place: Place) -> list[Any]:
 
 
 def _is_pattern(value: Any) -> bool:
+    if address_in(value):
+        return False
     return isinstance(value, str | Path) and re.search(r"[*?]|\[.+\]", str(value)) is not None
 
 
@@ -211,6 +214,7 @@ def _why_no_match(pattern: Path, folder: Path) -> str:
 
 
 def _label(value: Any) -> Label:
+    value = without_secrets(value)
     if isinstance(value, str | Path):
         return printable(str(value))
     if isinstance(value, int | float) and not isinstance(value, bool):

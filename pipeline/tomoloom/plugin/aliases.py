@@ -7,6 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from tomoloom.addresses.address import Address
+from tomoloom.addresses.downloads import copies, root_of
 from tomoloom.plugin.params import Params, nested_in
 from tomoloom.plugin.reader import Reader
 from tomoloom.plugin.registry import components
@@ -14,6 +16,7 @@ from tomoloom.plugin.registry import components
 
 def alias_of(path: str | Path) -> str | None:
     """What results call a file or folder whose path they must not show, such as DICOM_3FA9C1D2. None for any other."""
+    path = copies.get(str(path), path)
     with suppress(OSError, ValueError):  # it is not there, or is no path
         full = Path(os.path.abspath(path))  # noqa: PTH100  (it also drops any `..`)
         return _alias(full, full.stat().st_ctime_ns)
@@ -32,14 +35,16 @@ def with_aliases(item: Any) -> Any:
         return {key: with_aliases(value) for key, value in item.items()}
     if isinstance(item, list):
         return [with_aliases(value) for value in item]
-    if isinstance(item, str) and Path(item).is_absolute() and (alias := alias_of(item)):
+    if isinstance(item, str) and (Path(item).is_absolute() or item in copies) and (alias := alias_of(item)):
         return f"${alias}"
     return item
 
 
 def in_message(message: str, stage: Params) -> str:
-    """With an alias for each of the stage's paths that has one."""
+    """With an alias for each of the stage's paths that has one, and each address in place of its copy."""
     for path in nested_in(stage):
-        if isinstance(path, Path) and (alias := alias_of(path)):
-            message = message.replace(str(path), alias)
+        if isinstance(path, Address):
+            message = message.replace(str(root_of(path)), path.origin)
+        if isinstance(path, Path | Address) and (alias := alias_of(path)):
+            message = message.replace(str(path).rstrip("/"), alias)
     return message

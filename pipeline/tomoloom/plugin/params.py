@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
+from tomoloom.addresses.address import without_secrets
 from tomoloom.base.errors import InputError
 from tomoloom.base.text import printable, suggestion
 
@@ -152,7 +153,7 @@ def resolve(path: Path, folder: Path) -> Path:
 def require_local(path: str | Path) -> None:
     """A URL would otherwise become a local folder named `http:`."""
     if scheme := _URL.match(str(path)):
-        raise InputError(f"{scheme[1]}:// is a URL, and only files and folders can be read and written: mount it first")
+        raise InputError(f"{scheme[1]}:// is a URL, which only `read` and `export` take: give a file or folder here")
 
 
 def _fields_under(field: FieldInfo) -> dict[str, FieldInfo]:
@@ -189,7 +190,7 @@ def _how_far(error: Any) -> tuple[bool, int]:
 
 def _in_words(error: Any, name: str, cause: Exception | None) -> str:
     kind = error["type"]
-    given = error["input"]
+    given = without_secrets(error["input"])
     quoted = repr(str(given)[:_MOST_QUOTED])
     if kind == "missing":
         return f"`{name}` is required"

@@ -100,7 +100,8 @@ class Run:
         return Executor(store, self.digests, workers, memory, registry.hooks(observers), checked)
 
     def _targets(self) -> set[Path]:
-        return {target for step, out, _ in self._writers() for target in step.stage.targets(out)}
+        targets = (target for step, out, _ in self._writers() for target in step.stage.targets(out))
+        return {target for target in targets if isinstance(target, Path)}
 
     def _expand(self, preview: bool) -> Experiment:
         experiment = self.recipe.experiment()

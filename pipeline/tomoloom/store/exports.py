@@ -4,17 +4,19 @@ import json
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
+from tomoloom.addresses.address import Address
 from tomoloom.base.digests import digest
 from tomoloom.base.errors import InputError
 from tomoloom.base.files import DRAFT
 from tomoloom.store.folder import STORE
 from tomoloom.store.sealed import read_sealed, write_sealed
 from tomoloom.store.sources import Snapshot, content_digest
+from tomoloom.store.uploads import Upload
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,14 @@ class Destination:
     home: Path | None = None
     """For a case of a sweep: the folder that holds the store."""
 
-    @contextmanager
-    def writing(self, target: Path) -> Iterator[Path]:
+    def writing(self, target: Path | Address) -> AbstractContextManager[Path]:
         """A path to write a file or folder to. It takes the target's place once it is complete."""
+        if isinstance(target, Address):
+            return self._upload(target).writing(self.writer)
+        return self._writing(target)
+
+    @contextmanager
+    def _writing(self, target: Path) -> Iterator[Path]:
         # The same name in each run, so that what a killed one left is cleared.
         folder = target.with_name(DRAFT + digest([str(self._home), target.name]))
         shutil.rmtree(folder, ignore_errors=True)
@@ -56,7 +63,10 @@ class Destination:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def require_free(self, target: Path) -> None:
+    def require_free(self, target: Path | Address) -> None:
+        if isinstance(target, Address):
+            self._upload(target).require_free()
+            return
         if _is_occupied(target) and self._versions(target) is not None and self.writer_of(target) is None:
             raise InputError(
                 f"{target} exists, and is not as this experiment wrote it: move it, or choose another path"
@@ -65,7 +75,9 @@ class Destination:
         if not parent.is_dir():
             raise InputError(f"cannot write {target}: {parent} is a file")
 
-    def is_current(self, target: Path) -> bool:
+    def is_current(self, target: Path | Address) -> bool:
+        if isinstance(target, Address):
+            return self._upload(target).writer() == self.writer
         return self.writer_of(target) == self.writer
 
     def was_written(self, target: Path) -> bool:
@@ -106,6 +118,9 @@ class Destination:
     @property
     def _home(self) -> Path:
         return self.home or self.out
+
+    def _upload(self, target: Address) -> Upload:
+        return Upload(target, self._home / STORE / "exports" / digest([target.origin, target.key]))
 
     def _record(self, target: Path) -> Path:
         name = target.relative_to(self._home) if target.is_relative_to(self._home) else target

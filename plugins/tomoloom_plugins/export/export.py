@@ -2,12 +2,12 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
 from tomoloom import Destination, InputError, Outputs, Scene, Stage
-from tomoloom.formats import THICKNESS
+from tomoloom.formats import THICKNESS, Address, Location
 from tomoloom_plugins.export import writers
 from tomoloom_plugins.export.table import write_csv
 from tomoloom_plugins.export.voxels import LANES, Voxels
@@ -31,8 +31,8 @@ class Export(Stage):
     """
 
     name = "export"
-    path: Path | None = None
-    """Where to write; by default, into the result folder. For TIFF, a path without a suffix gets one file a slice."""
+    path: Location | None = None
+    """A path or an address; by default, the result folder. For TIFF, one without a suffix gets one file a slice."""
     format: Format | None = None
     """By default the path's suffix says, or else it is OME-Zarr. `raw` writes a .raw and a .vgi, for VGSTUDIO."""
     variable: str = "image"
@@ -54,7 +54,7 @@ class Export(Stage):
     def files(self) -> list[Path]:
         return []
 
-    def targets(self, out: Path) -> list[Path]:
+    def targets(self, out: Path) -> list[Any]:
         format = self._format()
         stem = "defects" if format == "csv" else self.variable
         path = self.path or out / f"{stem}{_SUFFIXES[format][0]}"
@@ -64,6 +64,8 @@ class Export(Stage):
         return [path.with_name(stem + suffix) for suffix in _SUFFIXES["raw"]]
 
     def describe(self, scene: Scene) -> None:
+        if isinstance(self.path, Address):
+            self._require_uploadable(self.path)
         if self._format() == "csv":
             if "defect_count" not in scene:
                 raise InputError("the defect table needs measure before it")
@@ -95,6 +97,13 @@ class Export(Stage):
                 voxels = Voxels.of(scene[self.variable].rename(self.variable), self.bits, self.range)
                 writers.BY_FORMAT[self._format()](voxels, *drafts)
         return {}
+
+    def _require_uploadable(self, address: Address) -> None:
+        if not address.key:
+            raise InputError(f"{address} names no file or folder to write")
+        is_slices = self._format() == "tiff" and address.suffix.lower() not in _SUFFIXES["tiff"]
+        if (is_slices or self._format() == "ome-zarr") and not address.has_folders:
+            raise InputError("this format is a folder, which HTTP cannot take: choose one of one file, or use s3://")
 
     def _format(self) -> Format:
         if self.path is None:

@@ -1,5 +1,7 @@
 """The stage `read`."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +26,7 @@ from tomoloom import (
     data_template,
     volume_template,
 )
-from tomoloom.formats import open_path, reading
+from tomoloom.formats import Address, Download, Location, open_path, reading
 from tomoloom_plugins.read import completing
 from tomoloom_plugins.read.copying import AverageCalibration, CopyFrames, KeepModeled
 from tomoloom_plugins.read.quantity import quantity_of
@@ -46,15 +48,15 @@ class Read(Stage):
 
     name = "read"
     reads_scans = True
-    path: Path
-    """A file or a folder."""
+    path: Location
+    """A file or a folder, or its s3:// or https:// address."""
     values: Quantity | Literal["image"] | None = None
     """What the numbers are; `image` is a reconstructed volume. By default the file says, or its values do."""
     geometry: GeometrySpec = Field(default_factory=GeometrySpec)
     """Completes or overrides the file's geometry."""
-    flats: Path | None = None
+    flats: Location | None = None
     """A file or folder of open-beam images, in place of the scan's own."""
-    darks: Path | None = None
+    darks: Location | None = None
     """A file or folder of images without beam, in place of the scan's own."""
     dataset: str | None = None
     """In a file that holds several: the name of an array or of an NXtomo entry, or the number of a DICOM series."""
@@ -99,7 +101,8 @@ class Read(Stage):
 
     def files(self) -> list[Path]:
         if model := self.blur or self.model:
-            return [self.path, *model.files()]
+            with self._downloaded():
+                return [self._path, *model.files()]
         source = self._source
         stacks = (source.flats, source.darks) if isinstance(source, Scan) else ()
         return list(dict.fromkeys([*source.files, *(file for stack in stacks if stack for file in stack.files)]))
@@ -115,17 +118,38 @@ class Read(Stage):
         for path in model.files():
             with reading(path):  # refuses one that is missing or empty
                 pass
-        with reading(self.path):
-            return model.read(self.path)
+        with self._downloaded(), reading(self._path):
+            return model.read(self._path)
+
+    @cached_property
+    def _downloads(self) -> dict[str, Download]:
+        locations = {"path": self.path, "flats": self.flats, "darks": self.darks}
+        return {name: Download(location) for name, location in locations.items() if isinstance(location, Address)}
+
+    @contextmanager
+    def _downloaded(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for download in self._downloads.values():
+                stack.enter_context(download.current())
+            yield
+
+    def _local(self, name: str) -> Any:
+        """The path that a parameter gives. For an address, that of its copy."""
+        return self._downloads[name].path if name in self._downloads else getattr(self, name)
+
+    @property
+    def _path(self) -> Path:
+        return self._local("path")
 
     @cached_property
     def _source(self) -> Scan | Volume:
         time_index = None if self.views_per_scan else self.time_index
-        source = open_path(self.path, dataset=self.dataset, time_index=time_index, raw=self.raw)
-        with reading(self.path):
-            if self._is_volume(source):
-                return self._as_volume(source)
-            return self._as_scan(source)
+        with self._downloaded():
+            source = open_path(self._path, dataset=self.dataset, time_index=time_index, raw=self.raw)
+            with reading(self._path):
+                if self._is_volume(source):
+                    return self._as_volume(source)
+                return self._as_scan(source)
 
     def _is_volume(self, source: Scan | Volume) -> bool:
         if self.values:
@@ -146,7 +170,7 @@ class Read(Stage):
             if source.units:
                 raise InputError(f"it is a volume in {source.units}, not a scan: give it no angles and no `values`")
             source = Scan(source.frames, source.files, facts=source.facts)
-        scan = completing.with_calibration(source, {"flats": self.flats, "darks": self.darks})
+        scan = completing.with_calibration(source, {kind: self._local(kind) for kind in ("flats", "darks")})
         scan = completing.upright(scan, self.axis == "horizontal")
         scan = completing.with_geometry(scan, self.geometry)
         if self.views_per_scan:
@@ -156,7 +180,7 @@ class Read(Stage):
     @cached_property
     def _copies(self) -> list[Stage]:
         source = self._source
-        with reading(self.path):
+        with reading(self._path):
             return [self._copy_volume(source)] if isinstance(source, Volume) else self._copy_scan(source)
 
     def _central(self, depth: int, offset: float = 0) -> slice:
@@ -177,7 +201,7 @@ class Read(Stage):
         if not np.array_equal(world, np.eye(4)):
             image["z"].attrs["to_ras"] = world.tolist()
         stack = volume.frames.pick(np.arange(slices.start, slices.stop))
-        return CopyFrames(path=self.path, stack=stack, outputs={"image": image, **volume.facts})
+        return CopyFrames(path=self._path, stack=stack, outputs={"image": image, **volume.facts})
 
     def _copy_scan(self, scan: Scan) -> list[Stage]:
         geometry = scan.geometry.build(scan.frames.shape)
@@ -194,12 +218,12 @@ class Read(Stage):
         stays_whole = stored.kind in "iu" and stored.itemsize <= 2  # which halves the copy
         data = data_template(geometry, quantity, stored.newbyteorder("=") if stays_whole else np.float32)
         outputs = {"data": data.assign_attrs(source=self.path.name), "geometry": geometry, **scan.facts, **facts}
-        copy = CopyFrames(path=self.path, stack=scan.frames, rows=rows, outputs=outputs)
+        copy = CopyFrames(path=self._path, stack=scan.frames, rows=rows, outputs=outputs)
 
         stacks = {name: stack for name, stack in (("flat", scan.flats), ("dark", scan.darks)) if stack}
         if quantity != "counts" or not stacks:
             return [copy]
         average = AverageCalibration(
-            path=self.path, stacks=stacks, rows=rows, geometry=geometry, flat_scale=scan.flat_scale
+            path=self._path, stacks=stacks, rows=rows, geometry=geometry, flat_scale=scan.flat_scale
         )
         return [average, copy]

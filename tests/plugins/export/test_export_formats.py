@@ -172,9 +172,12 @@ def test_named_numbers_are_written_as_text_and_large_ones_in_full(tmp_path):
     assert rows == [["defect", "kind", "voxels"], ["1", "'=crack", "123456789"], ["2", "pore", "2"]]
 
 
-@pytest.mark.parametrize(("path", "out"), [("s3://bucket/a.zarr", "out"), ("a.zarr", "s3://bucket/out")])
-def test_a_url_is_refused_and_makes_no_folder(tmp_path, monkeypatch, path, out):
+@pytest.mark.parametrize(
+    ("path", "out", "cause"),
+    [("gs://bucket/a.zarr", "out", "gs:// is not supported"), ("a.zarr", "s3://bucket/out", "s3:// is a URL")],
+)
+def test_a_url_that_cannot_be_written_is_refused_and_makes_no_folder(tmp_path, monkeypatch, path, out, cause):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match="s3:// is a URL"):
+    with pytest.raises(InputError, match=cause):
         tomoloom.run({"steps": ["phantom", {"export": {"path": path, "variable": "truth"}}]}, out)
     assert list(tmp_path.iterdir()) == []

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import Array, InputError, in_parallel, shares
-from tomoloom.formats import Frames, reading
+from tomoloom.formats import Frames, fetch, reading
 from tomoloom_plugins.read.images import pictures, tiff
 
 SUFFIXES = tiff.SUFFIXES + pictures.SUFFIXES
@@ -17,6 +17,7 @@ _Image = tiff.Tiff | pictures.Picture
 
 def image_frames(files: list[Path]) -> Frames:
     """Every page of every file, in this order."""
+    fetch(*files)
     # Parsing thousands of headers takes seconds, and an odd file stands out by its length. The rest are checked later.
     by_length = sorted(files, key=lambda file: file.stat().st_size)
     sample = [by_length[len(files) // 2], *by_length[:_CHECKED_AT_EACH_END], *by_length[-_CHECKED_AT_EACH_END:]]

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tomoloom import Facts, GeometrySpec, InputError, Note, Reader, Scan, Volume
-from tomoloom.formats import Frames
+from tomoloom.formats import Frames, fetch
 from tomoloom_plugins.read.folders import listed, visible
 from tomoloom_plugins.read.images import names, neighbors, pictures, tiff
 from tomoloom_plugins.read.images.frames import image_frames
@@ -45,6 +45,7 @@ class TiffReader(Reader):
                 if not files[0].is_relative_to(path):
                     facts[f"{kind}_found"] = Note(f"The {kind} are {listed(files)}, which lie beside {stack.name}.")
         if angles := neighbors.angle_file(stack, first):
+            fetch(angles)
             unit = names.angle_unit_in(angles.stem) or "deg"
             found["geometry"] = GeometrySpec.model_validate({f"angles_{unit}": angles})
         return Scan(frames, images, facts=facts, gaps=gaps, volume=volume, **found)

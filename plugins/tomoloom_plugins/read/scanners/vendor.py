@@ -8,13 +8,15 @@ from pathlib import Path
 from unicodedata import normalize
 
 from tomoloom import MOST_VIEWS, Array, Doubt, Facts, Geometry, GeometrySpec, InputError, Reader, Scan
-from tomoloom.formats import Frames, read_angles, reading
+from tomoloom.formats import Frames, fetch, read_angles, reading
 from tomoloom_plugins.read.folders import listed, visible
 from tomoloom_plugins.read.images import tiff
 from tomoloom_plugins.read.images.frames import image_frames
 from tomoloom_plugins.read.settings import Settings
 
 _MOST_LEAN_DEG = 1.0  # a plain choice: scanners state smaller ones for an axis that is meant to be upright
+
+_TABLE_SUFFIXES = (".ang", ".csv", ".pcp", ".txt")  # of what scanners write beside their metadata
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class VendorReader(Reader):
         if path.is_dir():
             path = self.only_scan(self.candidates(path))
         with reading(path):
+            fetch(*visible(path.parent, _TABLE_SUFFIXES))
             return self.scan(path, self.describe(path))
 
     def only_scan(self, files: list[Path]) -> Path:

@@ -1,5 +1,6 @@
 """Files of bare values, whose layout the user gives."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from tomoloom import InputError, Params, Reader, Scan, Volume
-from tomoloom.formats import open_path
+from tomoloom.formats import fetch, open_path
 from tomoloom_plugins.read.raw_arrays import plain_array
 
 _HEADERS = (".vgi", ".mhd", ".nhdr")
@@ -36,6 +37,8 @@ class RawReader(Reader):
             dtype = np.dtype(raw.dtype).newbyteorder("<" if raw.byte_order == "little" else ">")
             return Volume(plain_array(path, raw.shape, dtype, raw.header_bytes, fills_file=True).frames(), [path])
         for header in (path.with_suffix(suffix) for suffix in _HEADERS):
+            with suppress(PermissionError):  # a signed address opens no other file
+                fetch(header)
             if header.is_file() and path in (source := open_path(header)).files:
                 return source
         raise InputError("it has no header: give its layout, as in `raw: {shape: [Z, Y, X], dtype: uint16}`")

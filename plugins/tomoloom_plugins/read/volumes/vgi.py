@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tomoloom import InputError, Reader, Volume
-from tomoloom.formats import Frames, millimeters, read_lines
+from tomoloom.formats import Frames, fetch, millimeters, read_lines
 from tomoloom_plugins.read.folders import beside, only_one, visible
 from tomoloom_plugins.read.images.frames import SUFFIXES as IMAGE_SUFFIXES
 from tomoloom_plugins.read.raw_arrays import plain_array
@@ -72,6 +72,7 @@ def _data_file(path: Path, name: str) -> Path:
     try:
         return beside(path, name or renamed.name)
     except InputError:
+        fetch(renamed)
         if renamed.is_file():
             return renamed
         raise

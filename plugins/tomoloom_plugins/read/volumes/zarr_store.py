@@ -9,7 +9,7 @@ import xarray as xr
 
 import tomoloom
 from tomoloom import Doubt, Facts, InputError, Reader, Volume
-from tomoloom.formats import Frames
+from tomoloom.formats import Frames, fetch
 from tomoloom_plugins.read.named_arrays import Stored, main_array
 from tomoloom_plugins.read.volumes.coordinates import Axis, on_axes, unpacked
 from tomoloom_plugins.read.volumes.placement import LPS
@@ -88,6 +88,7 @@ def _of_array(path: Path, time_index: int | None, names: Any = None) -> Volume:
     frames = unpacked(Frames.of(array, axes, time_index), array.attrs)
     volume = Volume(frames, [path], units=str(array.attrs.get("units", "")), facts=_missing_chunks(array))
     coordinates = [path.parent / dims[axis] for axis in axes if dims and dims[axis]]
+    fetch(*coordinates, *(path.parent / name for name in _METADATA))
     if len(coordinates) < 3 or not all(map(_metadata, coordinates)):
         return volume
     image = xr.open_zarr(path.parent, chunks=None, consolidated=False)[path.name]
