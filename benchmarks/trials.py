@@ -19,6 +19,7 @@ from tomoloom_plugins.simulate import shapes
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from dask_processes import dask_cluster as dask_cluster
+from dask_processes import kill_all as kill_all
 from dask_processes import wait_for as wait_for
 
 WITH_PEAK = """
