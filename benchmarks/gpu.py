@@ -23,7 +23,7 @@ def rows():
 def compare(size, views):
     import astra
 
-    from tomoloom.operators.analytic import fbp
+    from tomoloom.operators.analytic.reconstruction import fbp
     from tomoloom.operators.gpu import projection_geometry, volume_geometry
 
     operator = tomoloom.projector(geometry("cone", size, size, views), "astra")

@@ -1,9 +1,16 @@
 """Forward plus adjoint through `tomoloom.projector`, beside ASTRA's CPU projector and RTK's."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 
 import tomoloom
 from peers import astra_seconds, best_seconds, rtk_seconds
+from tomoloom.operators import projector_for
+
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
+from exact_scans import tilted
 
 
 def geometry(beam, rows, columns, views):
@@ -30,6 +37,17 @@ def rows():
         ours = pair_seconds(tomoloom.projector(geometry("cone", slices, size, views), "cpu"))
         peer = rtk_seconds("pair", (slices, size), views, 3 * size, 6 * size)
         yield f"Cone pair, {slices} x {size}², {views} views", ours, "RTK", peer
-    tilted = geometry("cone", 128, 192, 45) | {"laminography_deg": 25, "grid": {"shape": [128, 192, 192]}}
-    ours, peer = pair_seconds(tomoloom.projector(tilted, "cpu")), rtk_seconds("pair", (128, 192), 45, 576, 1152)
-    yield "Laminography pair, 128 x 192², 45 views", ours, "RTK, upright", peer
+    yield from tilted_rows()
+
+
+def tilted_rows():
+    """RTK's time does not depend on the tilt, so it is taken on an upright detector."""
+    for name, slices, size, views, tilt in [
+        ("Tilted cone", 173, 229, 77, lambda scan: tilted(scan, roll_deg=1.7, pitch_deg=1.1)),
+        ("Tilted cone", 90, 410, 61, lambda scan: tilted(scan, roll_deg=-5, pitch_deg=4, yaw_deg=3)),
+        ("Laminography", 141, 203, 53, lambda scan: scan.inclined(np.radians(25))),
+    ]:
+        upright = tomoloom.projector(geometry("cone", slices, size, views), "cpu").geometry
+        ours = pair_seconds(projector_for(tilt(upright), "cpu"))
+        peer = rtk_seconds("pair", (slices, size), views, 3 * size, 6 * size, timed_views=12)
+        yield f"{name} pair, {slices} x {size}², {views} views", ours, "RTK, upright", peer

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import stages
 
-GROUPS = ["stages", "startup", "projectors", "whole_runs", "iterative", "materials", "sweeps", "gpu"]
+GROUPS = ["stages", "startup", "projectors", "whole_runs", "fdk", "iterative", "materials", "sweeps", "gpu"]
 
 
 def print_table(rows):

@@ -12,9 +12,9 @@ from tomoloom.inversion.base import Inversion
 from tomoloom.inversion.model import ModelInversion
 from tomoloom.inversion.padding import PaddedGrid
 from tomoloom.inversion.scan import ScanInversion
+from tomoloom.inversion.slabs import slab_bytes
 from tomoloom.inversion.weights import Weighting, ray_weights
 from tomoloom.operators import tiled
-from tomoloom.operators.analytic_plan import peak_bytes
 from tomoloom.operators.backend import Backend
 from tomoloom.plugin.facts import Chart, Value
 from tomoloom.plugin.model import model_of
@@ -76,7 +76,7 @@ class Iterative(Spilling):
         geometry = PaddedGrid.holding(scene["geometry"]).geometry
         volumes, _ = self.copies()
         for_slabs = FLOAT_BYTES * volumes * GROUP * prod(geometry.grid.shape[1:])
-        for_start = peak_bytes(geometry.slab(slice(0, GROUP))[0]) if geometry.is_circular else 0
+        for_start = slab_bytes(geometry, GROUP) if geometry.is_circular else 0
         return max(for_slabs, for_start, tiled.least_memory(geometry))
 
     def is_worth_spreading(self, scene: Scene) -> bool:

@@ -79,7 +79,7 @@ class ScanInversion(Inversion):
 
     def first_estimate(self, problem: Problem) -> Tensor:
         """A smooth filtered back-projection of the problem's data, where the geometry allows one."""
-        from tomoloom.operators.analytic import fbp
+        from tomoloom.operators.analytic.reconstruction import fbp
 
         H = problem.H
         g = problem.data.g
@@ -89,8 +89,7 @@ class ScanInversion(Inversion):
             return problem.zeros()
 
         def slab(slices: slice) -> Array:
-            part, rows = geometry.slab(slices)
-            return fbp(lambda views: g[views, rows], part, "hann", backend=backend)
+            return fbp(lambda views, rows: g[views, rows], geometry, "hann", backend=backend, slices=slices)
 
         image: Tensor
         if isinstance(H, TiledProjector):

@@ -1,7 +1,9 @@
 """How a stage that does filtered back-projection is cut into slabs."""
 
-from tomoloom.base.types import THICKNESS
-from tomoloom.operators.analytic_plan import Method, peak_bytes
+import numpy as np
+
+from tomoloom.base.types import THICKNESS, Array
+from tomoloom.operators.analytic.plan import Method, Plan
 from tomoloom.operators.geometry import Geometry
 from tomoloom.plugin.stage import Blocks
 
@@ -15,5 +17,13 @@ def slabs_of_fbp(beam: str) -> Blocks:
 
 def slab_bytes(geometry: Geometry, thickness: int, method: Method = "auto") -> int:
     """The peak memory of the costliest slab, which lies at one end of the grid."""
+    plan = Plan.of(geometry, method)
     starts = {0, max(0, geometry.grid.shape[0] - thickness)}
-    return max(peak_bytes(geometry.slab(slice(start, start + thickness))[0], method) for start in starts)
+    return max(plan.slab(slice(start, start + thickness)).peak_bytes() for start in starts)
+
+
+def covered_slices(geometry: Geometry, method: Method = "auto") -> Array:
+    """Whether it gives each slice: a helix leaves its ends out. Raises if the scan or the method does not suit."""
+    helix = Plan.of(geometry, method).helix
+    z = geometry.grid.axes[0]
+    return helix.is_covered(z) if helix else np.ones(len(z), bool)

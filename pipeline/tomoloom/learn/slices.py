@@ -40,7 +40,7 @@ def sinograms_of(data: Array, geometry: Geometry) -> Array:
 
 def back_projected(sinograms: Array, geometry: Geometry) -> Array:
     """The filtered back-projection of each sinogram."""
-    from tomoloom.operators.analytic import fbp
+    from tomoloom.operators.analytic.reconstruction import fbp
 
     images = []
     for span in spans(len(sinograms), _SLICES_PER_FBP):

@@ -1,4 +1,4 @@
-from .analytic import fbp as fbp
+from .analytic.reconstruction import fbp as fbp
 from .backend import Backend as Backend
 from .backend import projector_for as projector_for
 from .coverage import TURN as TURN

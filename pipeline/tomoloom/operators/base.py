@@ -50,6 +50,10 @@ class Operator(ABC):
         """For each datum, the fold from 0 to FOLDS - 1 that holds it out. With None, the folds are whole views."""
         return None
 
+    def without_negative_weights(self) -> "Operator":
+        """For SIRT and MLEM, which divide by sums of weights. An operator that interpolates cubically overrides it."""
+        return self
+
     def as_modeled(self, data: Array) -> Array:
         """Measured data with the blur that this operator's own discretization adds."""
         return data
@@ -109,6 +113,9 @@ class Masked(Operator):
 
     def subset(self, index: Array) -> Operator:
         return Masked(self.whole.subset(index), self.mask[index])
+
+    def without_negative_weights(self) -> Operator:
+        return Masked(self.whole.without_negative_weights(), self.mask)
 
     def spectrum(self) -> Array | None:
         return self.whole.spectrum()

@@ -68,13 +68,17 @@ def is_offset_scan(geometry: Geometry) -> bool:
     return arc == TURN
 
 
+def is_nearly_centered(geometry: Geometry) -> bool:
+    """Whether the axis was meant to project to the detector's middle."""
+    offset = abs(geometry.center - (geometry.columns - 1) / 2)
+    return offset <= max(_MISALIGNED_SHARE * geometry.columns, _MISALIGNED_COLUMNS)
+
+
 def full_field(geometry: Geometry) -> Geometry:
     """A default grid widened to all that a full turn sees with its axis off center."""
-    _, long_side = detector_sides(geometry.center, geometry.columns)
-    offset = long_side - geometry.columns / 2
-    is_slight = offset <= max(_MISALIGNED_SHARE * geometry.columns, _MISALIGNED_COLUMNS)
-    if geometry.grid_known or is_slight or not is_offset_scan(geometry):
+    if geometry.grid_known or is_nearly_centered(geometry) or not is_offset_scan(geometry):
         return geometry
+    _, long_side = detector_sides(geometry.center, geometry.columns)
     width = 2 * round(long_side)
     grid = replace(geometry.grid, shape=(geometry.grid.shape[0], width, width))
     return replace(geometry, grid=grid)

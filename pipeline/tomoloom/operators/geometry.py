@@ -163,7 +163,7 @@ class Geometry:
         if self.whole_cone_slope or self.beam != "cone":
             return self.whole_cone_slope
         to_detector = self.detector - self.source
-        rise_to_detector = np.abs(to_detector[:, 2]) + self.rows / 2 * self.v[:, 2]
+        rise_to_detector = np.abs(to_detector[:, 2]) + self.rows / 2 * np.abs(self.v[:, 2])
         slope_to_detector = rise_to_detector / _level_length(to_detector)
         outer_slices = self.grid.axes[0][[0, -1]]
         rise_to_grid = np.abs(outer_slices - self.source[:, 2:]).max(axis=1)
@@ -207,10 +207,6 @@ class Geometry:
         depths = self.matrices()[:, 2] @ _homogeneous(padded.corners)
         if depths.min() <= 0:
             raise InputError("the grid reaches the source: check its size and source_to_axis_mm")
-
-    def require_circular(self) -> None:
-        if not self.is_circular:
-            raise InputError("it needs an upright, circular scan: for this geometry, use an iterative stage such as tv")
 
     def rows_of_slices(self) -> Array:
         """The row on which each slice's point of the axis falls, averaged over the views."""
@@ -260,20 +256,24 @@ class Geometry:
         """Each pixel split into smaller ones."""
         return replace(self, u=self.u / columns, v=self.v / rows, rows=self.rows * rows, columns=self.columns * columns)
 
-    def slab(self, slices: slice) -> tuple[Self, slice]:
-        """Some slices of the grid with only the detector rows that they touch, and those rows: at least one."""
+    def slab(self, slices: slice, spare: int = 0) -> tuple[Self, slice]:
+        """Some slices of the grid with only the detector rows that they touch, and those rows: at least one.
+
+        The rows of `spare` more slices at each end are kept too.
+        """
         part = replace(self, grid=self.grid.slab(slices), whole_cone_slope=self.cone_slope)
-        touched = part.touched_rows()
+        touched = part.touched_rows(spare)
         start = min(max(touched.start, 0), self.rows - 1)
         stop = max(min(touched.stop, self.rows), start + 1)
         rows = slice(start, stop)
         return part.window(rows), rows
 
-    def touched_rows(self) -> slice:
-        """The rows that the grid's voxels weigh on, whether or not the detector has them."""
+    def touched_rows(self, spare: int = 0) -> slice:
+        """The rows that the grid's voxels weigh on, whether or not the detector has them. See `slab` for `spare`."""
         reach = max(self.grid.voxel_mm[0], self.pixel_at_axis_mm[0]) * UP
         if self.beam == "cone":
             reach *= 2  # nearer to the detector than the axis, a row spans more of the grid
+        reach += spare * self.grid.voxel_mm[0] * UP
         corners = self.grid.corners
         rows, _ = self.project(np.concatenate([corners - reach, corners + reach]))
         # A row at just that reach gets no weight.

@@ -48,8 +48,7 @@ class Ramp:
 
         pitch = np.linalg.norm(geometry.u, axis=1, keepdims=True)
         self._weights = ray_weights(geometry) / pitch
-        pixels_per_voxel = min(geometry.grid.voxel_mm[1:]) / geometry.pixel_at_axis_mm[1]
-        self.response = _response(self.length, name, cutoff, binning=max(1.0, pixels_per_voxel))
+        self.response = ramp_response(geometry, self.length, name, cutoff)
 
     def padded(self, data: Array, views: slice) -> Array:
         """The weighted and padded rows of these views."""
@@ -76,11 +75,12 @@ class Ramp:
         return np.fft.irfft(np.fft.rfft(rows) * response, self.length)
 
 
-def _response(length: int, name: FilterName, cutoff: float, binning: float) -> Array:
+def ramp_response(geometry: Geometry, length: int, name: FilterName, cutoff: float) -> Array:
     """The windowed ramp at the frequencies of a full FFT.
 
-    Voxels that are `binning` pixels wide get what a detector binned to their size would give, not aliased noise.
+    Voxels that are several pixels wide get what a detector binned to their size would give, not aliased noise.
     """
+    binning = max(1.0, min(geometry.grid.voxel_mm[1:]) / geometry.pixel_at_axis_mm[1])
     # Sampling the ramp in space, not in frequency, gets its mean right (Kak and Slaney 1988, chapter 3).
     distances = np.abs(np.fft.fftfreq(length, 1 / length)).round()
     is_odd = distances % 2 == 1

@@ -84,6 +84,9 @@ class TiledProjector(Projector):
     def subset(self, index: Array) -> Self:
         return type(self)(self.geometry.views(index), self.projector, self.disk)
 
+    def without_negative_weights(self) -> Self:
+        return type(self)(self.geometry, partial(_without_negative_weights, self.projector), self.disk)
+
     def to_device(self, values: Any) -> DiskArray:
         if isinstance(values, DiskArray):
             return values
@@ -154,6 +157,10 @@ class TiledProjector(Projector):
         start = bisect_right(slices, 0, key=lambda z: touched_rows(z).stop)
         stop = bisect_left(slices, geometry.rows, key=lambda z: touched_rows(z).start)
         return slices[start:stop]
+
+
+def _without_negative_weights(projector: Callable[[Geometry], Projector], geometry: Geometry) -> Any:
+    return projector(geometry).without_negative_weights()
 
 
 def _fill(array: DiskArray, values_of: Callable[[Any], Array], index: Any) -> None:

@@ -46,4 +46,4 @@ def _subsets(problem: Problem, count: int) -> Iterator[tuple[Operator, Tensor]]:
     count = min(count, views)
     for first in np.argsort(np.arange(count) * _GOLDEN_SECTION % 1):
         part = problem if count == 1 else problem.subset(np.arange(first, views, count))
-        yield part.H, part.data.g
+        yield part.H.without_negative_weights(), part.data.g

@@ -4,20 +4,25 @@ import numpy as np
 from pydantic import Field
 
 from tomoloom import Access, Array, Doubt, InputError, Outputs, Scene, Stage, volume_template
-from tomoloom.inversion import ScanSample, slab_bytes, slabs_of_fbp
-from tomoloom.operators import Backend
+from tomoloom.inversion import ScanSample, covered_slices, slab_bytes, slabs_of_fbp
+from tomoloom.operators import Backend, mean_of_groups
+
+# For the ends of a helix; plain choices.
+_SAMPLED_VIEWS = 8  # at each end, and between them
+_AVERAGED_COLUMNS = 4
+_SHADOW = 0.1  # of the highest line integral
 
 
 class Fbp(Stage):
-    """Filtered back-projection: FBP for parallel and fan beams, FDK for cone beams."""
+    """Filtered back-projection: FBP for parallel and fan beams, FDK for cone beams, Katsevich's for a helix."""
 
     name = "fbp"
     filter: Literal["ramp", "shepp-logan", "cosine", "hamming", "hann"] = "ramp"
     """From the sharpest to the smoothest."""
     cutoff: float = Field(1.0, gt=0, le=1)
     """The share of the highest frequency at which the filter ends."""
-    method: Literal["auto", "direct", "fourier"] = "auto"
-    """Back-project, or for a parallel beam use the Fourier slice theorem. `auto` takes the faster."""
+    method: Literal["auto", "direct", "fourier", "hierarchical"] = "auto"
+    """`fourier` is for parallel beams and `hierarchical` for cone beams. `auto` takes them where they are faster."""
 
     def phases(self, scene: Scene) -> list[Stage]:
         return [_Coverage(), _Slabs(**dict(self), beam=scene["geometry"].beam)]
@@ -31,9 +36,7 @@ class _Slabs(Fbp):
 
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
-        scene["geometry"].require_circular()
-        if self.method == "fourier" and self.beam != "parallel":
-            raise InputError(f"method fourier is for parallel beams, and this is a {self.beam} beam")
+        covered_slices(scene["geometry"], self.method)
         return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit)}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
@@ -42,16 +45,15 @@ class _Slabs(Fbp):
     def run(self, scene: Scene, block: slice, backend: Backend) -> Outputs:
         from tomoloom.operators import fbp
 
-        geometry, rows = scene["geometry"].slab(block)
         variable = scene["data"].variable
 
-        def read(views: slice) -> Array:
+        def read(views: slice, rows: slice) -> Array:
             data = np.asarray(variable[views, rows].values, np.float32)
             if not np.isfinite([data.min(), data.max()]).all():
                 raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
             return data
 
-        return {"image": fbp(read, geometry, self.filter, self.cutoff, self.method, backend)}
+        return {"image": fbp(read, scene["geometry"], self.filter, self.cutoff, self.method, backend, block)}
 
 
 class _Coverage(Stage):
@@ -61,11 +63,38 @@ class _Coverage(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
-        scene["geometry"].require_circular()
+        covered_slices(scene["geometry"])
         return {"truncated": Doubt("")}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return ScanSample.memory(scene["geometry"])
 
     def run(self, scene: Scene) -> Outputs:
-        return {**ScanSample(scene).doubts()}
+        return {**ScanSample(scene).doubts(), **_end_doubts(scene)}
+
+
+def _end_doubts(scene: Scene) -> dict[str, Doubt]:
+    """Whether the object reaches into the slices that a helix leaves empty."""
+    z = scene["geometry"].grid.axes[0]
+    covered = z[covered_slices(scene["geometry"])]
+    ends = [end for end in (z[z < covered[0]], z[z > covered[-1]]) if len(end)]
+    if not ends or max(_darkest(scene, end) for end in ends) <= _SHADOW * _darkest(scene, covered):
+        return {}
+    text = (
+        f"The helix gives all their views only to the slices from z = {covered[0]:.4g} to {covered[-1]:.4g} mm. The"
+        " object goes on beyond them, where the image is left empty. Scan farther, or end the grid there."
+    )
+    return {"short_helix": Doubt(text)}
+
+
+def _darkest(scene: Scene, heights: Array) -> float:
+    """The highest line integral through these slices, each in a view whose source is nearly level with it."""
+    geometry = scene["geometry"]
+    darkest = 0.0
+    for part in np.array_split(heights, min(_SAMPLED_VIEWS, len(heights))):
+        view = int(np.abs(geometry.source[:, 2] - part.mean()).argmin())
+        (rows,), _ = geometry.views([view]).project(np.outer(part, [0, 0, 1]))
+        first, last = np.clip([rows.min(), rows.max()], 0, geometry.rows - 1).round().astype(int)
+        values = np.asarray(scene["data"].variable[view, first : last + 1].values, np.float32)
+        darkest = max(darkest, mean_of_groups(values, 1, min(_AVERAGED_COLUMNS, geometry.columns)).max())
+    return darkest

@@ -15,7 +15,7 @@ from commands import PEAK
 from tomoloom.arrays import functions as arrays
 from tomoloom.execution import budget
 from tomoloom.execution.job import Job
-from tomoloom.operators import analytic
+from tomoloom.operators.analytic import reconstruction
 from tomoloom.plugin.registry import components
 from tomoloom.solvers import noise
 from tomoloom.testing import scene_of
@@ -62,12 +62,12 @@ def test_blocks_too_thick_for_the_memory_are_made_in_pieces(tmp_path, monkeypatc
     steps = [{"phantom": {"size": 64, "slices": 24}}, {"scan": {"zingers_percent": 0.1}}, "normalize", "fbp"]
     expected = tomoloom.run({"steps": steps}, tmp_path / "roomy")
     tomoloom.run({"steps": steps[:2]}, tmp_path / "tight")
-    real = analytic.fbp
-    slices = []
-    monkeypatch.setattr(tomoloom.operators, "fbp", lambda *given: slices.append(given[1].grid.shape[0]) or real(*given))
+    real = reconstruction.fbp
+    images = []
+    monkeypatch.setattr(tomoloom.operators, "fbp", lambda *given: images.append(real(*given)) or images[-1])
     monkeypatch.setattr("tomoloom.execution.plan.divide", lambda job, outputs, _: budget.divide(job, outputs, 10**10))
     found = tomoloom.run({"steps": steps}, tmp_path / "tight", memory=budget.PROGRAM_BYTES + 1_000_000)
-    assert max(slices) < 16
+    assert max(map(len, images)) < 16
     assert beads.error(found.image, expected.image) < 1e-5
     assert found.attrs["summary"]["values"] == expected.attrs["summary"]["values"]
 
@@ -89,7 +89,7 @@ SOLVES = [
 @pytest.mark.parametrize(("name", "parameters"), SOLVES)
 @pytest.mark.parametrize(("views", "size"), [(8, 32), (200, 8)])
 def test_solvers_hold_no_more_than_they_forecast(name, parameters, views, size, monkeypatch):
-    for module, piece in ((arrays, "CACHED_VALUES"), (analytic, "SAMPLES_PER_TASK"), (noise, "_MOST_SAMPLES")):
+    for module, piece in ((arrays, "CACHED_VALUES"), (reconstruction, "SAMPLES_PER_TASK"), (noise, "_MOST_SAMPLES")):
         monkeypatch.setattr(module, piece, 2**10)  # as with large arrays, work of a fixed size is a small share
     geometry = beads.scanner(angles=np.linspace(0, 180, views, endpoint=False), rows=64, columns=size, pixel=64 / size)
     scene = scene_of(data=beads.project(geometry), geometry=tomoloom.projector(geometry).geometry)

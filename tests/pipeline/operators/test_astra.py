@@ -9,7 +9,7 @@ import beads
 import tomoloom
 from tomoloom.arrays.disk import Disk
 from tomoloom.execution.job import Job
-from tomoloom.operators.analytic import fbp
+from tomoloom.operators.analytic.reconstruction import fbp
 from tomoloom.store.checkpoints import Checkpoints
 from tomoloom.testing import scene_of
 from tomoloom_plugins.reconstruct.regularized import Tv

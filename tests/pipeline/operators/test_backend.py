@@ -27,7 +27,7 @@ class Broken(CpuProjector):
 def test_astra_is_used_only_if_it_agrees(stand_in, used, note, monkeypatch, tmp_path):
     monkeypatch.setattr(backend, "gpu_present", lambda: True)
     monkeypatch.setattr(gpu, "AstraProjector", stand_in)
-    monkeypatch.setattr("tomoloom.operators.analytic.has_room", lambda *_, **__: False)
+    monkeypatch.setattr("tomoloom.operators.analytic.reconstruction.has_room", lambda *_, **__: False)
     geometry = beads.scanner("cone")
     result = beads.run(tmp_path, beads.project(geometry), geometry, "fbp")
     summary = result.attrs["summary"]

@@ -17,7 +17,7 @@ import tomoloom
 from dask_processes import wait_for
 from tomoloom.arrays import plane_files
 from tomoloom.execution import budget, plan
-from tomoloom.operators import analytic
+from tomoloom.operators.analytic import reconstruction
 from tomoloom.store import chunks
 
 GEOMETRY = beads.scanner("cone", np.arange(0, 360, 12), rows=36, columns=32, pixel=1.5)
@@ -55,7 +55,7 @@ def test_a_killed_run_resumes_and_keeps_a_rival_out(steps, clean, tmp_path, monk
     assert list(tmp_path.glob("store/tv-*.blocks/scratch/*"))
     with pytest.raises(tomoloom.InputError, match="has not finished"):
         tomoloom.open_result(tmp_path)
-    monkeypatch.delattr(analytic, "fbp")  # which only a solve that starts afresh needs
+    monkeypatch.delattr(reconstruction, "fbp")  # which only a solve that starts afresh needs
     result = tomoloom.run(file, tmp_path, memory=TIGHT)
     assert computed(result) == ["tv"]
     assert np.array_equal(result.image, clean)

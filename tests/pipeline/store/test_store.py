@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import beads
 import tomoloom
-from tomoloom.operators import analytic
+from tomoloom.operators.analytic import reconstruction
 from tomoloom.plugin.templates import template
 from tomoloom.store.entry import Entry
 
@@ -66,13 +66,13 @@ def test_the_seed_changes_a_simulation(tmp_path):
 
 def test_an_interrupted_step_resumes_and_does_not_open_meanwhile(run, tmp_path, monkeypatch):
     expected = run("fbp.cutoff=1").image.values
-    real = analytic.fbp
+    real = reconstruction.fbp
     calls = []
     (tmp_path / "out").rename(tmp_path / "clean")
     run("fbp.filter=hann")
 
     def failing(data, geometry, *rest):
-        if geometry.grid.center_mm[0] > 0 and not calls:
+        if geometry.grid.slab(rest[-1]).center_mm[0] > 0 and not calls:
             raise KeyboardInterrupt
         calls.append(geometry) if calls else None
         return real(data, geometry, *rest)

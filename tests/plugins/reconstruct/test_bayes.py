@@ -112,7 +112,7 @@ def test_the_default_covers_the_edges_of_analytic_spheres(angles, tmp_path):
     ],
 )
 def test_other_priors_beat_filtered_back_projection(options):
-    from tomoloom.operators.analytic import fbp
+    from tomoloom.operators.analytic.reconstruction import fbp
 
     geometry = beads.scanner(angles=np.arange(0, 180, 12), rows=1, columns=44)
     built = tomoloom.projector(geometry).geometry

@@ -192,5 +192,8 @@ def test_other_trajectories(geometry, tmp_path):
     assert dot_test(operator) < 1e-5
     assert beads.error(operator(beads.voxels(operator.geometry.grid.axes)), data) < 0.05
     beads.check(beads.run(tmp_path, data, geometry, {"tv": {"weight": 0.1, "iterations": 30}}).image)
-    with pytest.raises(tomoloom.InputError, match="use an iterative stage"):
-        beads.run(tmp_path, data, geometry, "fbp")
+    if geometry is UNUSUAL["helix"]:
+        beads.check(beads.run(tmp_path, data, geometry, "fbp").image)
+    else:
+        with pytest.raises(tomoloom.InputError, match="use an iterative stage"):
+            beads.run(tmp_path, data, geometry, "fbp")

@@ -85,7 +85,7 @@ def _is_part_cut_off(data: Any, sample: Run, geometry: Geometry) -> bool:
 
     To tell, three rows that are cut and one that is whole are reconstructed coarsely, each as a slice of its own.
     """
-    from tomoloom.operators.analytic import fbp
+    from tomoloom.operators.analytic.reconstruction import fbp
 
     surround = _surround(sample, geometry)
     edges = _outer_edges(sample, geometry) - surround

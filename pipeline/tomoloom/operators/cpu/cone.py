@@ -1,4 +1,4 @@
-"""The projector for cone beams with an upright detector. `strips` explains the method."""
+"""The projector for cone beams, or parallel ones that climb, with an upright detector. `strips` explains the method."""
 
 from itertools import product
 from typing import Any
@@ -52,13 +52,14 @@ _STRIP = np.dtype(
 class Cone:
     def __init__(self, geometry: Geometry) -> None:
         self.geometry = geometry
+        self.data_shape = geometry.shape
         self.footprint = footprint_of(geometry)
         self.layout = layout_of(geometry, self.footprint)
         nz, ny, nx = geometry.grid.shape
         self._nanoseconds = geometry.shape[0] * ny * nx * (_LINE_NS + _VOXEL_NS * nz)
 
     def forward(self, image: Array) -> Array:
-        data = np.empty(self.geometry.shape, np.float32)
+        data = np.empty(self.data_shape, np.float32)
         voxels = bordered(self.footprint, self.layout.voxel_line)
         swap_last_axes(image.swapaxes(0, 1), self._inside(voxels))
         blocks = self._blocks()
@@ -67,7 +68,7 @@ class Cone:
             pixels = self.layout.zero_pixels(views.stop - views.start, self.geometry.columns)
             self._sweep(voxels, blocks, pixels, views.start, forward=True)
             self._lengthen(pixels, views)
-            swap_last_axes(self.layout.measured(pixels), data[views])
+            self._to_data(pixels, views, data[views])
 
         in_parallel(project, shares(len(data), _VIEWS_PER_TASK, self._nanoseconds))
         return data
@@ -77,7 +78,7 @@ class Cone:
         pixels = self.layout.zero_pixels(len(data), self.geometry.columns)
 
         def lay_out(views: slice) -> None:
-            swap_last_axes(data[views], self.layout.measured(pixels[views]))
+            self._to_pixels(data[views], views, pixels[views])
             self._lengthen(pixels[views], views)
 
         def project(blocks: Array) -> None:
@@ -91,6 +92,14 @@ class Cone:
         image = np.empty(self.geometry.grid.shape, np.float32)
         swap_last_axes(self._inside(voxels), image.swapaxes(0, 1))
         return image
+
+    def _to_data(self, pixels: Array, views: slice, data: Array) -> None:
+        """Set some views' data from their pixels in the kernels' layout."""
+        swap_last_axes(self.layout.measured(pixels), data)
+
+    def _to_pixels(self, data: Array, views: slice, pixels: Array) -> None:
+        """The transpose of `_to_data`."""
+        swap_last_axes(data, self.layout.measured(pixels))
 
     def _inside(self, voxels: Array) -> Array:
         """The (y, x, z) part of `bordered` voxels that holds the image."""
@@ -114,7 +123,11 @@ class Cone:
 
     def _lengthen(self, pixels: Array, views: slice) -> None:
         part = self.geometry.views(views)
-        _lengthen_rays(part.corner - part.source, part.u, part.v, pixels, self.layout.margin, part.rows)
+        if part.beam == "parallel":
+            no_steps = np.zeros_like(part.u)
+            _lengthen_rays(-part.source, no_steps, no_steps, pixels, self.layout.margin, part.rows)
+        else:
+            _lengthen_rays(part.corner - part.source, part.u, part.v, pixels, self.layout.margin, part.rows)
 
     def _sweep(self, voxels: Array, blocks: Array, pixels: Array, first_view: int, forward: bool) -> None:
         line = aligned_zeros(self.layout.voxel_line + self.layout.margin + 2 * len(_SHORT))

@@ -11,18 +11,28 @@ from tomoloom.base.threads import in_parallel, spans
 from tomoloom.base.types import Array
 from tomoloom.operators.cpu.footprint import COLUMN, Footprint, footprint_of, ray
 from tomoloom.operators.cpu.layout import aligned_zeros, odd, swap_last_axes
-from tomoloom.operators.cpu.resample import interpolate, overlap
-from tomoloom.operators.cpu.simd import load, store, width, zeros
+from tomoloom.operators.cpu.simd import load, store, width
 from tomoloom.operators.cpu.sizes import FDK_BLOCK
-from tomoloom.operators.cpu.strips import Box, Layout, columns_seeing, layout_of, on_detector, rows_of_line
+from tomoloom.operators.cpu.strips import (
+    Box,
+    Layout,
+    columns_seeing,
+    layout_of,
+    on_detector,
+    resample_to_slices,
+    rows_of_line,
+)
 from tomoloom.operators.geometry import Geometry
 
 _VECTOR = width(32)  # chosen for speed, which benchmarks/whole_runs.py measures
 _SPARE_COLUMNS = 4  # beside those that a strip's voxels fall on, for rounding and interpolation
 
 
-def back_project(filtered: Array, geometry: Geometry, onto: Array | None = None) -> Array:
-    """The image of (view, row, column) filtered data. If an image is given as `onto`, it is added to that."""
+def back_project(filtered: Array, geometry: Geometry, onto: Array | None = None, is_squared: bool = True) -> Array:
+    """The image of (view, row, column) filtered data. If an image is given as `onto`, it is added to that.
+
+    Without `is_squared`, a view counts by the magnification itself, as on a helix.
+    """
     footprint = footprint_of(geometry)
     # A block chooses its strips' direction, so its size must not depend on a slab's thickness.
     layout = layout_of(geometry, footprint, FDK_BLOCK)
@@ -40,7 +50,7 @@ def back_project(filtered: Array, geometry: Geometry, onto: Array | None = None)
         part = image[:, rows].swapaxes(0, 1)
         if onto is not None:
             swap_last_axes(part, inside)
-        _back_project(footprint, layout, voxels, rows.start, pixels, shadows)
+        _back_project(footprint, layout, voxels, rows.start, pixels, shadows, is_squared)
         swap_last_axes(inside, part)
 
     in_parallel(project, spans(ny, layout.block))
@@ -48,7 +58,9 @@ def back_project(filtered: Array, geometry: Geometry, onto: Array | None = None)
 
 
 @kernel
-def _back_project(footprint: Footprint, layout: Layout, voxels: Array, y0: int, pixels: Array, shadows: Array) -> None:
+def _back_project(
+    footprint: Footprint, layout: Layout, voxels: Array, y0: int, pixels: Array, shadows: Array, is_squared: bool
+) -> None:
     """Add all views to one row of blocks, which starts at `y0`. `shadows` is room for a strip's resampled columns."""
     y1 = y0 + len(voxels) - 1
     for x0 in range(0, footprint.nx, layout.block):
@@ -66,7 +78,7 @@ def _back_project(footprint: Footprint, layout: Layout, voxels: Array, y0: int, 
                 for column in range(first_column, end_column):
                     to = (column - first_column) * shadows.shape[1]
                     _resample_column(footprint, layout, view, column, strip, along_x, pixels, shadows, to)
-                _add_shadows(footprint, layout, view, strip, first_column, end_column, shadows, voxels, y0)
+                _add_shadows(footprint, layout, view, strip, first_column, end_column, shadows, voxels, y0, is_squared)
 
 
 @inlined
@@ -90,15 +102,7 @@ def _resample_column(
     else:
         x = min(max(-(b * y + c) / a, strip.x0 - 1), strip.x1)
     row, rows_per_voxel = rows_of_line(footprint, view, y, x)
-    first_z, end_z = overlap(row, rows_per_voxel, 1.0, layout.rows, layout.nz)
-    line = (view * pixels.shape[1] + column) * pixels.shape[2] + layout.margin
-
-    for z in range(0, first_z, len(_VECTOR)):
-        store(shadows, to + z, zeros(_VECTOR))
-    position = line + row + first_z * rows_per_voxel
-    interpolate(pixels, position, rows_per_voxel, 1.0, shadows, to + first_z, end_z - first_z, False)
-    for z in range(end_z, layout.nz + 1, len(_VECTOR)):
-        store(shadows, to + z, zeros(_VECTOR))
+    resample_to_slices(layout, pixels, view, column, row, rows_per_voxel, shadows, to, layout.nz)
 
 
 @inlined
@@ -112,6 +116,7 @@ def _add_shadows(
     shadows: Array,
     voxels: Array,
     y0: int,
+    is_squared: bool,
 ) -> None:
     """Add to each line of a strip the two resampled columns that it falls between."""
     for y in range(strip.y0, strip.y1):
@@ -120,8 +125,9 @@ def _add_shadows(
             if not 0 <= position < end_column - 1:
                 continue
             column = max(int(position), first_column)
-            right_weight = (position - column) * magnification * magnification
-            left_weight = magnification * magnification - right_weight
+            weight = magnification * magnification if is_squared else magnification
+            right_weight = (position - column) * weight
+            left_weight = weight - right_weight
             left = (column - first_column) * shadows.shape[1]
             right = left + shadows.shape[1]
             line = ((y - y0) * voxels.shape[1] + x) * voxels.shape[2] + layout.margin

@@ -1,5 +1,7 @@
 """Resample a line of values at evenly spaced positions, by register permutes in place of gathers."""
 
+from typing import Any
+
 import numpy as np
 from numba import float32, uint32
 
@@ -27,6 +29,22 @@ FIXED_ONE = 2**_FRACTION_BITS
 _SPARE_ZEROS = 4  # in a margin, for positions that are rounded outward
 _WIDEST_SPAN = LANES - 1.001  # of the positions that one register serves; the thousandth allows for rounding
 _LINEAR = 0  # in place of a number of taps: the short form of linear interpolation
+
+
+CUBIC_TAPS = 4
+
+
+@inlined
+def cubic_weights(part: Any, sharpness: float) -> tuple[Any, Any, Any, Any]:
+    """Keys' (1981) weights of four samples, for a place that is `part` of the way from the second to the third.
+
+    `sharpness` is minus his parameter a. A half is the most accurate for smooth data, and more keeps finer detail.
+    """
+    rest = 1 - part
+    first = -sharpness * part * rest * rest
+    fourth = -sharpness * part * part * rest
+    step = part * part * (3 - 2 * part)
+    return first, 1 - step - fourth, step - first, fourth
 
 
 @inlined

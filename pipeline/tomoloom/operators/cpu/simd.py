@@ -10,6 +10,7 @@ called with the arguments' LLVM values and writes the instructions.
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -254,6 +255,15 @@ def times_i(_: Any, value: Any) -> Any:
         return builder.shuffle_vector(args[0], builder.fneg(args[0]), _ints(order))
 
     return value(value), emit
+
+
+@intrinsic
+def sum_of_lanes(_: Any, value: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        lanes = [builder.extract_element(args[0], _INT(lane)) for lane in range(value.count)]
+        return reduce(builder.fadd, lanes)
+
+    return types.float32(value), emit
 
 
 # Arithmetic, lane by lane.

@@ -16,7 +16,8 @@ from tomoloom.base.jit import inlined
 from tomoloom.base.types import Array
 from tomoloom.operators.cpu.footprint import COLUMN, DEPTH, ROW, Footprint
 from tomoloom.operators.cpu.layout import CACHE_LINE, aligned_zeros, odd
-from tomoloom.operators.cpu.resample import margin
+from tomoloom.operators.cpu.resample import interpolate, margin, overlap
+from tomoloom.operators.cpu.simd import REGISTER, store, zeros
 from tomoloom.operators.geometry import Geometry
 
 # How far, in voxels, a strip of up to so many steps may stray from its rays. These are plain choices between speed
@@ -115,3 +116,26 @@ def columns_seeing(footprint: Footprint, view: int, box: Box, border: int) -> tu
             high = max(high, column)
     # The range takes in the column after `high`, and ends one past that.
     return int(max(low, 0)), int(min(high + 2, footprint.columns))
+
+
+@inlined
+def resample_to_slices(
+    layout: Layout,
+    pixels: Array,
+    view: int,
+    column: int,
+    row: float,
+    rows_per_voxel: float,
+    out: Array,
+    to: int,
+    count: int,
+) -> None:
+    """Set out[to + z] to a column's value at row + z * rows_per_voxel, for z below `count`, and a register more."""
+    first_z, end_z = overlap(row, rows_per_voxel, 1.0, layout.rows, count)
+    line = (view * pixels.shape[1] + column) * pixels.shape[2] + layout.margin
+    for z in range(0, first_z, len(REGISTER)):
+        store(out, to + z, zeros(REGISTER))
+    position = line + row + first_z * rows_per_voxel
+    interpolate(pixels, position, rows_per_voxel, 1.0, out, to + first_z, end_z - first_z, False)
+    for z in range(end_z, count, len(REGISTER)):
+        store(out, to + z, zeros(REGISTER))

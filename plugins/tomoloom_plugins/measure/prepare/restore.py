@@ -132,8 +132,7 @@ class _Restore(Phase):
     def run(self, scene: Scene, block: slice, backend: Backend) -> Outputs:
         from tomoloom.operators import fbp
 
-        geometry, rows = scene["geometry"].slab(block)
         misfit = scene["misfit"].variable
-        restored = fbp(lambda views: misfit[views, rows].values, geometry, backend=backend)
+        restored = fbp(lambda views, rows: misfit[views, rows].values, scene["geometry"], backend=backend, slices=block)
         restored += scene["image"].variable[block].values
         return {"restored": restored}
