@@ -36,12 +36,14 @@ def bits(out):
     return digest.hexdigest(), json.dumps(summary["values"])
 
 
-def kills(folder, count, options, victim=lambda process: process.pid):
+def kills(folder, count, options, victim=lambda process: process.pid, experiment=None):
     """Each moment is drawn from the time that a clean run takes once it has claimed its folder."""
-    experiment, draw = steps(folder), random.Random(count)
+    experiment = experiment or steps(folder)
+    draw = random.Random(count)
     for name in ("warm", "clean"):
         clean = run(folder / name, experiment, *options)
-    span, expected = sum(clean.seconds(step) for step in ("read", "fbp", "tv", "threshold", "measure")), bits(clean.out)
+    span = sum(step["seconds"] for step in tomoloom.open_result(clean.out).attrs["summary"]["steps"])
+    expected = bits(clean.out)
     while count:
         shutil.rmtree(out := folder / "killed", ignore_errors=True)
         with subprocess.Popen(command(out, experiment, *options), stdout=subprocess.DEVNULL) as process:

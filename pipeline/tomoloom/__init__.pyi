@@ -55,6 +55,7 @@ from .plugin.stage import Access as Access
 from .plugin.stage import Blocks as Blocks
 from .plugin.stage import Reduce as Reduce
 from .plugin.stage import Stage as Stage
+from .plugin.stage import Streamed as Streamed
 from .plugin.stage import Whole as Whole
 from .plugin.templates import Quantity as Quantity
 from .plugin.templates import data_template as data_template

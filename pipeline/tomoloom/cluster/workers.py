@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from tomoloom.base.allocator import recycling
 from tomoloom.base.memory import UNLIMITED
 from tomoloom.base.threads import thread_count
 from tomoloom.operators.backend import Choice, Preference, choose
@@ -38,7 +39,7 @@ class Workers:
         graph = {f"block-{len(tasks) - number:09}": (task,) for number, task in enumerate(tasks)}
         callbacks = [(None, None, None, lambda *_: after_each(), None)]  # of Dask's five, the fourth follows each task
         # Leaving the pool waits for running tasks, so that none writes after a failure is reported.
-        with ThreadPoolExecutor(at_once, "tomoloom-block") as pool:
+        with recycling(), ThreadPoolExecutor(at_once, "tomoloom-block") as pool:
             return list(get(graph, list(graph), pool=pool, callbacks=callbacks))
 
     def choose(self, geometry: Geometry, preference: Preference) -> Choice:

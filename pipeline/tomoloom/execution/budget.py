@@ -1,7 +1,7 @@
 """Chooses how thick the blocks are and how many run at once, to stay within the memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from math import ceil, lcm
@@ -13,6 +13,7 @@ from tomoloom.base.memory import PROGRAM_BYTES, size_text
 from tomoloom.base.threads import thread_count
 from tomoloom.base.types import FLOAT_BYTES
 from tomoloom.execution.job import Job
+from tomoloom.execution.streaming import streaming_bytes
 from tomoloom.plugin.spilling import Spilling
 from tomoloom.plugin.stage import Blocks, Split
 from tomoloom.store.chunks import chunks_for
@@ -40,12 +41,15 @@ class Division:
 
 def divide(job: Job, outputs: list[xr.DataArray], memory: int, threads: int = 0, workers: int = 1) -> Division:
     """The thickest useful blocks that fit each worker. Raises if even the thinnest, one at a time, do not."""
-    room = memory - PROGRAM_BYTES
+    threads = threads or thread_count()
+    for_reading = streaming_bytes(job.scene, threads)
+    room = memory - PROGRAM_BYTES - for_reading
     if isinstance(job.stage.access(), Split):
-        division = _into_blocks(job, outputs, room, threads or thread_count(), workers)
+        division = _into_blocks(job, outputs, room, threads, workers)
     else:
         division = _undivided(job, outputs, room)
-    if division.peak_bytes > room:
+    division = replace(division, peak_bytes=division.peak_bytes + for_reading)
+    if PROGRAM_BYTES + division.peak_bytes > memory:
         needed = size_text(PROGRAM_BYTES + division.peak_bytes)
         raise InputError(
             f"it needs about {needed} of memory, but may use {size_text(memory)}: raise --memory, or bin or crop"

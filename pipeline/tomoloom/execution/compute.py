@@ -2,13 +2,13 @@
 
 import errno
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Set
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -23,18 +23,27 @@ from tomoloom.cluster.workers import Task, Workers
 from tomoloom.execution.axes import require_even_tables, require_sound_axes
 from tomoloom.execution.budget import Division, divide
 from tomoloom.execution.job import Job, Templates, arguments, index
-from tomoloom.execution.outputs import merged, require_described, require_fit
+from tomoloom.execution.outputs import PluginFault, merged, require_described, require_fit
 from tomoloom.execution.phases import Product, through_phases
 from tomoloom.execution.plan import shortfall
+from tomoloom.execution.streaming import computed, is_large_scan, streaming_bytes
 from tomoloom.plugin.facts import Facts
 from tomoloom.plugin.scene import Outputs, arrays_in
 from tomoloom.plugin.spilling import Spilling
-from tomoloom.plugin.stage import Blocks, Reduce
+from tomoloom.plugin.stage import Blocks, Reduce, Streamed
 from tomoloom.store.checkpoints import Checkpoints
 from tomoloom.store.chunks import ChunkedArray, stored_bytes
 from tomoloom.store.entry import Entry
 
 _MOST_LOSSES = 5  # of workers, with no checkpoint in between; a plain choice
+
+
+class _Done(NamedTuple):
+    """What a phase has given."""
+
+    arrays: list[str]
+    """The names of those that it stored."""
+    facts: Facts
 
 
 @dataclass(frozen=True)
@@ -43,17 +52,23 @@ class Computation:
     workers: Workers
     memory: int
     progress: Callable[[int, int], None]
+    may_leave_out: Callable[[], bool] = field(default=lambda: False, kw_only=True)
+    """Whether the result need not keep a large scan of this step, since it can make it again."""
+    phase_of: dict[str, int] = field(default_factory=dict, init=False)
+    """This and the next two fill as it runs. `Manifest` says what they are."""
+    repeatable: dict[str, str] = field(default_factory=dict, init=False)
+    streamed: list[str] = field(default_factory=list, init=False)
 
     def run(self, id: str, job: Job) -> Product:
         try:
-            product = through_phases(id, job, self._perform)
+            made = through_phases(id, job, self._perform)
         except OSError as failure:
             if failure.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             cause = f"`{job.stage.name}` stopped: {failure.strerror}. Free some space and run it again to resume"
             raise OSError(failure.errno, cause) from None
-        require_even_tables(job.stage.name, product.scene_after(id, job.stage, job.scene).variables)
-        return product
+        require_even_tables(job.stage.name, made.scene_after(id, job.stage, job.scene).variables)
+        return made
 
     def division(self, job: Job, templates: Templates) -> Division:
         """How a phase is cut into blocks."""
@@ -61,7 +76,7 @@ class Computation:
 
     def memory_on_disk(self, stage: Spilling, job: Job) -> int | None:
         """The bytes that a phase may hold with its arrays on disk. None if they fit, and no cluster can share them."""
-        memory = self._budget - PROGRAM_BYTES
+        memory = self._budget - PROGRAM_BYTES - streaming_bytes(job.scene, self.workers.threads)
         if not stage.fits(job.scene, memory):
             return memory
         # One GPU that holds a whole problem beats several that pass it through files.
@@ -84,19 +99,44 @@ class Computation:
         if described is None and isinstance(access, Blocks):
             templates = job.probed_templates()
             require_sound_axes(job.stage.name, templates)
-        self._require_room(sum(map(stored_bytes, templates.values())))
+        large = [name for name, array in templates.items() if isinstance(access, Blocks) and is_large_scan(array)]
+        repeatable = large if large and self.may_leave_out() else []
+        streamed = repeatable if isinstance(access, Streamed) else []
+        self._require_room(sum(stored_bytes(array) for name, array in templates.items() if name not in streamed))
         if isinstance(access, Blocks):
-            facts = self._in_blocks(job, number, templates)
+            done = self._in_blocks(job, number, templates, streamed)
         elif isinstance(access, Reduce):
-            facts = self._reduced(job, templates)
+            done = self._reduced(job, templates)
         else:
-            facts = self._whole(job, number, templates)
+            done = self._whole(job, number, templates)
         release_freed_memory()
-        return {**self.entry.variables(), **facts}
 
-    def _in_blocks(self, job: Job, number: int, templates: Templates) -> Facts:
+        stored = self.entry.variables() if done.arrays else {}
+        outputs: dict[str, Any] = {name: stored[name] for name in done.arrays}
+        outputs |= {name: computed(job, name, templates) for name in streamed}
+        outputs |= done.facts
+        if repeatable:
+            self.repeatable.update(dict.fromkeys(repeatable, job.split.dim))
+        self.streamed.extend(streamed)
+        self._note(job, number, outputs.keys())
+        return outputs
+
+    def _note(self, job: Job, number: int, given: Set[str]) -> None:
+        """A phase can be run again only while the step still holds all that the phases up to it gave."""
+        replaced = {name: self.phase_of[name] for name in given if name in self.phase_of}
+        self.phase_of.update(dict.fromkeys(given, number))
+        for name, earlier in product(list(self.repeatable), replaced):
+            if self.phase_of[name] >= replaced[earlier]:
+                if name in self.streamed:
+                    raise PluginFault(job.stage.name, f"streams `{name}`, and so cannot give `{earlier}` twice")
+                self.repeatable.pop(name, None)
+
+    def _in_blocks(self, job: Job, number: int, templates: Templates, streamed: list[str]) -> _Done:
         division = self.division(job, templates)
-        arrays = self.entry.create(templates)
+        arrays = self.entry.create(templates, absent=streamed)
+        if isinstance(job.split, Streamed) and streamed and not (arrays or job.split.reports):
+            first = job.block(slice(0, 1), 1, division.length, templates)
+            return _Done([], {name: item for name, item in first.items() if name not in templates})
         blocks = {f"{number}-{block.start}-{block.stop}": block for block in spans(division.length, division.thickness)}
         tasks: list[Task] = [
             partial(_write_block, job, block, division, templates, arrays, self.entry, label)
@@ -104,9 +144,9 @@ class Computation:
             if self.entry.finished_block(label) is None
         ]
         self._map(tasks, division.at_once)
-        return merged(job.stage.name, [self.entry.facts_of_block(label) for label in blocks])
+        return _Done(list(arrays), merged(job.stage.name, [self.entry.facts_of_block(label) for label in blocks]))
 
-    def _reduced(self, job: Job, templates: Templates) -> Facts:
+    def _reduced(self, job: Job, templates: Templates) -> _Done:
         division = self.division(job, templates)
         blocks = spans(division.length, division.thickness)
         parts = self._map([partial(job.part, block, division.length) for block in blocks], division.at_once)
@@ -117,7 +157,7 @@ class Computation:
         self.progress(0, len(tasks))
         return self.workers(tasks, at_once, lambda: self.progress(next(done), len(tasks)))
 
-    def _whole(self, job: Job, number: int, templates: Templates) -> Facts:
+    def _whole(self, job: Job, number: int, templates: Templates) -> _Done:
         saved = self.entry.unfinished / f"checkpoints-{number}"
         if isinstance(job.stage, Spilling) and (memory := self.memory_on_disk(job.stage, job)):
             self._require_room(job.stage.memory(job.scene, 0, 0))
@@ -126,7 +166,7 @@ class Computation:
             return self.workers([partial(_run_whole, job, saved, templates, self.entry)])[0]
         return _run_whole(replace(job, progress=self.progress), saved, templates, self.entry)
 
-    def _on_disk(self, job: Job, memory: int, saved: Path, templates: Templates) -> Facts:
+    def _on_disk(self, job: Job, memory: int, saved: Path, templates: Templates) -> _Done:
         """A task that is cut short leaves its arrays half changed, so the stage then resumes from its checkpoint."""
         scratch = self.entry.unfinished / "scratch"
         losses = 0
@@ -171,13 +211,13 @@ def _checkpoints_in(folder: Path) -> set[Path]:
     return set(folder.glob("*/*"))
 
 
-def _run_whole(job: Job, saved: Path, templates: Templates, entry: Entry) -> Facts:
+def _run_whole(job: Job, saved: Path, templates: Templates, entry: Entry) -> _Done:
     outputs = replace(job, checkpoint=Checkpoints(saved, job.disk)).whole()
     return _keep(job, outputs, templates, entry)
 
 
-def _keep(job: Job, outputs: dict[str, Any], described: Templates, entry: Entry) -> Facts:
-    """Store the arrays among the outputs, and give the rest."""
+def _keep(job: Job, outputs: dict[str, Any], described: Templates, entry: Entry) -> _Done:
+    """Store the arrays among the outputs."""
     require_described(job.stage.name, outputs, described)
     templates = job.templates_for(outputs, described)
     for name, template in templates.items():
@@ -185,7 +225,7 @@ def _keep(job: Job, outputs: dict[str, Any], described: Templates, entry: Entry)
     require_sound_axes(job.stage.name, templates)
     for name, array in entry.create(templates).items():
         _store(outputs[name], array)
-    return {name: item for name, item in outputs.items() if name not in templates}
+    return _Done(list(templates), {name: item for name, item in outputs.items() if name not in templates})
 
 
 def _store(values: Any, target: ChunkedArray) -> None:
@@ -215,5 +255,5 @@ def _write_block(
 ) -> None:
     outputs = job.block(block, division.piece, division.length, templates)
     for name, array in arrays.items():
-        array.write(index(templates[name].dims, job.split.dim, block), outputs.pop(name))
-    entry.finish_block(label, outputs)
+        array.write(index(templates[name].dims, job.split.dim, block), outputs[name])
+    entry.finish_block(label, {name: item for name, item in outputs.items() if name not in templates})

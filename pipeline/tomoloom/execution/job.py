@@ -11,15 +11,16 @@ import xarray as xr
 
 from tomoloom.arrays.disk import Disk, DiskArray
 from tomoloom.base.threads import spans
-from tomoloom.base.types import FLOAT_BYTES, THICKNESS
+from tomoloom.base.types import FLOAT_BYTES, THICKNESS, Array
 from tomoloom.execution.outputs import PROVIDED, PluginFault, checked, is_array, merged, require_fit
 from tomoloom.operators.backend import Backend
 from tomoloom.plugin.scene import Scene, arrays_in
-from tomoloom.plugin.stage import Split, Stage
+from tomoloom.plugin.stage import Split, Stage, Streamed
 from tomoloom.plugin.templates import like
 
 Templates = dict[str, xr.DataArray]
 _UNIT_ATTRIBUTES = ("units", "quantity")
+_ALL = slice(None)
 _SMALL_BYTES = 2**25  # enough for a flat of 2,900 pixels a side
 
 
@@ -105,10 +106,10 @@ class Job:
         inputs = self.inputs(self.stage.combine)
         return checked(self.stage.name, self._call(self.stage.combine, inputs, parts=parts))
 
-    def part(self, block: slice, length: int) -> Any:
-        """What `run` returns for a block with its halo."""
+    def part(self, block: slice, length: int, rows: slice = _ALL) -> Any:
+        """What `run` returns for a block with its halo. Only a streamed phase is given some of the `rows`."""
         inputs = self.inputs()
-        cuts = {self.split.dim: self._with_halo(block, length)}
+        cuts = {"row": rows, self.split.dim: self._with_halo(block, length)}
         takes_rows = any("row" in array.dims for array in self.arrays())
         if "geometry" in inputs or ("z" in cuts and takes_rows):
             geometry = self.scene["geometry"]
@@ -116,14 +117,26 @@ class Job:
                 geometry, cuts["row"] = geometry.slab(cuts["z"])
             elif "angle" in cuts:
                 geometry = geometry.views(cuts["angle"])
-            elif "row" in cuts:
+            if "z" not in cuts and cuts["row"] is not _ALL:
                 geometry = geometry.window(cuts["row"])
             if "geometry" in inputs:
                 inputs["geometry"] = geometry
         for name, array in arrays_in(inputs).items():
             cut = tuple(cuts.get(str(dim), slice(None)) for dim in array.dims)
             inputs[name] = self._small[name][cut].copy() if name in self._small else array.variable[cut].values
-        return self._call(self.stage.run, inputs, block=block)
+        return self._call(self.stage.run, inputs, block=block, rows=rows)
+
+    def tile(self, views: slice, rows: slice, name: str, templates: Templates) -> Array:
+        """A part of one output of a streamed phase."""
+        split = self.split
+        assert isinstance(split, Streamed)
+        length, height, width = templates[name].shape
+        seen_views = self._with_halo(views, length)
+        seen_rows = _widened(rows, split.row_halo, height)
+        values = np.asarray(self.part(views, length, seen_rows)[name])
+        shape = (seen_views.stop - seen_views.start, seen_rows.stop - seen_rows.start, width)
+        require_fit(self.stage.name, name, values, shape, templates[name].dtype)
+        return values[_within(views, seen_views), _within(rows, seen_rows)]
 
     def block(self, block: slice, piece_size: int, length: int, templates: Templates) -> dict[str, Any]:
         """A block of each output, computed in pieces no thicker than `piece_size`."""
@@ -152,7 +165,7 @@ class Job:
             raise PluginFault(self.stage.name, f"gave a block the arrays {sorted(given)}, not {sorted(templates)}")
         dim = self.split.dim
         seen = self._with_halo(block, length)
-        own = slice(block.start - seen.start, block.stop - seen.start)
+        own = _within(block, seen)
         for name, template in templates.items():
             if dim not in template.dims:
                 raise PluginFault(self.stage.name, f"works in blocks along `{dim}`, which `{name}` lacks: use Reduce")
@@ -178,8 +191,7 @@ class Job:
         return {name: array.values for name, array in arrays.items() if array.ndim < 3 and array.nbytes < _SMALL_BYTES}
 
     def _with_halo(self, block: slice, length: int) -> slice:
-        halo = self.split.halo
-        return slice(max(block.start - halo, 0), min(block.stop + halo, length))
+        return _widened(block, self.split.halo, length)
 
     def _call(self, method: Callable[..., Any], inputs: dict[str, Any], **more: Any) -> Any:
         provided = {
@@ -207,6 +219,14 @@ class Job:
         plane_bytes = 2 * FLOAT_BYTES * copy.plane_size  # as read, and as written
         self.disk.map(fill, len(copy), THICKNESS, plane_bytes, THICKNESS)
         return copy
+
+
+def _widened(part: slice, halo: int, length: int) -> slice:
+    return slice(max(part.start - halo, 0), min(part.stop + halo, length))
+
+
+def _within(part: slice, outer: slice) -> slice:
+    return slice(part.start - outer.start, part.stop - outer.start)
 
 
 def index(dims: tuple[Any, ...], dim: str, block: slice) -> tuple[slice, ...]:

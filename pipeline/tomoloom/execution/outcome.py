@@ -1,11 +1,12 @@
 """What a step came to, and the branches that steps form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tomoloom.experiment.recipe import Step
 from tomoloom.plugin.facts import Facts
 from tomoloom.plugin.scene import Scene
 from tomoloom.store.entry import Entry
+from tomoloom.store.sources import Snapshot
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Outcome:
     """What it took when it was computed, in this run or an earlier one."""
     file_digest: str = ""
     """Of the content of the files that it read."""
+    unkept: list[str] = field(default_factory=list)
+    """Those of its variables that the result folder does not keep."""
+    read_in_place: list[Snapshot] = field(default_factory=list)
+    """The files from which arrays of its scene may be read, since they are not in the store."""
 
     @property
     def gives(self) -> list[str]:

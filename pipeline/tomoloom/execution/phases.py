@@ -34,12 +34,15 @@ class Product:
         return scene.after(self.origin(id, stage, scene), self.outputs)
 
 
-def through_phases(id: str, job: Job, perform: Performer) -> Product:
-    """Each phase sees the outputs of those before it. One that describes no output at all is passed over."""
+def through_phases(id: str, job: Job, perform: Performer, count: int | None = None) -> Product:
+    """Each phase sees the outputs of those before it. One that describes no output at all is passed over.
+
+    With `count`, it stops after so many phases.
+    """
     asked: set[str] = set()
     product = Product({}, [], sees_all=False)
     scene = job.scene
-    for number, phase in enumerate(job.stage.phases(scene.watched(asked))):
+    for number, phase in enumerate(job.stage.phases(scene.watched(asked))[:count]):
         if product.outputs:
             scene = product.scene_after(id, job.stage, job.scene)
         described = phase.describe(scene.watched(asked))

@@ -1,6 +1,7 @@
 """Checks a whole experiment before any work: what each step needs, what it gives, and whether it fits."""
 
 import shutil
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,9 @@ from tomoloom.base.errors import InputError
 from tomoloom.base.memory import PROGRAM_BYTES, UNLIMITED, size_text
 from tomoloom.execution.budget import Division, divide
 from tomoloom.execution.job import Job
+from tomoloom.execution.keeping import may_leave_out
 from tomoloom.execution.phases import through_phases
+from tomoloom.execution.streaming import streamed_by
 from tomoloom.experiment.recipe import Experiment, Step
 from tomoloom.plugin.scene import Outputs, Scene, arrays_in
 from tomoloom.plugin.templates import like
@@ -28,6 +31,8 @@ class Forecast:
     memory_bytes: int
     scratch_bytes: int = 0
     """The disk that it needs only while it runs."""
+    streamed: Collection[str] = ()
+    """The outputs that are not stored."""
 
     @property
     def arrays(self) -> dict[str, xr.DataArray]:
@@ -35,7 +40,7 @@ class Forecast:
 
     @property
     def stored_bytes(self) -> int:
-        return sum(map(stored_bytes, self.arrays.values()))
+        return sum(stored_bytes(array) for name, array in self.arrays.items() if name not in self.streamed)
 
 
 def forecast(experiment: Experiment, memory: int = UNLIMITED) -> list[Forecast]:
@@ -43,14 +48,18 @@ def forecast(experiment: Experiment, memory: int = UNLIMITED) -> list[Forecast]:
     for step in experiment.steps:
         scene = forecasts[step.parent].scene if step.parent else Scene()
         try:
-            forecasts[step.id] = _forecast_of(step, scene, memory)
+            item = _forecast_of(step, scene, memory)
         except InputError as cause:
             raise experiment.fault(step, cause) from None
+        if item.streamed and not may_leave_out(experiment, step):
+            item = replace(item, streamed=())
+        forecasts[step.id] = item
     return list(forecasts.values())
 
 
 def _forecast_of(step: Step, scene: Scene, memory: int) -> Forecast:
     divisions = [Division()]
+    streamed: list[str] = []
     is_guessed = False
 
     def rehearse(job: Job, described: Outputs | None, number: int) -> dict[str, Any]:
@@ -60,6 +69,7 @@ def _forecast_of(step: Step, scene: Scene, memory: int) -> Forecast:
             is_guessed = True
             described = {name: array for name, array in arrays_in(inputs).items() if array.ndim == 3}
         divisions.append(divide(job, list(arrays_in(described).values()), memory))
+        streamed.extend(streamed_by(job.stage, described))
         return described
 
     product = through_phases(step.id, Job(step.stage, scene), rehearse)
@@ -70,7 +80,7 @@ def _forecast_of(step: Step, scene: Scene, memory: int) -> Forecast:
         after = product.scene_after(step.id, step.stage, scene)
     peak = max(division.peak_bytes for division in divisions)
     scratch = max(division.scratch_bytes for division in divisions)
-    return Forecast(step, product.outputs, after, PROGRAM_BYTES + peak, scratch)
+    return Forecast(step, product.outputs, after, PROGRAM_BYTES + peak, scratch, streamed)
 
 
 def _possible(scene: Scene) -> dict[str, Any]:

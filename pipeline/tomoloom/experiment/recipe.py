@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -22,6 +22,7 @@ from tomoloom.plugin.stage import Stage
 
 MOST_CASES = 10_000  # a plain choice; docs/limits.md states it
 Source = str | Path | Mapping[str, Any]
+Keep = Literal["all", "results", "report"]
 
 
 class Outline(Params):
@@ -39,6 +40,8 @@ class Outline(Params):
     """What projects: `auto` takes ASTRA if there is a GPU."""
     steps: list[Any] = Field(min_length=1)
     """Stages, each as a bare name or with its parameters."""
+    keep: Keep = "results"
+    """What stays in the result folder: `results` leaves out large scans that it can make again, `report` volumes."""
     sweep: dict[str, Any] | None = None
     """Choices for STEP.PARAM, `seed`, `backend` or a whole STEP. Every combination runs."""
     parallel_cases: int | None = Field(None, ge=1)
@@ -79,6 +82,7 @@ class Experiment:
     document: Document
     is_preview: bool = False
     about: Mapping[str, str] = field(default_factory=dict)
+    keep: Keep = "results"
 
     def fault(self, step: Step, cause: Exception) -> InputError:
         """It points at the step's line, unless a file that the step reads is at fault."""
@@ -149,7 +153,9 @@ class Recipe:
         ]
         if not steps:
             raise self.document.fault(("sweep",), "no step is left")
-        return Experiment(self.name, seed, backend, steps, self.document, about=self.outline.about)
+        return Experiment(
+            self.name, seed, backend, steps, self.document, about=self.outline.about, keep=self.outline.keep
+        )
 
     def chain(self, changes: Mapping[Key, Change]) -> Iterator[tuple[Draft, str | None]]:
         """Each step and its parent's id, after the changes that put other stages, or none, in a step's place."""

@@ -35,6 +35,8 @@ class Frames:
     """So many frames are best loaded at once, because a thinner load would decode the same bytes again."""
     files: Sequence[Path] = ()
     """For flats and darks: the files that hold them, if the scan's own do not."""
+    in_place: bool = False
+    """Any rows of any frames load as quickly as from a copy, so a run makes none."""
 
     def __post_init__(self) -> None:
         """A header may claim anything, so this comes before any of it is read."""
@@ -54,7 +56,7 @@ class Frames:
         """Any array that has a `shape` and a `dtype` and takes slices. With two axes, it is a sinogram.
 
         `axes` says which are its frames, rows and columns; by default, the last three. `time_index` chooses along the
-        one other axis that is longer than 1.
+        one other axis that is longer than 1. The array may have an attribute `in_place`.
         """
         shape = tuple(array.shape)
         if len(shape) < 2:
@@ -80,7 +82,8 @@ class Frames:
         row_count = shape[axes[1]] if len(axes) == 3 else 1
         chunks = getattr(array, "chunks", None)
         together = int(np.max(chunks[axes[0]])) if chunks else 1
-        return cls((shape[axes[0]], row_count, shape[axes[-1]]), dtype, load, together)
+        in_place = getattr(array, "in_place", False) and axes[-1] == len(shape) - 1
+        return cls((shape[axes[0]], row_count, shape[axes[-1]]), dtype, load, together, in_place=in_place)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -127,7 +130,8 @@ class Frames:
                 values[part] = images[:, _as_index(own_rows - row_span.start)][:, :, _as_index(own_columns)]
             return values.transpose(axes)
 
-        return replace(self, shape=shape, load=load, together=self.together if axes[0] == 0 else shape[0])
+        together = self.together if axes[0] == 0 else shape[0]
+        return replace(self, shape=shape, load=load, together=together, in_place=False)
 
     def scaled(self, slope: float, intercept: float) -> Self:
         """Each value times the slope, plus the intercept."""

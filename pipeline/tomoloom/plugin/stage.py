@@ -31,6 +31,20 @@ class Blocks(Split):
     """`run` is called for each block along `dim`, and returns that block of each output."""
 
 
+@dataclass(frozen=True)
+class Streamed(Blocks):
+    """Blocks of views, for work so light that a large scan is not stored but computed whenever it is read.
+
+    `run` may then be given only some of the rows, and must give the same values for them.
+    """
+
+    dim: str = "angle"
+    row_halo: int = 0
+    """Rows that `run` also sees on each side of those, where there are any."""
+    reports: bool = True
+    """Its facts depend on the values, so every block is run once to gather them. Otherwise only the first view is."""
+
+
 class Reduce(Split):
     """`run` is called for each block along `dim`, and `combine` turns all that it returned into the outputs."""
 
@@ -46,6 +60,7 @@ class Stage(Params):
 
     - `scene`: everything, uncut and lazy;
     - `block`: the slice that is being computed, without its halo;
+    - `rows`: for `Streamed`, the slice of rows that it is given, with their halo;
     - `seed`: the experiment's seed;
     - `backend`: "cpu" or "astra";
     - `progress`: a function to call with (done, total), for a stage that sees everything at once;

@@ -34,10 +34,11 @@ class Trial:
 
     @property
     def variables(self) -> Mapping[str, xr.DataArray]:
-        """Those of its result."""
+        """Those that its result keeps."""
         if self.error:
             return {}
-        return result_branch(self.outcomes)[-1].scene.variables
+        held = result_branch(self.outcomes)[-1].scene.variables
+        return {name: array for name, array in held.items() if name in self.summary["variables"]}
 
     @property
     def seconds(self) -> dict[str, float]:

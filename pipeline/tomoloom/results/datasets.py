@@ -70,8 +70,9 @@ def _with_free_axes(array: xr.DataArray, name: str, result: xr.Dataset) -> xr.Da
 
 
 def _chunks(array: xr.DataArray, stored: xr.DataArray) -> dict[Any, int]:
-    """Those of the store, by the names that the axes have now."""
-    return dict(zip(array.dims, chunks_for(stored), strict=True))
+    """Those of the store, or the blocks in which it is made again, by the names that the axes have now."""
+    blocks = stored.encoding.get("preferred_chunks")
+    return dict(zip(array.dims, blocks.values() if blocks else chunks_for(stored), strict=True))
 
 
 def _opened(folder: Path, group: str, name: str) -> xr.DataArray:

@@ -11,6 +11,7 @@ from tomoloom.base.errors import InputError
 from tomoloom.base.text import suggestion
 from tomoloom.plugin.scene import Scene
 from tomoloom.results.datasets import run_dataset, sweep_dataset
+from tomoloom.results.remaking import remade
 from tomoloom.store.entry import Entry
 from tomoloom.store.folder import EMPTIED, STORE, entries_in, read_summary
 
@@ -39,13 +40,15 @@ def stored_scene(folder: Path, summary: dict[str, Any], last: str | None = None)
     """The variables and the forward model that held after a step; by default, those of the result."""
     store = Path(normpath(folder / summary.get("store", STORE)))
     held: dict[str, Any] = {}
-    for step in _steps_to(summary, last):
+    steps = _steps_to(summary, last)
+    for count, step in enumerate(steps, 1):
         for name in (*step.get("retires", ()), *step.get("gives", ())):
             held.pop(name, None)
         # An export's entry is not needed, and is unfinished while a later run writes its file again.
         gives_only_values = "gives" in step and set(step["gives"]) <= step["values"].keys()
         if not gives_only_values:
             held |= Entry(store, step["entry"]).opened(_FORWARD_MODELS)
+            held |= remade(store, summary, steps[:count])
     if last is None and (lost := summary["variables"].keys() - held.keys()):
         raise InputError(f"`{lost.pop()}` is missing from {store}: run the experiment again to restore it")
     return Scene().updated(held)

@@ -23,6 +23,7 @@ def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store:
     branch = result_branch(outcomes)
     scene = branch[-1].scene
     givers = _givers(branch)
+    kept = [name for name in scene.variables if name not in givers[name].unkept]
     notes = [item.doubt.text for item in judgment.doubts]
     notes += [f"Waived: {item.doubt.text}" for item in judgment.waived]
     notes += [fact.text for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Note)]
@@ -43,7 +44,7 @@ def summarize(experiment: Experiment, out: Path, outcomes: list[Outcome], store:
         "exports": [str(target) for outcome in outcomes for target in outcome.step.stage.targets(out)],
         "store": store,
         "branch": branch[-1].step.id,
-        "variables": {name: f"{store}/{givers[name].entry.group.name}" for name in scene.variables},
+        "variables": {name: f"{store}/{givers[name].entry.group.name}" for name in kept},
         "steps": [_step(outcome, outcomes) for outcome in outcomes],
         "scans": scans_of(outcomes),
         **provenance(),

@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from tomoloom.store.exports import Destination
 from tomoloom.store.folder import STORE, claim, publish
 from tomoloom.store.history import make_room
 from tomoloom.store.keys import files_read
+from tomoloom.store.pruning import needed_by_earlier
 from tomoloom.store.sources import Digests, Snapshot
 
 
@@ -99,6 +101,14 @@ class Run:
             checked.pop(target, None)
         return Executor(store, self.digests, workers, memory, registry.hooks(observers), checked)
 
+    def _drop_unkept(self, executor: Executor) -> None:
+        """What the folder's earlier results hold stays."""
+        try:
+            spared = needed_by_earlier(self.out)
+        except InputError:  # one of them cannot be read, so nothing is known to be spare
+            return
+        executor.drop_unkept(spared)
+
     def _targets(self) -> set[Path]:
         targets = (target for step, out, _ in self._writers() for target in step.stage.targets(out))
         return {target for target in targets if isinstance(target, Path)}
@@ -145,6 +155,7 @@ class Run:
         outcomes = executor.run(self.experiment, self.out, call)
         summary = summarize(self.experiment, self.out, outcomes)
         summary["notes"] += self._notes
-        report = render(summary, outcomes, self.memory, self.out)
+        report = executor.restoring(partial(render, summary, outcomes, self.memory, self.out))
+        self._drop_unkept(executor)
         publish(self.out, summary, report, as_yaml(self.recipe, self.experiment.is_preview))
         return summary

@@ -107,12 +107,15 @@ class SweepRun(Run):
 
     def _complete(self, store: Path, workers: Workers, observers: list[Any], call: Caller) -> dict[str, Any]:
         hooks = registry.hooks(observers)
-        trials = self._run_cases(store, workers, hooks, call)
+        brake = _Brake()
+        memory_of_each = PROGRAM_BYTES + (self.memory - PROGRAM_BYTES) // self.at_once
+        executor = self._executor(store, workers, memory_of_each, [brake])
+        trials = self._run_cases(executor, brake, hooks, call)
         errors = [trial.error for trial in trials if trial.error]
         if len(errors) == len(trials):
             raise InputError(errors[0])
         self._clear_failed(trials)
-        summary = self._compare(trials)
+        summary = self._compare(executor, trials)
         for step in summary["steps"]:
             hooks.tomoloom_step_finished(step=step["id"], seconds=step["seconds"], cached=step["cached"])
         if errors:  # the other cases are finished, and the sweep's result opens
@@ -121,12 +124,8 @@ class SweepRun(Run):
             )
         return summary
 
-    def _run_cases(self, store: Path, workers: Workers, hooks: Any, call: Caller) -> list[Trial]:
+    def _run_cases(self, executor: Executor, brake: "_Brake", hooks: Any, call: Caller) -> list[Trial]:
         cases = self.sweep.cases
-        at_once = self.at_once
-        memory_of_each = PROGRAM_BYTES + (self.memory - PROGRAM_BYTES) // at_once
-        brake = _Brake()
-        executor = self._executor(store, workers, memory_of_each, [brake])
 
         def attempt(case: Variant) -> Trial:
             try:
@@ -136,16 +135,17 @@ class SweepRun(Run):
             except InputError as failure:
                 return Trial(case, error=str(failure))
 
-        with ThreadPoolExecutor(at_once, "tomoloom-case") as pool:
+        with ThreadPoolExecutor(self.at_once, "tomoloom-case") as pool:
             futures = [pool.submit(copy_context().run, attempt, case) for case in cases]
             try:
                 hooks.tomoloom_progress(step=CASES, done=0, total=len(cases))
                 for done, future in enumerate(as_completed(futures), 1):
                     future.result()
                     hooks.tomoloom_progress(step=CASES, done=done, total=len(cases))
-            finally:
+            except BaseException:
                 brake.set()
                 pool.shutdown(cancel_futures=True)
+                raise
         return [future.result() for future in futures]
 
     def _run_case(self, executor: Executor, case: Variant) -> Trial:
@@ -156,8 +156,10 @@ class SweepRun(Run):
         summary = summarize(case.experiment, out, outcomes, f"../../{STORE}")
         summary["name"] += f": {case.name}"
         summary["coordinates"] = case.coordinates
-        back = Link(f"../../{REPORT}", "All cases")
-        report = render(summary, outcomes, executor.memory, out, back) if self._has_case_reports else None
+        report = None
+        if self._has_case_reports:
+            back = Link(f"../../{REPORT}", "All cases")
+            report = executor.restoring(partial(render, summary, outcomes, executor.memory, out, back))
         publish(out, summary, report)
         return Trial(case, outcomes, summary)
 
@@ -166,10 +168,10 @@ class SweepRun(Run):
         written = {Path(path) for trial in trials for path in trial.summary.get("exports", ())}
         self._notes += set_aside(self.out, self._targets() - written)
 
-    def _compare(self, trials: list[Trial]) -> dict[str, Any]:
+    def _compare(self, executor: Executor, trials: list[Trial]) -> dict[str, Any]:
         from tomoloom.report.comparison import render_comparison
 
-        findings = findings_of(trials)
+        findings = executor.restoring(partial(findings_of, trials))
         summary = summarize_sweep(self.sweep, trials, findings)
         summary["notes"] += self._notes
         if means := means_table(summary):
@@ -179,7 +181,9 @@ class SweepRun(Run):
         for name, rows in tables.items():
             with Destination(self.out, TABLE).writing(self.out / name) as draft:
                 write_csv(rows, draft)
-        report = render_comparison(summary, trials, findings, self.out, linked=self._has_case_reports)
+        page = partial(render_comparison, summary, trials, findings, self.out, linked=self._has_case_reports)
+        report = executor.restoring(page)
+        self._drop_unkept(executor)
         publish(self.out, summary, report, as_yaml(self.recipe, self.experiment.is_preview, self.sweep.axes))
         return summary
 

@@ -1,7 +1,7 @@
 """Reads and writes the chunks of our Zarr arrays: raw little-endian values, then their CRC-32C.
 
 Zarr's own reader and writer pass every chunk through one event loop and several copies, which takes longer than
-reconstructing it. They also read a missing chunk as zeros. Chunks are not compressed, since noise hardly shrinks.
+reconstructing it. They also read a missing chunk as zeros. Only labels are compressed, since noise hardly shrinks.
 Paths are strings here, because making a `Path` takes as long as reading a small chunk.
 """
 
@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import google_crc32c
 import numpy as np
 import xarray as xr
+from isal import isal_zlib
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
@@ -29,6 +30,7 @@ from tomoloom.base.threads import in_parallel, spans, thread_count
 from tomoloom.base.types import THICKNESS, Array
 
 SEPARATOR = "."  # with "/", most chunks would have a folder of their own, which costs as much as the file
+GZIP_LEVEL = 1
 
 # These sizes are plain choices. benchmarks/whole_runs.py and benchmarks/stages time the result.
 _CUT_AXES = ("angle", "row", "z")
@@ -39,6 +41,7 @@ _FEWEST_ROW_CHUNKS = 4  # of counts, so that the padding of the last wastes litt
 _VALUES_PER_THREAD = 2**22
 _MOST_THREADS = 8
 
+_GZIP_FORMAT = 16 + isal_zlib.MAX_WBITS  # how zlib is told to use gzip's header
 _CRC_BYTES = 4
 _INTACT = 0x48674BC7  # the CRC-32C of any bytes that are followed by their own
 
@@ -54,6 +57,10 @@ class Damaged(InputError):
         return (
             f"{self.path} is missing or damaged: delete it if it is there, and run the experiment again to restore it"
         )
+
+
+class Dropped(Exception):
+    """An array has been read that an earlier run dropped. It is no InputError, which a stage might take for its own."""
 
 
 def chunks_for(array: xr.DataArray | xr.Variable) -> tuple[int, ...]:
@@ -82,7 +89,7 @@ def _rows_of_counts(counts: xr.DataArray | xr.Variable) -> int:
 
 
 def stored_bytes(array: xr.DataArray) -> int:
-    """Chunks at the far edges are stored whole."""
+    """Before any compression. Chunks at the far edges are stored whole."""
     padded_shape = map(round_up, array.shape, chunks_for(array))
     return prod(padded_shape) * array.dtype.itemsize
 
@@ -103,6 +110,7 @@ class ChunkedArray(BackendArray):
     dtype: np.dtype
     separator: str = SEPARATOR
     """Between the numbers in a chunk's name."""
+    is_compressed: bool = False
 
     @property
     def everything(self) -> Region:
@@ -120,7 +128,10 @@ class ChunkedArray(BackendArray):
         values = np.empty(shape, self.dtype)
 
         def read_chunk(overlap: _Overlap) -> None:
-            chunk = self._as_chunk(self._checked_content(overlap.path))
+            content = self._checked_content(overlap.path)
+            if self.is_compressed:
+                content = isal_zlib.decompress(content[:-_CRC_BYTES], _GZIP_FORMAT, self._file_bytes)
+            chunk = self._as_chunk(content)
             values[overlap.in_region] = chunk[overlap.in_chunk]
 
         self._for_each_chunk(read_chunk, region)
@@ -137,9 +148,8 @@ class ChunkedArray(BackendArray):
         for path, _, _ in self._overlaps(self.everything):
             try:
                 stat = os.stat(path)  # noqa: PTH116
-                if stat.st_size != self._file_bytes:
-                    return Path(path)
-                if changed_after_ns is not None and stat.st_mtime_ns > changed_after_ns:
+                is_changed = changed_after_ns is not None and stat.st_mtime_ns > changed_after_ns
+                if is_changed or stat.st_size != self._file_bytes:  # the size of a compressed one tells nothing
                     self._checked_content(path)
             except (FileNotFoundError, Damaged):
                 return Path(path)
@@ -156,7 +166,8 @@ class ChunkedArray(BackendArray):
         content = b""
         with suppress(FileNotFoundError), FileIO(path) as file:
             content = file.readall()  # as bytes, since the checksum of an array would hold other threads up
-        if len(content) != self._file_bytes or google_crc32c.value(content) != _INTACT:
+        has_right_size = self.is_compressed or len(content) == self._file_bytes
+        if not has_right_size or google_crc32c.value(content) != _INTACT:
             raise Damaged(Path(path))
         return content
 
@@ -168,9 +179,14 @@ class ChunkedArray(BackendArray):
         for axis, filled in enumerate(part.shape):
             if filled < self.chunk_shape[axis]:  # at a far edge of the array
                 chunk.swapaxes(0, axis)[filled:] = 0
-        content[-_CRC_BYTES:] = google_crc32c.value(chunk).to_bytes(_CRC_BYTES, "little")
         with overwriting(overlap.path) as file:  # a task of a killed run may still be writing the same bytes
-            file.write(content)
+            if self.is_compressed:
+                packed = isal_zlib.compress(content[:-_CRC_BYTES], GZIP_LEVEL, _GZIP_FORMAT)
+                file.write(packed + _checksum(packed))
+                file.truncate()
+            else:
+                content[-_CRC_BYTES:] = _checksum(chunk)
+                file.write(content)
 
     def _for_each_chunk(self, action: Callable[[_Overlap], None], region: Region) -> None:
         """On several threads if there is much to do."""
@@ -192,6 +208,20 @@ class ChunkedArray(BackendArray):
         for combination in product(*by_axis):
             numbers, in_region, in_chunk = zip(*combination, strict=True)
             yield _Overlap(self.separator.join((stem, *numbers)), in_region, in_chunk)
+
+
+class OnLoan(ChunkedArray):
+    """An array that is there only while a run needs it."""
+
+    def _checked_content(self, path: str) -> bytes:
+        try:
+            return super()._checked_content(path)
+        except Damaged:
+            raise Dropped(self.folder.parent) from None
+
+
+def _checksum(content: Any) -> bytes:
+    return google_crc32c.value(content).to_bytes(_CRC_BYTES, "little")
 
 
 def _overlaps_along(part: slice, size: int, extent: int) -> Iterator[tuple[str, slice, slice]]:

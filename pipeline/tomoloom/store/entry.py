@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,21 @@ from pydantic_core import from_json
 from tomoloom.base.errors import InputError
 from tomoloom.plugin.facts import FACTS_JSON, Facts
 from tomoloom.store.chunks import ChunkedArray, Damaged
-from tomoloom.store.groups import create_arrays, find_damage, forget_arrays, metadata_digest, open_arrays
+from tomoloom.store.groups import (
+    create_arrays,
+    find_damage,
+    forget_arrays,
+    metadata_digest,
+    move_out,
+    nodes_in,
+    open_absent,
+    open_arrays,
+)
 from tomoloom.store.sealed import read_sealed, write_sealed
 
-STORE_FORMAT = 2
-"""Format 1 had no checksums on its small files, and did not record what a step was made from."""
+STORE_FORMAT = 3
+"""Format 2 held every array, and compressed none. Format 1 also had no checksums on its small files, and did not record
+what a step was made from."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,23 @@ class Manifest:
     sources: list[str]
     sees_all: bool
     seconds: float
+    file_digest: str = ""
+    code_digest: str = ""
+    phase_of: dict[str, int] = field(default_factory=dict)
+    """For each output, the number of the last phase that gave it."""
+    repeatable: dict[str, str] = field(default_factory=dict)
+    """The large scans that can be made again block by block, each with the dimension that is split."""
+    streamed: list[str] = field(default_factory=list)
+    """Those of them that were never stored, and that a run too computes as it reads them."""
+    absent: dict[str, Any] = field(default_factory=dict)
+    """Zarr's metadata for each array that is not in the group: it is streamed, or has been dropped."""
+
+    @classmethod
+    def of(cls, content: dict[str, Any]) -> "Manifest":
+        """From its file's content."""
+        known = {item.name: content[item.name] for item in fields(cls) if item.name in content}
+        known["facts"] = FACTS_JSON.validate_python(content["facts"])
+        return cls(**known)
 
 
 @dataclass(frozen=True)
@@ -48,6 +75,11 @@ class Entry:
         return self.folder / f"{self.name}.blocks"
 
     @property
+    def on_loan(self) -> Path:
+        """A group with its dropped arrays, while a run needs them."""
+        return self.unfinished / "loan.zarr"
+
+    @property
     def _manifest(self) -> Path:
         return self.folder / f"{self.name}.json"
 
@@ -63,14 +95,17 @@ class Entry:
         ):
             self.discard()
             return None
-        facts = FACTS_JSON.validate_python(content["facts"])
-        return Manifest(facts, content["sources"], content["sees_all"], content["seconds"])
+        return Manifest.of(content)
 
-    def begin(self, stamp: str | None) -> None:
+    def manifest(self) -> Manifest:
+        """Of a finished step. Nothing is written, whatever is found."""
+        return Manifest.of(self._content())
+
+    def begin(self, stamp: str) -> None:
         """Get ready to compute. Interrupted work stays if the step's files, if any, still have this `stamp`."""
         self._manifest.unlink(missing_ok=True)
         forget_arrays(self.group)
-        if stamp is None:
+        if not stamp:
             return
         record = self.unfinished / "sources"
         if self.unfinished.exists() and read_sealed(record) != {"stamp": stamp}:
@@ -82,11 +117,25 @@ class Entry:
         """Gives the manifest as a later run will read it."""
         if damaged := find_damage(self.group):
             raise Damaged(damaged)
-        facts = _plain(manifest.facts)
-        content = {**vars(manifest), "facts": facts, "metadata": metadata_digest(self.group)}
+        content = {**vars(manifest), "facts": _plain(manifest.facts), "metadata": metadata_digest(self.group)}
         write_sealed(self._manifest, {"format": STORE_FORMAT, **content})
         shutil.rmtree(self.unfinished, ignore_errors=True)
-        return Manifest(FACTS_JSON.validate_python(facts), manifest.sources, manifest.sees_all, manifest.seconds)
+        return Manifest.of(content)
+
+    def drop(self, names: Collection[str]) -> None:
+        """Delete those of these arrays that a finished step holds, and any that are on loan."""
+        shutil.rmtree(self.unfinished, ignore_errors=True)
+        dropped = {name: node for name, node in nodes_in(self.group).items() if name in names}
+        if not dropped:
+            return
+        if damaged := find_damage(self.group, changed_after_ns=self._manifest.stat().st_mtime_ns):
+            raise Damaged(damaged)  # the new manifest would vouch for it
+        content = self._content()
+        move_out(self.group, dropped, self.unfinished)
+        content["absent"] |= dropped
+        content["metadata"] = metadata_digest(self.group)
+        write_sealed(self._manifest, content)
+        shutil.rmtree(self.unfinished)
 
     def discard(self) -> None:
         self._manifest.unlink(missing_ok=True)
@@ -96,18 +145,26 @@ class Entry:
     def variables(self) -> dict[str, xr.DataArray]:
         return open_arrays(self.group)
 
-    def create(self, templates: Mapping[str, xr.DataArray]) -> dict[str, ChunkedArray]:
-        return create_arrays(self.group, templates)
+    def absent_variables(self) -> dict[str, xr.DataArray]:
+        """Reading one raises `Dropped`, unless it is on loan."""
+        nodes = self._content().get("absent")
+        return open_absent(self.group, nodes, self.on_loan) if nodes else {}
+
+    def create(self, templates: Mapping[str, xr.DataArray], absent: Collection[str] = ()) -> dict[str, ChunkedArray]:
+        return create_arrays(self.group, templates, absent)
 
     def opened(self, fact_names: Collection[str]) -> dict[str, Any]:
-        """All its variables, and its facts of these names. Nothing is written, whatever is found."""
-        content = read_sealed(self._manifest) or self._manifest_of_format_1()
+        """The variables that it holds, and its facts of these names. Nothing is written, whatever is found."""
+        content = self._content()
         if content["format"] > STORE_FORMAT:
             raise InputError(f"{self.folder} has format {content['format']}, which needs a newer tomoloom")
         if "metadata" in content and content["metadata"] != metadata_digest(self.group):
             raise Damaged(self.group / "zarr.json")
         facts = {name: fact for name, fact in content["facts"].items() if name in fact_names}
         return {**self.variables(), **FACTS_JSON.validate_python(facts)}
+
+    def _content(self) -> dict[str, Any]:
+        return read_sealed(self._manifest) or self._manifest_of_format_1()
 
     def _manifest_of_format_1(self) -> dict[str, Any]:
         try:

@@ -11,13 +11,18 @@ from tomoloom.plugin.stage import Stage, identity
 from tomoloom.store.fingerprint import fingerprint
 
 
-def step_key(stage: Stage, parent: str, context: dict[str, Any], file_digest: str) -> str:
+def step_key(stage: Stage, code: str, parent: str, context: dict[str, Any], file_digest: str) -> str:
     """`parent` is the entry of the step before it, and `context` the settings of the run that it asks for."""
+    return digest([identity(stage), code, parent, context, file_digest])
+
+
+def code_of(stage: Stage, file_digest: str) -> str:
+    """A digest of the code that it runs. If it reads files, that includes the readers."""
     groups = [item for item in nested_in(stage) if isinstance(item, Params)]
     classes: list[type] = [Stage, *(used for group in groups for used in group.code_used())]
     if file_digest:
         classes += components(Reader).values()
-    return digest([identity(stage), fingerprint(classes), parent, context, file_digest])
+    return fingerprint(classes)
 
 
 def files_read(stage: Stage) -> list[Path]:

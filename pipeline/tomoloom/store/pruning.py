@@ -75,8 +75,11 @@ def needed_by(out: Path) -> set[str]:
         latest = out / STORE / f"{PREVIOUS}{SUMMARY}"
     summaries = [latest] if latest.exists() else []
     summaries += filter(is_ours, out.glob(f"{CASES}/*/{SUMMARY}"))
-    summaries += out.glob(f"{EARLIER}/*/{SUMMARY}")
-    return {entry for path in summaries for entry in _entries_of(path)}
+    return {entry for path in summaries for entry in _entries_of(path)} | needed_by_earlier(out)
+
+
+def needed_by_earlier(out: Path) -> set[str]:
+    return {entry for path in out.glob(f"{EARLIER}/*/{SUMMARY}") for entry in _entries_of(path)}
 
 
 def _entries_of(path: Path) -> set[str]:

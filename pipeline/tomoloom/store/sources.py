@@ -69,6 +69,7 @@ class Digests:
     """Digests of files' content. `folder` remembers them, so that an unchanged file is not read again."""
 
     folder: Path
+    may_write: bool = True
     _of_this_run: dict[str, str] = field(default_factory=dict)
 
     def of(self, files: Snapshot) -> str:
@@ -93,8 +94,9 @@ class Digests:
 
     def _computed(self, stamp: str, files: Snapshot) -> str:
         content = content_digest(files)
-        self.folder.mkdir(exist_ok=True)
-        write_sealed(self.folder / stamp, {"content": content})
+        if self.may_write:
+            self.folder.mkdir(exist_ok=True)
+            write_sealed(self.folder / stamp, {"content": content})
         return content
 
 

@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, Chart, InputError, Outputs, Scene, Stage, Value, like, template
+from tomoloom import Access, Array, Chart, InputError, Outputs, Scene, Stage, Streamed, Value, like, template
 from tomoloom.arrays import histogram, otsu
 from tomoloom.operators import mean_of_groups
 from tomoloom_plugins.preprocess.pieces import cache_sized
@@ -94,7 +94,7 @@ class _Linearize(Stage):
     name = "beam_hardening"
 
     def access(self) -> Access:
-        return Blocks("angle")
+        return Streamed(reports=False)
 
     def describe(self, scene: Scene) -> Outputs:
         return {"data": like(scene["data"], **scene["data"].attrs)}

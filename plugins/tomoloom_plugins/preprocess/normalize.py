@@ -16,6 +16,7 @@ from tomoloom import (
     Outputs,
     Scene,
     Stage,
+    Streamed,
     Tally,
     Value,
     like,
@@ -27,7 +28,7 @@ from tomoloom_plugins.preprocess.drift import Band, drift_at_edges
 from tomoloom_plugins.preprocess.faults.fields import FIELDS
 from tomoloom_plugins.preprocess.faults.saturation import saturation_bytes, saturation_doubts
 from tomoloom_plugins.preprocess.faults.views import view_doubts
-from tomoloom_plugins.preprocess.pieces import cache_sized
+from tomoloom_plugins.preprocess.gaps import REPAIR_ROWS, has_dead_patch
 
 # Plain choices.
 _MOST_DEAD_SHARE = 0.9
@@ -57,7 +58,7 @@ class Normalize(Stage):
     def phases(self, scene: Scene) -> list[Stage]:
         if scene.projections().attrs["quantity"] == "line_integrals":
             return [_LineIntegrals(repairs="values_not_finite" in scene), _Judge()]
-        return [self, _Saturation(), _Views(), _Judge()]
+        return [self, _Saturation(), _Views(streamed=True), _Views(streamed=False), _Judge()]
 
     def describe(self, scene: Scene) -> Outputs:
         data = scene["data"]
@@ -141,11 +142,16 @@ class _Views(Stage):
     """Corrects and repairs each view, and takes the logarithm."""
 
     name = "normalize"
+    streamed: bool
+    """Of the two phases, the one that suits the detector's dead pixels runs."""
 
     def access(self) -> Access:
-        return Blocks("angle")
+        return Streamed(row_halo=REPAIR_ROWS) if self.streamed else Blocks("angle")
 
     def describe(self, scene: Scene) -> Outputs:
+        can_stream = not has_dead_patch(scene["gain"].values)
+        if self.streamed != can_stream:
+            return {}
         return {
             "data": like(scene["data"], quantity="line_integrals"),
             "view_records": _records_template(scene),
@@ -162,23 +168,18 @@ class _Views(Stage):
         gain: Array,
         offset: Array,
         beam: Array,
+        rows: slice,
         zinger_threshold: Value | None = None,
         values_not_finite: Tally | None = None,
     ) -> Outputs:
         from tomoloom_plugins.preprocess.faults.records import record_missing, record_views
-        from tomoloom_plugins.preprocess.repair import STARVED, transmission
+        from tomoloom_plugins.preprocess.repair import STARVED, line_integrals
 
         out = np.empty(data.shape, np.float32)
         excess = zinger_threshold.value if zinger_threshold else np.inf
-        repaired = 0
-        zingers = 0
-        for views in cache_sized(data):
-            piece = out[views]
-            unusable, struck = transmission(data[views], offset, gain, beam[views], excess, piece)
-            np.log(piece, out=piece)
-            np.negative(piece, out=piece)
-            repaired += unusable
-            zingers += struck
+        repaired, zingers = line_integrals(np.ascontiguousarray(data), offset, gain, beam, excess, out)
+        if rows != slice(None):  # the rest has been gathered
+            return {"data": out}
         records = record_views(out, ceiling=-np.log(STARVED) - _ROUNDING)
         if values_not_finite:
             record_missing(~np.isfinite(data) & (gain != 0), records)

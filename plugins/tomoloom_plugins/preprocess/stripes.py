@@ -5,13 +5,12 @@ So the median step over all views holds the stripes and a smooth trend, and hard
 """
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
-from tomoloom import Array
+from tomoloom import Array, kernel
 from tomoloom.operators import swap_last_axes
 
 # All are plain choices. benchmarks/corrections.py measures the accuracy that they give.
-_MOST_VIEWS = 256  # that are searched for broken columns
 _STUCK_SHARE = 0.25  # a stuck column changes less than this share of what is usual
 _STUCK_NEIGHBORS = 15
 _STRAY_FACTOR = 2.5  # a flickering column strays this many times as far as is usual,
@@ -29,17 +28,20 @@ _TWIN_SHARE = 0.4  # of an error, which its twin must have too
 _ON_AXIS_COLUMNS = 2  # a column this near to its twin is its own
 
 
-def remove_stripes(sinogram: Array, width: int, out: Array) -> int:
-    """Write the clean (angle, column) sinogram to `out`; return how many columns had to be interpolated."""
-    some_views = sinogram[:: 1 + len(sinogram) // _MOST_VIEWS]
-    broken = _broken(np.ascontiguousarray(some_views))
-    out[:] = sinogram
-    _interpolate(out, broken)
-    profile = np.r_[0, np.cumsum(_median_steps(out))]
+def stripes_in(sinogram: Array, broken: Array, width: int) -> Array:
+    """What each column of an (angle, column) sinogram reads too much. Its `broken` columns are overwritten."""
+    _interpolate(sinogram, broken)
+    profile = np.r_[0, np.cumsum(_median_steps(sinogram))]
     errors = _errors(profile, width)
     errors[_concentric(profile, errors)] = 0
-    out -= errors.astype(np.float32)
-    return int(broken.sum())
+    return errors
+
+
+def remove_stripes(views: Array, stripes: Array, broken: Array) -> None:
+    """In place. The last two arguments are images of the detector."""
+    for row in np.flatnonzero(broken.any(axis=1)):
+        _interpolate(views[:, row], broken[row])
+    views -= stripes
 
 
 def _median_steps(sinogram: Array) -> Array:
@@ -51,21 +53,31 @@ def _median_steps(sinogram: Array) -> Array:
     return steps[:, [(views - 1) // 2, views // 2]].mean(axis=1, dtype=float)
 
 
+@kernel
 def _interpolate(sinogram: Array, broken: Array) -> None:
-    known = np.flatnonzero(~broken)
-    unknown = np.flatnonzero(broken)
-    after = np.searchsorted(known, unknown)
-    left = known[np.maximum(after - 1, 0)]
-    right = known[np.minimum(after, len(known) - 1)]
-    share = (unknown - left) / np.maximum(right - left, 1)
-    sinogram[:, unknown] = sinogram[:, left] + share * (sinogram[:, right] - sinogram[:, left])
+    """Between the working columns to either side. At the detector's edge, the one that there is stands for both."""
+    columns = len(broken)
+    start = 0
+    while start < columns:
+        stop = start
+        while stop < columns and broken[stop]:
+            stop += 1
+        if 0 < stop - start < columns:
+            left = start - 1 if start > 0 else stop
+            right = stop if stop < columns else left
+            for view in range(len(sinogram)):
+                line = sinogram[view]
+                for column in range(start, stop):
+                    share = (column - left) / max(right - left, 1)
+                    line[column] = line[left] + share * (line[right] - line[left])
+        start = stop + 1
 
 
 def _median(values: Array, width: int) -> Array:
     return ndimage.median_filter(values, width, mode="nearest")
 
 
-def _broken(sinogram: Array) -> Array:
+def broken_columns(sinogram: Array) -> Array:
     """Columns that hardly change from view to view, or that stray from their neighbors by ever other amounts."""
     change = np.abs(np.diff(sinogram, axis=0)).mean(axis=0)
     is_stuck = change < _STUCK_SHARE * _median(change, _STUCK_NEIGHBORS)
@@ -88,7 +100,7 @@ def _errors(profile: Array, width: int) -> Array:
 def _concentric(profile: Array, errors: Array) -> Array:
     """Columns whose large error has a twin across the axis: a round wall about the axis, not a faulty pixel."""
     slope = np.gradient(ndimage.gaussian_filter1d(profile - errors, 1))
-    symmetry = -signal.fftconvolve(slope, slope)  # it peaks at twice the axis' column
+    symmetry = -np.convolve(slope, slope)  # it peaks at twice the axis' column
     if symmetry.max() <= _LEAST_SYMMETRY * slope @ slope:
         return np.zeros(len(errors), bool)
     columns = np.arange(len(errors))

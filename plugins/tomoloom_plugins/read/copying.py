@@ -1,11 +1,11 @@
-"""The phases of `read`, which copy a source into the store."""
+"""The phases of `read`, which copy a source into the store, or let later steps read it where it is."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tomoloom import Access, Blocks, Outputs, Scene, Stage, Tally, Value, template
+from tomoloom import Access, Blocks, Outputs, Scene, Stage, Streamed, Tally, Value, template
 from tomoloom.formats import THICKNESS, reading
 from tomoloom_plugins.read.calibration import mean_frames
 
@@ -21,6 +21,8 @@ class CopyFrames(Stage):
     """The template first, then facts."""
 
     def access(self) -> Access:
+        if "data" in self.outputs and self.stack.in_place:
+            return Streamed(reports=self.stack.dtype.kind == "f")
         dim = "angle" if "data" in self.outputs else "z"
         return Blocks(dim, size=self.stack.together if self.stack.together > THICKNESS else None)
 
@@ -31,10 +33,11 @@ class CopyFrames(Stage):
         is_double = self.stack.dtype.itemsize > np.dtype(np.float32).itemsize
         return _COPIES * block_bytes * (2 if is_double else 1)
 
-    def run(self, block: slice) -> Outputs:
+    def run(self, block: slice, rows: slice) -> Outputs:
         name, *facts = self.outputs
+        wanted = range(self.stack.shape[1])[self.rows][rows]
         with reading(self.path):
-            values = self.stack.read(block, self.rows)
+            values = self.stack.read(block, slice(wanted.start, wanted.stop))
         outputs: Outputs = {name: values}
         if block.start == 0:
             outputs |= {fact: self.outputs[fact] for fact in facts}

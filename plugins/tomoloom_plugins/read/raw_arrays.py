@@ -31,6 +31,10 @@ class RawArray:
         return (1,) * (len(self.shape) - 2) + self.shape[-2:]
 
     @property
+    def in_place(self) -> bool:
+        return isinstance(self.source, Path)
+
+    @property
     def end(self) -> int:
         return self.offset + prod(self.shape) * self.dtype.itemsize
 

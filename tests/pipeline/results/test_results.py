@@ -98,3 +98,13 @@ def test_format_2_opens_whole():
     assert result.attrs["geometry"]["beam"] == "parallel"
     labels = tomoloom.open_result(folder, step="threshold").labels
     assert sha256(labels.values).hexdigest()[:12] == "377ad1eaf451"
+
+
+def test_format_3_opens_without_its_scan():
+    """One slice, whose scan was read in place and whose labels are compressed. Never write it again."""
+    result = tomoloom.open_result(FIXTURE.with_name("format_3"))
+    assert sha256(result.image.values).hexdigest()[:12] == "6cfec4f4803f"
+    assert sha256(result.labels.values).hexdigest()[:12] == "77d4c93d1b62"
+    assert result.data.sizes == {"angle": 18, "row": 1, "column": 16}
+    with pytest.raises(tomoloom.InputError, match=r"does not keep `data`.*slice\.npy does not exist"):
+        result.data.compute()

@@ -209,3 +209,12 @@ def test_without_any_angles_the_standards_half_turn_is_a_doubt(tmp_path):
     path = dxchange(tmp_path, {"exchange/theta": None})
     assert doubts(read(path)) == ["angles_assumed"]
     assert doubts(read(path, geometry={"angles_deg": {"stop": 360}})) == []
+
+
+def test_plain_bytes_are_found_behind_a_user_block(tmp_path):
+    counts = np.arange(5 * 6 * 7, dtype=">u2").reshape(5, 6, 7)
+    with h5py.File(tmp_path / "scan.h5", "w", userblock_size=1024) as file:
+        file["exchange/data"] = counts
+    frames = open_path(tmp_path / "scan.h5").frames
+    assert frames.in_place
+    np.testing.assert_array_equal(frames.read(slice(1, 3), slice(2, 5)), counts[1:3, 2:5])

@@ -8,13 +8,14 @@ import numpy as np
 from ducc0 import fft
 from numba import uint64
 
+from tomoloom.base.allocator import recycled
 from tomoloom.base.arithmetic import ceil_div
 from tomoloom.base.jit import inlined, kernel
 from tomoloom.base.threads import in_parallel, shares, spans
 from tomoloom.base.types import Array
 from tomoloom.operators.cpu.footprint import COLUMN, footprint_of
-from tomoloom.operators.cpu.layout import aligned_zeros, odd, swap_last_axes
-from tomoloom.operators.cpu.simd import Lanes, Width, accumulate, load, times_i, width
+from tomoloom.operators.cpu.layout import aligned_recycled, aligned_zeros, odd, swap_last_axes
+from tomoloom.operators.cpu.simd import Lanes, Width, accumulate, load, prefetch, times_i, width
 from tomoloom.operators.cpu.sizes import GRIDDING_BATCH, GRIDDING_OVERSAMPLING
 from tomoloom.operators.ramp import Ramp
 
@@ -29,6 +30,7 @@ _BETA = np.pi * np.sqrt((_TAPS / GRIDDING_OVERSAMPLING * (GRIDDING_OVERSAMPLING 
 # These sizes are chosen for speed, which benchmarks/whole_runs.py measures.
 _WIDTHS = (2, GRIDDING_BATCH // 2, GRIDDING_BATCH)  # each is compiled when first needed
 _VIEWS_PER_PASS = 16
+_ROWS_PER_PASS = 32
 _RING_FREQUENCIES = 32
 
 
@@ -53,12 +55,13 @@ def reconstruct(ramp: Ramp, data: Array) -> Array:
     response = ramp.response * np.sinc(np.fft.fftfreq(ramp.length)) ** 2 / ramp.length
     taps = _kernel_taps()
     deapodization = np.outer(_deapodization(ny, cells_y), _deapodization(nx, cells_x))
-    image = np.empty((data.shape[1], ny, nx), np.float32)
+    image = recycled((data.shape[1], ny, nx))
 
     def reconstruct_batch(slices: slice) -> None:
         nz = slices.stop - slices.start
         lanes = min(lanes for lanes in _WIDTHS if lanes >= nz)
-        cells = aligned_zeros(cells_y, odd(cells_x), lanes)
+        cells = aligned_recycled(cells_y, odd(cells_x), lanes)
+        cells[:] = 0
         buffer = aligned_zeros(_VIEWS_PER_PASS, ramp.length, lanes)
         for views in spans(len(data), _VIEWS_PER_PASS):
             spectra = buffer[: views.stop - views.start]
@@ -68,8 +71,10 @@ def reconstruct(ramp: Ramp, data: Array) -> Array:
             _spread(spectra, spokes[views], response, taps, cells, cells_x, width(lanes))
         _transform(cells[:, :cells_x], axis=1, forward=False)
         _transform(cells[:, left : left + nx], axis=0, forward=False)
-        swap_last_axes(cells[top : top + ny, left : left + nx, :nz], image[slices].swapaxes(0, 1))
-        image[slices] *= deapodization
+        for rows in spans(ny, _ROWS_PER_PASS):
+            band = image[slices, rows]
+            swap_last_axes(cells[top:][rows, left : left + nx, :nz], band.swapaxes(0, 1))
+            band *= deapodization[rows]
 
     in_parallel(reconstruct_batch, _batches(len(image)))
     return image
@@ -136,6 +141,8 @@ def _spread(
                 value = value * (response[index] * phase.real) + times_i(value) * (response[index] * phase.imag)
                 _add_sample(cells, cells_x, frequency * per_y, frequency * per_x, value, taps, lanes)
                 phase *= phase_step
+                in_next_ring = frequency + _RING_FREQUENCIES
+                _prefetch_cells(cells, cells_x, in_next_ring * per_y, in_next_ring * per_x, lanes)
 
 
 @inlined
@@ -150,6 +157,18 @@ def _add_sample(cells: Array, cells_x: int, y: float, x: float, value: Lanes, ta
         for i in range(_TAPS):
             cell = row + _wrapped(left + i, cells_x)
             accumulate(cells, cell * len(lanes), row_value * taps[phase_x, i])
+
+
+@inlined
+def _prefetch_cells(cells: Array, cells_x: int, y: float, x: float, lanes: Width) -> None:
+    """The four nearest to (y, x). Neighboring samples bring the rest."""
+    cells_y, row_length, _ = cells.shape
+    top, _ = _first_cell(y, cells_y)
+    left, _ = _first_cell(x, cells_x)
+    for j in range(_TAPS // 2 - 1, _TAPS // 2 + 1):
+        row = _wrapped(top + j, cells_y) * row_length
+        for i in range(_TAPS // 2 - 1, _TAPS // 2 + 1):
+            prefetch(cells, (row + _wrapped(left + i, cells_x)) * len(lanes))
 
 
 @inlined

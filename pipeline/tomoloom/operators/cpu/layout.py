@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 
+from tomoloom.base.allocator import recycled
 from tomoloom.base.jit import kernel
 from tomoloom.base.threads import in_parallel, shares
 from tomoloom.base.types import FLOAT_BYTES, Array
@@ -19,8 +20,16 @@ COPY_NS = 1
 
 def aligned_zeros(*shape: int) -> Array:
     """float32 zeros that start on a cache line."""
+    return _aligned(np.zeros(prod(shape) + CACHE_LINE, np.float32), shape)
+
+
+def aligned_recycled(*shape: int) -> Array:
+    """The same without values, in memory that an earlier block may have used."""
+    return _aligned(recycled([prod(shape) + CACHE_LINE]), shape)
+
+
+def _aligned(raw: Array, shape: tuple[int, ...]) -> Array:
     size = prod(shape)
-    raw = np.zeros(size + CACHE_LINE, np.float32)
     bytes_to_next_line = -raw.ctypes.data % _CACHE_LINE_BYTES
     start = bytes_to_next_line // FLOAT_BYTES
     return raw[start : start + size].reshape(shape)

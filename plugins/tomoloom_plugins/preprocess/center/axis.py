@@ -89,12 +89,19 @@ class Axis:
 
     def _band_centers(self, near: float) -> tuple[Array, Array]:
         """Heights above the middle row, and the axis there, for the bands that show it clearly."""
+
+        def searched(band: slice) -> Search | None:
+            try:
+                return search(self._sinograms([band]))
+            except InputError:
+                return None
+
+        for band in self._bands:  # here, since a fault in reading is not one of the search
+            self._mean_row(band)
         heights = []
         centers = []
-        for band in self._bands:
-            try:
-                found = search(self._sinograms([band]))
-            except InputError:
+        for band, found in zip(self._bands, in_parallel(searched, self._bands), strict=True):
+            if found is None:
                 continue
             is_near = abs(found.center - near) < _STRAY_COLUMNS + _STRAY_PER_ROW * self._geometry.rows
             if is_near and found.curve.min() < _WORST_BAND_FIT:

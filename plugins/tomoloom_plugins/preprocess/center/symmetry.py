@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 from scipy import fft
 
-from tomoloom import Array, InputError
+from tomoloom import Array, InputError, in_parallel
 from tomoloom.operators import TURN
 from tomoloom_plugins.preprocess.center.sinograms import Sinograms, views_at
 
@@ -139,15 +139,18 @@ def _energy_outside_wedge(half_turn: Array, center: float, trials: Array) -> Arr
     length = fft.next_fast_len(columns + 2, real=True)
     count = int(min(_HIGHEST_FREQUENCY, views / (TURN * radius)) * length)
     frequencies = np.arange(1, count + 1) / length
-    along_rows = fft.rfft(half_turn * window.astype(np.float32), length)[:, :, 1 : count + 1]
-    spectra = fft.fft(along_rows, 2 * views, axis=1)
-    harmonics = fft.fftfreq(2 * views, 0.5 / views)[:, None]
 
+    def products_of(band: Array) -> Array:
+        along_rows = fft.rfft(band * window.astype(np.float32), length)[:, 1 : count + 1]
+        spectra = fft.fft(along_rows, 2 * views, axis=0)
+        negative_harmonics = np.roll(spectra[::-1], 1, axis=0)
+        return spectra * negative_harmonics
+
+    products = sum(in_parallel(products_of, half_turn))
+    harmonics = fft.fftfreq(2 * views, 0.5 / views)[:, None]
     is_outside = np.abs(harmonics) > TURN * radius * frequencies * _WEDGE_STRETCH + _WEDGE_MARGIN
     half_turn_later = np.where(harmonics.round() % 2, -1, 1)
-    negative_harmonics = np.roll(spectra[:, ::-1], 1, axis=1)
-    products = np.einsum("bhf,bhf->hf", spectra, negative_harmonics)
-    cross = (products * is_outside * half_turn_later).sum(axis=0)
+    cross = np.sum(products * half_turn_later.astype(np.float32), axis=0, dtype=complex, where=is_outside)
     return (np.exp(2j * TURN * trials[:, None] * frequencies) @ cross).real
 
 

@@ -17,7 +17,7 @@ from tomoloom_plugins.preprocess.faults.fields import (
     PINNED,
     PROFILE,
 )
-from tomoloom_plugins.preprocess.repair import NARROW_GAP
+from tomoloom_plugins.preprocess.gaps import NARROW_GAP
 
 # Plain choices. Line integrals are -log(transmission).
 _MOST_ROWS = 32  # that are looked at, evenly spread

@@ -13,6 +13,7 @@ from tomoloom.formats import decode, millimeters
 from tomoloom_plugins.read.folders import beside
 from tomoloom_plugins.read.hdf5.deflated import inflated, is_deflated
 from tomoloom_plugins.read.hdf5.written import frames_in, written_in_chunks
+from tomoloom_plugins.read.raw_arrays import RawArray
 
 if TYPE_CHECKING:
     from h5py import Dataset, File, Group
@@ -59,7 +60,7 @@ def opened(path: Path, describe: Callable[["Hdf5File"], T]) -> T:
     raise failures[0]
 
 
-def _open(path: Path, mode: dict[str, bool]) -> "File":
+def _open(path: Path, mode: dict[str, Any]) -> "File":
     import h5py
     import hdf5plugin  # noqa: F401  # registers the compression filters
 
@@ -79,11 +80,17 @@ class Hdf5Array:
     shape: tuple[int, ...]
     dtype: np.dtype
     chunks: tuple[int, ...] | None
+    in_place: bool
+    raw: RawArray | None
+    """Its bytes, if they are in one piece. The library reads those on one thread at a time."""
 
     def __getitem__(self, index: tuple[slice, ...]) -> Array:
         # A file that is being written may have grown since it was described.
         index = tuple(slice(*part.indices(length)) for part, length in zip(index, self.shape, strict=True))
-        with _open(self.path, self.mode) as file:
+        if self.raw:
+            return self.raw[index]
+        without_cache = {"rdcc_nbytes": 0} if self.in_place else {}  # it would read whole chunks for a few rows
+        with _open(self.path, self.mode | without_cache) as file:
             dataset = _with_storage_beside(file, self.name)
             return inflated(dataset, index) if is_deflated(dataset) else dataset[index]
 
@@ -136,7 +143,10 @@ class Hdf5File:
         """Unchecked: `written` tells which of its frames are there."""
         dataset = self.get(name)
         path = Path(dataset.file.filename)
-        return Hdf5Array(path, dataset.name, self.mode, dataset.shape or (), dataset.dtype, dataset.chunks)
+        shape = dataset.shape or ()
+        in_place = _has_plain_rows(dataset)
+        raw = _raw(path, dataset) if in_place else None
+        return Hdf5Array(path, dataset.name, self.mode, shape, dataset.dtype, dataset.chunks, in_place, raw)
 
     def arrays(self) -> dict[str, Hdf5Array]:
         """All datasets of numbers that lie in this file itself, by name."""
@@ -240,6 +250,24 @@ class Hdf5File:
             elif source.ndim == dataset.ndim or not is_there.all():  # it is shorter than the mapping expects
                 is_lost[targets[np.argmin([*is_there, False]) :]] = True
         return is_mapped & ~is_lost
+
+
+def _has_plain_rows(dataset: "Dataset") -> bool:
+    """Whether each row lies in the file in one piece, and uncompressed."""
+    if dataset.is_virtual or dataset.id.get_create_plist().get_nfilters():
+        return False
+    return not dataset.chunks or dataset.chunks[-1] >= dataset.shape[-1]
+
+
+def _raw(path: Path, dataset: "Dataset") -> RawArray | None:
+    from h5py.h5t import py_create
+
+    is_stack = dataset.ndim > 2 and dataset.dtype.kind in "iuf"
+    if not is_stack or dataset.chunks or dataset.external or not dataset.id.get_storage_size():
+        return None
+    offset = dataset.id.get_offset()
+    needs_converting = dataset.id.get_type() != py_create(dataset.dtype)
+    return None if offset is None or needs_converting else RawArray(path, dataset.shape, dataset.dtype, offset)
 
 
 def _with_storage_beside(group: "Group", name: str) -> Any:

@@ -49,8 +49,8 @@ def _is_result(folder: Path) -> bool:
 
 def _of_result(folder: Path, name: str) -> Volume:
     result = tomoloom.open_result(folder)
-    if name not in result or result[name].ndim != 3:
-        raise InputError(f"it is the result of a sweep, or of a run that made no volume `{name}`")
+    if name not in result.attrs["summary"]["variables"] or result[name].ndim != 3:
+        raise InputError(f"it is the result of a sweep, or of a run that made or kept no volume `{name}`")
     image = result[name]
     files = [folder / result.attrs["summary"]["variables"][name]]
     return _on_coordinates(Volume(Frames.of(image.variable), files, units=image.attrs.get("units", "")), image)
