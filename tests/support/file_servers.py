@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -161,8 +162,9 @@ def seaweedfs(folder):
     command += ["-master.peers=none"]  # or it waits for an election
     command += ["-master.volumeSizeLimitMB=64", "-volume.max=30", "-volume.minFreeSpace=100MiB"]
     command += [f"-{name}={port}" for name, port in ports.items()]
+    environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a second volume takes 15 s to make
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
 
     def listens():
         assert process.poll() is None, (folder / "log").read_text()
