@@ -13,6 +13,7 @@ import nrrd
 import numpy as np
 import pytest
 
+import counted
 import tomoloom
 from file_servers import WebServer, s3_environment, write_certificate
 from scan_files import PATIENT, read, write_nikon, write_slice
@@ -199,6 +200,20 @@ def test_a_run_is_cached_until_the_file_or_the_export_changes(web, address, tmp_
     np.save(web.folder / "part one.npy", VOLUME + 1)
     assert cached() == [False, False]
     np.testing.assert_array_equal(nrrd.read(str(web.folder / "a.nrrd"), index_order="C")[0], VOLUME + 1)
+
+
+@pytest.mark.slow
+def test_a_large_scan_that_several_steps_read_in_place_comes_once(web, tmp_path, monkeypatch):
+    counted.treat_as_large(monkeypatch)
+    scan = web.folder / "scan.h5"
+    counted.write(scan)
+    remote, local = (
+        tomoloom.run({"steps": [{"read": {"path": path}}, *counted.STEPS]}, tmp_path / out)
+        for out, path in (("remote", f"{web.url}/scan.h5"), ("local", scan))
+    )
+    np.testing.assert_array_equal(remote["image"], local["image"])
+    np.testing.assert_array_equal(remote["data"], local["data"])
+    assert web.bytes_sent == scan.stat().st_size + 1
 
 
 @pytest.mark.slow
