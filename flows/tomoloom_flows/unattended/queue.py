@@ -3,11 +3,15 @@
 A scan, a schedule, a retry and a person in the UI all ask for work in that one way.
 """
 
+import math
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.states import Cancelled, Completed, Scheduled, State
@@ -32,18 +36,18 @@ class Queue:
         self.ids = {name: self._deploy(name) for name in backlog.recipes}
         self.paused: list[str] = []
         """The experiments whose schedules someone has stopped in the UI."""
-        self._inspected = time.monotonic()
+        self._inspected = -math.inf
 
     def next(self) -> tuple[Record, Any] | None:
         """A record that is due, and its flow run."""
-        if time.monotonic() - self._inspected > _INSPECT_EVERY_S:
-            self.inspect_deployments()
         due = self._due()
         unsubmitted = [record for record in self.backlog.records("waiting") if not record.flow_run]
         due += map(self._submit, unsubmitted[: max(_MOST_DUE - len(due), 0)])
         for flow_run in due:
             if record := self._record_of(flow_run):
                 return record, flow_run
+        if time.monotonic() - self._inspected > _INSPECT_EVERY_S:
+            self.inspect_deployments()
         return None
 
     def run(self, flow_run: Any, record: Record, job: Job) -> State[Any]:
@@ -71,6 +75,8 @@ class Queue:
             fires = not deployment.paused and any(schedule.active for schedule in deployment.schedules)
             if recipe.outline.schedule and not fires:
                 self.paused.append(name)
+        # This marks them as ready in the UI. It writes, and a flow run that is made just then waits 2 s for SQLite.
+        self.client.get_scheduled_flow_runs_for_deployments(list(self.ids.values()), limit=1)
         self._inspected = time.monotonic()
 
     def _deploy(self, name: str) -> Any:
@@ -102,7 +108,14 @@ class Queue:
     def _due(self) -> list[Any]:
         """Of a schedule's missed runs, only the last is made up. They may fill many pages."""
         while True:
-            due = self.client.get_scheduled_flow_runs_for_deployments(list(self.ids.values()), datetime.now(UTC))
+            wanted = {
+                "deployment_id": {"any_": list(self.ids.values())},
+                "state": {"type": {"any_": [StateType.SCHEDULED]}},
+                "next_scheduled_start_time": {"before_": datetime.now(UTC)},
+            }
+            due = self.client.read_flow_runs(
+                flow_run_filter=FlowRunFilter.model_validate(wanted), sort=FlowRunSort.NEXT_SCHEDULED_START_TIME_ASC
+            )
             firings = [run for run in due if run.auto_scheduled and not run.run_count]
             last = {run.deployment_id: run for run in firings}
             missed = [run for run in firings if run is not last[run.deployment_id]]

@@ -212,8 +212,8 @@ def test_of_more_missed_runs_than_a_page_holds_only_the_last_is_made_up(start, c
     first = datetime(2020, 1, 1, tzinfo=UTC)
     ours = {"deployment_id": deployment, "auto_scheduled": True, "run_count": 0, "parameters": {}}
     due = {day: Mock(id=day, expected_start_time=first + timedelta(day), **ours) for day in range(450)}
-    paged = Mock(wraps=client, read_deployment=Mock())
-    paged.get_scheduled_flow_runs_for_deployments = lambda *_: list(due.values())[:200]
+    paged = Mock()
+    paged.read_flow_runs = lambda **_: list(due.values())[:200]
     paged.set_flow_run_state = lambda id, state: due.pop(id)
     monkeypatch.setattr(service.queue, "client", paged)
     _, flow_run = service.queue.next()
