@@ -31,7 +31,7 @@ import tomoloom
 from tomoloom.base.digests import digest
 from tomoloom.experiment.triggers import Watch
 from tomoloom_flows.records.ledger import Ledger
-from tomoloom_flows.unattended.arrivals import Arrivals
+from tomoloom_flows.watching.arrivals import Arrivals
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import beads

@@ -9,7 +9,7 @@ from scan_files import WHITE
 from serving import Serving
 from tomoloom_flows.orchestration.settings import configure
 from tomoloom_flows.unattended.orders import Orders
-from watching import Peak, experiment
+from watched import Peak, experiment
 
 
 @pytest.fixture(scope="session")

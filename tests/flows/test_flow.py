@@ -13,7 +13,7 @@ import pytest
 import tomoloom
 from commands import STEPS
 from serving import wait_for
-from watching import PEAKS, Peak, experiment, filled, part
+from watched import PEAKS, Peak, experiment, filled, part
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("prefect")]
 

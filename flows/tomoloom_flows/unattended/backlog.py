@@ -17,9 +17,9 @@ from tomoloom_flows.orchestration.whole_scans import require_whole
 from tomoloom_flows.records.index import PAGE_ROWS, PICTURE
 from tomoloom_flows.records.ledger import Ledger
 from tomoloom_flows.records.record import Findings, Record, State
-from tomoloom_flows.unattended.arrivals import Arrivals
 from tomoloom_flows.unattended.orders import Orders
-from tomoloom_flows.unattended.scans import Input, Scan
+from tomoloom_flows.watching.arrivals import Arrivals
+from tomoloom_flows.watching.scans import Input, Scan
 
 
 class Backlog:

@@ -19,7 +19,7 @@ from tomoloom_flows.records.index import INDEX, SPREADSHEET
 from tomoloom_flows.records.retention import Retention
 from tomoloom_flows.records.state import STATE
 from tomoloom_flows.startup import importing
-from tomoloom_flows.unattended.arrivals import Arrivals
+from tomoloom_flows.watching.arrivals import Arrivals
 
 _OUR_FILES = re.compile(rf"index(-\d+)?\.(html|csv)|{re.escape(STATE)}|{re.escape(DRAFT)}.*")
 _SAMPLES = 5  # that `check` tries; a plain choice

@@ -13,11 +13,11 @@ from tomoloom_flows.records.index import INDEX, Index, Present, index_lock
 from tomoloom_flows.records.notifications import Notifier, read_recipients
 from tomoloom_flows.records.record import Record
 from tomoloom_flows.records.state import ADDRESS
+from tomoloom_flows.records.troubles import DISK, Troubles, require_room, say
 from tomoloom_flows.unattended.attempt import Attempt, retry_or_give_up
 from tomoloom_flows.unattended.backlog import Backlog
 from tomoloom_flows.unattended.orders import Orders
 from tomoloom_flows.unattended.queue import Queue
-from tomoloom_flows.unattended.troubles import DISK, Troubles, require_room, say
 from tomoloom_flows.unattended.watchdog import last_hang
 
 # Plain choices.

@@ -3,7 +3,7 @@
 import pytest
 
 from scan_files import write_tiffs
-from watching import VOLUMES, experiment, part
+from watched import VOLUMES, experiment, part
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from tomoloom import InputError
 from tomoloom_flows.records.ledger import Ledger
-from watching import backlog_of, experiment, notice, part
+from watched import backlog_of, experiment, notice, part
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 

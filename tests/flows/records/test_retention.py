@@ -6,7 +6,7 @@ import pytest
 import tomoloom
 from tomoloom.store.folder import claim
 from tomoloom_flows.records.retention import Retention
-from watching import PEAKS, backlog_of, experiment, filled, work_off
+from watched import PEAKS, backlog_of, experiment, filled, work_off
 
 
 def test_it_removes_the_volumes_of_passed_and_old_scans_and_nothing_else(peak, tmp_path):

@@ -6,7 +6,7 @@ import tomoloom
 from serving import index_rows
 from tomoloom_flows.records.index import Index, Present
 from tomoloom_flows.records.retention import Retention
-from watching import PEAKS, backlog_of, experiment, filled, work_off
+from watched import PEAKS, backlog_of, experiment, filled, work_off
 
 
 def test_a_signature_shows_in_the_report_and_the_index_and_outlasts_retention_and_a_new_run(peak, cli, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from scan_files import write_slice, write_tiffs
 from tomoloom.formats import alias_of
-from watching import PEAKS, backlog_of, experiment, filled, notice, work_off
+from watched import PEAKS, backlog_of, experiment, filled, notice, work_off
 
 pytestmark = pytest.mark.usefixtures("peak")
 PATIENT = "ZEBEDEE_QUIXOTE"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from watching import PEAKS, experiment, filled
+from watched import PEAKS, experiment, filled
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ import tomoloom
 from scan_files import WHITE, write_slice, write_tiffs
 from serving import WEBHOOK_SECRET, index_rows, statuses, wait_for, webhook
 from tomoloom_plugins.read import copying
-from watching import PEAKS, SETTLE_S, VOLUMES, Peak, drain, experiment, filled, notice, part
+from watched import PEAKS, SETTLE_S, VOLUMES, Peak, drain, experiment, filled, notice, part
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("prefect"), pytest.mark.usefixtures("peak")]
 ATTEMPT = "tomoloom_flows.unattended.attempt"

@@ -8,7 +8,8 @@ import pytest
 
 import tomoloom
 from serving import Serving, statuses, wait_for
-from watching import VOLUMES, experiment, part
+from tomoloom_flows.unattended.children import Child
+from watched import VOLUMES, experiment, part
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("prefect")]
 GATE = """
@@ -80,3 +81,11 @@ def test_a_scan_survives_the_death_of_its_process_and_of_the_whole_service(gated
     assert run["run_count"] == 3
     assert [step["cached"] for step in tomoloom.open_result(serving.out / "killed/a").summary["steps"]] == [True, False]
     assert "has stopped" in (serving.out / "index.html").read_text("utf-8")
+
+
+def test_a_child_that_keeps_failing_is_given_up_with_its_cause(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        child = Child("server_process", tmp_path / "lock", ["no port", "out", "home"], dict(os.environ), log)
+        assert wait_for(child.keep_running) == 3
+        child.stop()
+    assert (tmp_path / "log").read_text().count("ValueError: invalid literal") == 3

@@ -16,8 +16,8 @@ from pathlib import Path
 from tomoloom.base.digests import digest
 from tomoloom.base.text import natural
 from tomoloom.experiment.triggers import Watch
-from tomoloom_flows.unattended.matches import Matches, in_turn
-from tomoloom_flows.unattended.writers import writers_now
+from tomoloom_flows.watching.matches import Matches, in_turn
+from tomoloom_flows.watching.writers import writers_now
 
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "~")
 _CLUTTER = ("thumbs.db", "desktop.ini", "lost+found")

@@ -10,11 +10,11 @@ import pytest
 
 from scan_files import write_nikon
 from tomoloom.experiment.triggers import Watch
-from tomoloom_flows.unattended import arrivals as module
-from tomoloom_flows.unattended import matches
-from tomoloom_flows.unattended.arrivals import Arrivals
 from tomoloom_flows.unattended.orders import Orders
-from watching import SETTLE_S
+from tomoloom_flows.watching import arrivals as module
+from tomoloom_flows.watching import matches
+from tomoloom_flows.watching.arrivals import Arrivals
+from watched import SETTLE_S
 
 
 def watching(folder, pattern="*", **options):

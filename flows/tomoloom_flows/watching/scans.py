@@ -11,7 +11,7 @@ from tomoloom.base.text import printable
 from tomoloom.formats import alias_of
 from tomoloom.runner import Run
 from tomoloom.store.sources import Snapshot, content_digest, digests_of_pieces
-from tomoloom_flows.unattended.arrivals import Arrivals
+from tomoloom_flows.watching.arrivals import Arrivals
 
 _UNNAMED = "a new scan"
 _MAY_BE_A_NAME = re.compile(r"[^\W\d_]{2}")  # two letters
