@@ -46,7 +46,7 @@ def await_log(server, task, words):
     assert wait_for(has_words)
 
 
-def test_the_shipped_file_deploys_the_flow_to_a_process_work_pool(server, tmp_path, request):
+def test_the_shipped_file_deploys_the_flow_to_a_process_work_pool(client, server, tmp_path, request):
     site = tmp_path / "site"
     site.mkdir()
     shutil.copy(request.config.rootpath / "prefect.yaml", site)

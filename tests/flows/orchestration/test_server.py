@@ -42,20 +42,21 @@ def test_a_password_of_the_user_s_own_is_used_and_not_shown(tmp_path, monkeypatc
     assert "chosen" not in how_to_log_in
 
 
+@pytest.fixture(scope="module")
+def report(server):
+    """The link that the UI shows, once a folder of TIFFs has been reconstructed."""
+    folder = server.out.parent / "in"
+    write_tiffs(folder / ".copying", "view_{}.tif", parallel_counts())
+    (folder / ".copying").rename(folder / "<b>part {1} & $HOME")
+    wait_for(lambda: {"done", "error"} & set(statuses(server.out).values()), 300)
+    assert statuses(server.out) == {"<b>part {1} & $HOME": "done"}
+    query = {"flow_runs": {"name": {"like_": "<b>part"}}, "artifacts": {"type": {"any_": ["markdown"]}}}
+    (artifact,) = server.ask("artifacts/filter", query)
+    return re.search(r"\]\((.*?)\)", artifact["data"])[1]
+
+
 class TestRunning:
     pytestmark = real_server
-
-    @pytest.fixture(scope="class")
-    def report(self, server):
-        """The link that the UI shows, once a folder of TIFFs has been reconstructed."""
-        folder = server.out.parent / "in"
-        write_tiffs(folder / ".copying", "view_{}.tif", parallel_counts())
-        (folder / ".copying").rename(folder / "<b>part {1} & $HOME")
-        wait_for(lambda: {"done", "error"} & set(statuses(server.out).values()), 300)
-        assert statuses(server.out) == {"<b>part {1} & $HOME": "done"}
-        query = {"flow_runs": {"name": {"like_": "<b>part"}}, "artifacts": {"type": {"any_": ["markdown"]}}}
-        (artifact,) = server.ask("artifacts/filter", query)
-        return re.search(r"\]\((.*?)\)", artifact["data"])[1]
 
     def test_the_result_is_right_and_its_name_stays_text(self, server, report):
         beads.check(tomoloom.open_result(server.out / "stacks/b_part_1_HOME").image)
