@@ -12,6 +12,7 @@ from typing import Any
 from prefect import flow
 
 from tomoloom import InputError
+from tomoloom.addresses.address import address_in
 from tomoloom.base.text import printable
 from tomoloom.runner import Run, prepare, recipe_of
 from tomoloom_flows.orchestration.artifacts import publish
@@ -46,6 +47,8 @@ def run_experiment(
     def from_parameters() -> Run:
         if current_flow_run().deployment_id and not out.expanduser().is_absolute():
             raise InputError(f"give `out` as a full path, not as {out}: a worker may delete its working folder")
+        if address_in(scan):
+            raise InputError("`scan` is a file or a folder: give an address among the `settings`, as read.path=ADDRESS")
         recipe = recipe_of(experiment, settings or ())
         path = scan.expanduser().absolute() if scan else None
         if path:

@@ -133,6 +133,8 @@ def test_prefect_retries_a_transient_fault_but_not_bad_input(client, server, pea
     assert flow(file, tmp_path / "out", tmp_path / "a.npy")["verdict"] == "fail"
     with pytest.raises(tomoloom.InputError, match="does not exist"):
         flow(file, tmp_path / "out", tmp_path / "absent.npy")
+    with pytest.raises(tomoloom.InputError, match="give an address among the `settings`"):
+        flow(file, tmp_path / "out", "s3://bucket/a.npy")
     for name, attempts in (("retried: a.npy", 2), ("retried: absent.npy", 1)):
         (run,) = server.ask("flow_runs/filter", named(name))
         assert run["run_count"] == attempts
