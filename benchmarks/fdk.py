@@ -22,7 +22,7 @@ from tomoloom.operators import fbp, mean_of_groups
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom_plugins.simulate import objects, shapes
 
-SIZES = [(203, 517, 690), (410, 990, 1310), (96, 1980, 2610)]  # slices, columns and views
+SIZES = [(203, 517, 690), (410, 990, 1310), (130, 1530, 2010)]  # slices, columns and views
 RADIUS = 6  # of the balls whose edges are measured, in voxels
 
 TIMED_RUN = """
@@ -74,7 +74,12 @@ def runs(other_python=None, sizes=SIZES):
 def rows():
     for (slices, size, views), (work, ours, *direct) in zip(SIZES, runs(), strict=True):
         yield work, ours, *direct
-        yield work, ours, "RTK's bare FDK", rtk_seconds("fdk", (slices, size), views, 3 * size, 6 * size, timed_views=4)
+        yield work, ours, "RTK's bare FDK", scaled_rtk_seconds(slices, size, views)
+
+
+def scaled_rtk_seconds(slices, size, views, timed_slices=48):
+    seconds = rtk_seconds("fdk", (timed_slices, size), views, 3 * size, 6 * size, timed_views=16)
+    return seconds * slices / timed_slices
 
 
 def edge_widths(image, grid, center):

@@ -26,6 +26,7 @@ def lopsided(beam, **more):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("beam", "rows", "kernel"), [("parallel", 1, "linear"), ("fan", 40, "line_fanflat")])
 def test_2d_conversion_through_astras_cpu_projectors(beam, rows, kernel):
     geometry = lopsided(beam, rows=rows, grid={"shape": [rows, 56, 70], "center_mm": [0, 2, -1]})

@@ -64,6 +64,7 @@ def geometries(draw):
     return geometry
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(geometries())
 def test_the_adjoint_is_exact_for_any_geometry(geometry):
@@ -78,6 +79,7 @@ def test_the_adjoint_is_exact_for_any_geometry(geometry):
     assert abs(np.vdot(forward, data) - np.vdot(image, back)) < 1e-5 * scale
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beam", BEAMS)
 def test_signed_data_on_a_narrow_or_a_very_wide_detector(beam):
     narrow = beads.scanner(beam, rows=9, columns=11, grid={"shape": [30, 64, 64]})
@@ -86,6 +88,7 @@ def test_signed_data_on_a_narrow_or_a_very_wide_detector(beam):
     assert dot_test(tomoloom.projector(wide, "cpu")) < 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("depth", [1, 4, 5, 23, 90])
 def test_every_batch_width_matches_astras_joseph_projector(depth):
     astra = pytest.importorskip("astra")
@@ -116,6 +119,7 @@ def plain_joseph(geometry, image):
     return data
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.sampled_from(["parallel", "cone"]), st.integers(0, 10**6), st.sampled_from([(7, 9, 11), (1, 110, 5)]))
 def test_tumbling_wide_beams_match_the_textbook_method(beam, seed, shape):

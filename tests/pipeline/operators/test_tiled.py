@@ -27,7 +27,13 @@ GEOMETRIES = {
 }
 
 
-@pytest.mark.parametrize("geometry", GEOMETRIES.values(), ids=GEOMETRIES)
+def case(name):
+    """A level beam's tiles have several thicknesses, and each compiles kernels of its own."""
+    is_level = name.startswith(("parallel,", "fan")) or name == "parallel"
+    return pytest.param(GEOMETRIES[name], id=name, marks=[pytest.mark.slow] if is_level else [])
+
+
+@pytest.mark.parametrize("geometry", [case(name) for name in GEOMETRIES])
 def test_tiles_add_up_to_the_whole_projector(geometry, tmp_path, monkeypatch):
     monkeypatch.setattr(tiled, "_THICKEST", 16)
     whole = tomoloom.projector(geometry, "cpu")

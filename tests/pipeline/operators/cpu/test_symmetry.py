@@ -18,7 +18,7 @@ SCANS = {
 
 
 @pytest.mark.parametrize("interpolate", [False, True])
-@pytest.mark.parametrize(("size", "depth"), [(24, 1), (25, 2)])
+@pytest.mark.parametrize(("size", "depth"), [(24, 1), pytest.param(25, 2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("scan", SCANS)
 def test_folded_views_give_the_same_numbers(scan, size, depth, interpolate):
     degrees, center, copies = SCANS[scan]
