@@ -31,7 +31,10 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("beam", BEAMS)
-@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+@pytest.mark.parametrize(
+    "shape",
+    [pytest.param(SHAPES[name], id=name, marks=[pytest.mark.slow] if "pixels" in name else []) for name in SHAPES],
+)
 def test_projections_match_analytic_spheres(beam, shape):
     geometry = beads.scanner(beam, [0, 17, 45, 90, 133, 180, 225.5, 301], **shape)
     operator = tomoloom.projector(geometry, "cpu")

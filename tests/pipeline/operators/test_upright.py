@@ -103,7 +103,7 @@ def test_fdk_gives_the_beads_of_other_scans(scan, tmp_path):
     beads.check(beads.run(tmp_path, project(geometry), as_vectors(geometry), "fbp").image)
 
 
-@pytest.mark.parametrize("beam", ["parallel", "cone"])
+@pytest.mark.parametrize("beam", [pytest.param("parallel", marks=pytest.mark.slow), "cone"])
 def test_slabs_of_fbp_add_up_to_the_whole(beam):
     geometry = tilted(built(beam, np.arange(0, 360, 20)), 5, 3)
     data = np.random.default_rng(0).standard_normal(geometry.shape, np.float32)
