@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from file_servers import WebServer
+from servers.files import WebServer
 from tomoloom.addresses import server
 
 

@@ -10,8 +10,8 @@ import xarray as xr
 from botocore.config import Config
 
 import tomoloom
-from file_servers import ACCESS_KEY, BUCKET, SECRET_KEY, s3_environment, seaweedfs
 from scan_files import read, write_bruker, write_nikon, write_slice, write_tiffs, write_vgi, write_waygate
+from servers.files import ACCESS_KEY, BUCKET, SECRET_KEY, s3_environment, seaweedfs
 from tomoloom import InputError
 from tomoloom.addresses.address import Address
 from tomoloom.store.exports import Destination

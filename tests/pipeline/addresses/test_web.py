@@ -15,8 +15,8 @@ import pytest
 
 import counted
 import tomoloom
-from file_servers import WebServer, s3_environment, write_certificate
 from scan_files import PATIENT, read, write_nikon, write_slice
+from servers.files import WebServer, s3_environment, write_certificate
 from tomoloom import InputError
 from tomoloom.addresses import downloads
 from tomoloom.addresses.address import Address
