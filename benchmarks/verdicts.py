@@ -1,7 +1,7 @@
 """Whether scrap is caught: `python benchmarks/verdicts.py [lot] [cracks] [measured] [--first SEED] [--parts COUNT]`.
 
 The parts come from benchmarks/lot, whose scanner shares no code with tomoloom. The constants of `threshold` and
-`measure` were set on seeds under 1000.
+`measure` were set on seeds under 3000.
 """
 
 import os
@@ -131,7 +131,7 @@ def measured(_):
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=["lot", "cracks", "measured"])
-    parser.add_argument("--first", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=3000)
     parser.add_argument("--parts", type=int, default=320)
     arguments = parser.parse_args()
     for group in arguments.groups:

@@ -5,7 +5,7 @@ import numpy as np
 from tomoloom.base.types import Array
 from tomoloom.materials.masks import grown
 
-# These were set on seeds under 1000 of benchmarks/lot.
+# These were set on seeds under 3000 of benchmarks/lot.
 _BINS = 1024
 _LEAST_SHARE_OF_AIR = 0.01  # of the cells
 _AIR_SHIFT = 0.06  # of the contrast

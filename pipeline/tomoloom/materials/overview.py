@@ -20,6 +20,7 @@ _VOXELS_PER_CELL = 64
 _BYTES_PER_CELL = 110  # at the peak of `measure`, by tracemalloc
 _STRAY_BLANKS = 0.1  # the share of blank cells that may lie within a field of view, as at its stepped edge
 _LEAST_WIDTH = 0.85  # of the grid, for a round field of view
+_ROUND_WITHIN = 0.08  # of the box around it
 _PART_NOISES = 10  # so far over the rim of a box, there is a part, and the rim is air
 
 
@@ -97,6 +98,13 @@ class Overview:
         return cls(cells, means, samples, has_values | (blank_share > 0), None, not_finite)
 
     @property
+    def is_round(self) -> bool:
+        """Whether what is seen has the outline of a scanner's field of view."""
+        outline = self.seen[np.argmax(self.seen.sum(axis=(1, 2)))]
+        box = outline.any(axis=0).sum() * outline.any(axis=1).sum()
+        return bool(abs(outline.sum() / box - np.pi / 4) < _ROUND_WITHIN)
+
+    @property
     def noise(self) -> float:
         """The standard deviation of a sample, from second differences along x."""
         seen = self.seen[..., :-2] & self.seen[..., 2:]
@@ -117,6 +125,8 @@ def _is_padded(has_values: Array, means: Array) -> bool:
         return False
     inside = convex_hull(has_values)
     if (inside & ~has_values).sum() > _STRAY_BLANKS * (~has_values).sum():
+        return False
+    if (eroded(inside, 2) & ~has_values).any():  # a pore that is as constant as the air
         return False
     outline = has_values[[np.argmax(has_values.sum(axis=(1, 2)))]]
     noise = spread(np.diff(means)[has_values[..., 1:] & has_values[..., :-1]])

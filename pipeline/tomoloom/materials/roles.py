@@ -1,6 +1,6 @@
 """Which of a volume's materials is the part, which holds it, and which is set into it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from tomoloom.materials.overview import Overview
 from tomoloom.operators.smoothing import smoothed
 
 _DENSEST_FOAM_PER_MM = 0.006  # solid plastics have over 0.011 up to 300 keV, and rigid foams a tenth of that
-# These were set on seeds under 1000 of benchmarks/lot.
+# These were set on seeds under 3000 of benchmarks/lot.
 _FOAM_RATIO = 0.05  # without a unit, a material this much lighter than the next may be foam
 _SHARP_SHARE = 0.5  # of a real material's rim lies within two cells of the air
 _HOLDS_BELOW = 0.2  # of a denser body, the share that a fixture touches or embeds
@@ -35,6 +35,7 @@ _GRIPS_FROM = 0.5  # of a small, dense body's surface: one that only stands on a
 _SHAPED_BELOW = 0.7  # of its convex hull, the share that a part fills. Blocks and plates fill over 0.9
 _MOST_INSERTS = 0.3  # of the part
 _INSERTS_IN_FOAM = 0.03  # the same: more, in a very light material, may be a part in foam
+_AIR_NOISES = 10
 _FEWEST_HOLLOWS = 4  # cells
 _FEWEST_ON_RIM = 10
 
@@ -80,6 +81,14 @@ def known_air(scene: Any) -> float | None:
 
 def find_materials(overview: Overview, air: float | None = None, unit: str = "", least: float = -np.inf) -> Materials:
     """`air` is its level, if that is known. The part is a material over `least`."""
+    materials = _by_levels(overview, air, unit, least)
+    is_over_padding = overview.padding is not None and materials.air - overview.padding > _AIR_NOISES * overview.noise
+    if is_over_padding and not overview.is_round and least == -np.inf:
+        return replace(materials, doubt="What was taken for the air may be the part, and the padding its air")
+    return materials
+
+
+def _by_levels(overview: Overview, air: float | None, unit: str, least: float) -> Materials:
     samples, noise = _denoised(overview)
     values = samples[overview.seen]
     if not values.size:

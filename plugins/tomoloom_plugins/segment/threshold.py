@@ -29,7 +29,7 @@ _BEYOND_ALL = 0.5  # of the part's contrast: how far over the densest material a
 _SKIN_VOXELS = 2.5  # how thick an edge is
 _TOLD_FROM_NOISE = 2  # a fainter part is not found in the overview, and the histogram is all there is
 _CHART_BINS = 200
-# These were set on seeds under 1000 of benchmarks/lot.
+# These were set on seeds under 3000 of benchmarks/lot.
 _DISTINCT_NOISES = 8
 _PEAK_BINS = 400
 _VALLEY = 0.9  # of the lower of its two peaks
@@ -209,7 +209,12 @@ def _chart(values: Array, counts: Array, levels: Array, materials: Materials, sc
     """The histogram, with an upright stroke for each material and a line at each threshold."""
     known = [*materials.levels.values(), *levels]
     margin = materials.contrast / 2
-    density, edges = np.histogram(values, _CHART_BINS, (min(known) - margin, max(known) + margin), weights=counts)
+    lowest = min(known) - margin
+    highest = max(known) + margin
+    width = (highest - lowest) / _CHART_BINS
+    if (values == values.round()).all():  # whole numbers would fall unevenly into the bins
+        width = np.ceil(width)
+    density, edges = np.histogram(values, np.arange(lowest, highest + width, width), weights=counts)
     heights = np.log10(1 + density)
     curves = [Curve("voxels", ((edges[:-1] + edges[1:]) / 2).tolist(), heights.tolist())]
     curves += [Curve(role, [level, level], [0, float(heights.max())]) for role, level in materials.levels.items()]

@@ -105,3 +105,20 @@ def test_an_inclusion_that_the_gray_scale_cuts_off_is_not_passed_over():
     image = drawn((BLOCK, 1), (ball(4), 5))
     assert doubts_of(measured(np.minimum(image, 1.15))) == ["clipped"]
     assert doubts_of(measured(image)) == []
+
+
+def test_a_block_in_air_that_was_set_to_zero_is_not_taken_for_the_air():
+    image = drawn((BLOCK, 1), (ball(7, (8, 0, 0)), 8), (ball(5, (-10, 0, 0)), 0))
+    scene = measured(np.where(image > 0.5, image, 0))
+    assert scene["part_level"].value == pytest.approx(1, abs=0.05)
+    assert scene["largest_diameter_mm"].value == pytest.approx(10, abs=1)
+
+
+def test_without_a_pore_such_a_block_is_a_doubt():
+    image = drawn((BLOCK, 1), (ball(7), 8))
+    assert "part_unclear" in measured(np.where(image > 0.5, image, 0))
+
+
+def test_the_depth_is_not_known_where_no_surface_is_in_view():
+    scene = measured(drawn((box((99, 99, 99)), 1), (ball(5), 0)))
+    assert np.isnan(scene["smallest_depth_mm"].value)

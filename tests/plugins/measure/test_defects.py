@@ -144,3 +144,9 @@ def test_a_set_of_short_inserts_is_no_inclusion_but_a_set_of_balls_is():
     balls = np.any([ball(4, (x, y, 0)) for x, y in places], axis=0)
     assert kinds(measured(drawn((BLOCK, 1), (studs, 4)))) == []
     assert kinds(measured(drawn((BLOCK, 1), (balls, 4)))) == ["inclusion"] * 3
+
+
+def test_a_crack_between_a_heavy_insert_and_the_surface_is_not_passed_over():
+    crack = sheet(0.5, (0, 0.6, 0.8)) & ball(9, (18, 0, 0))
+    scene = measured(drawn((BLOCK, 1), (crack, 0), (rod(5, 8, 0, 22), 12)))
+    assert scene["largest_diameter_mm"].high > 12

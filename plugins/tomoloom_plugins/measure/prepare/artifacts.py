@@ -6,7 +6,7 @@ from tomoloom import Array
 from tomoloom.materials import convex_hull, eroded, grown, spread
 from tomoloom.operators import smoothed
 
-# These were set on seeds under 1000 of benchmarks/lot.
+# These were set on seeds under 3000 of benchmarks/lot.
 _BRIGHT_SPREADS = 3.5
 _DARK_PER_BRIGHT = 1.5
 _BRIGHT_REACH = 2  # cells

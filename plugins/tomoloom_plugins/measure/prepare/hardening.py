@@ -15,7 +15,7 @@ from tomoloom.materials import Materials, Overview, eroded, grown, spread
 from tomoloom.operators import fbp, projector_for, smoothed
 from tomoloom_plugins.measure.prepare.robust import robust_fit, some_of
 
-# These were set on seeds under 1000 of benchmarks/lot.
+# These were set on seeds under 3000 of benchmarks/lot.
 _SAMPLES = 15_000  # of the part, and as many of the air
 _FEWEST_SAMPLES = 300
 _AIR_REACH = 6  # cells around the part

@@ -12,7 +12,7 @@ from tomoloom.materials import convex_hull, count_handles, eroded, grown
 from tomoloom_plugins.measure.floods import moves_in
 from tomoloom_plugins.measure.phase import dimensions_of
 
-# These were set on seeds under 1000 of benchmarks/lot, and on measured foams and fibers.
+# These were set on seeds under 3000 of benchmarks/lot, and on measured foams and fibers.
 _BOTTLENECK = 1.7  # a cavity this much wider than its way in is a defect. Crossing bores reach 1.4
 _SMALLEST_CAVITY = 1.9  # its radius, in cells: a smaller one's neck is too narrow to be air anyway
 _SMALLEST_BODY = 0.01  # of the largest

@@ -10,7 +10,7 @@ from tomoloom_plugins.measure.prepare.maps import ENCLOSED, INSIDE, SEED, UNSEEN
 from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
 from tomoloom_plugins.measure.prepare.restore import is_corrected
 
-# These were set on seeds under 1000 of benchmarks/lot. Levels are shares of the step from the air to the part.
+# These were set on seeds under 3000 of benchmarks/lot. Levels are shares of the step from the air to the part.
 _EDGE_VOXELS = 2.5  # how far an edge's blur reaches
 _DENSE_FROM = 1.5
 _CLIPPED_FROM = 1.05

@@ -14,7 +14,7 @@ from tomoloom import Array
 from tomoloom.materials import spread
 from tomoloom_plugins.measure.prepare.robust import robust_fit, some_of
 
-# These were set on seeds under 1000 of benchmarks/lot. Widths are in cells.
+# These were set on seeds under 3000 of benchmarks/lot. Widths are in cells.
 _SAMPLES = 20_000
 _FEWEST_SAMPLES = 200
 _WIDTHS_IN_PLANE = (3, 7, 15, 31)

@@ -7,7 +7,7 @@ from tomoloom import Array
 from tomoloom.materials import eroded, grown
 from tomoloom.operators import smoothed
 
-# These were set on seeds under 1000 of benchmarks/lot. Depths are shares of the material's level.
+# These were set on seeds under 3000 of benchmarks/lot. Depths are shares of the material's level.
 _FAINTEST = 0.07
 _SPREADS = 4
 _PLAIN = 0.2  # no error of the shading is as deep, so beyond it only noise matters

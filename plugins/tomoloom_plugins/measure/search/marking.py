@@ -10,7 +10,7 @@ from tomoloom_plugins.measure.prepare.maps import UNSEEN as PADDING
 from tomoloom_plugins.measure.prepare.maps import Maps
 from tomoloom_plugins.measure.search.codes import BRIGHT, DIFFUSE, HINT, MATERIAL, UNSEEN, VOID
 
-# These were set on seeds under 1000 of benchmarks/lot. Levels are shares of the material's.
+# These were set on seeds under 3000 of benchmarks/lot. Levels are shares of the material's.
 _SHORTEST_PROBE = 3  # voxels
 _LONGEST_FIRST_PROBE = 4  # for a blurred image
 _PATCH_RADIUS = 3  # of the part of a sheet that is averaged

@@ -12,7 +12,7 @@ from tomoloom import Array, inlined, kernel
 from tomoloom_plugins.measure.prepare.sampling import clamped
 from tomoloom_plugins.measure.search.codes import BRIGHT, CLEAR, DENSE, FAINT, HINT, MATERIAL
 
-# These were set on seeds under 1000 of benchmarks/lot. Depths are shares of the material's level.
+# These were set on seeds under 3000 of benchmarks/lot. Depths are shares of the material's level.
 _WEAKEST_SIGMAS = 2.5
 _SHEET_SIGMAS = 3.4  # for the mean over a patch of a crack's plane
 _WEAKEST_SHEET = 0.04
@@ -20,6 +20,7 @@ _WEAKEST_VOXEL = 0.6  # of the weakest sheet, for one of its voxels
 _SLOPE_SIGMAS = 1.5  # so much of a slope may be noise
 _HINT_SIGMAS = 2.3
 _HINT_STREAKS = 0.25  # of the tolerance for them
+_MOST_HINT_STREAKS = 0.06  # a deeper sheet is never passed over, however near to an insert
 _HINT_CONE = 0.6
 _WEAKEST_WIDE = 0.1  # for a valley that only the longer probes see
 _PLAIN = 1.4  # times the least depth that counts
@@ -78,13 +79,18 @@ def mark_valleys(
                 for x in range(nx):
                     sigma, spot, streaks, _ = band[x // factors[2]]
                     weakest = max(_WEAKEST_SIGMAS * sigma, _WEAKEST_VOXEL * min(spot, _WEAKEST_SHEET))
-                    brightest[x] = 1 - weakest - _HINT_STREAKS * streaks
+                    brightest[x] = 1 - weakest - _streaks_in_hint(streaks)
             row = smooth[z, y]
             kinds = marks[z, y]
             for x in range(nx):
                 if (row[x] < brightest[x]) & (kinds[x] == MATERIAL):
                     cell = band[x // factors[2]]
                     kinds[x] = _mark_of(smooth, z, y, x, 1 - brightest[x], cell, along, across, probes)
+
+
+@inlined
+def _streaks_in_hint(streaks: float) -> float:
+    return min(_HINT_STREAKS * streaks, _MOST_HINT_STREAKS)
 
 
 @inlined
@@ -138,7 +144,7 @@ def _mark_of(
                 sheet += _depth(smooth, z + dz, y + dy, x + dx, probes, 0, best_line)
             sheet /= 1 + across.shape[1]
             least_sheet = max(_SHEET_SIGMAS * sigma, _WEAKEST_SHEET) + tolerance
-            least_hint = max(_HINT_SIGMAS * sigma, _WEAKEST_SHEET) + _HINT_STREAKS * streaks + _HINT_CONE * cone
+            least_hint = max(_HINT_SIGMAS * sigma, _WEAKEST_SHEET) + _streaks_in_hint(streaks) + _HINT_CONE * cone
             strength = max(best / (spot + tolerance), sheet / least_sheet)
             is_hint = sheet > least_hint
         if strength > _PLAIN:

@@ -19,7 +19,7 @@ from tomoloom_plugins.measure.sizes.pieces import Pieces
 from tomoloom_plugins.measure.sizes.quantities import Census, Limits
 from tomoloom_plugins.measure.sizes.volumes import Conditions, equivalent_diameter, volumes
 
-# These were set on the castings of benchmarks/decisions.py and seeds under 1000 of benchmarks/lot.
+# These were set on the castings of benchmarks/decisions.py and seeds under 3000 of benchmarks/lot.
 _OF_SURFACE = 0.07  # the standard error of its place, in voxels
 _OF_INCLUSIONS = 0.6  # that of an inclusion's length
 _SKIN_PER_BLUR = 2.5

@@ -6,7 +6,7 @@ from tomoloom import Array, Grid
 from tomoloom_plugins.measure.phase import dimensions_of, side_of
 from tomoloom_plugins.measure.sizes.pieces import Pieces
 
-# These were set on seeds under 1000 of benchmarks/lot, or are plain choices.
+# These were set on seeds under 3000 of benchmarks/lot, or are plain choices.
 _LONG_FROM = 0.2  # of the part's size: a longer dense body may be designed
 _EXPOSED_SHARE = 0.2  # of its voxels lie in runs that end near the air
 _PIN_ASPECT = 2

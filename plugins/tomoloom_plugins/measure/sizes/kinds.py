@@ -16,7 +16,7 @@ from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE, Volumes
 KINDS = ["pore", "crack", "sponge", "powder", "inclusion"]
 PORE, CRACK, SPONGE, POWDER, INCLUSION = range(len(KINDS))
 
-# These were set on seeds under 1000 of benchmarks/lot. Lengths are in voxels.
+# These were set on seeds under 3000 of benchmarks/lot. Lengths are in voxels.
 _SHORTEST_CRACK = 4
 _SMALLEST_CRACK = 6  # voxels that it lacks
 _CRACK_ASPECT = 5  # its breadth over its width
@@ -28,6 +28,7 @@ _ZONE_SHARE = 0.25  # of its voxels lie in a zone of sponge or powder
 _FILLED = 0.72  # a pore lacks at least this share of the material in its marked voxels
 _SMALLEST_ZONE = 150
 _SMALLEST_HINT = 25
+_SMALLEST_HINT_AT_INSERT = 80
 _GRAINY = 2  # sponge varies so many times as much as the noise does
 _PLAIN_SHARE = 0.15  # of a defect's voxels stand out plainly, if it is sure
 _OVER_ARTIFACTS = 2  # how much deeper than the artifacts there it must be, for that
@@ -166,10 +167,10 @@ class Shapes:
 
     @cached_property
     def is_mere_hint(self) -> Array:
-        """Nothing in it stands out, and it is small enough for noise, or starts at an insert as streaks do."""
+        """Nothing in it stands out, and it is small enough for noise, or for a streak that starts at an insert."""
         has_only_hints = self._with(codes.HINT) == self.found.voxels
         touches_insert = self.found.sums["faces"][:, TO_DENSE] > 0
-        return has_only_hints & ((self.found.voxels < _SMALLEST_HINT) | touches_insert)
+        return has_only_hints & (self.found.voxels < np.where(touches_insert, _SMALLEST_HINT_AT_INSERT, _SMALLEST_HINT))
 
     @cached_property
     def is_roughness(self) -> Array:

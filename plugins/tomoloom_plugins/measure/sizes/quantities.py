@@ -13,7 +13,7 @@ from tomoloom_plugins.measure.sizes.defects import Defects
 from tomoloom_plugins.measure.sizes.kinds import CRACK, PORE, POWDER
 from tomoloom_plugins.measure.sizes.volumes import equivalent_diameter
 
-# These were set on the castings of benchmarks/decisions.py and seeds under 1000 of benchmarks/lot.
+# These were set on the castings of benchmarks/decisions.py and seeds under 3000 of benchmarks/lot.
 _OF_EXTENTS = 0.42  # standard errors, in voxels
 _OF_DISTANCES = 0.5
 _OF_CRACKS = 0.7
@@ -97,6 +97,7 @@ class Census:
         surely_open = sure & is_open & ~(may_be_closed & is_small)
         most_defects = int(possible.sum()) + missed + ceil(confused / self.limits.usual)
         unseen_diameter = float(equivalent_diameter(self._unseen, self.grid))
+        has_no_surface = counted.any() and np.isinf(columns["depth"]).all()  # in a volume cut from within a sample
         return {
             "porosity_percent": porosity(np.where(is_open, 0, shares), missed_volume, hidden_walls),
             "open_porosity_percent": porosity(np.where(is_open, shares, 0), 0),
@@ -112,7 +113,7 @@ class Census:
                 size * volume.value, size * volume.margin, size * self._unseen, size * self._shortfall
             ),
             "smallest_gap_{}": smallest(columns["gap"]),
-            "smallest_depth_{}": smallest(columns["depth"]),
+            "smallest_depth_{}": Value(np.nan) if has_no_surface else smallest(columns["depth"]),
             "part_volume_{}3": Value(size * part.value, size * part.ends[0], size * part.ends[1]),
         }
 
