@@ -10,7 +10,7 @@ from peers import astra_seconds, best_seconds, rtk_seconds
 from tomoloom.operators import projector_for
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
-from exact_scans import tilted
+from trajectories import tilted
 
 
 def geometry(beam, rows, columns, views):

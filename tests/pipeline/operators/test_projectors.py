@@ -207,7 +207,7 @@ def test_kernels_are_right_on_a_generic_processor(lanes, tmp_path):
     script = f"""
 import tomoloom.operators.cpu.simd as simd
 simd.LANES, simd.REGISTER = {lanes}, simd.width({lanes})
-import beads, exact_scans, tomoloom, tomoloom.testing
+import beads, trajectories, tomoloom, tomoloom.testing
 from tomoloom.operators.analytic.reconstruction import fbp
 for beam, rows in (("cone", 40), ("parallel", 16), ("parallel", 1)):
     geometry = beads.scanner(beam, rows=rows)
@@ -217,8 +217,8 @@ for beam, rows in (("cone", 40), ("parallel", 16), ("parallel", 1)):
     assert beads.error(operator(image), data) < 0.05
     assert beads.error(fbp(data, operator.geometry, method="direct"), image) < 0.15
     if beam == "cone":
-        far = exact_scans.tilted(exact_scans.built(beam, source_to_axis_mm=300.0), 2, 1)
-        data = exact_scans.project(far)
+        far = trajectories.tilted(trajectories.built(beam, source_to_axis_mm=300.0), 2, 1)
+        data = trajectories.project(far)
         assert beads.error(fbp(data, far, method="hierarchical"), image) < 0.15
         assert beads.error(tomoloom.operators.projector_for(far, "cpu")(image), data) < 0.05
 """

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import beads
 import tomoloom
-from exact_scans import as_vectors, built, project, tilted
 from tomoloom.operators import fbp, projector_for
 from tomoloom.operators.cpu.oblique import Oblique
 from tomoloom.operators.cpu.warp import Tilted
 from tomoloom.testing import dot_test
+from trajectories import as_vectors, built, project, tilted
 
 FEW_ANGLES = [0, 17, 45, 90, 133, 225.5, 301]
 TILTS = {

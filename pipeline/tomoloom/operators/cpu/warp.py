@@ -28,7 +28,7 @@ from tomoloom.operators.cpu.strips import Box, Layout
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.upright import homographies
 
-# See `cubic_weights`. benchmarks/trajectories.py measures the errors that these leave.
+# See `cubic_weights`. benchmarks/tilts_and_helices.py measures the errors that these leave.
 _SHARPNESS = 0.6
 _PROJECTOR_SHARPNESS = 0.9  # a blurrier projector makes solvers overshoot at edges
 

@@ -5,10 +5,10 @@ import pytest
 
 import beads
 import tomoloom
-from exact_scans import as_vectors, built, project, tilted
 from tomoloom.inversion import covered_slices
 from tomoloom.operators import fbp
 from tomoloom_plugins.simulate import shapes
+from trajectories import as_vectors, built, project, tilted
 
 ANGLES = np.arange(0, 720, 4.0)
 

@@ -11,9 +11,9 @@ from scipy.ndimage import gaussian_filter
 
 import beads
 import tomoloom
-from exact_scans import attenuations, built, project, tilted
 from tomoloom.operators import fbp
 from tomoloom.operators.analytic.plan import Plan
+from trajectories import attenuations, built, project, tilted
 
 TURN = np.arange(0, 360, 1.0)
 BALLS = [((0.0, 0.0, 6.0), 7.0), ((-30.0, 21.0, -5.0), 6.0), ((17.0, -33.0, 4.0), 6.0)]

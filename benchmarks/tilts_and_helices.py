@@ -1,4 +1,4 @@
-"""Tilted detectors and helices against exact projections of balls: `python benchmarks/trajectories.py`."""
+"""Tilted detectors and helices against exact projections of balls: `python benchmarks/tilts_and_helices.py`."""
 
 import sys
 from pathlib import Path
@@ -11,7 +11,7 @@ from tomoloom_plugins.simulate import shapes
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import beads
-from exact_scans import attenuations, built, tilted
+from trajectories import attenuations, built, tilted
 
 BALLS = [((0, 0, 0), 17), ((41, -20, 22), 9), ((-30, 44, -25), 6), ((-48, -31, 9), 4.5)]  # (x, y, z) and radius
 COLUMNS = 139
