@@ -32,7 +32,7 @@ class Outline(Params):
 
     name: str | None = None
     """By default, the file's."""
-    about: dict[str, str] = Field(default_factory=dict)
+    about: dict[str, str] = Field(default_factory=dict, json_schema_extra={"additionalProperties": True})
     """Text for the head of the report, such as the `part`, its `serial` and the `operator`."""
     seed: int = Field(0, ge=0)
     """Decides all that is random."""

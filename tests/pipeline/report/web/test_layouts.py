@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tomoloom
-from browsing import (
+from browsers.browsing import (
     DESKTOP,
     PHONE,
     TABLET,

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import tomoloom
-from browsing import (
+from browsers.browsing import (
     assert_shows,
     center_of,
     cursor,

@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
-import firefox
-from browsing import (
+from browsers import firefox
+from browsers.browsing import (
     DESKTOP,
     PHONE,
     TABLET,
