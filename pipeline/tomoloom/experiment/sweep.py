@@ -25,6 +25,8 @@ from tomoloom.plugin.findings import Coordinates, Label, caption
 from tomoloom.plugin.params import Found, Params, Place, Typed, resolve
 from tomoloom.plugin.stage import identity
 
+_PLAIN_SUFFIX = re.compile(r"\.(h5|hdf5?|nxs?|np[yz]|tiff?|mat|zarr|raw|vgi|txr?m|xtekct|pca)")
+_ALIAS_DIGITS = 10
 _NAME_CHARACTERS = 60  # of the choices in the name of a case's folder; a plain choice
 _RANGE_DECIMALS = 12  # so that 0.1 + 0.2 is 0.3
 
@@ -200,6 +202,10 @@ def _aliased(recipe: Recipe, value: Any) -> Any:
         return {key: _aliased(recipe, item) for key, item in value.items()}
     if isinstance(value, list):
         return [_aliased(recipe, item) for item in value]
+    if address := address_in(value):
+        # Only the download shows whether it is DICOM, which may be any folder or any file with no plain suffix.
+        is_plain_file = _PLAIN_SUFFIX.fullmatch(address.suffix.lower())
+        return value if is_plain_file else f"address {digest(str(address))[:_ALIAS_DIGITS]}"
     if isinstance(value, str | Path) and str(value):
         folder = Path.cwd() if isinstance(value, Typed) else recipe.document.paths.folder
         return alias_of(folder / os.path.expanduser(os.path.expandvars(value))) or value  # noqa: PTH111

@@ -289,3 +289,15 @@ def test_s3_requests_that_fail_are_repeated(web, address, tmp_path, monkeypatch)
 
     web.fault_of = is_cut_once
     np.testing.assert_array_equal(image_at("s3://lab/a.npy"), VOLUME)
+
+
+@pytest.mark.slow
+def test_an_address_that_may_name_a_patient_is_no_label_of_a_sweep(web, tmp_path):
+    name = PATIENT["PatientID"]
+    for number in (1, 2):
+        write_slice(web.folder / f"{name}{number}.dcm", np.eye(8), 0, SliceThickness=1)
+    paths = [f"{web.url}/{name}{number}.dcm" for number in (1, 2)]
+    tomoloom.run({"steps": ["read"], "sweep": {"read.path": paths}}, tmp_path / "out")
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert len(list((tmp_path / "out").rglob("summary.json"))) == 3
+    assert [file for file in files if name.encode() in file.read_bytes() or name in str(file)] == []
