@@ -36,14 +36,12 @@ def bits(out):
     return digest.hexdigest(), json.dumps(summary["values"])
 
 
-def kills(folder, count, options, victim=lambda process: process.pid, experiment=None):
+def kills(folder, count, options, victim=lambda process: process.pid):
     """Each moment is drawn from the time that a clean run takes once it has claimed its folder."""
-    experiment = experiment or steps(folder)
-    draw = random.Random(count)
+    experiment, draw = steps(folder), random.Random(count)
     for name in ("warm", "clean"):
         clean = run(folder / name, experiment, *options)
-    span = sum(step["seconds"] for step in tomoloom.open_result(clean.out).attrs["summary"]["steps"])
-    expected = bits(clean.out)
+    span, expected = sum(clean.seconds(step) for step in ("read", "fbp", "tv", "threshold", "measure")), bits(clean.out)
     while count:
         shutil.rmtree(out := folder / "killed", ignore_errors=True)
         with subprocess.Popen(command(out, experiment, *options), stdout=subprocess.DEVNULL) as process:

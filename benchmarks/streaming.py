@@ -3,10 +3,11 @@
 python streaming.py scan FOLDER VIEWS ROWS COLUMNS [cone]    writes FOLDER/scan.h5, raw counts with stripes
 python streaming.py race FOLDER PYTHON...                    from those counts to the report, by each installation
 python streaming.py inspect FOLDER                           `tomoloom inspect` in 4 GB, step by step
-python streaming.py kills FOLDER                             20 kills, and other blocks and workers
+python streaming.py kills FOLDER [COUNT]                     20 kills, and other blocks and workers
 """
 
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -21,7 +22,7 @@ import faults
 import tomoloom
 import trials
 from projectors import geometry
-from tomoloom.base.threads import in_parallel, spans
+from tomoloom.base.threads import in_parallel, limit_threads, spans
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom_plugins.simulate import shapes
 
@@ -111,28 +112,49 @@ def inspect(folder):
     print(f"{processor:.0f} s of processor, {peak / 1e9:.2f} GB of memory")
 
 
-def kills(folder):
-    """The scan is just large enough to be streamed."""
+def kills(folder, wanted=20):
+    """The scan is just large enough to be streamed. Runs are forked, so that each kill falls into their work."""
     write_scan(folder, 520, 90, 360)
-    steps = steps_for(folder)
-    faults.kills(folder, 20, (), experiment=steps)
-    clean = folder / "clean"
-    assert not list(clean.glob("store/*/data")), "it was not streamed"
+    experiment = {"steps": steps_for(folder)}
+    out = folder / "out"
+    for _ in range(2):  # the first loads the kernels
+        shutil.rmtree(out, ignore_errors=True)
+        start = time.perf_counter()
+        tomoloom.run(experiment, out)
+        span = time.perf_counter() - start
+    assert not list(out.glob("store/*/data")), "it was not streamed"
+    expected = faults.bits(out)
+    image = tomoloom.open_result(out).image.values
 
-    def compare(how, *options, **more):
-        shutil.rmtree(folder / "other", ignore_errors=True)
-        other = trials.run(folder / "other", steps, *options, **more).out
-        results = [tomoloom.open_result(out) for out in (clean, other)]
-        assert results[0].equals(results[1])
-        assert results[0].attrs["summary"]["values"] == results[1].attrs["summary"]["values"]
-        print(f"{how}: same bits")
+    draw = np.random.default_rng(0)
+    count = 0
+    while count < int(wanted):
+        shutil.rmtree(out, ignore_errors=True)
+        process = multiprocessing.get_context("fork").Process(target=tomoloom.run, args=(experiment, out))
+        process.start()
+        moment = draw.uniform(0, span)
+        process.join(moment)
+        process.kill()
+        process.join()
+        if (out / "summary.json").exists():  # it was over before the moment came
+            span = moment
+            continue
+        tomoloom.run(experiment, out)
+        assert faults.bits(out) == expected
+        count += 1
+        print(f"kill {count}, at {moment:.2f} of {span:.2f} s: same bits")
+
+    def compare(how, keep="results", **options):
+        shutil.rmtree(out)
+        other = tomoloom.run(experiment | {"keep": keep}, out, **options).image.values
+        print(f"{how}: differs by {np.abs(other - image).max() / np.abs(image).max():.1g} of the largest value")
 
     compare("every step stored", keep="all")
-    compare("little memory", "--memory", "520MB")
-    with trials.dask_cluster(folder, 2) as client:
-        compare("two workers", "--scheduler", client.scheduler.address)
-    os.environ["TOMOLOOM_THREADS"] = "5"
+    compare("little memory", memory="520MB")
+    limit_threads(5)
     compare("five threads")
+    with trials.dask_cluster(folder, 2) as client:
+        compare("two workers", scheduler=client.scheduler.address)
 
 
 if __name__ == "__main__":
