@@ -17,8 +17,8 @@ from projectors import geometry
 from tomoloom.arrays.disk import Disk
 from tomoloom.arrays.plane_files import PlaneFiles
 from tomoloom.cluster.connecting import connect
-from tomoloom.operators.backend import cone_back_projection, projector_for
-from tomoloom.operators.ramp import Ramp
+from tomoloom.operators import fbp
+from tomoloom.operators.backend import projector_for
 from tomoloom.operators.tiled import TiledProjector
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.solvers.driver import State
@@ -41,14 +41,15 @@ def cone(size, views):
 
 
 def kernel_seconds():
-    """Per voxel and view in a slab as thick as a node's, and per filtered pixel."""
+    """Per voxel and view in a slab as thick as a node's. FDK's is at half the size, where it costs more."""
     slab, _ = cone(384, 64).slab(slice(300, 300 + SIZE // NODES))
     image, data, H = np.ones(slab.grid.shape, np.float32), np.ones(slab.shape, np.float32), ON_CPU(slab)
     works = {"forward": lambda: H(image), "adjoint": lambda: H.adjoint(data)}
-    works["FDK"] = lambda: cone_back_projection(data, slab, "cpu")
     costs = {name: best_seconds(work, 2) / (image.size * len(data)) for name, work in works.items()}
-    ramp, rows = Ramp(cone(SIZE, 64).window(slice(0, 128))), np.ones((1, 128, SIZE), np.float32)
-    return costs | {"filter": best_seconds(lambda: ramp.filtered(rows, slice(0, 1)), 5) / rows.size}
+    slab, _ = cone(SIZE // 2, SIZE // 2).slab(slice(800, 800 + SIZE // NODES))
+    data = np.ones(slab.shape, np.float32)
+    seconds = best_seconds(lambda: fbp(data, slab, backend="cpu"), 1)
+    return costs | {"FDK": seconds / (np.prod(slab.grid.shape) * len(data))}
 
 
 def rest_of_an_iteration(folder, size=160):
@@ -97,7 +98,7 @@ def model(folder):
     ]
     slab_work, windows = H.thickness * voxels, 4 * (sum(rows) * plane + voxels)
     works = {
-        "FDK": (cost["FDK"] * slab_work + cost["filter"] * max(rows) * plane, windows, 1),
+        "FDK": (cost["FDK"] * slab_work, windows, 1),
         "One iteration of `tv`": (
             cost["forward"] * max(views * slices for views, slices in tiles) * plane * -(-len(tiles) // NODES)
             + cost["adjoint"] * slab_work
