@@ -109,7 +109,8 @@ def report(title, scenes):
 
 
 def facts_of(scene):
-    return Scene(facts=through(scene, 0, measure={}).facts)
+    measured = through(scene, 0, measure={})
+    return Scene(facts=measured.facts, origins=measured.origins)
 
 
 def castings():

@@ -103,7 +103,7 @@ class Mapping(OverviewPhase):
         mass = np.where(dense, means, solid | goes_on_unseen).astype(np.float32)
         sound = eroded(solid, edge) & ~unclear
         shading = Shading.of(means, samples, mass, sound)
-        within = ~grown(outside, edge) & ~unclear
+        within = ~grown(outside, edge)
         flat = means / shading.level
         tolerance = tolerance_map(flat, sound, dense, is_corrected(scene))
         return {
@@ -113,7 +113,7 @@ class Mapping(OverviewPhase):
             "sound": sound,
             "tolerance": tolerance,
             "cone": cone_map(np.where(overview.seen, means, 0), solid, voxels_per_cell, _cone_angles(overview, scene)),
-            "zones": faint_zones(flat, within, shading.scatter, tolerance, voxels_per_cell),
+            "zones": faint_zones(flat, within, unclear, shading.scatter, tolerance, voxels_per_cell),
             "unevenness": shading.unevenness,
         }
 

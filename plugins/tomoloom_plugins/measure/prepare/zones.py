@@ -25,14 +25,16 @@ _ON_FACE_SHARE = 0.7
 _MARGIN = 0.01  # keeps each cell on its own side of 1
 
 
-def faint_zones(flat: Array, within: Array, scatter: float, tolerance: Array, voxels_per_cell: float) -> Array:
+def faint_zones(
+    flat: Array, within: Array, unclear: Array, scatter: float, tolerance: Array, voxels_per_cell: float
+) -> Array:
     """Over 1 in sponge and powder: each cell's depth under the level, over half that of its zone.
 
-    `flat` are the cells' means over their level, and `within` the cells that lie clear of the air and of inserts.
-    Sound cells stray from the level by `scatter`.
+    `flat` are the cells' means over their level, and `within` the cells that lie clear of the air. Those that are
+    `unclear` lie at inserts or padding. Sound cells stray from the level by `scatter`.
     """
     depth = 1 - flat
-    valid = within & ~_wide_voids(depth, voxels_per_cell)
+    valid = within & ~unclear & ~_wide_voids(depth, voxels_per_cell)
     of_scatter = max(min(_SPREADS * scatter, _PLAIN), _SPREADS_IN_NOISE * scatter)
     is_deep = depth > np.maximum(_FAINTEST + tolerance, np.hypot(of_scatter, tolerance))
     width = max(_SCALE_VOXELS / voxels_per_cell, 1)

@@ -152,6 +152,10 @@ def _length(shapes: Shapes, is_open: Array) -> Array:
     diameter = equivalent_diameter(shapes.volume.value, grid)
     shift = diameter - equivalent_diameter(shapes.found.voxels, grid)
     of_pore = np.where(np.abs(shift) < 1e-6 * diameter, extent, np.maximum(extent + shift, diameter))
+    if shapes.contrast.is_gray:  # whole voxels round the extent off, and the moments do not
+        of_ellipsoid = diameter * shapes.axes[:, -1] / np.exp(np.log(shapes.axes).mean(axis=1))
+        is_ellipsoid = (np.abs(of_ellipsoid - of_pore) < side_of(grid)) & np.allclose(grid.voxel_mm, side_of(grid))
+        of_pore = np.where(is_ellipsoid, (of_pore + of_ellipsoid) / 2, of_pore)
     lost = np.where(is_open, _if_gray(_LOST_AT_SURFACE, shapes), 0)
     tips = np.where(shapes.kind == CRACK, _if_gray(_CRACK_TIPS, shapes), 0)
     return np.where(shapes.kind == PORE, of_pore, extent) + lost + tips
