@@ -42,6 +42,7 @@ def test_segmentation():
     assert Path("part.stl").stat().st_size == 84 + 50 * value(result, "triangle_count")
 
 
+@pytest.mark.slow
 def test_decisions_and_studies():
     (limits, graded) = examples("decisions")
     (nodules,) = examples("studies")

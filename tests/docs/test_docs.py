@@ -54,6 +54,7 @@ def test_the_first_run(cli, tmp_path):
 
 
 @pytest.mark.parametrize("code", examples("python"))
+@pytest.mark.slow
 def test_python_examples_run(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}

@@ -34,6 +34,7 @@ SOLVES = {
 
 
 @pytest.mark.parametrize(("name", "parameters"), SOLVES.values(), ids=SOLVES)
+@pytest.mark.slow
 def test_stages_agree_on_disk(name, parameters, tmp_path, monkeypatch):
     stage = STAGES[name](**parameters)
     scene = posed(SMALL, noise=0.01)
@@ -49,6 +50,7 @@ def test_stages_agree_on_disk(name, parameters, tmp_path, monkeypatch):
     [beads.scanner("fan", np.arange(0, 360, 9), 20, 30), SMALL | {"helix_pitch_mm": 9}],
     ids=["fan", "helix"],
 )
+@pytest.mark.slow
 def test_a_reference_and_a_support_on_disk(geometry, tmp_path):
     H = tomoloom.projector(geometry)
     scene = posed(geometry, data=H(beads.voxels(H.geometry.grid.axes)))
@@ -90,6 +92,7 @@ def arrays_of(outputs):
         for label, case in POSTERIORS.items()
     ],
 )
+@pytest.mark.slow
 def test_posteriors_agree_on_disk(name, parameters, tmp_path, monkeypatch):
     monkeypatch.delattr(DiskArray, "__array__")
     expected = posterior_job(name, parameters).whole()

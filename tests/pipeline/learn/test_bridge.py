@@ -30,6 +30,7 @@ LAYERS = {
 
 
 @pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.slow
 def test_gradients_pass_gradcheck(name):
     layer, random = LAYERS[name](), torch.Generator().manual_seed(0)
     for apply, shape in ((layer, layer.image_shape), (layer.adjoint, layer.data_shape)):

@@ -34,6 +34,7 @@ def case(name):
 
 
 @pytest.mark.parametrize("geometry", [case(name) for name in GEOMETRIES])
+@pytest.mark.slow
 def test_tiles_add_up_to_the_whole_projector(geometry, tmp_path, monkeypatch):
     monkeypatch.setattr(tiled, "_THICKEST", 16)
     whole = tomoloom.projector(geometry, "cpu")

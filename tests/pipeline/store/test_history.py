@@ -115,6 +115,7 @@ def flip_a_bit(path):
 @pytest.mark.parametrize(
     "files", ["*-*.json", "*.views", "exports/*", "digests/*", "*.zarr/zarr.json", "*/*/zarr.json"]
 )
+@pytest.mark.slow
 def test_small_files_heal(files, harm, read):
     steps = [read(2), *JUDGE, CSV]
     expected = run(*steps)

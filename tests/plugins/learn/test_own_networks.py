@@ -43,6 +43,7 @@ def applied(weights, folder):
     return tomoloom.run({"steps": [EXAMPLES, {"learned": {"weights": weights}}]}, folder)
 
 
+@pytest.mark.slow
 def test_the_guides_network_beats_fbp_on_new_slices(register, tmp_path):
     register(typed(EXAMPLE))
     stage = Train(network={"kind": "small_cnn", "width": 8}, steps=100, learning_rate=0.01)

@@ -106,6 +106,7 @@ def test_the_worst_window():
 
 @settings(max_examples=6, phases=[Phase.generate])
 @given(st.integers(0, 1000), st.sampled_from([0.02, 0.15]), st.sampled_from([1, 2, 30]))
+@pytest.mark.slow
 def test_blocks_do_not_matter_in_a_foam(seed, noise, slices):
     random = np.random.default_rng(seed)
     foam = ndimage.gaussian_filter(random.standard_normal((slices, 30, 30)), 1.3)
@@ -138,6 +139,7 @@ def casting(seed, views=96):
     return through(Scene(), seed, phantom=phantom, scan={"geometry": geometry}, normalize={})
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_truth_of_simulated_parts():
     scenes = [through(casting(seed), fbp={}, threshold={}, measure={}) for seed in range(200, 210)]
     for name in ("porosity_percent", "largest_diameter_mm"):

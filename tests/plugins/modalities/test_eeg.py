@@ -20,6 +20,7 @@ def head():
     return info, mne.make_forward_solution(info, None, space, mne.make_sphere_model((0, 0, 0), 0.09))
 
 
+@pytest.mark.slow
 def test_the_spheres_potentials_are_mnes(head):
     """MNE fits three dipoles to the series."""
     theirs = head[1]["sol"]["data"].reshape(32, 50, 3).swapaxes(1, 2)
@@ -34,6 +35,7 @@ def test_the_spheres_magnetic_field_is_the_dipoles_own():
 
 
 @pytest.mark.parametrize("form", ["fif", "npy"])
+@pytest.mark.slow
 def test_minimum_norm_is_mnes(form, head, tmp_path):
     info, forward = head
     mixing, gains = 1e-7 * (np.eye(32) + 0.2 * RANDOM.normal(size=(32, 32))), forward["sol"]["data"]

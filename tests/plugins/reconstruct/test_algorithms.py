@@ -139,6 +139,7 @@ def minimizer(problem, name, iterations=3000):
         for name in names
     ],
 )
+@pytest.mark.slow
 def test_each_algorithm_reaches_cvxpys_minimizer(case, algorithm):
     problem, objective, constraints, _ = CASES[case]
     cp.Problem(cp.Minimize(objective), constraints).solve(cp.CLARABEL)

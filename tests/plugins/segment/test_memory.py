@@ -40,6 +40,7 @@ from tomoloom_plugins.segment.watershed import Watershed
     ],
     ids=lambda stage: stage.name,
 )
+@pytest.mark.slow
 def test_no_block_takes_more_memory_than_forecast_even_in_noise(stage, tmp_path):
     image, written = np.random.default_rng(0).standard_normal((32, 100, 110), np.float32), destination(tmp_path)
     scene = scene_of(image=image, truth=image, labels=np.uint8(image > 0))
