@@ -150,3 +150,12 @@ def test_a_crack_between_a_heavy_insert_and_the_surface_is_not_passed_over():
     crack = sheet(0.5, (0, 0.6, 0.8)) & ball(9, (18, 0, 0))
     scene = measured(drawn((BLOCK, 1), (crack, 0), (rod(5, 8, 0, 22), 12)))
     assert scene["largest_diameter_mm"].high > 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("direction", [(0.48, 0.6, 0.64), (0.58, 0.58, 0.572), (0.8, 0.36, 0.48)])
+def test_a_narrow_slanted_bore_is_never_a_sure_defect_in_coarse_cells(direction):
+    along = direction[0] * X + direction[1] * Y + direction[2] * Z
+    bore = X**2 + Y**2 + Z**2 - along**2 < 3.3**2
+    scene = measured(np.pad(drawn((ball(22), 1), (bore, 0)), 20, mode="constant"))
+    assert scene["largest_diameter_mm"].low == 0

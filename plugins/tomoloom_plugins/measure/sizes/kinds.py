@@ -29,6 +29,7 @@ _FILLED = 0.72  # a pore lacks at least this share of the material in its marked
 _SMALLEST_ZONE = 150
 _SMALLEST_HINT = 25
 _SMALLEST_HINT_AT_INSERT = 80
+_ALL_ENCLOSED = 0.9
 _GRAINY = 2  # sponge varies so many times as much as the noise does
 _PLAIN_SHARE = 0.15  # of a defect's voxels stand out plainly, if it is sure
 _OVER_ARTIFACTS = 2  # how much deeper than the artifacts there it must be, for that
@@ -192,4 +193,13 @@ class Shapes:
         may_be_streak = depth < _OVER_ARTIFACTS * mean_tolerance
         may_be_streak |= (self.void_share < _PLAIN_SHARE) & (self.found.sums["among_streaks"] > 0)
         is_shallow = self._gap_depth + _SKIN < _GAP_ASPECT * self.width
-        return (is_weak & bool(self.contrast.is_gray)) | may_be_streak | (self._is_gap & is_shallow)
+        may_be_designed = (self._is_gap & is_shallow) | self._is_wide_open
+        return (is_weak & bool(self.contrast.is_gray)) | may_be_streak | may_be_designed
+
+    @property
+    def _is_wide_open(self) -> Array:
+        """A cavity whose mouth is as wide as itself. The cells are too coarse to follow a narrow, slanted bore."""
+        mouth = SURFACE_PER_FACE * self.found.sums["faces"][:, TO_AIR]
+        section = np.pi * (2 * self.axes[:, 0]) * (2 * self.axes[:, 1])
+        is_cavity = self._with(codes.ENCLOSED) > _ALL_ENCLOSED * self.found.voxels
+        return is_cavity & (mouth > section)
