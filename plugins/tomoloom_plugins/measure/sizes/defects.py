@@ -17,6 +17,8 @@ _FRAGMENT_VOXELS = 4
 _FRAGMENT_GAP = 1.6
 _PLAINLY_VOID = 0.9  # of its voxels
 _SPECK_VOXELS = 16
+_BLURRED_SPECK_VOXELS = 100
+_BLURRED_FROM = 0.5
 _SPECK_EXCESS = 0.3  # of its length over its equivalent diameter
 _SKIN_SPECK = 2  # times the volume that noise hardly makes elsewhere
 _CURVED_EDGES = 0.3  # of two round surfaces, the nearest voxels lie less than a whole one inside
@@ -80,7 +82,8 @@ class Defects:
         is_pore = (columns["kind"] == PORE) & ~columns["open"]
         columns["may_be_several"] = is_pore & (shapes.void_share[rows] < _PLAINLY_VOID)
         columns["extent"] = columns["largest_diameter"]
-        is_speck = columns["may_be_several"] & (shapes.volume.value[rows] < _SPECK_VOXELS)
+        speck = _BLURRED_SPECK_VOXELS if shapes.contrast.blur > _BLURRED_FROM else _SPECK_VOXELS
+        is_speck = columns["may_be_several"] & (shapes.volume.value[rows] < speck)
         round_length = np.minimum(columns["extent"], diameter + _SPECK_EXCESS * side_of(grid))
         columns["largest_diameter"] = np.where(is_speck, round_length, columns["extent"])
         columns["may_be_closed"] = columns["open"] & (~shapes.touches_air[rows] | (columns["kind"] == PORE))
