@@ -78,11 +78,11 @@ def test_transient_faults_are_retried_and_a_scan_that_changes_while_read_gets_no
     copy = copying.CopyFrames.run
     faults = [OSError(errno.EIO, "Input/output error")] * 3
 
-    def flaky(self, block):
+    def flaky(self, block, rows):
         with copying.reading(self.path):
             if faults:
                 raise faults.pop()
-        outputs = copy(self, block)
+        outputs = copy(self, block, rows)
         if np.array_equal(np.load(scan), filled(1)):
             np.save(scan, filled(9))
         return outputs

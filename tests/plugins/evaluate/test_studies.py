@@ -59,7 +59,7 @@ def test_a_study_tells_doses_apart_and_trains_a_classifier(tmp_path):
     assert high["defects"] == 36
     assert high["found_percent_low"] <= high["found_percent"]
 
-    classify = {"classify": {"examples": tmp_path / "study/examples.csv", "method": "tree"}}
+    classify = {"classify": {"examples": tmp_path / "study/examples.csv"}}
     steps = [*steps[:-1], classify, {"study": {"score": "probability_real"}}]
     result = tomoloom.run({"steps": steps, "seed": 9}, tmp_path / "new", settings=["scan.photons=45"])
     is_real = result.defect_is_real.values.astype(bool)
