@@ -33,6 +33,8 @@ _MAIN_PIECE = 0.2  # of the largest
 _SMALL_INSERTS = 0.15  # of the part. Parts on a tray make up more than 0.2 of it
 _GRIPS_FROM = 0.5  # of a small, dense body's surface: one that only stands on a fixture touches less
 _SHAPED_BELOW = 0.7  # of its convex hull, the share that a part fills. Blocks and plates fill over 0.9
+_BLOCK_FROM = 0.95
+_RESTS_BELOW = 0.3  # of a body that rests on a block, the share that touches it
 _MOST_INSERTS = 0.3  # of the part
 _INSERTS_IN_FOAM = 0.03  # the same: more, in a very light material, may be a part in foam
 _AIR_NOISES = 10
@@ -196,10 +198,13 @@ class _Body:
     @cached_property
     def is_shaped(self) -> bool:
         """A fixture is a plain block, a plate or a cup, or it goes on to the table. This has ribs, and bores."""
-        body = self._main_body
-        if _leaves_view(body, self.seen) or self.filled[convex_hull(body)].mean() > _SHAPED_BELOW:
+        if _leaves_view(self._main_body, self.seen) or self._convexity > _SHAPED_BELOW:
             return False
-        return count_handles(body | self.dense) > 0
+        return count_handles(self._main_body | self.dense) > 0
+
+    @cached_property
+    def _convexity(self) -> float:
+        return float(self.filled[convex_hull(self._main_body)].mean())
 
     @property
     def _is_part_by_shape(self) -> bool:
@@ -236,7 +241,8 @@ class _Body:
         if self.contact > _HOLDS_BELOW and self.embedded > (_HOLDS_LARGER_BELOW if is_smaller else _HOLDS_BELOW):
             return "The denser bodies lie partly within what was taken for their fixture, which may be the part"
         stands_free = self.dwarfs_denser and not _leaves_view(self._main_body, self.seen)
-        if stands_free or self.dense.sum() < _LEAST_PART * self.cells.sum():
+        is_block_under = self._convexity > _BLOCK_FROM and self.contact < _RESTS_BELOW
+        if (stands_free and not is_block_under) or self.dense.sum() < _LEAST_PART * self.cells.sum():
             return "What was taken for the part is very small beside its fixture, which may be the part"
         if _leaves_view(self.dense, self.seen) and not _leaves_view(self.cells, self.seen):
             return "The denser body runs out of the volume, so it may be the fixture, and the lighter one the part"

@@ -95,10 +95,12 @@ def test_a_cavity_in_an_insert_is_a_doubt():
     assert "cavity" in scene["part_unclear"].text
 
 
-def test_a_small_part_on_a_block_that_stands_free_is_a_doubt():
-    scene = measured(drawn((box((20, 20, 9), (0, 0, -9)), 1), (box((7, 7, 7), (0, 0, 7)), 8)))
+@pytest.mark.parametrize(("bore", "doubts"), [(0, []), (8, ["part_unclear"])])
+def test_a_small_part_may_rest_on_a_plain_block_but_one_with_a_bore_is_a_doubt(bore, doubts):
+    block = box((20, 20, 9), (0, 0, -9)) & ~rod(bore, 10, 10)
+    scene = measured(drawn((block, 1), (box((7, 7, 7), (-9, -9, 7)), 8)))
     assert scene["part_level"].value == pytest.approx(8, rel=0.05)
-    assert doubts_of(scene) == ["part_unclear"]
+    assert doubts_of(scene) == doubts
 
 
 def test_an_inclusion_that_the_gray_scale_cuts_off_is_not_passed_over():
