@@ -19,6 +19,7 @@ from .plugin.facts import Decision as Decision
 from .plugin.facts import Doubt as Doubt
 from .plugin.facts import Facts as Facts
 from .plugin.facts import Note as Note
+from .plugin.facts import Pictures as Pictures
 from .plugin.facts import Ruling as Ruling
 from .plugin.facts import Tally as Tally
 from .plugin.facts import Value as Value

@@ -1,17 +1,22 @@
 """The small results of a stage. They are kept as JSON beside its arrays."""
 
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter
 
 from tomoloom.base.text import text_of
+from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Geometry, Grid
 
 Verdict = Literal["pass", "fail", "review"]
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "review", "pass")
 Z_90 = 1.6448536  # the normal law's 95th percentile: standard errors from the middle of a 90% interval to its end
+_WINDOW_PERCENTILES = (0.5, 99.5)  # a plain choice
 
 
 @dataclass(frozen=True)
@@ -107,6 +112,33 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Pictures:
+    """A few small pictures that the report shows side by side."""
+
+    title: str
+    pngs: dict[str, str]
+    """In base64, each under its caption."""
+    kind: Literal["pictures"] = field(default="pictures", repr=False)
+
+    @classmethod
+    def of(cls, title: str, images: Mapping[str, Array], window: tuple[float, float] | None = None) -> Self:
+        """In gray, with the first row on top. `window` gives black and white; by default, all share their range."""
+        from PIL import Image
+
+        if window is None:
+            values = np.concatenate([image.ravel() for image in images.values()])
+            window = tuple(np.percentile(values, _WINDOW_PERCENTILES))
+        low, high = window
+        pngs = {}
+        for caption, image in images.items():
+            shades = np.clip((image - low) / (high - low or 1), 0, 1)
+            file = BytesIO()
+            Image.fromarray(np.uint8(255 * shades)).save(file, "PNG")
+            pngs[caption] = b64encode(file.getvalue()).decode()
+        return cls(title, pngs)
+
+
+@dataclass(frozen=True)
 class Body:
     position: dict[str, float]
     """Of its center, by names such as `x_mm`."""
@@ -162,6 +194,6 @@ class StoredModel:
     kind: Literal["model"] = field(default="model", repr=False)
 
 
-Fact = Value | Tally | Note | Doubt | About | Chart | Bodies | Decision | Geometry | StoredModel
+Fact = Value | Tally | Note | Doubt | About | Chart | Pictures | Bodies | Decision | Geometry | StoredModel
 Facts = dict[str, Annotated[Fact, Field(discriminator="kind")]]
 FACTS_JSON: TypeAdapter[Facts] = TypeAdapter(Facts, config=ConfigDict(ser_json_inf_nan="constants"))

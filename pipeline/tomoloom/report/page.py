@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tomoloom.execution.outcome import Outcome, result_branch
-from tomoloom.plugin.facts import Chart, Decision, Ruling
+from tomoloom.plugin.facts import Chart, Decision, Pictures, Ruling
 from tomoloom.report.defects import Defects
 from tomoloom.report.heading import Link, details, index_above
 from tomoloom.report.signing import signatures_html
@@ -50,6 +50,7 @@ def render(summary: dict[str, Any], outcomes: list[Outcome], memory: int, out: P
         measured=[(name, item) for name, item in values if _is_measurement(name, item)],
         others=[(name, item) for name, item in values if not _is_measurement(name, item)],
         charts=charts,
+        pictures=[fact for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Pictures)],
         script=script("viewer.js") if viewer else None,
         written=datetime.now().astimezone(),
         python=platform.python_version(),

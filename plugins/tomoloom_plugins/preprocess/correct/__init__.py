@@ -1,0 +1,1 @@
+"""The stage `correct`, which fits the geometry and the physics to a scan's own data, and its single corrections."""
