@@ -25,6 +25,12 @@ class Detector(Params):
     """The number of flats, and of darks, that are averaged."""
     blur_pixels: NonNegativeFloat = 0
     """The standard deviation of the detector's blur."""
+    scatter_percent: float = Field(0, ge=0, le=100)
+    """The scatter behind a wide plate of the thickness that scatters most, as a share of the open beam."""
+    scatter_width: float = Field(0.2, gt=0, le=10)
+    """The standard deviation of the scatter's spread, as a share of the detector's width."""
+    full_scale: float | None = Field(None, gt=0)
+    """The highest reading, at which the detector saturates. By default there is none."""
     rings_percent: float = Field(0, ge=0, le=30)
     """How much each pixel's gain has changed since the flats were taken."""
     dead_pixels_percent: float = Field(0, ge=0, le=50)
@@ -44,6 +50,20 @@ class Detector(Params):
         from scipy.ndimage import gaussian_filter
 
         return gaussian_filter(transmission, self.blur_pixels, axes=(1, 2)) if self.blur_pixels else transmission
+
+    def scattered(self, transmission: Array) -> Array | float:
+        """Photons that were scattered once and then passed: a ray of line integral p sends out p exp(-p) of them."""
+        from scipy.special import entr
+
+        if not self.scatter_percent:
+            return 0.0
+        _, rows, columns = transmission.shape
+        width = self.scatter_width * columns
+        sent = entr(transmission) * np.float32(np.e * self.scatter_percent / 100)  # e makes its peak 1
+        # The part is taken to go on above and below the detector, and to end within its sides.
+        down = _spreading(rows, width)
+        down /= down.sum(axis=1, keepdims=True)
+        return down @ np.maximum(sent, 0) @ _spreading(columns, width)
 
     def counts(self, transmission: Array, views: slice, total: int, seed: int) -> Array:
         """Each view has its own stream of noise, so the result does not depend on the blocks."""
@@ -70,4 +90,10 @@ class Detector(Params):
         """What the detector reports, as the mean of some frames."""
         photons = random.poisson(frames * (self.photons or 0) * signal) / frames
         noise = random.standard_normal(photons.shape, np.float32) * self.electronic_noise / np.sqrt(frames)
-        return (photons + noise + self.dark_level).astype(np.float32)
+        return np.minimum(photons + noise + self.dark_level, self.full_scale or np.inf).astype(np.float32)
+
+
+def _spreading(count: int, width: float) -> Array:
+    """The matrix of a Gaussian blur along a line. For a blur this wide, it is quicker than a filter."""
+    distances = np.subtract.outer(np.arange(count), np.arange(count))
+    return (np.exp(-0.5 * (distances / width) ** 2) / (width * np.sqrt(2 * np.pi))).astype(np.float32)

@@ -14,7 +14,6 @@ from tomoloom import (
     Geometry,
     GeometrySpec,
     Grid,
-    InputError,
     Outputs,
     Scene,
     Stage,
@@ -25,6 +24,7 @@ from tomoloom import (
 from tomoloom.operators import mean_of_groups
 from tomoloom_plugins.simulate.detector import Detector
 from tomoloom_plugins.simulate.fields import MATERIAL
+from tomoloom_plugins.simulate.mechanics import Mechanics
 from tomoloom_plugins.simulate.shapes import line_integrals
 from tomoloom_plugins.simulate.spectrum import Spectrum
 
@@ -37,18 +37,14 @@ _MAGNIFICATION = 2
 _DETECTOR_WIDTHS = 1.1
 
 
-class Scanner(Stage, Detector):
+class Scanner(Stage, Detector, Mechanics):
     """Scan the phantom. Solids are projected exactly; a volume is projected on a grid twice as fine."""
 
     name = "scan"
     geometry: GeometrySpec = Field(default_factory=GeometrySpec)
     """By default a parallel beam whose detector covers the phantom, with as many views as columns."""
     spectrum: Spectrum | None = None
-    """A tube's `kvp` and `filters_mm`, for beam hardening. By default there is one energy."""
-    axis_offset_pixels: float = 0
-    """How far the axis is from where the geometry says; `find_center` has to find it."""
-    axis_tilt_deg: float = Field(0, ge=-20, le=20)
-    """How far the axis' shadow leans, toward higher columns at higher rows."""
+    """A tube's `kvp`, `filters_mm` and kind of `detector`, for beam hardening. By default there is one energy."""
     only_needed_rows: bool = False
     """Leave out the rows that the phantom's slices do not touch. `--preview` sets it."""
 
@@ -60,8 +56,7 @@ class Scanner(Stage, Detector):
 
     def describe(self, scene: Scene) -> Outputs:
         geometry = self._nominal(grid_of(scene["truth"]))
-        if self.axis_tilt_deg and geometry.beam == "fan":
-            raise InputError("axis_tilt_deg takes a parallel or cone beam")
+        self.check_beam(geometry.beam)
         if self.spectrum:
             self.spectrum.transmission([np.zeros(1)], ["Al"])  # refuses an unknown filter
         if not self.photons:
@@ -75,16 +70,6 @@ class Scanner(Stage, Detector):
             return {"geometry": geometry}
         flat, dark = self.flat_and_dark(geometry.shape[1:], seed)
         return {"geometry": geometry, "flat": flat, "dark": dark}
-
-    def actual(self, nominal: Geometry) -> Geometry:
-        """The detector as it really stands: shifted, then turned about the axis' shadow."""
-        tilt = np.radians(self.axis_tilt_deg)
-        aspect = np.linalg.norm(nominal.u[0]) / np.linalg.norm(nominal.v[0])
-        u = np.cos(tilt) * nominal.u + np.sin(tilt) * aspect * nominal.v
-        v = np.cos(tilt) * nominal.v - np.sin(tilt) / aspect * nominal.u
-        to_axis = nominal.center - (nominal.columns - 1) / 2
-        shadow = nominal.detector + to_axis * nominal.u
-        return replace(nominal, detector=shadow - (to_axis + self.axis_offset_pixels) * u, u=u, v=v)
 
     def _nominal(self, grid: Grid) -> Geometry:
         """The given geometry, completed so that it takes in the phantom's grid."""
@@ -131,18 +116,19 @@ class _Views(Stage):
         fine_volume = 0 if scene["truth"].attrs.get("analytic") else 3 * _RAYS**3 * scene["truth"].nbytes
         return 3 * _RAYS**2 * block_bytes + fine_volume
 
-    def run(self, scene: Scene, geometry: Geometry, block: slice, seed: int) -> Outputs:
+    def run(self, scene: Scene, block: slice, seed: int) -> Outputs:
         scanner = self.scanner
         materials = scene["truth"].attrs.get("materials", ["water"])
+        geometry = scanner.actual(scene["geometry"], seed).views(block)
         ray_rows = _RAYS if geometry.rows > 1 else 1
-        rays = scanner.actual(geometry).subdivided(ray_rows, _RAYS)
+        rays = geometry.subdivided(ray_rows, _RAYS)
         along_rays = _project(scene, rays, len(materials) if scanner.spectrum else 1)
         paths = [mean_of_groups(part, ray_rows, _RAYS) for part in along_rays]
-        if not (scanner.photons or scanner.spectrum or scanner.blur_pixels):
+        if not (scanner.photons or scanner.spectrum or scanner.blur_pixels or scanner.scatter_percent):
             return {"data": paths[0]}
 
         passed = scanner.spectrum.transmission(paths, materials) if scanner.spectrum else np.exp(-paths[0])
-        passed = scanner.blurred(passed)
+        passed = scanner.blurred(passed) + scanner.scattered(passed)
         if not scanner.photons:
             return {"data": -np.log(np.maximum(passed, _LEAST_TRANSMISSION))}
         return {"data": scanner.counts(passed, block, scene["geometry"].shape[0], seed)}

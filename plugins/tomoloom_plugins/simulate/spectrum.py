@@ -1,6 +1,7 @@
 """An X-ray tube's spectrum, and how real materials attenuate it."""
 
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat
@@ -21,9 +22,11 @@ class Spectrum(Params):
     """The voltage of a tungsten tube."""
     filters_mm: dict[str, NonNegativeFloat] = Field(default_factory=lambda: {"Al": 1.0})
     """Thickness by material."""
+    detector: Literal["counting", "integrating"] = "counting"
+    """Whether all photons count alike, or each by its energy, as on a flat panel."""
 
     def transmission(self, line_integrals: list[Array], materials: list[str]) -> Array:
-        """The share of photons that passes, given each material's line integrals at the reference energy."""
+        """The share of the signal that passes, given each material's line integrals at the reference energy."""
         energies, shares = self._filtered()
         ratios = [attenuation_per_mm(name, energies) / attenuation_per_mm(name) for name in materials]
         ratios_by_energy = np.array(ratios, np.float32).T
@@ -35,11 +38,12 @@ class Spectrum(Params):
         return total
 
     def _filtered(self) -> tuple[Array, Array]:
-        """The energies in keV, and each one's share of the photons behind the filters."""
+        """The energies in keV, and each one's share of the signal behind the filters."""
         energies, photons = _tube(self.kvp)
         for material, thickness in self.filters_mm.items():
             photons = photons * np.exp(-attenuation_per_mm(material, energies) * thickness)
-        return energies, (photons / photons.sum()).astype(np.float32)
+        signal = photons * energies if self.detector == "integrating" else photons
+        return energies, (signal / signal.sum()).astype(np.float32)
 
 
 def attenuation_per_mm(material: str, kev: Array | float = REFERENCE_KEV) -> Array:
