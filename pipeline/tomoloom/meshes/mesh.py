@@ -1,0 +1,69 @@
+"""A solid, given by the triangles of its surface."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tomoloom.base.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """A closed surface. Seen from the air, the corners of each triangle run counterclockwise."""
+
+    vertices: Array
+    """One row of x, y and z for each, in mm."""
+    faces: Array
+    """The numbers of the three vertices of each triangle."""
+    repairs: tuple[str, ...] = ()
+    """What was mended to make it so, in sentences."""
+
+    @property
+    def triangles(self) -> Array:
+        """With the axes triangle, corner and coordinate."""
+        return self.vertices[self.faces]
+
+    @cached_property
+    def area_vectors(self) -> Array:
+        """Each triangle's outward normal, times its area."""
+        first, second, third = (self.vertices[corner] for corner in self.faces.T)
+        return np.cross(second - first, third - first) / 2
+
+    @cached_property
+    def areas(self) -> Array:
+        return np.sqrt(np.einsum("ij,ij->i", self.area_vectors, self.area_vectors))
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The lowest and the highest corner of the box around it."""
+        columns = self.vertices.T
+        return np.array([[column.min() for column in columns], [column.max() for column in columns]])
+
+    @property
+    def diagonal(self) -> float:
+        """Of the box around it."""
+        return float(np.linalg.norm(self.bounds[1] - self.bounds[0]))
+
+    @cached_property
+    def cone_volumes(self) -> Array:
+        """The signed volume between each triangle and the box's center. Over a closed shell they add up to its own."""
+        corners = self.vertices[self.faces[:, 0]] - self.bounds.mean(axis=0)
+        return np.einsum("ij,ij->i", corners, self.area_vectors) / 3
+
+    @property
+    def volume(self) -> float:
+        return float(self.cone_volumes.sum())
+
+    def moved(self, matrix: Array) -> Self:
+        """Under an affine map, given by 3 or 4 rows of 4 columns. A mirror image also faces outward."""
+        linear = matrix[:3, :3]
+        faces = self.faces if np.linalg.det(linear) > 0 else np.ascontiguousarray(self.faces[:, ::-1])
+        return replace(self, vertices=self.vertices @ linear.T + matrix[:3, 3], faces=faces)
+
+    def contains(self, points: Array) -> Array:
+        """Whether each row of x, y and z lies in the material."""
+        from tomoloom.meshes.crossings import windings
+
+        return windings(self.vertices, self.faces, points) > 0
