@@ -47,23 +47,31 @@ class Ramp:
         self.padded_geometry = geometry.window(columns=slice(-self.left, self.length - self.left))
 
         pitch = np.linalg.norm(geometry.u, axis=1, keepdims=True)
-        self._weights = ray_weights(geometry) / pitch
+        self._weights = (ray_weights(geometry) / pitch).astype(np.float32, order="C")
+        self._fade = _fade(self.left, geometry.columns, self.length)
         self.response = ramp_response(geometry, self.length, name, cutoff)
 
     def padded(self, data: Array, views: slice) -> Array:
         """The weighted and padded rows of these views."""
-        rows = np.zeros((*data.shape[:2], self.length), np.float32, like=data)
+        if not isinstance(data, np.ndarray):
+            return self._padded_on_device(data, views)
         columns = self.geometry.columns
-        measured = rows[:, :, self.left : self.left + columns]
-        np.multiply(data, np.asarray(self._weights[views, None], np.float32, like=data), out=measured)
+        rows = np.empty((*data.shape[:2], self.length), np.float32)
+        _weigh(np.ascontiguousarray(data, np.float32), self._weights[views], rows, self.left)
+        if self.geometry.beam != "parallel":
+            _weigh_by_cosine(rows, self.left, columns, _ray_vectors(self.geometry.views(views)))
+        _fade_out(rows, self.left, self.left + columns, self._fade)
+        return rows
+
+    def _padded_on_device(self, data: Array, views: slice) -> Array:
+        columns = self.geometry.columns
+        weighted = data * np.asarray(self._weights[views, None], like=data)
         if self.geometry.beam != "parallel":
             vectors = _ray_vectors(self.geometry.views(views))
-            if isinstance(data, np.ndarray):
-                _weigh_by_cosine(rows, self.left, columns, vectors)
-            else:
-                measured *= _cosines(np.asarray(vectors, np.float32, like=data), *data.shape[1:])
-        _fade_out(rows, self.left, self.left + columns)
-        return rows
+            weighted *= _cosines(np.asarray(vectors, np.float32, like=data), *data.shape[1:])
+        before = np.asarray(self._fade[: self.left][::-1].copy(), like=data)
+        after = np.asarray(self._fade[: self.length - self.left - columns], like=data)
+        return np.concatenate([weighted[:, :, :1] * before, weighted, weighted[:, :, -1:] * after], axis=2)
 
     def filtered(self, data: Array, views: slice) -> Array:
         """The padded rows of these views, after the filter."""
@@ -95,13 +103,35 @@ def ramp_response(geometry: Geometry, length: int, name: FilterName, cutoff: flo
     return np.fft.fft(impulse).real * window
 
 
-def _fade_out(rows: Array, start: int, stop: int) -> None:
-    """Continue the columns from `start` to `stop` into the padding, down to zero. A step would leave a bright rim."""
-    reach = min(start, rows.shape[2] - stop, (stop - start) // 2)
-    fade = np.cos(np.linspace(0, np.pi / 2, reach + 2, dtype=np.float32)[1:-1]) ** 2
-    fade = np.asarray(fade, like=rows)
-    np.multiply(rows[:, :, start : start + 1], fade[::-1], out=rows[:, :, start - reach : start])
-    np.multiply(rows[:, :, stop - 1 : stop], fade, out=rows[:, :, stop : stop + reach])
+def _fade(left: int, columns: int, length: int) -> Array:
+    """The share of an outer column that the padding holds, by the distance from it. A step would leave a bright rim."""
+    reach = min(left, length - left - columns, columns // 2)
+    fade = np.zeros(length, np.float32)
+    fade[:reach] = np.cos(np.linspace(0, np.pi / 2, reach + 2)[1:-1]) ** 2
+    return fade
+
+
+@kernel
+def _weigh(data: Array, weights: Array, rows: Array, left: int) -> None:
+    views, height, columns = data.shape
+    for view in range(views):
+        for row in range(height):
+            for column in range(columns):
+                rows[view, row, uint64(left + column)] = data[view, row, column] * weights[view, column]
+
+
+@kernel
+def _fade_out(rows: Array, start: int, stop: int, fade: Array) -> None:
+    """Continue the columns from `start` to `stop` into the padding."""
+    views, height, length = rows.shape
+    for view in range(views):
+        for row in range(height):
+            first = rows[view, row, start]
+            last = rows[view, row, stop - 1]
+            for column in range(start):
+                rows[view, row, column] = first * fade[uint64(start - 1 - column)]
+            for distance in range(length - stop):
+                rows[view, row, uint64(stop + distance)] = last * fade[distance]
 
 
 def _ray_vectors(geometry: Geometry) -> Array:

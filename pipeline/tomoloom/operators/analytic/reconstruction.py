@@ -48,9 +48,9 @@ def fbp(
     if plan.helix:
         return _helical(read, plan, plan.helix, filter, cutoff)
     ramp = Ramp(plan.geometry, filter, cutoff)
-    image = _fdk(read, plan, ramp, backend) if geometry.beam == "cone" else _slice_by_slice(read, plan, ramp)
+    image = to_host(_fdk(read, plan, ramp, backend)) if geometry.beam == "cone" else _slice_by_slice(read, plan, ramp)
     _clear_outside(image, plan.geometry, ramp.radius)
-    return to_host(image)
+    return image
 
 
 def _reader(data: Array | Callable[[slice, slice], Array], plan: Plan) -> Views:
@@ -70,10 +70,15 @@ def _reader(data: Array | Callable[[slice, slice], Array], plan: Plan) -> Views:
 
 def _slice_by_slice(read: Views, plan: Plan, ramp: Ramp) -> Array:
     """For a parallel or a fan beam, whose rays stay within a slice."""
-    sinograms = along(rows_to_slices(ramp.geometry), read(slice(None)), axis=1)
+    to_slices = rows_to_slices(ramp.geometry)
+
+    def sinograms(views: slice) -> Array:
+        return along(to_slices, read(views), axis=1)
+
     if plan.is_fourier:
         return gridding.reconstruct(ramp, sinograms)
-    return planar.backward(footprint_of(_filtered_geometry(ramp), interpolate=True), _filter(sinograms, ramp))
+    filtered = _filter(sinograms(slice(None)), ramp)
+    return planar.backward(footprint_of(_filtered_geometry(ramp), interpolate=True), filtered)
 
 
 def _fdk(read: Views, plan: Plan, ramp: Ramp, backend: Backend) -> Array:
@@ -194,5 +199,9 @@ def _field_radius(geometry: Geometry, field_columns: float) -> float:
 def _clear_outside(image: Array, geometry: Geometry, field_columns: float) -> None:
     """Set the voxels outside the field of view to zero."""
     _, y, x = geometry.grid.axes
-    is_inside = y[:, None] ** 2 + x**2 <= _field_radius(geometry, field_columns) ** 2
-    image *= np.asarray(is_inside, np.float32, like=image)
+    is_outside = x**2 > _field_radius(geometry, field_columns) ** 2 - y[:, None] ** 2
+    firsts = is_outside.argmin(axis=1)
+    stops = firsts + np.count_nonzero(~is_outside, axis=1)
+    for row in np.flatnonzero(stops - firsts < len(x)):
+        image[:, row, : firsts[row]] = 0
+        image[:, row, stops[row] :] = 0

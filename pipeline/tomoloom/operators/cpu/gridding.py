@@ -4,6 +4,8 @@ Each view's spectrum is spread on an oversampled frequency grid with a Kaiser-Be
 FFT gives the slice. Two real slices travel as one complex slice, and a batch shares the kernel's weights.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from ducc0 import fft
 from numba import uint64
@@ -14,6 +16,7 @@ from tomoloom.base.jit import inlined, kernel
 from tomoloom.base.threads import in_parallel, shares, spans
 from tomoloom.base.types import Array
 from tomoloom.operators.cpu.footprint import COLUMN, footprint_of
+from tomoloom.operators.cpu.fourier import transform
 from tomoloom.operators.cpu.layout import aligned_recycled, aligned_zeros, odd, swap_last_axes
 from tomoloom.operators.cpu.simd import Lanes, Width, accumulate, load, prefetch, times_i, width
 from tomoloom.operators.cpu.sizes import GRIDDING_BATCH, GRIDDING_OVERSAMPLING
@@ -29,21 +32,18 @@ _BETA = np.pi * np.sqrt((_TAPS / GRIDDING_OVERSAMPLING * (GRIDDING_OVERSAMPLING 
 
 # These sizes are chosen for speed, which benchmarks/whole_runs.py measures.
 _WIDTHS = (2, GRIDDING_BATCH // 2, GRIDDING_BATCH)  # each is compiled when first needed
-_VIEWS_PER_PASS = 16
-_ROWS_PER_PASS = 32
+_VIEWS_PER_PASS = 32
+_ROWS_PER_PASS = 4  # of a whole batch
 _RING_FREQUENCIES = 32
 
 
-def reconstruct(ramp: Ramp, data: Array) -> Array:
-    """(view, z, column) to (z, y, x)."""
+def reconstruct(ramp: Ramp, read: Callable[[slice], Array]) -> Array:
+    """The (z, y, x) image, from a function that gives some views as (view, z, column)."""
     footprint = footprint_of(ramp.padded_geometry)
     ny = footprint.ny
     nx = footprint.nx
     cells_y = _cell_count(ny)
     cells_x = _cell_count(nx)
-    # The image lies in the middle of the grid's transform.
-    top = cells_y // 2 - ny // 2
-    left = cells_x // 2 - nx // 2
 
     # A view's spectrum lies on a spoke of the grid. From one frequency to the next it moves by so many cells along y
     # and x, and its phase turns so far to put the middle voxel at the origin.
@@ -53,9 +53,15 @@ def reconstruct(ramp: Ramp, data: Array) -> Array:
 
     # With linear interpolation's response, this picture matches the back-projected one.
     response = ramp.response * np.sinc(np.fft.fftfreq(ramp.length)) ** 2 / ramp.length
+    frequencies = np.arange(ramp.length) - ramp.length // 2
+    response = response[frequencies]
     taps = _kernel_taps()
-    deapodization = np.outer(_deapodization(ny, cells_y), _deapodization(nx, cells_x))
-    image = recycled((data.shape[1], ny, nx))
+    along_y = _way_back(ny, cells_y)
+    along_x = _way_back(nx, cells_x)
+    image = recycled(ramp.geometry.grid.shape)
+    batches = _batches(len(image))
+    # A single batch takes its views as they come, while they are still in the cache.
+    views_of = read if len(batches) == 1 else read(slice(None)).__getitem__
 
     def reconstruct_batch(slices: slice) -> None:
         nz = slices.stop - slices.start
@@ -63,20 +69,21 @@ def reconstruct(ramp: Ramp, data: Array) -> Array:
         cells = aligned_recycled(cells_y, odd(cells_x), lanes)
         cells[:] = 0
         buffer = aligned_zeros(_VIEWS_PER_PASS, ramp.length, lanes)
-        for views in spans(len(data), _VIEWS_PER_PASS):
-            spectra = buffer[: views.stop - views.start]
+        for views in spans(len(spokes), _VIEWS_PER_PASS):
+            data = views_of(views)[:, slices]
+            spectra = buffer[: len(data)]
             spectra[:, :, nz:] = 0
-            swap_last_axes(ramp.padded(data[views, slices], views), spectra[:, :, :nz])
-            _transform(spectra, axis=1, forward=True)
-            _spread(spectra, spokes[views], response, taps, cells, cells_x, width(lanes))
-        _transform(cells[:, :cells_x], axis=1, forward=False)
-        _transform(cells[:, left : left + nx], axis=0, forward=False)
-        for rows in spans(ny, _ROWS_PER_PASS):
-            band = image[slices, rows]
-            swap_last_axes(cells[top:][rows, left : left + nx, :nz], band.swapaxes(0, 1))
-            band *= deapodization[rows]
+            swap_last_axes(ramp.padded(data, views), spectra[:, :, :nz])
+            transform(spectra, spectra, frequencies, response)
+            _spread(spectra, spokes[views], taps, cells, cells_x, width(lanes))
+        columns = cells[:, :cells_x].swapaxes(0, 1)
+        transform(columns, columns[:, :ny], *along_y)
+        for rows in spans(ny, _ROWS_PER_PASS * GRIDDING_BATCH // lanes):
+            band = cells[rows]
+            transform(band[:, :cells_x], band[:, :nx], *along_x)
+            swap_last_axes(band[:, :nx, :nz], image[slices, rows].swapaxes(0, 1))
 
-    in_parallel(reconstruct_batch, _batches(len(image)))
+    in_parallel(reconstruct_batch, batches)
     return image
 
 
@@ -85,7 +92,7 @@ def _cell_count(voxels: int) -> int:
     half = int(GRIDDING_OVERSAMPLING * voxels / 2)
     if voxels < _SMALL_IMAGE:
         half += _TAPS
-    return 2 * fft.good_size(half, False)  # for a complex FFT
+    return 2 * fft.good_size(half, True)  # with no prime factor over 5
 
 
 def _batches(nz: int) -> list[slice]:
@@ -95,54 +102,53 @@ def _batches(nz: int) -> list[slice]:
     return [slice(2 * pairs.start, min(2 * pairs.stop, nz)) for pairs in shares(ceil_div(nz, 2))]
 
 
-def _transform(pairs: Array, axis: int, forward: bool) -> None:
-    """An FFT in place, of values whose last axis holds (real, imaginary) pairs."""
-    values = pairs.view(np.complex64)
-    fft.c2c(values, axes=(axis,), forward=forward, out=values)
-
-
 def _kernel_taps() -> Array:
-    """(position over two cells, tap) weights. Their signs alternate from cell to cell, which centers the image."""
+    """(position within a cell, tap) weights."""
     phase = np.arange(_PHASES)[:, None] / _PHASES
     distance = np.arange(_TAPS) + 1 - _TAPS / 2 - phase
-    signs = (-1.0) ** np.arange(_TAPS)
-    taps = np.i0(_BETA * np.sqrt(1 - (2 * distance / _TAPS) ** 2)) * signs
+    taps = np.i0(_BETA * np.sqrt(1 - (2 * distance / _TAPS) ** 2))
     taps[0, -1] = 0  # its mirror image has no tap, and a lopsided kernel would mix the paired slices
-    return np.r_[taps, -taps].astype(np.float32)
+    return taps.astype(np.float32)
 
 
-def _deapodization(voxels: int, cells: int) -> Array:
-    """One over the kernel's Fourier transform, at each voxel along an axis."""
+def _way_back(voxels: int, cells: int) -> tuple[Array, Array]:
+    """For each voxel along an axis, its frequency in the grid's FFT, and one over the kernel's transform there."""
     from_middle = np.arange(voxels) - voxels // 2
     root = np.sqrt(_BETA**2 - (np.pi * _TAPS * from_middle / cells) ** 2)
-    return (root / np.sinh(root) / _TAPS).astype(np.float32)
+    return -from_middle, root / np.sinh(root) / _TAPS
 
 
 @kernel
-def _spread(
-    spectra: Array, spokes: Array, response: Array, taps: Array, cells: Array, cells_x: int, lanes: Width
-) -> None:
-    """Filter (view, frequency, z) spectra, and add them along their spokes to the (y, x, z) cells."""
+def _spread(spectra: Array, spokes: Array, taps: Array, cells: Array, cells_x: int, lanes: Width) -> None:
+    """Add (view, frequency, z) spectra along their spokes to the (y, x, z) cells. Frequency 0 is in the middle."""
     views, length, _ = spectra.shape
+    highest = np.empty(views, np.int64)
+    phases = np.empty(views, np.complex128)
+    phase_steps = np.empty(views, np.complex128)
+    for view in range(views):
+        leaves_grid_in_y = len(cells) / 2 / (abs(spokes[view, 0]) + 1e-9)  # a spoke may run along an axis
+        leaves_grid_in_x = cells_x / 2 / (abs(spokes[view, 1]) + 1e-9)
+        highest[view] = int(min(length / 2 - 1, leaves_grid_in_y, leaves_grid_in_x))
+        phases[view] = np.exp(-2j * np.pi * spokes[view, 2] * highest[view])
+        phase_steps[view] = np.exp(2j * np.pi * spokes[view, 2])
+
     # Ring by ring, so that neighboring views find their cells still in the cache.
     for ring in range(1 - length // 2, length // 2, _RING_FREQUENCIES):
         for view in range(views):
-            per_y, per_x, turns = spokes[view, 0], spokes[view, 1], spokes[view, 2]
-            leaves_grid_in_y = len(cells) / 2 / (abs(per_y) + 1e-9)  # a spoke may run along an axis
-            leaves_grid_in_x = cells_x / 2 / (abs(per_x) + 1e-9)
-            highest = int(min(length / 2 - 1, leaves_grid_in_y, leaves_grid_in_x))
-            first = max(ring, -highest)
-            end = min(ring + _RING_FREQUENCIES, highest + 1)
-            phase = np.exp(2j * np.pi * turns * first)
-            phase_step = np.exp(2j * np.pi * turns)
-            for frequency in range(first, end):
-                index = uint64(frequency + length if frequency < 0 else frequency)
-                value = load(spectra, (view * length + np.int64(index)) * len(lanes), lanes)
-                value = value * (response[index] * phase.real) + times_i(value) * (response[index] * phase.imag)
+            per_y = spokes[view, 0]
+            per_x = spokes[view, 1]
+            phase = phases[view]
+            phase_step = phase_steps[view]
+            for frequency in range(max(ring, -highest[view]), min(ring + _RING_FREQUENCIES, highest[view] + 1)):
+                at = (view * length + length // 2 + frequency) * len(lanes)
+                value = load(spectra, at, lanes)
+                value = value * phase.real + times_i(value) * phase.imag
                 _add_sample(cells, cells_x, frequency * per_y, frequency * per_x, value, taps, lanes)
                 phase *= phase_step
                 in_next_ring = frequency + _RING_FREQUENCIES
+                prefetch(spectra, at + _RING_FREQUENCIES * len(lanes))
                 _prefetch_cells(cells, cells_x, in_next_ring * per_y, in_next_ring * per_x, lanes)
+            phases[view] = phase
 
 
 @inlined
@@ -175,7 +181,7 @@ def _prefetch_cells(cells: Array, cells_x: int, y: float, x: float, lanes: Width
 def _first_cell(position: float, cells: int) -> tuple[int, int]:
     """The first cell under the kernel, one period on so that it is not negative, and its row of `_kernel_taps`."""
     in_phases = int((position + cells + 1 - _TAPS / 2) * _PHASES + 0.5)
-    return in_phases // _PHASES, uint64(in_phases & (2 * _PHASES - 1))
+    return in_phases // _PHASES, uint64(in_phases & (_PHASES - 1))
 
 
 @inlined
