@@ -59,7 +59,7 @@ class Detector(Params):
             return 0.0
         _, rows, columns = transmission.shape
         width = self.scatter_width * columns
-        sent = entr(transmission) * np.float32(np.e * self.scatter_percent / 100)  # e makes its peak 1
+        sent = entr(transmission) * np.float32(np.exp(1) * self.scatter_percent / 100)  # e makes its peak 1
         # The part is taken to go on above and below the detector, and to end within its sides.
         down = _spreading(rows, width)
         down /= down.sum(axis=1, keepdims=True)
