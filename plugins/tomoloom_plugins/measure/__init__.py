@@ -2,8 +2,10 @@
 
 from tomoloom import hookimpl
 from tomoloom_plugins.measure.measure import Measure
+from tomoloom_plugins.measure.samples.network import PoreNetwork
+from tomoloom_plugins.measure.samples.thickness import LocalThickness
 
 
 @hookimpl
 def tomoloom_components() -> list[type]:
-    return [Measure]
+    return [Measure, LocalThickness, PoreNetwork]

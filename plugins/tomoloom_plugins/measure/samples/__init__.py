@@ -1,0 +1,1 @@
+"""The stages that describe a material sample, such as a foam, a rock or a bone."""
