@@ -38,6 +38,8 @@ CHAIN = {
     "watershed": {},
     "regions": {"named": {"top": {"z_mm": (0, 9)}}},
     "measure": {},
+    "local_thickness": {"fills_volume": True},
+    "pore_network": {"fills_volume": True},
 }
 """Each of these stages is tested on the scene that those before it leave."""
 SOLVERS = {

@@ -72,7 +72,7 @@ class PoreNetwork(SampleStage):
         return Reduce("z", size=4 * SLAB)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return _BYTES_PER_VOXEL * scene["labels"][: SLAB + 3].size
+        return _BYTES_PER_VOXEL * scene["labels"][: SLAB + 1].size
 
     def describe(self, scene: Scene) -> Outputs:
         return {name.format(unit_of(scene["labels"])): Value() for name in _NAMES}
@@ -88,13 +88,13 @@ class PoreNetwork(SampleStage):
         from tomoloom_plugins.measure.samples.clusters import Clusters, openings
 
         envelope = Envelope.of(scene, self.label)
-        seen = slice(max(slab.start - 1, 0), slab.stop + 2)
-        with_next = slice(slab.start - seen.start, slab.stop + 1 - seen.start)
+        with_next = slice(slab.start, slab.stop + 1)
         own = slice(0, slab.stop - slab.start)
-        is_void = envelope.is_void(seen)
-        readings = [reading[with_next] for reading in (is_void, *self._narrower_and_wider(is_void, seen, scene))]
-        is_inside = envelope.within(np.ones_like(readings[0]), slab.start)
-        ends = openings(readings[0][own], slab, envelope, scene["solid_ends"].values)
+        is_void = envelope.is_void(with_next)
+        is_unclear = _is_unclear(scene, with_next)
+        readings = [is_void, is_void & ~is_unclear, is_void | is_unclear]
+        is_inside = envelope.within(np.ones_like(is_void), slab.start)
+        ends = openings(is_void[own], slab, envelope, scene["solid_ends"].values)
         found = []
         for reading, through_edges in zip(readings, (False, False, True), strict=True):
             is_pore = reading & is_inside
@@ -109,19 +109,6 @@ class PoreNetwork(SampleStage):
             )
         return found
 
-    def _narrower_and_wider(self, is_void: Array, seen: slice, scene: Scene) -> tuple[Array, Array]:
-        """Voxels at the pores' edge change sides if their gray value is near the level. Noise elsewhere does not."""
-        from tomoloom.materials import eroded, grown
-
-        pore_mean, solid_mean = scene["solid_ends"].attrs["means"]
-        if pore_mean == solid_mean:
-            return is_void, is_void
-        level = scene["threshold"].value if scene.came_with("threshold", "labels") else (pore_mean + solid_mean) / 2
-        past_level = (scene["image"].variable[seen].values - np.float32(level)) / np.float32(solid_mean - pore_mean)
-        narrower = is_void & (eroded(is_void) | (past_level < -_LEVEL_MARGIN))
-        wider = is_void | (grown(is_void) & (past_level < _LEVEL_MARGIN))
-        return narrower, wider
-
     def combine(self, parts: list[list[list[_Slab]]], scene: Scene) -> Outputs:
         readings = list(zip(*(slab for part in parts for slab in part), strict=True))
         figures = np.array([_figures(slabs, scene) for slabs in readings])
@@ -132,6 +119,16 @@ class PoreNetwork(SampleStage):
         unit = unit_of(scene["labels"])
         outputs: Outputs = {name.format(unit): value for name, value in values.items()}
         return outputs | {"porosity_profile": _profile(readings[0], scene)}
+
+
+def _is_unclear(scene: Scene, slices: slice) -> Array | np.bool_:
+    """The voxels whose gray value is so near the level that they may be of either phase."""
+    pore_mean, solid_mean = scene["solid_ends"].attrs["means"]
+    if pore_mean == solid_mean:
+        return np.False_
+    level = scene["threshold"].value if scene.came_with("threshold", "labels") else (pore_mean + solid_mean) / 2
+    distance = np.abs(scene["image"].variable[slices].values - np.float32(level))
+    return distance < _LEVEL_MARGIN * abs(solid_mean - pore_mean)
 
 
 def _figures(slabs: tuple[_Slab, ...], scene: Scene) -> list[float]:

@@ -34,7 +34,7 @@ def test_both_phases_follow_the_definition_in_any_blocks(seed, shape, height):
 
 @pytest.mark.parametrize("thickness", [1, 4, 7])
 def test_the_interval_holds_a_plates_thickness(thickness):
-    plates = np.broadcast_to(((np.arange(60) + 5) % 20 >= thickness)[:, None], (8, 60, 8))
+    plates = np.broadcast_to(((np.arange(60) + 12) % 20 >= thickness)[:, None], (8, 60, 8))
     scene = apply(LocalThickness(of="pores", fills_volume=True), scene_of(labels=plates.astype(np.uint8)))
     low, high = scene["pore_size_mean_mm"].ends
     assert low <= thickness <= high
