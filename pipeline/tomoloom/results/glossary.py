@@ -91,6 +91,9 @@ _OTHERS = {
     "detection_limit": Term("Detection limit"),
     "true_porosity": Term("True porosity"),
     "true_largest_diameter": Term("True longest defect"),
+    "true_largest_inclusion": Term("True longest inclusion"),
+    "cluster_count": Term("Number of pore clusters"),
+    "specific_surface_per": Term("Surface for each unit of volume"),
     "center": Term("Column of the rotation axis"),
     "tilt": Term("Tilt of the rotation axis"),
     "r_hat": Term("R-hat of the chains"),
@@ -114,6 +117,8 @@ def term_of(name: str) -> Term:
     step, _, own_name = name.rpartition(".")
     stem = without_unit(own_name)
     unit = "" if stem == own_name else _UNITS[own_name.removeprefix(f"{stem}_")]
+    if stem.endswith("_per"):
+        unit = f"1/{unit}"
     term = _TERMS.get(stem) or _of_a_region(own_name) or Term(_spelled_out(stem))
     title = f"{term.title}, step {step}" if step else term.title
     return replace(term, title=title, unit=unit or term.unit)

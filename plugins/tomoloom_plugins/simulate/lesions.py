@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from tomoloom import Array, Grid, InputError, Note, Outputs, Scene, Stage, Value, grid_of, in_parallel, like
-from tomoloom_plugins.simulate.phantom import true_defects
+from tomoloom_plugins.simulate.truths import true_defects
 from tomoloom_plugins.simulate.volume_phantom import WATER_PER_MM, attenuation_of_hu
 
 # Plain choices.

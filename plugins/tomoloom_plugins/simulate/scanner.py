@@ -1,6 +1,7 @@
 """The stage `scan`: a simulated scanner."""
 
 from dataclasses import replace
+from math import hypot
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from tomoloom.operators import mean_of_groups
 from tomoloom_plugins.simulate.detector import Detector
 from tomoloom_plugins.simulate.fields import MATERIAL
 from tomoloom_plugins.simulate.mechanics import Mechanics
+from tomoloom_plugins.simulate.parts import tracing
 from tomoloom_plugins.simulate.shapes import line_integrals
 from tomoloom_plugins.simulate.spectrum import Spectrum
 
@@ -38,7 +40,7 @@ _DETECTOR_WIDTHS = 1.1
 
 
 class Scanner(Stage, Detector, Mechanics):
-    """Scan the phantom. Solids are projected exactly; a volume is projected on a grid twice as fine."""
+    """Scan the phantom. Solids and meshes are projected exactly; a volume is projected on a grid twice as fine."""
 
     name = "scan"
     geometry: GeometrySpec = Field(default_factory=GeometrySpec)
@@ -55,7 +57,7 @@ class Scanner(Stage, Detector, Mechanics):
         return [self, _Views(scanner=self)]
 
     def describe(self, scene: Scene) -> Outputs:
-        geometry = self._nominal(grid_of(scene["truth"]))
+        geometry = self._nominal(scene["truth"])
         self.check_beam(geometry.beam)
         if self.spectrum:
             self.spectrum.transmission([np.zeros(1)], ["Al"])  # refuses an unknown filter
@@ -65,19 +67,21 @@ class Scanner(Stage, Detector, Mechanics):
         return {"geometry": geometry, "flat": image, "dark": image}
 
     def run(self, scene: Scene, seed: int) -> Outputs:
-        geometry = self._nominal(grid_of(scene["truth"]))
+        geometry = self._nominal(scene["truth"])
         if not self.photons:
             return {"geometry": geometry}
         flat, dark = self.flat_and_dark(geometry.shape[1:], seed)
         return {"geometry": geometry, "flat": flat, "dark": dark}
 
-    def _nominal(self, grid: Grid) -> Geometry:
-        """The given geometry, completed so that it takes in the phantom's grid."""
+    def _nominal(self, truth: xr.DataArray) -> Geometry:
+        """The given geometry, completed so that it takes in the phantom."""
+        grid = grid_of(truth)
         given = self.geometry
         diverges = given.beam in ("fan", "cone")
         height, depth, width = np.multiply(grid.shape, grid.voxel_mm).tolist()
-        width = max(depth, width)
-        to_axis = given.source_to_axis_mm or _SOURCE_TO_AXIS_WIDTHS * width
+        to_axis = given.source_to_axis_mm or _SOURCE_TO_AXIS_WIDTHS * max(depth, width)
+        # Solids and meshes keep within the grid's circle. A volume may fill its corners.
+        width = max(depth, width) if truth.attrs.get("analytic") else hypot(depth, width)
         to_detector = given.source_to_detector_mm or _MAGNIFICATION * to_axis
         magnification = to_detector / to_axis if diverges else 1
 
@@ -114,7 +118,7 @@ class _Views(Stage):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         fine_volume = 0 if scene["truth"].attrs.get("analytic") else 3 * _RAYS**3 * scene["truth"].nbytes
-        return 3 * _RAYS**2 * block_bytes + fine_volume
+        return 3 * _RAYS**2 * block_bytes + fine_volume + tracing.working_bytes(scene)
 
     def run(self, scene: Scene, block: slice, seed: int) -> Outputs:
         scanner = self.scanner
@@ -140,8 +144,12 @@ def _project(scene: Scene, geometry: Geometry, materials: int) -> list[Array]:
         return [_project_voxels(scene["truth"], geometry)]
     solids = scene["solids"].values
     if materials == 1:
-        return [line_integrals(solids, geometry)]
-    return [line_integrals(solids[solids[:, MATERIAL] == number], geometry) for number in range(materials)]
+        paths = [line_integrals(solids, geometry)]
+    else:
+        paths = [line_integrals(solids[solids[:, MATERIAL] == number], geometry) for number in range(materials)]
+    for number, surface in enumerate(tracing.surfaces_in(scene)):
+        paths[min(number, materials - 1)] += tracing.line_integrals(surface, geometry)
+    return paths
 
 
 def _project_voxels(truth: xr.DataArray, geometry: Geometry) -> Array:

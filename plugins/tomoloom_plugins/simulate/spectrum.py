@@ -11,6 +11,8 @@ from tomoloom import Array, InputError, Params
 REFERENCE_KEV = 60
 """The energy at which a phantom's attenuations hold."""
 
+_USUAL_PER_MM = {"Al": 0.075, "Ti": 0.345, "pmma": 0.0227}  # from xraydb, whose import would take a second
+
 # Plain choices.
 _ANODE_ANGLE_DEG = 12
 _ENERGY_BINS = 40
@@ -56,6 +58,11 @@ def attenuation_per_mm(material: str, kev: Array | float = REFERENCE_KEV) -> Arr
     except (ValueError, Warning):
         raise InputError(f"`{material}` is neither an element nor a material that xraydb names") from None
     return per_cm / 10
+
+
+def usual_per_mm(material: str) -> float:
+    """At the reference energy."""
+    return _USUAL_PER_MM.get(material) or float(attenuation_per_mm(material))
 
 
 @lru_cache

@@ -1,0 +1,1 @@
+"""Phantoms that are made of meshes, such as a part's CAD model."""
