@@ -69,7 +69,8 @@ class _Room:
             self._draw()
 
     def _draw(self) -> None:
-        points = self.random.uniform(*self.mesh.bounds, (_POINTS, 3))
+        low, high = self.mesh.bounds
+        points = self.random.uniform(low, high, (_POINTS, 3))
         points = points[self.mesh.contains(points)]
         self.points = np.r_[self.points, points]
         self.depths = np.r_[self.depths, self.surface.query(points)[0]]
