@@ -8,6 +8,7 @@ from .base.threads import spans as spans
 from .base.threads import thread_count as thread_count
 from .base.types import Array as Array
 from .operators.base import Operator as Operator
+from .operators.foreign import from_astra as from_astra
 from .operators.geometry import Geometry as Geometry
 from .operators.grid import Grid as Grid
 from .plugin.algorithm import Algorithm as Algorithm
@@ -67,8 +68,10 @@ from .plugin.templates import template as template
 from .plugin.templates import unit_of as unit_of
 from .plugin.templates import volume_template as volume_template
 from .results.opening import open_result as open_result
-from .runner import projector as projector
 from .runner import run as run
+from .runner.in_memory import projector as projector
+from .runner.in_memory import reconstruct as reconstruct
+from .runner.in_memory import to_astra as to_astra
 from .store.exports import Destination as Destination
 
 __version__: str

@@ -4,29 +4,26 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import lcm
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import numpy as np
-import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
+from tomoloom.arrays.disk import Disk
 from tomoloom.base.arithmetic import ceil_div
 from tomoloom.base.memory import UNLIMITED
 from tomoloom.base.types import Array
 from tomoloom.cluster.workers import Task, Workers
 from tomoloom.execution.budget import Division, chunk_thickness
-from tomoloom.execution.compute import Computation
-from tomoloom.execution.job import Job, Templates
+from tomoloom.execution.in_memory import HeldEntry, InMemoryComputation
+from tomoloom.execution.job import Job, Templates, ignore_progress
 from tomoloom.operators.base import Operator
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin.facts import Doubt, Value
-from tomoloom.plugin.scene import Scene, arrays_in
+from tomoloom.plugin.scene import Scene
 from tomoloom.plugin.spilling import Spilling
 from tomoloom.plugin.stage import Stage
 from tomoloom.plugin.templates import data_template, volume_template
-from tomoloom.store.entry import Entry
 from tomoloom.store.exports import Destination
 from tomoloom.store.folder import STORE
 
@@ -111,8 +108,9 @@ class _Cutting:
 
 
 @dataclass(frozen=True)
-class _CutComputation(Computation):
+class _CutComputation(InMemoryComputation):
     cutting: _Cutting
+    scratch: Path
 
     def division(self, job: Job, templates: Templates) -> Division:
         """A block that is written holds whole chunks, and is computed in pieces."""
@@ -122,11 +120,14 @@ class _CutComputation(Computation):
         self.cutting.count(ceil_div(length, piece))
         return Division(length, lcm(piece, chunk_thickness(job, outputs)), piece)
 
-    def memory_on_disk(self, stage: Spilling, job: Job) -> int | None:
-        if stage.fits(job.scene, 0):  # it holds everything in memory, however little there is
-            return None
-        self.cutting.can_spill = True
-        return stage.least_memory(job.scene) if self.cutting.on_disk else None
+    def _whole(self, job: Job, number: int, templates: Templates) -> Any:
+        stage = job.stage
+        if isinstance(stage, Spilling) and not stage.fits(job.scene, 0):  # some hold everything in memory anyway
+            self.cutting.can_spill = True
+            if self.cutting.on_disk:
+                folder = Path(mkdtemp(dir=self.scratch))
+                job = replace(job, disk=Disk(folder, stage.least_memory(job.scene), self.workers.count, self.workers))
+        return super()._whole(job, number, templates)
 
 
 class _ManyWorkers(Workers):
@@ -145,33 +146,10 @@ class _ManyWorkers(Workers):
 
 def _applied(stage: Stage, scene: Scene, cutting: _Cutting, seed: int = 0) -> Scene:
     workers = _ManyWorkers(cutting) if cutting.on_disk else Workers()
-    as_stored = replace(scene, variables={name: _as_stored(array) for name, array in scene.variables.items()})
-    with TemporaryDirectory() as folder:
-        entry = Entry(Path(folder, STORE), stage.name)
-        entry.folder.mkdir()
-        computation = _CutComputation(entry, workers, UNLIMITED, lambda done, total: None, cutting)
-        product = computation.run(stage.name, Job(stage, as_stored, seed, destination=Destination(Path(folder))))
-        loaded = {name: array.compute() for name, array in arrays_in(product.outputs).items()}
-    return replace(product, outputs=product.outputs | loaded).scene_after(stage.name, stage, scene)
-
-
-def _as_stored(array: xr.DataArray) -> xr.DataArray:
-    """Each read gives a copy, as one from the store does. So a stage may change its inputs in place."""
-    variable = xr.Variable(array.dims, indexing.LazilyIndexedArray(_Copying(array.variable)), array.attrs)
-    return xr.DataArray(variable, array.coords)
-
-
-class _Copying(BackendArray):
-    def __init__(self, source: xr.Variable) -> None:
-        self.source = source
-        self.shape = source.shape
-        self.dtype = source.dtype
-
-    def __getitem__(self, key: Any) -> Array:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
-
-    def _read(self, key: tuple[int | slice, ...]) -> Array:
-        return np.array(self.source[key].values, order="C")
+    with TemporaryDirectory() as folder:  # for a stage that exports, or works on disk
+        Path(folder, STORE).mkdir()
+        computation = _CutComputation(HeldEntry(), workers, UNLIMITED, ignore_progress, cutting, Path(folder))
+        return computation.scene_after(Job(stage, scene, seed, destination=Destination(Path(folder))))
 
 
 def _numbers(scene: Scene) -> dict[str, Array]:

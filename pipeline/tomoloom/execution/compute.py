@@ -2,7 +2,7 @@
 
 import errno
 import shutil
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count, product
@@ -89,9 +89,13 @@ class Computation:
     def _budget(self) -> int:
         return min(self.memory, self.workers.memory)
 
-    def _require_room(self, needed: int) -> None:
+    def _require_room(self, arrays: Iterable[xr.DataArray], scratch_bytes: int = 0) -> None:
+        needed = sum(map(stored_bytes, arrays)) + scratch_bytes
         if needed and (cause := shortfall(needed, self.entry.group, self.entry.unfinished)):
             raise OSError(errno.ENOSPC, cause)
+
+    def _tidy(self) -> None:
+        release_freed_memory()
 
     def _perform(self, job: Job, described: Outputs | None, number: int) -> dict[str, Any]:
         access = job.stage.access()
@@ -102,14 +106,14 @@ class Computation:
         large = [name for name, array in templates.items() if isinstance(access, Blocks) and is_large_scan(array)]
         repeatable = large if large and self.may_leave_out() else []
         streamed = repeatable if isinstance(access, Streamed) else []
-        self._require_room(sum(stored_bytes(array) for name, array in templates.items() if name not in streamed))
+        self._require_room(array for name, array in templates.items() if name not in streamed)
         if isinstance(access, Blocks):
             done = self._in_blocks(job, number, templates, streamed)
         elif isinstance(access, Reduce):
             done = self._reduced(job, templates)
         else:
             done = self._whole(job, number, templates)
-        release_freed_memory()
+        self._tidy()
 
         stored = self.entry.variables() if done.arrays else {}
         outputs: dict[str, Any] = {name: stored[name] for name in done.arrays}
@@ -150,7 +154,10 @@ class Computation:
         division = self.division(job, templates)
         blocks = spans(division.length, division.thickness)
         parts = self._map([partial(job.part, block, division.length) for block in blocks], division.at_once)
-        return _keep(job, job.combine(parts), templates, self.entry)
+        return self._kept(job, job.combine(parts), templates)
+
+    def _kept(self, job: Job, outputs: dict[str, Any], described: Templates) -> _Done:
+        return _keep(job, outputs, described, self.entry)
 
     def _map(self, tasks: list[Task], at_once: int) -> list[Any]:
         done = count(1)
@@ -160,7 +167,7 @@ class Computation:
     def _whole(self, job: Job, number: int, templates: Templates) -> _Done:
         saved = self.entry.unfinished / f"checkpoints-{number}"
         if isinstance(job.stage, Spilling) and (memory := self.memory_on_disk(job.stage, job)):
-            self._require_room(job.stage.memory(job.scene, 0, 0))
+            self._require_room((), job.stage.memory(job.scene, 0, 0))
             return self._on_disk(replace(job, progress=self.progress), memory, saved, templates)
         if self.workers.is_remote and "backend" in arguments(job.stage.run):
             return self.workers([partial(_run_whole, job, saved, templates, self.entry)])[0]

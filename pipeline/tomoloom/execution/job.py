@@ -37,7 +37,7 @@ def _arguments(function: Callable[..., Any], is_bound: bool) -> dict[str, bool]:
     return {parameter.name: parameter.default is parameter.empty for parameter in parameters}
 
 
-def _ignore_progress(done: int, total: int) -> None:
+def ignore_progress(done: int, total: int) -> None:
     pass
 
 
@@ -50,10 +50,11 @@ class Job:
     seed: int = 0
     backend: Backend = "cpu"
     destination: Any = None
-    progress: Callable[[int, int], None] = _ignore_progress
+    progress: Callable[[int, int], None] = ignore_progress
     checkpoint: Any = None
     disk: Disk | None = None
     """Where to put the volumes that `run` is given, if not in memory."""
+    callback: Callable[[int, Array], Any] | None = None
 
     @property
     def split(self) -> Split:
@@ -201,6 +202,7 @@ class Job:
             "destination": self.destination,
             "progress": self.progress,
             "checkpoint": self.checkpoint,
+            "callback": self.callback,
             **more,
         }
         wanted = {name: item for name, item in provided.items() if name in arguments(method)}

@@ -28,7 +28,7 @@ from tomoloom.plugin.facts import (
 )
 from tomoloom.store.groups import METADATA
 
-PROVIDED = {"scene", "block", "rows", "seed", "backend", "destination", "progress", "checkpoint", "parts"}
+PROVIDED = {"scene", "block", "rows", "seed", "backend", "destination", "progress", "checkpoint", "callback", "parts"}
 """The arguments that the engine fills in, and that therefore cannot name an output."""
 VOLUMES = ("image", "std", "labels", "truth")
 _FORWARD_MODELS = {"geometry": Geometry, "model": StoredModel}

@@ -75,6 +75,8 @@ def _steps(recipe: Recipe, changes: Mapping[Key, Change]) -> list[Any]:
 
 def _plain(item: Any, parameter: str, paths: Paths) -> Any:
     """In the types that YAML can hold. `parameter` is the name of the one that it was given for."""
+    if file := paths.file_of(item):
+        return str(file)
     if isinstance(item, BaseModel):
         item = _as_written(item, parameter)
     if isinstance(item, Mapping):
@@ -85,8 +87,8 @@ def _plain(item: Any, parameter: str, paths: Paths) -> Any:
         return str(paths.recalled(parameter, item) or item.absolute())
     if isinstance(item, str):
         return f"{paths.recalled(parameter, item) or item}"
-    if isinstance(item, np.ndarray | np.generic):
-        return item.tolist()
+    if hasattr(item, "__array__"):
+        return np.asarray(item).tolist()
     if isinstance(item, Iterable):
         return [_plain(member, parameter, paths) for member in item]
     return item

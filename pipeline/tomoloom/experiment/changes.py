@@ -1,7 +1,6 @@
 """What `--set` and a sweep change in an experiment as it is written."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,10 +40,19 @@ def changes_to(step: str, changes: Mapping[Key, Change]) -> dict[Key, Change]:
 
 def changed(params: dict[str, Any], changes: Mapping[Key, Change]) -> dict[str, Any]:
     """A copy with the changes in place. One to a whole group comes before those to its members."""
-    params = deepcopy(params)
+    params = copied(params)
     for key in sorted(changes, key=len):
-        assign(params, key, deepcopy(changes[key].value))
+        assign(params, key, copied(changes[key].value))
     return params
+
+
+def copied(content: Any) -> Any:
+    """With new dicts and lists. Arrays may be large, and are shared."""
+    if isinstance(content, dict):
+        return {key: copied(item) for key, item in content.items()}
+    if isinstance(content, list):
+        return [copied(item) for item in content]
+    return content
 
 
 def assign(holder: Any, keys: Key, value: Any) -> None:

@@ -1,7 +1,7 @@
 """An experiment file, validated and turned into steps."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from tomoloom.base.errors import FileFault, InputError
 from tomoloom.base.text import suggestion
-from tomoloom.experiment.changes import Change, Key, assign, changed, changes_to, key_of, parse_setting
+from tomoloom.experiment.changes import Change, Key, assign, changed, changes_to, copied, key_of, parse_setting
 from tomoloom.experiment.cluster_spec import Cluster
 from tomoloom.experiment.document import Document
 from tomoloom.experiment.drafts import Draft, drafts_of, in_place_of
@@ -237,5 +237,5 @@ def _document_of(source: Source | Document) -> Document:
     if isinstance(source, Document):
         return source
     if isinstance(source, Mapping):
-        return Document(deepcopy(dict(source)))
+        return Document(copied(dict(source)))
     return Document.read(Path(source).expanduser())

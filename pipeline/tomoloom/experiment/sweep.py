@@ -22,6 +22,7 @@ from tomoloom.experiment.drafts import stages_in
 from tomoloom.experiment.recipe import MOST_CASES, Experiment, Recipe, Step
 from tomoloom.plugin.aliases import alias_of
 from tomoloom.plugin.findings import Coordinates, Label, caption
+from tomoloom.plugin.given_arrays import is_array_like, name_of
 from tomoloom.plugin.params import Found, Params, Place, Typed, resolve
 from tomoloom.plugin.stage import identity
 
@@ -148,7 +149,12 @@ def _listed(recipe: Recipe, given: Any, place: Place) -> list[Any]:
         listed = [given]
     if not listed:
         raise recipe.document.fault(place, f"`{name}` has no choices")
-    return [item.tolist() if isinstance(item, np.generic | np.ndarray) else item for item in listed]
+    return [item.tolist() if _is_short_array(item) else item for item in listed]
+
+
+def _is_short_array(item: Any) -> bool:
+    """A number or a list of them, and not a scan or a volume."""
+    return isinstance(item, np.generic | np.ndarray) and item.ndim < 2
 
 
 def _is_pattern(value: Any) -> bool:
@@ -198,6 +204,8 @@ def _with_aliases(
 
 def _aliased(recipe: Recipe, value: Any) -> Any:
     """A choice, with an alias for each path in it that has one."""
+    if is_array_like(value):
+        return value
     if isinstance(value, Mapping):
         return {key: _aliased(recipe, item) for key, item in value.items()}
     if isinstance(value, list):
@@ -220,12 +228,18 @@ def _why_no_match(pattern: Path, folder: Path) -> str:
 
 
 def _label(value: Any) -> Label:
+    if is_array_like(value):
+        return _text_for(value)
     value = without_secrets(value)
     if isinstance(value, str | Path):
         return printable(str(value))
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
-    return json.dumps(value, default=str, ensure_ascii=False).replace('"', "")
+    return json.dumps(value, default=_text_for, ensure_ascii=False).replace('"', "")
+
+
+def _text_for(item: Any) -> str:
+    return name_of(item) if is_array_like(item) and not _is_short_array(item) else str(item)
 
 
 def _step_label(choice: Any) -> str:

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 from tomoloom.arrays.functions import Tensor
 from tomoloom.plugin.prior import Domain
 from tomoloom.plugin.scene import Outputs
+from tomoloom.solvers.driver import Callback, Solver
 from tomoloom.solvers.least_squares import LeastSquares
 from tomoloom.solvers.problem import Curvatures, Minimizer, Problem, image_scale
 
@@ -84,6 +85,16 @@ class Inversion(ABC):
     @abstractmethod
     def image(self, f: Tensor) -> Tensor:
         """An estimate as a stage's `image`: on the grid that was asked for, and in its unit."""
+
+    def watched(self, solver: Solver, callback: Callback | None) -> Solver:
+        """The same solver, which shows each of its estimates to the callback as an `image`."""
+
+        def showing(callback: Callback) -> Solver:
+            for number, state in enumerate(solver, 1):
+                callback(number, self.image(state.f))
+                yield state
+
+        return showing(callback) if callback else solver
 
     def std(self, f: Tensor, std: Tensor) -> Tensor:
         """The standard deviation of `image`, from that of an estimate."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from tomoloom.base.errors import InputError
 from tomoloom.operators.grid import Grid
 from tomoloom.plugin.frames import Frames
+from tomoloom.plugin.given_arrays import InMemory
 from tomoloom.plugin.opening import open_path
 
 
@@ -15,5 +16,6 @@ def volume_on(path: Path, grid: Grid) -> Frames:
     if slices == 1 and frames.shape == (rows, 1, columns):  # a reader takes a picture for a sinogram
         return Frames(grid.shape, frames.dtype, lambda *_: frames.read().reshape(grid.shape))
     if frames.shape != grid.shape:
-        raise InputError(f"{path} has the shape {frames.shape}, but the grid has {grid.shape}")
+        name = "the array" if isinstance(path, InMemory) else path
+        raise InputError(f"{name} has the shape {frames.shape}, but the grid has {grid.shape}")
     return frames

@@ -1,6 +1,7 @@
 """Where the voxels, the source and the detector are, view by view."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import ceil, floor
 from typing import Annotated, Literal, Self
 
@@ -125,13 +126,13 @@ class Geometry:
         """In radians, from -pi to pi."""
         return np.arctan2(self.source[:, 0], -self.source[:, 1])
 
-    @property
+    @cached_property
     def center(self) -> float:
         """The column that the axis projects to, averaged over the views."""
         _, columns = self.project(np.zeros((1, 3)))
         return float(columns.mean())
 
-    @property
+    @cached_property
     def pixel_at_axis_mm(self) -> tuple[float, float]:
         """The detector's (row, column) pitch, divided by the magnification."""
         shrink = self.matrices()[:, 2, 3].mean()  # the depth of the origin
@@ -148,7 +149,7 @@ class Geometry:
         is_level = np.ptp(self.detector[:, 2]) + np.abs(self.source[:, 2]).max() < _LEVEL_HEIGHT_MM
         return bool(columns_stand and (self.beam == "cone" or is_level))
 
-    @property
+    @cached_property
     def is_circular(self) -> bool:
         """Near enough to a level circle about the z axis for filtered back-projection."""
         field_width = self.columns * self.pixel_at_axis_mm[1]
@@ -176,6 +177,10 @@ class Geometry:
         A point's depth is one over its magnification. For a fan beam, whose rows are not magnified, the first entry
         is the row itself.
         """
+        return self._matrices.copy()
+
+    @cached_property
+    def _matrices(self) -> Array:
         corner = self.corner
 
         def coordinates(third_axis: Array, origin: Array) -> Array:

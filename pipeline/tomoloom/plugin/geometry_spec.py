@@ -14,6 +14,7 @@ from tomoloom.base.types import Array
 from tomoloom.operators.coverage import TURN, full_field
 from tomoloom.operators.geometry import Beam, Geometry, Grid
 from tomoloom.plugin.frames import MOST_PIXELS
+from tomoloom.plugin.given_arrays import is_array_like
 from tomoloom.plugin.params import Params
 
 Size = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
@@ -46,7 +47,7 @@ class AngleRange(Params):
 
 
 def _as_lists(given: Any) -> Any:
-    return given.tolist() if isinstance(given, np.ndarray) else given
+    return np.asarray(given).tolist() if is_array_like(given) else given
 
 
 Angles = Annotated[AngleRange | list[float] | Path | None, BeforeValidator(_as_lists)]
@@ -118,8 +119,8 @@ class GeometrySpec(Params):
 
     def build(self, data_shape: tuple[int, ...] | None = None, usual_views: int | None = None) -> Geometry:
         """The geometry for data of this shape. Without data, `usual_views` completes a range of angles."""
-        if self.beam == "fan" and (self.helix_pitch_mm or self.laminography_deg or self.vectors):
-            raise InputError("a helix, laminography and vectors take a cone or parallel beam")
+        if self.beam == "fan" and (self.helix_pitch_mm or self.laminography_deg):
+            raise InputError("a helix and laminography take a cone or parallel beam")
         geometry = self._from_vectors(data_shape) if self.vectors else self._from_circle(data_shape, usual_views)
         default = full_field(geometry).grid
         grid = self._grid(default)
@@ -154,7 +155,7 @@ class GeometrySpec(Params):
 
     def _from_vectors(self, data_shape: tuple[int, ...] | None) -> Geometry:
         if self.beam is None:
-            raise InputError("with vectors, say whether the beam is cone or parallel")
+            raise InputError("with vectors, say whether the beam is cone, fan or parallel")
         source, detector, u, v = self._vector_table().reshape(-1, 4, 3).swapaxes(0, 1)
         rays = source if self.beam == "parallel" else source - detector
         spanned_volume = np.abs(np.vecdot(rays, np.cross(u, v)))
@@ -166,6 +167,8 @@ class GeometrySpec(Params):
 
         rows, columns = self._detector_shape(len(source), data_shape)
         geometry = Geometry(self.beam, source, detector, u, v, rows, columns, Grid((1, 1, 1), (1, 1, 1)))
+        if self.beam == "fan" and not geometry.is_upright:
+            raise InputError("the vectors of a fan beam are level, with rows along +z: any others take a cone beam")
         height, width = geometry.pixel_at_axis_mm
         return replace(geometry, grid=Grid((rows, columns, columns), (height, width, width)))
 

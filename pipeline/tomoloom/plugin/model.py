@@ -1,6 +1,6 @@
 """Forward models other than CT's. A scene holds one as the fact `model`, and its arrays as variables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -125,6 +125,13 @@ class ForwardModel(Params):
         return False
 
 
+@dataclass(frozen=True)
+class HeldModel(StoredModel):
+    """The fact for a model that is at hand, and need not be registered. It cannot be stored."""
+
+    model: ForwardModel = field(kw_only=True)
+
+
 def random_folds(shape: tuple[int, ...]) -> Array:
     """Folds of equal size, for `ForwardModel.folds`. They are the same in every run."""
     folds = np.resize(np.arange(FOLDS, dtype=np.int8), np.prod(shape))
@@ -134,6 +141,8 @@ def random_folds(shape: tuple[int, ...]) -> Array:
 def model_of(scene: Scene) -> ForwardModel:
     """The model that a scene's fact `model` stands for."""
     fact: StoredModel = scene["model"]
+    if isinstance(fact, HeldModel):
+        return fact.model
     kind = components(ForwardModel).get(fact.name)
     if kind is None:
         raise InputError(f"the model `{fact.name}` is from a plugin that is not installed")

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from tomoloom.base.errors import FileFault, InputError
 from tomoloom.base.text import suggestion
 from tomoloom.plugin.frames import Frames
+from tomoloom.plugin.given_arrays import InMemory
 from tomoloom.plugin.params import explain
 from tomoloom.plugin.reader import Reader, Scan, Volume
 from tomoloom.plugin.registry import components
@@ -36,6 +38,8 @@ def reading(path: Path) -> Iterator[None]:
 def open_path(path: Path, **choices: Any) -> Scan | Volume:
     """The scan or volume in a file or folder. `choices`, such as `dataset`, are passed to the reader."""
     with reading(path):
+        if isinstance(path, InMemory):
+            return Scan(Frames.of(np.atleast_2d(path.values)), [])
         reader = _reader_for(path)
         given = {name: choice for name, choice in choices.items() if choice is not None}
         if unfit := given.keys() - inspect.signature(reader.open).parameters:
@@ -50,6 +54,8 @@ def open_calibration(path: Path, kind: str) -> Frames:
 
 
 def _require_present(path: Path) -> None:
+    if isinstance(path, InMemory):
+        return
     if not path.exists():
         neighbors = [item.name for item in path.parent.iterdir()] if path.parent.is_dir() else []
         hint = suggestion(path.name, neighbors)

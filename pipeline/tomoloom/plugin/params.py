@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic.fields import FieldInfo
@@ -13,6 +14,7 @@ from pydantic.fields import FieldInfo
 from tomoloom.addresses.address import without_secrets
 from tomoloom.base.errors import InputError
 from tomoloom.base.text import printable, suggestion
+from tomoloom.plugin.given_arrays import InMemory, is_array_like, saved
 
 Place = tuple[str | int, ...]
 """The keys and positions that lead to a value in a file."""
@@ -33,12 +35,27 @@ class Found(str):
     """The full path of a file that was found on disk. Nothing in it is expanded."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Paths:
     """Resolves the paths of one file, and remembers what each came to. It is the context of a validation."""
 
     folder: Path
+    for_arrays: Path | None = None
+    """The folder in which to save an array that is given for a path. Without one, it stays in memory."""
     _resolved: dict[tuple[str, Path, bool], Path] = field(default_factory=dict)
+    _saved: dict[int, tuple[Any, Path]] = field(default_factory=dict)
+    """By the id of each array, which is held so that no other gets that id."""
+
+    def of_array(self, array: Any) -> Path:
+        if self.for_arrays is None:
+            return InMemory.of(array)
+        if id(array) not in self._saved:
+            self._saved[id(array)] = array, saved(array, self.for_arrays)
+        return self._saved[id(array)][1]
+
+    def file_of(self, item: Any) -> Path | None:
+        """Where it has been saved, if it is an array that was given for a path."""
+        return self._saved[id(item)][1] if id(item) in self._saved else None
 
     def resolved(self, parameter: str, path: Path, is_typed: bool) -> Path:
         found = resolve(path, Path() if is_typed else self.folder)
@@ -57,7 +74,10 @@ class UnknownKey(ValueError):
 
 
 class Params(BaseModel):
-    """Frozen and strict about names. Paths expand `~` and `$VARIABLES`, and start at the experiment's folder."""
+    """Frozen and strict about names. Paths expand `~` and `$VARIABLES`, and start at the experiment's folder.
+
+    Wherever a path goes, an array does too.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -78,6 +98,10 @@ class Params(BaseModel):
     @field_validator("*", mode="wrap")
     @classmethod
     def _as_meant(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, InMemory):
+            return given
+        if is_array_like(given) and _takes_only_paths(cls.model_fields[str(info.field_name)].annotation):
+            return info.context.of_array(given) if isinstance(info.context, Paths) else InMemory.of(given)
         value = validate(given)
         if isinstance(given, bool) and not isinstance(value, bool):
             raise ValueError(f"expected a number, not {str(given).lower()}")
@@ -92,6 +116,22 @@ class Params(BaseModel):
     def code_used(self) -> list[type]:
         """The classes whose code decides the result. Add any that is not among the parameters, but named in a file."""
         return [type(self)]
+
+
+def _takes_only_paths(annotation: Any) -> bool:
+    """A parameter that also takes a list, as angles do, gets an array as one."""
+    forms = set(_forms_of(annotation))
+    return Path in forms and list not in forms
+
+
+def _forms_of(annotation: Any) -> Iterator[Any]:
+    origin = get_origin(annotation)
+    if origin not in (Annotated, Union, UnionType):
+        yield origin or annotation
+        return
+    arguments = get_args(annotation)
+    for argument in arguments[:1] if origin is Annotated else arguments:
+        yield from _forms_of(argument)
 
 
 def _files_in(value: Any) -> list[Path]:

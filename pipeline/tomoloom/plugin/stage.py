@@ -65,7 +65,10 @@ class Stage(Params):
     - `backend`: "cpu" or "astra";
     - `progress`: a function to call with (done, total), for a stage that sees everything at once;
     - `destination`: the means to write the stage's `targets`;
-    - `checkpoint`: where a long stage saves its state, so that it can resume.
+    - `checkpoint`: where a long stage saves its state, so that it can resume;
+    - `callback`: a user's function to call with (iteration, image), or None.
+
+    In `tomoloom.reconstruct`, which writes no file, `destination` and `checkpoint` are None.
 
     An argument with a default is optional.
     """

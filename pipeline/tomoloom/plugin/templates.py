@@ -1,6 +1,7 @@
 """Descriptions of arrays: their axes, type and unit, without their values."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from tomoloom.operators.geometry import Geometry, Grid
 Quantity = Literal["counts", "transmission", "line_integrals"]
 _VOLUME_DIMS = ("z", "y", "x")
 _MOST_CLASSES = 256  # that labels of one byte can have
+_REMEMBERED_GRIDS = 16  # a plain choice
 _ANGLE_DECIMALS = 9  # drops the rounding errors of the way through radians
 
 
@@ -30,12 +32,20 @@ def like(variable: xr.DataArray, dtype: DTypeLike = np.float32, **attrs: Any) ->
 
 def volume_template(grid: Grid, unit: str = "mm", dtype: DTypeLike = np.float32, **attrs: Any) -> xr.DataArray:
     """The description of a volume on a grid, whose lengths are in `mm` or `pixel`. Its values are per that unit."""
+    hashable = Grid(tuple(grid.shape), tuple(grid.voxel_mm), tuple(grid.center_mm))  # type: ignore[arg-type]
+    volume = _bare_volume(hashable, unit, np.dtype(dtype)).copy(deep=False)
+    volume.attrs = {"units": f"1/{unit}", **attrs}
+    return volume
+
+
+@lru_cache(maxsize=_REMEMBERED_GRIDS)
+def _bare_volume(grid: Grid, unit: str, dtype: np.dtype) -> xr.DataArray:
+    """Indexing its axes takes a millisecond, which counts in a loop over single slices."""
     coords = {
         dim: (dim, centers, {"units": unit, "spacing": float(size)})
         for dim, centers, size in zip(_VOLUME_DIMS, grid.axes, grid.voxel_mm, strict=True)
     }
-    sizes = dict(zip(_VOLUME_DIMS, grid.shape, strict=True))
-    return template(sizes, dtype, coords, **{"units": f"1/{unit}", **attrs})
+    return template(dict(zip(_VOLUME_DIMS, grid.shape, strict=True)), dtype, coords)
 
 
 def data_template(geometry: Geometry, quantity: Quantity, dtype: DTypeLike = np.float32) -> xr.DataArray:

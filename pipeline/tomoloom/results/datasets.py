@@ -1,7 +1,7 @@
 """A result as a lazy dataset. That of a sweep has an axis for each thing that was varied."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os.path import normpath
 from pathlib import Path
@@ -36,6 +36,11 @@ def run_dataset(scene: Scene, summary: dict[str, Any], token: str) -> xr.Dataset
         array = _with_free_axes(scene[name], name, result)
         result[name] = array.chunk(_chunks(array, scene[name]), token=f"{token}/{name}")
     return result
+
+
+def held_dataset(arrays: Mapping[str, xr.DataArray], summary: dict[str, Any]) -> xr.Dataset:
+    """Of one step's arrays in memory. They share their axes, so there is nothing to align."""
+    return xr.Dataset(arrays, attrs={"summary": summary})
 
 
 def sweep_dataset(folder: Path, summary: dict[str, Any]) -> xr.Dataset:

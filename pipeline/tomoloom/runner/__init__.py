@@ -1,24 +1,18 @@
 """Runs an experiment from its file to its report."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import xarray as xr
 
-from tomoloom.experiment.document import Document
 from tomoloom.experiment.recipe import Recipe, Source
-from tomoloom.operators.backend import Preference, choose, projector_for
-from tomoloom.operators.base import Operator
-from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.results.opening import open_result
 from tomoloom.runner.repeating import recipe_of_result
 from tomoloom.runner.single import Run
 from tomoloom.runner.sweep import SweepRun
 from tomoloom.store.folder import TABLE
 
-__all__ = ["TABLE", "Run", "SweepRun", "prepare", "projector", "recipe_of", "run"]
+__all__ = ["TABLE", "Run", "SweepRun", "prepare", "recipe_of", "run"]
 
 
 def run(
@@ -37,15 +31,6 @@ def run(
     prepared = prepare(recipe_of(experiment, settings), out, memory, scheduler, preview)
     prepared.execute()
     return open_result(prepared.out)
-
-
-def projector(geometry: Mapping[str, Any], backend: Preference = "auto") -> Operator:
-    """The CT operator for the mapping that `read` takes under `geometry`."""
-    built = Document(geometry).validated(GeometrySpec, dict(geometry)).build()
-    choice = choose(built, backend)
-    if choice.reason:
-        warnings.warn(choice.reason, stacklevel=2)
-    return projector_for(built, choice.backend)
 
 
 def recipe_of(source: Source, settings: Iterable[str] = ()) -> Recipe:

@@ -22,7 +22,7 @@ from tomoloom.results.summary import summarize
 from tomoloom.store.chunks import Damaged
 from tomoloom.store.entry import Entry
 from tomoloom.store.exports import Destination
-from tomoloom.store.folder import STORE, claim, publish
+from tomoloom.store.folder import ARRAYS, STORE, claim, publish
 from tomoloom.store.history import make_room
 from tomoloom.store.keys import files_read
 from tomoloom.store.pruning import needed_by_earlier
@@ -51,6 +51,7 @@ class Run:
         preview = preview or recipe.outline.preview
         if preview:  # in a folder of its own, so that it never passes for the full result
             self.out /= "preview"
+        recipe.document.paths.for_arrays = self.out / ARRAYS
         self.digests = Digests(self.out / STORE / "digests")
         self.experiment = self._expand(preview)
         self.forecasts = forecast(self.experiment, self.memory)

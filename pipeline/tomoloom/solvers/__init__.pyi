@@ -4,6 +4,7 @@ from .bayesian.posterior import Posterior as Posterior
 from .bayesian.potts import PottsModel as PottsModel
 from .conjugate_gradients import conjugate_gradient as conjugate_gradient
 from .conjugate_gradients import solve_linear as solve_linear
+from .driver import Callback as Callback
 from .driver import Checkpoint as Checkpoint
 from .driver import Progress as Progress
 from .driver import Solver as Solver

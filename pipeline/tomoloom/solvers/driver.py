@@ -10,6 +10,7 @@ import numpy as np
 
 from tomoloom.arrays.functions import Tensor, beside, dot, off_gpu, piecewise
 from tomoloom.base.errors import InputError
+from tomoloom.base.types import Array
 
 _CALM_STEPS = 2  # in a row, to have converged; one short step may be a turning point. The first step never counts
 
@@ -44,6 +45,9 @@ Solver = Iterator[State]
 
 Progress = Callable[[int, int], None]
 """Takes how many iterations are done, and the most that there will be."""
+
+Callback = Callable[[int, Array], Any]
+"""A user's function, which takes the number of an iteration, from 1, and the image after it."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tomoloom import Array, Doubt, InputError, Outputs, Scene, Stage, Value, lik
 from tomoloom.arrays import Tensor
 from tomoloom.inversion import Inversion, Iterative
 from tomoloom.operators import Backend
-from tomoloom.solvers import Checkpoint, Posterior, Progress
+from tomoloom.solvers import Callback, Checkpoint, Posterior, Progress
 from tomoloom_plugins.reconstruct.minimize import Minimum
 from tomoloom_plugins.reconstruct.priors import L2, HuberPrior
 from tomoloom_plugins.reconstruct.regularized import CORNER, Regularized
@@ -88,11 +88,18 @@ class Bayes(Iterative):
         return images + _MORE_IMAGES + self.draws, scans + _MORE_SCANS
 
     def run(
-        self, data: Tensor, scene: Scene, backend: Backend, seed: int, progress: Progress, checkpoint: Checkpoint
+        self,
+        data: Tensor,
+        scene: Scene,
+        backend: Backend,
+        seed: int,
+        progress: Progress,
+        checkpoint: Checkpoint,
+        callback: Callback | None,
     ) -> Outputs:
         stage = self.mode_stage()
         inversion = stage.inversion(data, scene, backend)
-        mode = stage.minimum(inversion, progress, checkpoint)
+        mode = stage.minimum(inversion, progress, checkpoint, callback)
         posterior = self.posterior(inversion, mode, seed, progress, checkpoint)
         method = self._method
         if method == "holdout":

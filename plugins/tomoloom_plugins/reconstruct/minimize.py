@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from operator import and_
 from pathlib import Path
 from typing import Literal
@@ -10,15 +10,24 @@ from typing import Literal
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tomoloom import Array, Chart, Doubt, Grid, InputError, NamedAlgorithm, Operator, Outputs, Scene, Value
+from tomoloom import Array, Chart, Doubt, InputError, NamedAlgorithm, Operator, Outputs, Scene, Value
 from tomoloom.arrays import Tensor, library
-from tomoloom.formats import open_path
-from tomoloom.inversion import Inversion, Iterative, inversion_of, volume_on
+from tomoloom.inversion import Inversion, inversion_of
 from tomoloom.operators import Backend
 from tomoloom.prior import Constraint, Domain, Penalty, Prior
-from tomoloom.solvers import Checkpoint, LeastSquares, Problem, Progress, State, choose_weight, solve_resumably
+from tomoloom.solvers import (
+    Callback,
+    Checkpoint,
+    LeastSquares,
+    Problem,
+    Progress,
+    State,
+    choose_weight,
+    solve_resumably,
+)
 from tomoloom_plugins.reconstruct.algorithms import Auto
 from tomoloom_plugins.reconstruct.data_terms import KullbackLeibler, Robust, Transmission
+from tomoloom_plugins.reconstruct.guided import Guided, grid_in
 
 # Plain choices.
 _OUTLIER_SIGMAS = 3
@@ -52,7 +61,7 @@ class Minimum:
     """The values and charts of the solve, and its doubt if it did not converge."""
 
 
-class Minimize(Iterative):
+class Minimize(Guided):
     weight: NonNegativeFloat | Literal["auto"] = "auto"
     """How much the priors count against the data. It has no unit; 0.01 to 1 is usual."""
     criterion: Literal["holdout", "gcv", "discrepancy", "lcurve"] = "holdout"
@@ -75,17 +84,20 @@ class Minimize(Iterative):
     def chosen_priors(self) -> list[Prior]:
         raise NotImplementedError
 
-    def files(self) -> list[Path]:
-        """A volume that a prior loads may consist of more files than the one that it names."""
-        named = super().files()
-        if not named:
-            return []
-        return [*named, *(file for path in self._loaded_volumes() for file in open_path(path).files)]
+    def volumes(self) -> list[Path]:
+        """Those that the priors load are found by checking their terms on the miniature."""
+        loaded = super().volumes()
+
+        def load(path: Path) -> Array:
+            loaded.append(path)
+            return _MINIATURE.load(path)
+
+        for prior in self.chosen_priors():
+            prior.checked_terms(replace(_MINIATURE, load=load))
+        return loaded
 
     def describe(self, scene: Scene) -> Outputs:
         outputs = super().describe(scene)
-        for path in self._loaded_volumes():
-            volume_on(path, _grid_of(scene))
         if self.weight == "auto" and self.criterion == "holdout":
             self.require_enough_to_hold_out(scene, "a weight")
         if self.data_term == "poisson" and "model" in scene:
@@ -104,9 +116,17 @@ class Minimize(Iterative):
             return self.memory(scene, 0, 0)
         return super().least_memory(scene) + self._priors_memory(scene)
 
-    def run(self, data: Array, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
+    def run(
+        self,
+        data: Array,
+        scene: Scene,
+        backend: Backend,
+        progress: Progress,
+        checkpoint: Checkpoint,
+        callback: Callback | None,
+    ) -> Outputs:
         inversion = self.inversion(data, scene, backend)
-        minimum = self.minimum(inversion, progress, checkpoint)
+        minimum = self.minimum(inversion, progress, checkpoint, callback)
         return {**minimum.facts, **inversion.results(minimum.f)}
 
     def inversion(self, data: Tensor, scene: Scene, backend: Backend) -> Inversion:
@@ -116,7 +136,11 @@ class Minimize(Iterative):
         return inversion_of(data, scene, backend, "exact" if self.data_term == "poisson" else "smoothed")
 
     def minimum(
-        self, inversion: Inversion, progress: Progress | None = None, checkpoint: Checkpoint | None = None
+        self,
+        inversion: Inversion,
+        progress: Progress | None = None,
+        checkpoint: Checkpoint | None = None,
+        callback: Callback | None = None,
     ) -> Minimum:
         nonnegative = self.nonnegative
         if nonnegative is None:
@@ -139,9 +163,13 @@ class Minimize(Iterative):
         if not self.noise:
             noise = inversion.refined_noise(problem, self.algorithm.iterate)
 
+        def first_state() -> State:
+            given = self.given_start(inversion)
+            return State(inversion.first_estimate(problem) if given is None else problem.constraint.project(given))
+
         solution = solve_resumably(
-            partial(self.algorithm.iterate, problem),
-            lambda: State(inversion.first_estimate(problem)),
+            lambda state: inversion.watched(self.algorithm.iterate(problem, state), callback),
+            first_state,
             problem.data.g,
             self.iterations,
             self.tolerance,
@@ -172,7 +200,7 @@ class Minimize(Iterative):
 
     def _completed(self, problem: Problem, domain: Domain, noise: float, nonnegative: bool) -> Problem:
         """A least-squares problem with this stage's data term and priors."""
-        terms = [term for prior in self.chosen_priors() for term in prior.terms(domain)]
+        terms = [term for prior in (*self.chosen_priors(), *self.masking()) for term in prior.terms(domain)]
         penalties = tuple(term for term in terms if isinstance(term, Penalty))
         constraint = reduce(and_, [term for term in terms if isinstance(term, Constraint)], Constraint())
         if nonnegative and constraint.low is None:
@@ -197,22 +225,6 @@ class Minimize(Iterative):
         problem = Problem(_MiniatureIdentity(), LeastSquares(ones, ones))
         return self._completed(problem, _MINIATURE, noise=1, nonnegative=bool(self.nonnegative))
 
-    def _loaded_volumes(self) -> list[Path]:
-        """The files that the priors load as volumes, which is found by checking their terms on the miniature."""
-        loaded: list[Path] = []
-
-        def load(path: Path) -> Array:
-            loaded.append(path)
-            return _MINIATURE.load(path)
-
-        for prior in self.chosen_priors():
-            prior.checked_terms(replace(_MINIATURE, load=load))
-        return loaded
-
     def _priors_memory(self, scene: Scene) -> int:
-        _, rows, columns = _grid_of(scene).shape
+        _, rows, columns = grid_in(scene).shape
         return sum(prior.memory(rows * columns) for prior in self.chosen_priors())
-
-
-def _grid_of(scene: Scene) -> Grid:
-    return scene["model"].grid if "model" in scene else scene["geometry"].grid

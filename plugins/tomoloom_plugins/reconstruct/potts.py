@@ -10,7 +10,7 @@ from tomoloom import InputError, Outputs, Params, Scene, Spilling, Stage, Value,
 from tomoloom.arrays import GROUP, Tensor, slabwise
 from tomoloom.inversion import Iterative
 from tomoloom.operators import Backend
-from tomoloom.solvers import Checkpoint, PottsModel, Progress
+from tomoloom.solvers import Callback, Checkpoint, PottsModel, Progress
 from tomoloom_plugins.reconstruct.regularized import Tv
 
 _FLOAT_BYTES = np.dtype(np.float32).itemsize
@@ -98,10 +98,18 @@ class _Joint(_Options, Iterative):
     def copies(self) -> tuple[int, int]:
         return _IMAGES_OF_SOLVER + self._images(), _SCANS
 
-    def run(self, data: Tensor, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
+    def run(
+        self,
+        data: Tensor,
+        scene: Scene,
+        backend: Backend,
+        progress: Progress,
+        checkpoint: Checkpoint,
+        callback: Callback | None,
+    ) -> Outputs:
         tv = self._tv()
         inversion = tv.inversion(data, scene, backend)
-        start = tv.minimum(inversion, progress, checkpoint)
+        start = tv.minimum(inversion, progress, checkpoint, callback)
         model = self._model(inversion.scale)
         found = model.reconstruct(start.problem, start.f, start.noise, inversion.crop, progress, checkpoint)
         image = self.describe(scene)["image"]

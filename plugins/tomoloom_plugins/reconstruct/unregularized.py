@@ -1,17 +1,20 @@
 """Stages that fit the data without a prior. Stopping early keeps the noise out, so they are not meant to converge."""
 
 from dataclasses import replace
-from functools import partial
-from typing import ClassVar, Literal
+from functools import reduce
+from operator import and_
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
 from tomoloom import Array, Chart, Outputs, Scene
-from tomoloom.inversion import Inversion, Iterative, inversion_of
+from tomoloom.arrays import Tensor
+from tomoloom.inversion import Inversion, inversion_of
 from tomoloom.operators import Backend
 from tomoloom.prior import Constraint
 from tomoloom.solvers import (
+    Callback,
     Checkpoint,
     Problem,
     Progress,
@@ -24,10 +27,12 @@ from tomoloom.solvers import (
     solve_resumably,
 )
 from tomoloom_plugins.reconstruct.algorithms import GradientDescent
+from tomoloom_plugins.reconstruct.guided import Guided
 
 # Plain choices.
 _MOST_ITERATIONS = 400
 _TOLERANCE = 1e-7  # float32's rounding error
+_LEAST_START = 1e-3  # of the image's typical value
 _TINY = 1e-30  # keeps a logarithm finite
 
 # Allowances. A test holds the measured peaks to the forecast.
@@ -35,9 +40,9 @@ _IMAGES = 10
 _SCANS = 9
 
 
-class _StoppedEarly(Iterative):
-    start: ClassVar[float] = 0
-    """The value of the first estimate."""
+class _StoppedEarly(Guided):
+    first_value: ClassVar[float] = 0
+    """Of every voxel, unless a `start` is given."""
     iterations: PositiveInt | Literal["auto"] = "auto"
     """`auto` stops where held-out views of a few slices are predicted best."""
 
@@ -55,17 +60,26 @@ class _StoppedEarly(Iterative):
             self.require_enough_to_hold_out(scene, "iterations")
         return super().describe(scene)
 
-    def run(self, data: Array, scene: Scene, backend: Backend, progress: Progress, checkpoint: Checkpoint) -> Outputs:
+    def run(
+        self,
+        data: Array,
+        scene: Scene,
+        backend: Backend,
+        progress: Progress,
+        checkpoint: Checkpoint,
+        callback: Callback | None,
+    ) -> Outputs:
         inversion = inversion_of(data, scene, backend)
-        problem = replace(inversion.problem, constraint=self.constraint(inversion))
+        bounds = self.constraint(inversion)
+        problem = self._problem(inversion, bounds)
         outputs: Outputs = {}
         if self.iterations == "auto":
-            count, outputs["stopping"] = self._chosen_count(inversion, problem.constraint, checkpoint)
+            count, outputs["stopping"] = self._chosen_count(inversion, bounds, checkpoint)
         else:
             count = self.iterations
         solution = solve_resumably(
-            partial(self.iterate, problem),
-            lambda: State(problem.zeros() + self.start),
+            lambda state: inversion.watched(self.iterate(problem, state), callback),
+            lambda: State(self._first_estimate(inversion, problem)),
             problem.data.g,
             count,
             _TOLERANCE,
@@ -74,10 +88,19 @@ class _StoppedEarly(Iterative):
         )
         return {**outputs, **inversion.results(solution.f), **self.convergence(solution)}
 
-    def _chosen_count(self, inversion: Inversion, constraint: Constraint, checkpoint: Checkpoint) -> tuple[int, Chart]:
-        sample = replace(inversion.sample().problem, constraint=constraint)
+    def _problem(self, inversion: Inversion, bounds: Constraint) -> Problem:
+        supports: list[Any] = [term for prior in self.masking() for term in prior.terms(inversion.domain())]
+        return replace(inversion.problem, constraint=reduce(and_, supports, bounds))
+
+    def _first_estimate(self, inversion: Inversion, problem: Problem) -> Tensor:
+        given = self.given_start(inversion)
+        return problem.constraint.project(problem.zeros() + self.first_value if given is None else given)
+
+    def _chosen_count(self, inversion: Inversion, bounds: Constraint, checkpoint: Checkpoint) -> tuple[int, Chart]:
+        part = inversion.sample()
+        sample = self._problem(part, bounds)
         noise = inversion.noise / inversion.noise_unit if inversion.knows_noise() else 0
-        start = sample.zeros() + self.start
+        start = self._first_estimate(part, sample)
         choice = choose_iterations(sample, self.iterate, start, noise, _MOST_ITERATIONS, checkpoint)
         count = int(choice.value)
         scores = np.log10(np.add(choice.scores, _TINY)).tolist()
@@ -140,9 +163,13 @@ class Mlem(_StoppedEarly):
     """Maximum-likelihood expectation maximization; with several subsets, OSEM. Negative data count as zero."""
 
     name = "mlem"
-    start = 1
+    first_value = 1
     subsets: PositiveInt = 1
     """How many subsets of interleaved views there are."""
+
+    def constraint(self, inversion: Inversion) -> Constraint:
+        """For a given start: a voxel that is not positive could never become so."""
+        return Constraint(low=_LEAST_START)
 
     def iterate(self, problem: Problem, start: State) -> Solver:
         return mlem(problem, start, self.subsets)

@@ -1,6 +1,6 @@
 """Runs of consecutive views, reduced to their sums along the rows and along the columns."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from tomoloom.operators.geometry import ROUNDING, Geometry
 _LEAST_RUNS = 9  # every 45 degrees of a turn, at both of its ends too
 _SAMPLED_PIXELS = 2**26
 _PIXELS_AT_ONCE = 2**20
+_PIXELS_OF_ONE_PIECE = 2**18  # cutting a smaller scan takes longer than summing it
 _EDGE_COLUMNS = 2
 
 
@@ -36,6 +37,8 @@ class Run:
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return replace(parts[0], angles=np.unwrap(parts[0].angles))
         arrays = {field.name: np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)}
         return cls(**arrays | {"angles": np.unwrap(arrays["angles"])})
 
@@ -43,7 +46,7 @@ class Run:
 def sampled_runs(data: Any, geometry: Geometry) -> list[Run]:
     """Spread evenly from the first view to the last. A small scan is a single run."""
     views, rows, columns = geometry.shape
-    pieces = spans(views, THICKNESS)
+    pieces = spans(views, views if views * rows * columns <= _PIXELS_OF_ONE_PIECE else THICKNESS)
     count = max(_LEAST_RUNS, _SAMPLED_PIXELS // (THICKNESS * rows * columns))
     chosen = np.unique(np.linspace(0, len(pieces) - 1, count).round().astype(int))
     if len(pieces) > 1 and views % THICKNESS:  # the last piece may be too short to stand alone
@@ -101,7 +104,7 @@ def _reduced(data: Any, views: slice, angles: Array, axis_row: float, axis_colum
             edges[:, band, 0] = values[..., :_EDGE_COLUMNS].mean(axis=2)
             edges[:, band, 1] = values[..., -_EDGE_COLUMNS:].mean(axis=2)
     for array in (by_row, by_column, edges):  # the step that reconstructs refuses what is not finite
-        np.nan_to_num(array, copy=False, posinf=0, neginf=0)
+        array[~np.isfinite(array)] = 0
     numbers = np.arange(views.start, views.stop)
     return Run(numbers, angles, by_row[..., 0], by_row[..., 1], by_column[:, 0], by_column[:, 1], edges)
 
