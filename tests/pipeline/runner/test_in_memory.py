@@ -1,6 +1,8 @@
 """`tomoloom.reconstruct`."""
 
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,3 +128,10 @@ def test_an_operator_of_ones_own_works_with_a_prior_and_its_automatic_weight():
 def test_a_mistake_is_named(data, geometry, options, message):
     with pytest.raises(InputError, match=message):
         reconstruct(data, geometry, **options)
+
+
+def test_the_example_of_the_manual_runs():
+    (code,) = re.findall("```python\n(.*?)```", (Path(__file__).parents[3] / "docs/arrays.md").read_text("utf-8"), re.S)
+    names = {}
+    exec(code, names)
+    assert beads.error(names["result"].image[0], names["truth"]) < 0.1
