@@ -115,7 +115,7 @@ def _as_volume(array: xr.DataArray) -> xr.DataArray:
 
 def _main_name(dataset: xr.Dataset) -> Any:
     """As for a result folder, the image comes first."""
-    names = [name for name in ("image", "data") if name in dataset] or list(dataset)
+    names: list[Any] = [name for name in ("image", "data") if name in dataset] or list(dataset)
     if len(names) != 1 and "image" not in names:
         raise InputError(f"the dataset has no `image` or `data`: choose one of {', '.join(map(str, names)) or 'none'}")
     return names[0]
