@@ -71,6 +71,10 @@ _OF_A_PLACE = {
     "smallest_gap": Term("Smallest gap between defects", if_infinite="no two defects found"),
     "smallest_depth": Term("Depth of the shallowest defect", if_infinite="no defects found near a surface"),
     "part_volume": Term("Part volume"),
+    "area_porosity": Term("Porosity by area in the worst section"),
+    "size_to_wall": Term("Longest defect for its wall", if_zero="no defects found"),
+    "largest_nest": Term("Longest nest or defect", if_zero="no defects found"),
+    "nest_count": Term("Number of nests"),
 }
 """A region has each of these too, with its name in front."""
 _SCORES = {

@@ -21,6 +21,7 @@ from tomoloom import (
 )
 
 _WORST_FIRST = ("fail", "review", "pass")
+_OF_A_DRAWING = ("area_porosity_percent", "size_to_wall_percent", "largest_nest_mm", "nest_count")
 
 
 class Rule(Params):
@@ -107,6 +108,8 @@ class Accept(Stage):
                 raise InputError(f"`{name}` no longer holds: {scene.retired[name]}")
             if name.replace("_mm", "_px") in known:
                 raise InputError(f"`{name}` needs a pixel size: give geometry.detector.pixel_mm")
+            if name.endswith(_OF_A_DRAWING) and "nest_count" not in known and not scene.open_ended:
+                raise InputError(f"`{name}` needs `measure: {{drawing: {{}}}}`")
             if not scene.open_ended:
                 advice = suggestion(name, known) if "defect_count" in known else "Put measure before it."
                 raise InputError(f"no earlier step gives `{name}`. {advice}")

@@ -3,6 +3,8 @@ from typing import Any
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from tomoloom import Scene, Stage, grid_of
+from tomoloom_plugins.measure.drawing.judging import drawing_phases
+from tomoloom_plugins.measure.drawing.settings import Drawing
 from tomoloom_plugins.measure.prepare.contrast import Survey
 from tomoloom_plugins.measure.prepare.mapping import Mapping
 from tomoloom_plugins.measure.prepare.restore import restoration
@@ -35,17 +37,22 @@ class Measure(Stage):
     """Whether it is a porous sample, all of whose voids count, however wide. By default its shape tells."""
     number_volume: bool = False
     """Also give the volume `defect_number`: each defect's row of the table, from 1, in its voxels."""
+    drawing: Drawing | None = None
+    """Also give porosity by area, sizes against the wall, nests and counts by size. `{}` takes the defaults."""
 
     def phases(self, scene: Scene) -> list[Stage]:
         is_gray = self.subvoxel and _labels_are_of_image(scene)
         shared: dict[str, Any] = {"label": self.label, "is_gray": is_gray, "labels_are": _standing_of_labels(scene)}
         with_air = {**shared, "narrowest_gap_mm": self.narrowest_gap_mm}
-        options = {name: getattr(self, name) for name in ("ignore_below_mm", "window_mm", "number_volume")}
+        options = {name: getattr(self, name) for name in ("ignore_below_mm", "window_mm")}
+        options["number_volume"] = self.number_volume or self.drawing is not None
         phases = scan_checks(scene)
         if is_gray:
             phases += restoration(scene, **shared)
         phases += [Mapping(**shared, porous=self.porous), Survey(**shared), Mark(**shared)]
         phases += [FindAir(**with_air), Gather(**with_air, **options)]
+        if self.drawing:
+            phases += drawing_phases(self.drawing, self.ignore_below_mm, scene, with_air)
         return [*phases, Numbering()] if self.number_volume else phases
 
 

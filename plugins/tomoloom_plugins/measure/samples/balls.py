@@ -7,9 +7,8 @@ import numpy as np
 from numba import uint64
 
 from tomoloom import Array, inlined, kernel
+from tomoloom_plugins.measure.samples.limits import FAR, MOST_RADIUS
 
-MOST_RADIUS = 180  # twice its square still fits in 16 bits
-FAR = 254  # steps, which stands for any more
 _STRIP = 4096  # voxels, which stay in the fastest cache
 _STEPS_BETWEEN_LOOKS = 8
 

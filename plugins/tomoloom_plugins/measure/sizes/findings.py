@@ -113,6 +113,7 @@ class Findings:
             outputs["bodies"] = Bodies([Body(*body) for body in zip(self._positions(), of_bodies, strict=True)])
         if self.runs is not None:
             outputs["numbered_runs"] = xr.DataArray(self.runs, dims=("run", "run_field"))
+            outputs["void_bounds"] = xr.DataArray(self.census.bounds(), dims=("void", "void_field"))
         return outputs | self._table() | self._doubts()
 
     def _values(self, shares: Array, voxels: float, grains: Array) -> dict[str, Value]:

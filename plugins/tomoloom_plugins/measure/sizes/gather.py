@@ -61,7 +61,7 @@ class Gather(AirPhase):
         halo = apertures.halo(contrast.aperture)
         seen = slice(max(block.start - halo, 0), min(block.stop + halo, len(scene["marks"])))
         regions = self._regions(scene)
-        bits = _region_bits(scene, block) if regions else None
+        bits = region_bits(scene, block) if regions else None
         marks = np.ascontiguousarray(self.marks_with_air(seen, scene))
         maps = Maps.of(scene, self.cells(scene))
         view = Block(
@@ -140,7 +140,7 @@ class Gather(AirPhase):
         return max(ceil(np.sqrt(edges / _MOST_EDGES)), 1)
 
 
-def _region_bits(scene: Scene, block: slice) -> Array:
+def region_bits(scene: Scene, block: slice) -> Array:
     """A bit for each region. A plugin may give only `regions`, which numbers them, so that none overlap."""
     if scene.came_with("region_bits", "regions"):
         return scene["region_bits"].variable[block].values

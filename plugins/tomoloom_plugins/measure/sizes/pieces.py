@@ -49,7 +49,7 @@ class Pieces:
         continues = np.bincount(on_faces.pieces, minlength=runs.count) > 0
         order = np.argsort(runs.pieces, kind="stable")
         ends = np.searchsorted(runs.pieces[order], np.arange(runs.count + 1))
-        reaches, widths = counting.reaches(runs.places, order, ends, _directions(grid), continues)
+        reaches, widths = counting.reaches(runs.places, order, ends, directions(grid), continues)
         points, owners = _points(runs.picked((runs.places[:, :2] % stride == 0).all(axis=1)))
         return cls(sums, widths, points, owners, on_faces, reaches)
 
@@ -151,7 +151,7 @@ def _points(runs: Runs) -> tuple[Array, Array]:
     return points, runs.pieces[run]
 
 
-def _directions(grid: Grid) -> Array:
+def directions(grid: Grid) -> Array:
     """Columns in the grid's unit for each voxel: the axes, and a golden spiral over the half sphere."""
     height = (np.arange(_SPIRAL_DIRECTIONS) + 0.5) / _SPIRAL_DIRECTIONS
     turn = np.arange(_SPIRAL_DIRECTIONS) * np.pi * (3 - np.sqrt(5))

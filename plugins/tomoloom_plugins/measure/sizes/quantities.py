@@ -133,6 +133,26 @@ class Census:
     def counted(self) -> Array:
         return self._certainty[0]
 
+    def bounds(self) -> Array:
+        """A row for each defect that counts.
+
+        It has the ends of its length and those of its volume in the grid's unit, whether it surely counts, and whether
+        it may be two pores.
+        """
+        volume = self.defects.volume
+        length = self.defects.columns["largest_diameter"]
+        size = np.prod(self.grid.voxel_mm)
+        counted, sure, _ = self._certainty
+        columns = [
+            np.maximum(length - self._length_margin - self._joined, 0),
+            length + self._length_margin + self._tips,
+            size * np.maximum(volume.value - volume.margin, 0),
+            size * (volume.value + volume.margin + self._shortfall),
+            sure,
+            self._joined > self._voxel,
+        ]
+        return np.column_stack(columns)[counted]
+
     @cached_property
     def _length_margin(self) -> Array:
         volume = self.defects.volume
