@@ -30,6 +30,8 @@ class Table:
     title: str
     rows: Sequence[Mapping[str, Any]]
     caption: str = ""
+    answer: str = ""
+    """If its first row is the one to choose, the sentences that say so. They head the report."""
 
 
 Findings = dict[str, Table | Chart | Value | Note]

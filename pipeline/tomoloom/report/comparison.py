@@ -88,6 +88,8 @@ def _section(table: Table, file: str, axes: list[str], is_judged: bool = True, l
     has_settings = any(axis in columns for axis in axes)
     bests = [best for score in scores if is_judged and has_settings and (best := best_by(score, table.rows))]
     winners = bests[0].rows if bests else []
+    if table.answer:
+        winners = [0]
     marked = {(number, best.score) for best in bests for number in best.rows}
 
     rows = []
@@ -100,7 +102,7 @@ def _section(table: Table, file: str, axes: list[str], is_judged: bool = True, l
     if links:
         headings.insert(0, Column(Term("Case"), is_numeric=False))
     sentence = bests[0].sentence(table.rows, axes) if bests else ""
-    return Section(table.title, Sheet(headings, rows), len(table.rows), file, table.caption, sentence)
+    return Section(table.title, Sheet(headings, rows), len(table.rows), file, table.caption, table.answer or sentence)
 
 
 def _only_scores(section: Section, axes: list[str]) -> Section:

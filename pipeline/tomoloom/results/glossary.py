@@ -98,6 +98,7 @@ _OTHERS = {
     "true_largest_inclusion": Term("True longest inclusion"),
     "cluster_count": Term("Number of pore clusters"),
     "specific_surface_per": Term("Surface for each unit of volume"),
+    "least_transmission": Term("Least transmission"),
     "center": Term("Column of the rotation axis"),
     "tilt": Term("Tilt of the rotation axis"),
     "r_hat": Term("R-hat of the chains"),

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomoloom import Array, Value
+from tomoloom import Z_90, Array, Value
 
 _RESAMPLES = 400  # a plain choice, which leaves 20 beyond each end of an interval
+_SIZE_STEPS = 1000  # between the smallest and the largest defect; a plain choice
 
 # Newton's method for the logistic law. All are plain choices.
 _MOST_STEPS = 50
@@ -137,6 +138,27 @@ def size_found(trials: list[Trial], level: float, share: float = 0.9) -> float:
     if at_largest < needed:
         return np.inf
     return float(np.exp((needed - offset) / slope))
+
+
+def size_found_among(sizes: Array, found: Array, share: float = 0.9) -> Value:
+    """The size from which this share is found, for defects that are independent, with Wald's 90% interval.
+
+    The upper end is where the log odds' own lower end reaches the share. No end lies beyond the sizes that were tried.
+    """
+    offset, slope = detection_law(sizes, found)
+    design = np.column_stack([np.ones(len(sizes)), np.log(sizes)])
+    chance = 1 / (1 + np.exp(-np.clip(design @ (offset, slope), -_MOST_LOG_ODDS, _MOST_LOG_ODDS)))
+    covariance = np.linalg.inv(design.T @ (design * (chance * (1 - chance))[:, None]) + _RIDGE * np.eye(2))
+    tried = np.geomspace(sizes.min(), sizes.max(), _SIZE_STEPS)
+    at = np.column_stack([np.ones(len(tried)), np.log(tried)])
+    log_odds = at @ (offset, slope)
+    margin = Z_90 * np.sqrt(np.sum(at @ covariance * at, axis=1))
+
+    def reached_from(curve: Array) -> float:
+        reaches = curve >= np.log(share / (1 - share))
+        return float(tried[reaches.argmax()]) if reaches.any() else np.inf
+
+    return Value(reached_from(log_odds), reached_from(log_odds + margin), reached_from(log_odds - margin))
 
 
 def resampled(figure: Callable[[list[Trial]], float], trials: list[Trial]) -> Value:

@@ -42,4 +42,7 @@ def is_sought(scene: Scene) -> Array:
 
 
 def _centers(scene: Scene, table: str) -> Array:
+    """In the scanner's coordinates. After `align`, those of the defects have another name."""
+    if f"{table}_scan_x_mm" in scene:
+        table = f"{table}_scan"
     return np.column_stack([scene[f"{table}_{dim}_mm"].values for dim in "zyx"])

@@ -50,7 +50,9 @@ class Study(Stage):
     def describe(self, scene: Scene) -> Outputs:
         columns = list(defect_table(scene))
         if "true_defect_diameter_mm" not in scene:
-            raise InputError("it needs known defects: scan a casting from phantom, or put lesions after phantom")
+            raise InputError(
+                "it needs known defects: scan a casting or a mesh from phantom, or put lesions after phantom"
+            )
         # Each of these raises for a column that the table lacks.
         Classifier(features=[self.score]).chosen(columns)
         if self.classifier:
@@ -86,7 +88,7 @@ class Study(Stage):
             if scores is None:
                 notes["too_few"] = Note("A setting has too few real or spurious findings to train on, and is left out.")
                 continue
-            trials = [_trial(case, of_case) for case, of_case in zip(repeats, scores, strict=True)]
+            trials = [trial_of(case, of_case) for case, of_case in zip(repeats, scores, strict=True)]
             rows.append({**setting, **study_report.figures(trials, stage._level)})
             curves.append(study_report.curves(caption(setting) or "all", trials, stage._level))
             if self.examples:
@@ -134,10 +136,10 @@ def _group(case: Case) -> str:
     return folder or files[0]
 
 
-def _trial(case: Case, scores: Array) -> Trial:
+def trial_of(case: Case, scores: Array, size: str = "true_defect_diameter_mm") -> Trial:
     matches = matches_in(case.scene)
     is_real = matches != NO_MATCH
-    sizes = case.scene["true_defect_diameter_mm"].values
+    sizes = case.scene[size].values
     hits = np.full(len(sizes), -np.inf)
     hits[matches[is_real]] = scores[is_real]
     return Trial(sizes, hits, scores[~is_real & is_sought(case.scene)].astype(float), _group(case))

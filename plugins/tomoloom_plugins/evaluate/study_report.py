@@ -41,7 +41,7 @@ def curves(label: str, trials: list[Trial], level: float) -> dict[str, Curve]:
     """A setting's curve for each chart, where its trials can give one."""
     if not len(detection.hits_in(trials)):
         return {}
-    found = {"sizes": _by_size(label, trials, level), "calls": _by_false_calls(label, trials)}
+    found = {"sizes": by_size(label, trials, level), "calls": _by_false_calls(label, trials)}
     for name, scores in (("defects", detection.of_defects(trials)), ("scans", detection.of_scans(trials))):
         if len(scores.negative):
             found[name] = Curve(label, *detection.roc_curve(*scores))
@@ -57,7 +57,7 @@ def charts(of_settings: list[dict[str, Curve]]) -> dict[str, Chart]:
     return found
 
 
-def _by_size(label: str, trials: list[Trial], level: float) -> Curve:
+def by_size(label: str, trials: list[Trial], level: float) -> Curve:
     """The share that is found in bins of equally many defects, with Jeffreys' 90% interval."""
     from scipy.stats import beta
 

@@ -5,6 +5,8 @@ from pydantic import Field, NonNegativeFloat
 
 from tomoloom import Array, Params
 
+MOST_PHOTONS = 1e12
+
 # The streams of random numbers.
 _VIEWS = 1
 _FLAT = 2
@@ -15,7 +17,7 @@ _ZINGER_RANGE = (0.5, 3)  # what a stray photon adds, in open beams; a plain cho
 
 
 class Detector(Params):
-    photons: float | None = Field(20_000, gt=0, le=1e12)
+    photons: float | None = Field(20_000, gt=0, le=MOST_PHOTONS)
     """In each pixel of the open beam. With `null`, the result is line integrals without noise or faults."""
     electronic_noise: NonNegativeFloat = 3
     """Its standard deviation, in photons."""

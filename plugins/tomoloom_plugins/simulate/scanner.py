@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from math import hypot
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -15,6 +15,7 @@ from tomoloom import (
     Geometry,
     GeometrySpec,
     Grid,
+    InputError,
     Outputs,
     Scene,
     Stage,
@@ -23,12 +24,12 @@ from tomoloom import (
     template,
 )
 from tomoloom.operators import mean_of_groups
-from tomoloom_plugins.simulate.detector import Detector
+from tomoloom_plugins.simulate.detector import MOST_PHOTONS, Detector
 from tomoloom_plugins.simulate.fields import MATERIAL
 from tomoloom_plugins.simulate.mechanics import Mechanics
 from tomoloom_plugins.simulate.parts import tracing
 from tomoloom_plugins.simulate.shapes import line_integrals
-from tomoloom_plugins.simulate.spectrum import Spectrum
+from tomoloom_plugins.simulate.spectrum import Exposure, Spectrum
 
 _RAYS = 2  # along each side of a pixel
 _LEAST_TRANSMISSION = 1e-30  # keeps the logarithm finite in single precision
@@ -47,6 +48,8 @@ class Scanner(Stage, Detector, Mechanics):
     """By default a parallel beam whose detector covers the phantom, with as many views as columns."""
     spectrum: Spectrum | None = None
     """A tube's `kvp`, `filters_mm` and kind of `detector`, for beam hardening. By default there is one energy."""
+    exposure: Exposure | None = None
+    """The tube's `power_w` and the scan's `seconds`, from which the spectrum and the distances give the `photons`."""
     only_needed_rows: bool = False
     """Leave out the rows that the phantom's slices do not touch. `--preview` sets it."""
 
@@ -61,6 +64,7 @@ class Scanner(Stage, Detector, Mechanics):
         self.check_beam(geometry.beam)
         if self.spectrum:
             self.spectrum.transmission([np.zeros(1)], ["Al"])  # refuses an unknown filter
+        self.exposed(geometry)  # refuses an exposure that gives no photons
         if not self.photons:
             return {"geometry": geometry}
         image = template({"row": geometry.rows, "column": geometry.columns})
@@ -70,8 +74,23 @@ class Scanner(Stage, Detector, Mechanics):
         geometry = self._nominal(scene["truth"])
         if not self.photons:
             return {"geometry": geometry}
-        flat, dark = self.flat_and_dark(geometry.shape[1:], seed)
+        flat, dark = self.exposed(geometry).flat_and_dark(geometry.shape[1:], seed)
         return {"geometry": geometry, "flat": flat, "dark": dark}
+
+    def exposed(self, geometry: Geometry) -> Self:
+        """With the photons that the exposure gives to a pixel in the detector's middle, in one view."""
+        if not self.exposure:
+            return self
+        if not self.spectrum or geometry.beam == "parallel":
+            raise InputError("an `exposure` needs a `spectrum`, and a cone or fan beam")
+        if self.photons != Detector().photons:
+            raise InputError("give either `photons` or an `exposure`")
+        joules = self.exposure.power_w * self.exposure.seconds / geometry.shape[0]
+        solid_angle = np.prod(geometry.pixel_at_axis_mm) / np.sum(geometry.source[0, :2] ** 2)
+        photons = float(self.spectrum.fluence() * joules * solid_angle)
+        if not 1 <= photons <= MOST_PHOTONS:
+            raise InputError(f"the exposure gives {photons:.2g} photons to a pixel: check it, and the filters")
+        return self.model_copy(update={"photons": photons})
 
     def _nominal(self, truth: xr.DataArray) -> Geometry:
         """The given geometry, completed so that it takes in the phantom."""
@@ -121,7 +140,7 @@ class _Views(Stage):
         return 3 * _RAYS**2 * block_bytes + fine_volume + tracing.working_bytes(scene)
 
     def run(self, scene: Scene, block: slice, seed: int) -> Outputs:
-        scanner = self.scanner
+        scanner = self.scanner.exposed(scene["geometry"])
         materials = scene["truth"].attrs.get("materials", ["water"])
         geometry = scanner.actual(scene["geometry"], seed).views(block)
         ray_rows = _RAYS if geometry.rows > 1 else 1

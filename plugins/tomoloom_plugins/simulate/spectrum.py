@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from tomoloom import Array, InputError, Params
 
@@ -12,11 +12,20 @@ REFERENCE_KEV = 60
 """The energy at which a phantom's attenuations hold."""
 
 _USUAL_PER_MM = {"Al": 0.075, "Ti": 0.345, "pmma": 0.0227}  # from xraydb, whose import would take a second
+_SPEKPY_TO_MM = 1000**2 / 100  # its photons are for a square centimeter at one meter, and for each keV and mAs
+_CESIUM_IODIDE_DENSITY = 4.51  # g/cm3
 
 # Plain choices.
 _ANODE_ANGLE_DEG = 12
 _ENERGY_BINS = 40
 _LEAST_SHARE = 1e-7  # of the photons; an energy with fewer is left out
+
+
+class Exposure(Params):
+    power_w: PositiveFloat
+    """The tube's voltage times its current."""
+    seconds: PositiveFloat
+    """Of the whole scan, which its views share."""
 
 
 class Spectrum(Params):
@@ -26,6 +35,8 @@ class Spectrum(Params):
     """Thickness by material."""
     detector: Literal["counting", "integrating"] = "counting"
     """Whether all photons count alike, or each by its energy, as on a flat panel."""
+    scintillator_mm: PositiveFloat | None = None
+    """The thickness of the detector's cesium iodide, which hard photons may pass. By default it stops them all."""
 
     def transmission(self, line_integrals: list[Array], materials: list[str]) -> Array:
         """The share of the signal that passes, given each material's line integrals at the reference energy."""
@@ -39,11 +50,25 @@ class Spectrum(Params):
                 total += share * np.exp(-np.tensordot(ratio, paths, 1))
         return total
 
-    def _filtered(self) -> tuple[Array, Array]:
-        """The energies in keV, and each one's share of the signal behind the filters."""
+    def fluence(self) -> float:
+        """The photons that are detected in a square millimeter, 1 mm from the focus, for each joule in the tube."""
+        _, photons = self._detected()
+        kev_per_bin = self.kvp / _ENERGY_BINS
+        joules_per_mas = self.kvp
+        return float(photons.sum() * kev_per_bin * _SPEKPY_TO_MM / joules_per_mas)
+
+    def _detected(self) -> tuple[Array, Array]:
+        """The energies in keV, and the photons of each that pass the filters and are stopped by the detector."""
         energies, photons = _tube(self.kvp)
         for material, thickness in self.filters_mm.items():
             photons = photons * np.exp(-attenuation_per_mm(material, energies) * thickness)
+        if self.scintillator_mm:
+            photons = photons * -np.expm1(-_cesium_iodide_per_mm(self.kvp) * self.scintillator_mm)
+        return energies, photons
+
+    def _filtered(self) -> tuple[Array, Array]:
+        """The energies in keV, and each one's share of the signal behind the filters."""
+        energies, photons = self._detected()
         signal = photons * energies if self.detector == "integrating" else photons
         return energies, (signal / signal.sum()).astype(np.float32)
 
@@ -63,6 +88,15 @@ def attenuation_per_mm(material: str, kev: Array | float = REFERENCE_KEV) -> Arr
 def usual_per_mm(material: str) -> float:
     """At the reference energy."""
     return _USUAL_PER_MM.get(material) or float(attenuation_per_mm(material))
+
+
+@lru_cache
+def _cesium_iodide_per_mm(kvp: float) -> Array:
+    """At the energies of a tube."""
+    import xraydb
+
+    energies, _ = _tube(kvp)
+    return xraydb.material_mu("CsI", 1000 * energies, _CESIUM_IODIDE_DENSITY) / 10
 
 
 @lru_cache

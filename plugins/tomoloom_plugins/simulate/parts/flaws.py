@@ -15,7 +15,7 @@ KINDS = ["pore", "crack", "sponge", "powder", "inclusion"]
 """Numbered as `measure` numbers them."""
 
 # Plain choices.
-_USUAL_VOXELS = {"pore": (1, 4), "crack": (4, 8), "sponge": (6, 9), "powder": (6, 9), "inclusion": (1, 4)}
+_USUAL_VOXELS = {"pore": (0.75, 3.5), "crack": (4, 8), "sponge": (6, 9), "powder": (6, 9), "inclusion": (1, 4)}
 _USUAL_VOID_PERCENT = {"sponge": 25, "powder": 40}
 _CRACK_WIDTH_VOXELS = 0.5
 _FLATTEST = 0.7  # a pore's shortest axis over its longest
@@ -29,7 +29,7 @@ class Flaws(Params):
     count: int = Field(1, ge=0, le=2000)
     """How many there are."""
     diameter_mm: PositiveFloat | tuple[PositiveFloat, PositiveFloat] | None = None
-    """The greatest extent, or its range. By default a few voxels."""
+    """The greatest extent, or its range. By default a few voxels, or what the walls have room for."""
     at_mm: Triple | None = None
     """The center's x, y and z, in the mesh's own coordinates. By default each flaw has a random place."""
     width_mm: PositiveFloat | None = None
@@ -47,9 +47,10 @@ class Flaws(Params):
             raise ValueError("only sponge and powder have a `void_percent`")
         return self
 
-    def drawn(self, voxel_mm: float, random: np.random.Generator) -> list["Flaw"]:
-        """Their diameters are even in the logarithm."""
-        ends = np.log(self.diameter_mm or np.multiply(_USUAL_VOXELS[self.kind], voxel_mm))
+    def drawn(self, voxel_mm: float, room_mm: float, random: np.random.Generator) -> list["Flaw"]:
+        """Their diameters are even in the logarithm. Those that were not given keep within the room."""
+        usual = np.minimum(np.multiply(_USUAL_VOXELS[self.kind], voxel_mm), (room_mm / 2, room_mm))
+        ends = np.log(self.diameter_mm or usual)
         diameters = np.exp(random.uniform(ends.min(), ends.max(), self.count))
         width = self.width_mm or _CRACK_WIDTH_VOXELS * voxel_mm
         void_share = (self.void_percent or _USUAL_VOID_PERCENT.get(self.kind, 100)) / 100

@@ -82,12 +82,13 @@ class MeshPhantom(Stage):
         bodies = _without_overlaps(meshes) if len(meshes) > 1 else meshes
         pose = self._pose(seed)
         random = np.random.default_rng([seed, _FLAWS])
-        flaws = [flaw for group in self.flaws for flaw in group.drawn(self._voxel_mm(), random)]
+        flaws: list[Flaw] = []
         centers = np.zeros((0, 3))
-        if flaws:
-            from tomoloom_plugins.simulate.parts.placing import places
+        if self.flaws:
+            from tomoloom_plugins.simulate.parts.placing import seeded
 
-            centers = places(bodies[0], flaws, random) @ pose[:3, :3].T + pose[:3, 3]
+            flaws, centers = seeded(bodies[0], self.flaws, self._voxel_mm(), random)
+            centers = centers @ pose[:3, :3].T + pose[:3, 3]
         voids = [np.array(flaw.voids(at, pose[:3, :3], random)) for flaw, at in zip(flaws, centers, strict=True)]
 
         per_mm = [usual_per_mm(material) for material in self.materials()]

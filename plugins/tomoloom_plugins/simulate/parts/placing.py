@@ -8,23 +8,26 @@ from trimesh.triangles import closest_point
 
 from tomoloom import Array, InputError
 from tomoloom.meshes import Mesh
-from tomoloom_plugins.simulate.parts.flaws import Flaw
+from tomoloom_plugins.simulate.parts.flaws import Flaw, Flaws
 
 # Plain choices.
 _SKIN_VOXELS = 1  # of material around a flaw in a random place
 _GAP_VOXELS = 3  # between two flaws, so that they are not found as one
 _POINTS = 20_000  # that are drawn at a time, in the mesh's box and on its surface
 _MOST_DRAWS = 10
+_ROOMY_SHARE = 0.2
 
 
-def places(mesh: Mesh, flaws: list[Flaw], random: np.random.Generator) -> Array:
-    """The center of each. Those with a place of their own come first, and then the largest."""
+def seeded(mesh: Mesh, groups: list[Flaws], voxel_mm: float, random: np.random.Generator) -> tuple[list[Flaw], Array]:
+    """The flaws, and the center of each. Those with a place of their own are placed first, and then the largest."""
     room = _Room(mesh, random)
+    room_mm = max(room.usual_thickness() - 2 * _SKIN_VOXELS * voxel_mm, voxel_mm)
+    flaws = [flaw for group in groups for flaw in group.drawn(voxel_mm, room_mm, random)]
     centers = np.zeros((len(flaws), 3))
     for number in sorted(range(len(flaws)), key=lambda number: (not flaws[number].at_mm, -flaws[number].reach)):
         flaw = flaws[number]
         centers[number] = room.given_place(flaw) if flaw.at_mm else room.random_place(flaw)
-    return centers
+    return flaws, centers
 
 
 class _Room:
@@ -43,6 +46,11 @@ class _Room:
         """An upper bound for each."""
         self.taken = np.zeros((0, 4))
         """Rows of a center and a radius."""
+
+    def usual_thickness(self) -> float:
+        """That of a ball for which a good share of the part has room."""
+        self._draw()
+        return 2 * float(np.quantile(self.depths, 1 - _ROOMY_SHARE)) if len(self.depths) else 0
 
     def given_place(self, flaw: Flaw) -> Array:
         center = np.array(flaw.at_mm, float)

@@ -121,5 +121,5 @@ def test_what_cannot_be_counted_is_refused():
         measured(image(), ignore_below_mm=4, drawing={"size_classes_mm": CLASSES})
     with pytest.raises(ValidationError, match="cannot name a size class"):
         Measure(drawing={"size_classes_mm": {"defect": 1}})
-    with pytest.raises(InputError, match="needs `measure: {drawing"):
+    with pytest.raises(InputError, match=r"needs `measure: {drawing"):
         verdict(measured(image()), quantity="nest_count", max=0)
