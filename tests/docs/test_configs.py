@@ -78,6 +78,16 @@ def casting(run):
         assert low["found_percent"] < high["found_percent"] > 60
 
 
+def plan(run):
+    """At 80 kV too little passes, and so the plan takes the higher voltage."""
+    choices = ["sweep.scan.spectrum.kvp=[80, 225]", "scan.spectrum.filters_mm={Cu: 1}", "phantom.turn_deg=[25, 15, 0]"]
+    result = run(*choices, "scan.geometry.angles_deg.count=120", "seed=0")
+    best, other = table(result, "plan")
+    assert other["objections"] == "too little transmission"
+    assert best["a90_mm"] < 1.5
+    assert result.attrs["summary"]["notes"][-1].startswith("Scan with 225 kV, a filter of 1 mm Cu, the part turned by")
+
+
 def tumor(run):
     patients = "sweep.phantom.path=$TOMOLOOM_DATA/tcia_ct_slices/tcga_lung/TCGA-17-Z01*/*.dcm.gz"
     nodules = ["lesions.probability=1", "lesions.diameter_mm=[12, 15]"]

@@ -49,7 +49,7 @@ SOLVERS = {
     "potts": {"iterations": 2, "weight": 0.1, "rounds": 2},
 }
 """Each of these is tested on the scene that `fbp` gets."""
-WITH_OWN_TESTS = {"read", "examples", "learned", "unet"}
+WITH_OWN_TESTS = {"plan", "read", "examples", "learned", "unet"}
 """Further down in this file."""
 IN_ONE_PIECE = {"find_center", "simulate_mri"}
 """They have phases, but each of those sees everything."""
@@ -106,6 +106,12 @@ def test_fbp_with_slices_between_the_rows(method):
 def test_read(parameters, tmp_path):
     np.save(tmp_path / "array.npy", np.random.default_rng(0).random((20, 9, 12)))
     assert block_test(STAGES["read"](path=tmp_path / "array.npy", **parameters), Scene()) > 7
+
+
+def test_plan():
+    scene = scene_before("local_thickness", "parallel")
+    scene = scene.updated({"true_defect_length_mm": scene["true_defect_diameter_mm"]})
+    assert block_test(STAGES["plan"](), scene) > 7
 
 
 @pytest.mark.parametrize("name", sorted(IN_ONE_PIECE))
