@@ -69,4 +69,4 @@ class Judged:
         value = (areas.value / side**2).max(initial=0)
         low = (areas.low / longest**2).max(initial=0)
         high = ((areas.high + unseen) / shortest**2).max(initial=unseen / min(self.usual_wall, square) ** 2)
-        return Value(*(100 * min(float(share), 1) for share in (value, low, high)))
+        return Value(*(100 * np.minimum([value, low, high], 1)).tolist())
