@@ -63,6 +63,8 @@ class Scan:
     """Those named `angles_...`, `flats_...` or `darks_...` are dropped if the user gives these."""
     flat_scale: float = 1
     """The exposure of the projections over that of the flats."""
+    flat_times: Array | None = None
+    """For each flat, how many of the views were taken before it, if the file says."""
     pixel_at_axis_mm: tuple[float, float] | None = None
     """For a file that states this in place of the detector's pitch."""
     refine: Callable[[Geometry], Geometry] | None = None

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import xarray as xr
 from pydantic import PositiveInt, model_validator
 
 from tomoloom import (
@@ -60,7 +61,13 @@ class _Shrink(Stage):
 
     def run(self, scene: Scene) -> Outputs:
         outputs = self.describe(scene)
-        return outputs | {name: self.images_after(scene[name].values) for name in outputs if name != "geometry"}
+        outputs |= {name: self.images_after(scene[name].values) for name in outputs if name != "geometry"}
+        if "flat" in outputs and "flat_sets" in scene:
+            sets = scene["flat_sets"]
+            kept = self.kept_views(len(scene["data"]))
+            places = {"flat_set": (sets.coords["flat_set"].values - kept.start) / kept.step}
+            outputs["flat_sets"] = xr.DataArray(self.images_after(sets.values), places, sets.dims, attrs=sets.attrs)
+        return outputs
 
 
 class Crop(_Shrink):

@@ -10,6 +10,7 @@ import numpy as np
 from tomoloom import Array, GeometrySpec, InputError, Note, Scan
 from tomoloom.formats import Frames, open_calibration, read_angles, reading
 from tomoloom_plugins.read.calibration import fitted_to
+from tomoloom_plugins.read.images.timing import times_by_words
 
 _STANDING_STILL = 0.01  # of the mean step between angles; a plain choice
 
@@ -26,7 +27,9 @@ def with_calibration(scan: Scan, given: Mapping[str, Path | None]) -> Scan:
         else:
             continue
         scan = replace(scan, flats=stack) if kind == "flats" else replace(scan, darks=stack)
-    return replace(scan, flat_scale=1) if given["flats"] else scan
+    if not (given["flats"] and scan.flats):
+        return scan
+    return replace(scan, flat_scale=1, flat_times=times_by_words(scan.flats, len(scan.frames)))
 
 
 def upright(scan: Scan, has_horizontal_axis: bool) -> Scan:
@@ -81,7 +84,8 @@ def one_of_series(scan: Scan, index: int, views: int) -> Scan:
         angles = np.linspace(angles.start, angles.stop, angles.count, endpoint=angles.includes_stop).tolist()
     if angles is not None and len(angles) == len(scan.frames):
         scan = _with_angles(scan, np.array(angles)[chosen])
-    return replace(scan, frames=scan.frames.pick(chosen))
+    flat_times = None if scan.flat_times is None else scan.flat_times - chosen[0]
+    return replace(scan, frames=scan.frames.pick(chosen), flat_times=flat_times)
 
 
 def _each_stack(scan: Scan, change: Callable[[Frames], Frames]) -> Scan:

@@ -7,9 +7,10 @@ import numpy as np
 
 from tomoloom import Access, Blocks, Outputs, Scene, Stage, Streamed, Tally, Value, template
 from tomoloom.formats import THICKNESS, reading
-from tomoloom_plugins.read.calibration import mean_frames
+from tomoloom_plugins.read.calibration import mean_frames, sets_of
 
 _COPIES = 3  # of a block: as it is stored, as it is scaled or turned, and as it is written
+_IMAGES_FOR_MEAN = 12  # the frames that are read at once, their sums and counts, and the means
 
 
 class CopyFrames(Stage):
@@ -53,14 +54,19 @@ class AverageCalibration(Stage):
     rows: Any
     geometry: Any
     flat_scale: float
+    flat_times: Any
 
     def describe(self, scene: Scene) -> Outputs:
         image = template({"row": self.geometry.rows, "column": self.geometry.columns})
         return {**dict.fromkeys(self.stacks, image), **{f"{name}_frames": Value() for name in self.stacks}}
 
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        images = _IMAGES_FOR_MEAN + 2 * len(sets_of(self.flat_times))
+        return images * 4 * self.geometry.rows * self.geometry.columns
+
     def run(self) -> Outputs:
         with reading(self.path):
-            return mean_frames(self.stacks, self.rows, self.flat_scale)
+            return mean_frames(self.stacks, self.rows, self.flat_scale, self.flat_times)
 
 
 class KeepModeled(Stage):

@@ -224,6 +224,11 @@ class Read(Stage):
         if quantity != "counts" or not stacks:
             return [copy]
         average = AverageCalibration(
-            path=self._path, stacks=stacks, rows=rows, geometry=geometry, flat_scale=scan.flat_scale
+            path=self._path,
+            stacks=stacks,
+            rows=rows,
+            geometry=geometry,
+            flat_scale=scan.flat_scale,
+            flat_times=scan.flat_times,
         )
         return [average, copy]

@@ -12,7 +12,7 @@ def scan_checks(scene: Scene) -> list[Stage]:
     if "view_records" in scene or "view_records" in scene.retired:
         return [_JudgeScan()]
     # Line integrals need no `normalize`, but it is the one that judges single views. It leaves them as they are.
-    normalize = by_name(Stage, "stage", "", "normalize", None)
+    normalize = by_name(Stage, "stage", "", {"normalize": {"leave_out": False}}, None)
     return [*normalize.phases(scene), _JudgeScan()]
 
 

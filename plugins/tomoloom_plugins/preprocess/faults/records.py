@@ -4,6 +4,7 @@ import numpy as np
 from numba import float32, uint64
 
 from tomoloom import Array, kernel
+from tomoloom_plugins.preprocess.detector.gaps import NARROW_GAP
 from tomoloom_plugins.preprocess.faults.fields import (
     BINS,
     FIELDS,
@@ -17,7 +18,6 @@ from tomoloom_plugins.preprocess.faults.fields import (
     PINNED,
     PROFILE,
 )
-from tomoloom_plugins.preprocess.gaps import NARROW_GAP
 
 # Plain choices. Line integrals are -log(transmission).
 _MOST_ROWS = 32  # that are looked at, evenly spread
@@ -27,15 +27,19 @@ _NEAR = 0.8  # of the peak
 _SPIKE = 0.5  # noise gives spikes this high to one pixel in 15 at 10 photons, and to one in 500 at 40
 
 
-def record_views(line_integrals: Array, ceiling: float) -> Array:
-    """Their records. A line integral over `ceiling` counts as that."""
-    views, rows, columns = line_integrals.shape
+def recorded_rows(rows: int) -> Array:
     stride = max(rows // _MOST_ROWS, 1)
+    return np.arange(stride // 2, rows, stride)
+
+
+def record_views(line_integrals: Array, ceiling: float) -> Array:
+    """Their records, from their `recorded_rows`. A line integral over `ceiling` counts as that."""
+    views, _, columns = line_integrals.shape
     edges = np.linspace(0, columns, BINS + 1).astype(np.int64)
     starts = edges[:-1]
     stops = np.maximum(edges[1:], starts + 1)  # on a narrow detector, bins share columns
     records = np.zeros((views, FIELDS), np.float32)
-    _record(np.ascontiguousarray(line_integrals, np.float32), stride, starts, stops, np.float32(ceiling), records)
+    _record(np.ascontiguousarray(line_integrals, np.float32), starts, stops, np.float32(ceiling), records)
     return records
 
 
@@ -49,9 +53,8 @@ def record_missing(is_missing: Array, records: Array) -> None:
 
 
 @kernel
-def _record(views: Array, stride: int, starts: Array, stops: Array, ceiling: float, records: Array) -> None:
+def _record(views: Array, starts: Array, stops: Array, ceiling: float, records: Array) -> None:
     _, rows, columns = views.shape
-    chosen_rows = range(stride // 2, rows, stride)
     sums = np.empty(columns, np.float32)
     peaks = np.empty(columns, np.float32)
     for view in range(len(views)):
@@ -59,7 +62,7 @@ def _record(views: Array, stride: int, starts: Array, stops: Array, ceiling: flo
         sums[:] = 0
         peaks[:] = 0
         in_object = 0
-        for row in chosen_rows:
+        for row in range(rows):
             count = np.int32(0)
             for column in range(columns):
                 value = image[row, column]
@@ -69,11 +72,11 @@ def _record(views: Array, stride: int, starts: Array, stops: Array, ceiling: flo
             in_object += int(count)
         record = records[view]
         for index in range(BINS):
-            record[PROFILE + index] = sums[starts[index] : stops[index]].mean() / len(chosen_rows)
+            record[PROFILE + index] = sums[starts[index] : stops[index]].mean() / rows
         record[IN_OBJECT] = in_object
         record[PEAK] = min(peaks.max(), ceiling)
         if record[PEAK] > _DEEP_SHADOW:
-            for row in chosen_rows:
+            for row in range(rows):
                 pinned, noisy = _starved_in(image[row], record[PEAK])
                 record[PINNED] += pinned
                 record[NOISY] += noisy

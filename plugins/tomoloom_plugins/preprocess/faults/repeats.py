@@ -19,6 +19,7 @@ _LEAST_REPEATS = 3  # in a row,
 _LEAST_REPEATED_SHARE = 0.02  # and this share of the views,
 _MOST_BY_CHANCE = 0.3  # unless more than this share of the views are repeats,
 _MOST_COPIES = 8  # or more than so many are exact copies
+_FEATURELESS = 0.3  # a run is nearer to the median view than this share of the other views' usual distance from it
 _MOST_SMOOTH_EXTREMES = 5  # in the profile of a round object without noise
 
 
@@ -38,6 +39,7 @@ def repeated(profiles: Array, angles: Array, shows_object: Array) -> Array:
     runs = [run for run in sudden if _stands_still(profiles, run, has_turned, _BESIDE_RATIO)]
     long = _long_runs_of_noise(profiles, changes, has_turned)
     runs += [run for run in long if _stands_still(profiles, run, has_turned, _BESIDE_RATIO_LONG)]
+    runs = [run for run in runs if not _shows_nothing_that_turns(profiles, run, has_turned, is_copy)]
 
     # A view can resemble the next by chance, as when a symmetric part is seen face on.
     if is_copy.sum() <= _MOST_COPIES and within(runs, len(profiles)).mean() <= _MOST_BY_CHANCE:
@@ -49,6 +51,22 @@ def repeated(profiles: Array, angles: Array, shows_object: Array) -> Array:
 def _has_noise(profile: Array) -> bool:
     slopes = np.diff(profile)
     return bool(np.sum(slopes[1:] * slopes[:-1] < 0) > _MOST_SMOOTH_EXTREMES)
+
+
+def _shows_nothing_that_turns(profiles: Array, run: slice, has_turned: Array, is_copy: Array) -> bool:
+    """Whether it shows only the round outline that all views share, as when a part's one feature is off the detector.
+
+    A view that stands still also holds its features, which are elsewhere in most other views.
+    """
+    if is_copy[run].any() and _has_noise(profiles[run.start]):
+        return False
+    others = profiles[has_turned & ~within([run], len(profiles))]
+    if not len(others):
+        return False
+    outline = np.median(others, axis=0)
+    in_others = np.median(np.ptp(others - outline, axis=1))
+    in_run = np.ptp(profiles[run].mean(axis=0) - outline)
+    return bool(in_run < _FEATURELESS * in_others)
 
 
 def _long_runs_of_noise(profiles: Array, changes: Array, has_turned: Array) -> list[slice]:

@@ -1,6 +1,7 @@
 """Finds the views that are lost, dark, blank or repeated, and a beam that does not get through, from their records."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,13 @@ _USUAL_PEAK = 2
 _LEAST_VIEWS = 16  # with fewer, a sound view can differ from the next as much as a dark or blank one
 
 
-def view_doubts(records: Array, angles: Array) -> dict[str, Doubt]:
+class Faults(NamedTuple):
+    doubts: dict[str, Doubt]
+    is_dark: Array
+    is_blank: Array
+
+
+def faulty_views(records: Array, angles: Array) -> Faults:
     """A faulty view is named once, under the first of these causes that fits it."""
     profiles = records[:, PROFILE:]
     not_finite_share = records[:, NOT_FINITE].mean()
@@ -56,7 +63,7 @@ def view_doubts(records: Array, angles: Array) -> dict[str, Doubt]:
             "The beam is starved: hardly any photons get through the thickest parts, so defects there cannot be seen."
             " Scan with a higher voltage or a longer exposure."
         )
-    return {name: Doubt(text, "scan") for name, text in texts.items()}
+    return Faults({name: Doubt(text, "scan") for name, text in texts.items()}, is_dark, is_blank)
 
 
 def _in_usual_unit(profiles: Array, peaks: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom import About, Doubt, Facts, GeometrySpec, InputError, Scan, Value
+from tomoloom import About, Array, Doubt, Facts, GeometrySpec, InputError, Scan, Value
 from tomoloom.formats import Frames
 from tomoloom_plugins.read.hdf5.linked import Hdf5File, text_of
 from tomoloom_plugins.read.hdf5.stacks import angles_at, with_gaps, without_unwritten
@@ -47,7 +47,7 @@ def scan(file: Hdf5File, time_index: int | None) -> Scan:
     )
     geometry["detector"] = {"pixel_mm": _pixel_mm(file)}
     found = Scan(frames, [], GeometrySpec(**geometry), flats=flats, darks=_darks(file, darks, frames), facts=facts)
-    found = replace(found, flat_scale=_flat_scale(file))
+    found = replace(found, flat_scale=_flat_scale(file), flat_times=_flat_times(file, flats, len(frames)))
 
     name = PLACES["frames"]
     dataset = file.get(name)
@@ -113,6 +113,22 @@ def _flat_scale(file: Hdf5File) -> float:
     of_flats = file.number(*_FLAT_EXPOSURES)
     of_views = file.number(f"{_INSTRUMENT}/detector/exposure_time")
     return of_views / of_flats if of_views and of_flats else 1
+
+
+def _flat_times(file: Hdf5File, flats: Frames | None, views: int) -> Array | None:
+    """By the flats' own angles, or by tomoScan's mode `Both`, which takes as many after the views as before."""
+    if not flats:
+        return None
+    of_views = file.numbers(_THETA)
+    of_flats = file.numbers(f"{_THETA}_white")
+    if of_views is not None and of_flats is not None and (of_views.size, of_flats.size) == (views, len(flats)):
+        nearest = np.abs(of_flats.reshape(-1, 1) - of_views.ravel()).argmin(axis=1)
+        if nearest.any() and (np.diff(nearest) >= 0).all():
+            return np.where(nearest == views - 1, views, nearest)
+    if file.text(f"{_ACQUISITION}/flat_fields/flat_field_mode").lower() == "both" and len(flats) % 2 == 0:
+        each = file.number(f"{_ACQUISITION}/flat_fields/num_flat_fields")
+        return np.repeat([0, views], len(flats) // 2) if each != len(flats) else None
+    return None
 
 
 def _pixel_mm(file: Hdf5File) -> float | tuple[float, float] | None:

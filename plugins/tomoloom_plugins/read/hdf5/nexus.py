@@ -55,7 +55,8 @@ class Recording:
         )
         views = self.frames.pick(np.flatnonzero(is_view))
         scan = Scan(views, [], GeometrySpec(**geometry), flats=self._keyed("flats"), darks=self._keyed("darks"))
-        scan = self._with_exposures(replace(scan, facts=facts), is_view)
+        flat_times = np.cumsum(is_view)[self.keys == _KEYS["flats"]]
+        scan = self._with_exposures(replace(scan, facts=facts, flat_times=flat_times), is_view)
         scan = nexus_geometry.completed(scan, self.file, self.entry, self.detector, is_view)
         return without_unwritten(scan, self.file, self.data, self._is_written[is_view])
 

@@ -8,7 +8,7 @@ import numpy as np
 from tomoloom import Facts, GeometrySpec, InputError, Note, Reader, Scan, Volume
 from tomoloom.formats import Frames, fetch
 from tomoloom_plugins.read.folders import listed, visible
-from tomoloom_plugins.read.images import names, neighbors, pictures, tiff
+from tomoloom_plugins.read.images import names, neighbors, pictures, tiff, timing
 from tomoloom_plugins.read.images.frames import image_frames
 from tomoloom_plugins.read.images.series import images_in, main_series, scan_folders
 
@@ -44,6 +44,8 @@ class TiffReader(Reader):
                 found[kind] = image_frames(files)
                 if not files[0].is_relative_to(path):
                     facts[f"{kind}_found"] = Note(f"The {kind} are {listed(files)}, which lie beside {stack.name}.")
+        if "flats" in found:
+            found["flat_times"] = timing.times_of(found["flats"], images, len(frames))
         if angles := neighbors.angle_file(stack, first):
             fetch(angles)
             unit = names.angle_unit_in(angles.stem) or "deg"

@@ -7,8 +7,14 @@ from tomoloom import Array
 NARROW_GAP = 3
 """A gap of up to so many pixels is filled along its row, and a wider one from the row below. A plain choice."""
 
-REPAIR_ROWS = 3
-"""The rows to each side that a repair depends on: one to tell a zinger, and two to fill a gap in that one."""
+WIDEST_SPOT = 4
+"""In pixels. Of a wider one, only the middle is found. A plain choice, which covers the gamma hits of neutron scans."""
+
+# The rows to each side that the repair of a row depends on.
+GAP_ROWS = 2
+ZINGER_ROWS = GAP_ROWS + 1
+SPOT_ROWS = GAP_ROWS + WIDEST_SPOT + 1
+"""The last is for a spot's faint rim. It also takes the views before and after."""
 
 
 def has_dead_patch(gain: Array) -> bool:

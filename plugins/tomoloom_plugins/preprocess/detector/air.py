@@ -4,12 +4,13 @@ An object that overhangs the detector also darkens its edges. Air is told from i
 it is level, and it ends where the object begins, while an overhanging object darkens steadily toward the middle.
 """
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from tomoloom import Array, Doubt, Facts, Note, Value
-from tomoloom_plugins.preprocess.drift import Band
+from tomoloom_plugins.preprocess.detector.drift import Band
 
 # Plain choices, most of them shares of the air. The tests hold them against scans of both kinds.
 _SAMPLED_VIEWS = 64
@@ -52,7 +53,7 @@ def _strips(band: Band) -> Array:
     """The mean transmission of some views, as (view, strip). Strips that are all dead are left out."""
     views, _, columns = band.counts.shape
     some = slice(None, None, 1 + views // _SAMPLED_VIEWS)
-    sample = Band(band.counts[some], band.dark, band.gain)
+    sample = replace(band, counts=band.counts[some])
     count = max(1, min(_STRIPS, columns // _LEAST_STRIP_COLUMNS))
     edges = np.linspace(0, columns, count + 1).astype(int)
     strips = np.stack([sample.brightness(first, end) for first, end in pairwise(edges)], axis=1)

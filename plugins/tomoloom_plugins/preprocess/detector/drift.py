@@ -19,6 +19,9 @@ _LARGEST_DRIFT = 0.35
 _DRIFT_OVER_NOISE = 3  # a beam that varies less than so many times the noise is taken to be steady,
 _LEAST_DRIFT = 5e-4  # and so is one that varies less than this
 _NOISE_VIEWS = 8
+_MOST_PHOTONS = 1e7  # a scan without noise counts as having so many
+_MEDIAN_SQUARE = 0.455  # of a standard normal variable
+_MOST_OUTLYING = 0.2  # the share of the views in which the beam may be off
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Band:
     dark: Array
     gain: Array
     """One over the open beam, and 0 for a dead pixel."""
+    rows: slice
 
     @classmethod
     def central(cls, data: xr.DataArray, dark: Array, gain: Array) -> Self:
@@ -37,7 +41,7 @@ class Band:
         lit_rows = np.flatnonzero(dead_share <= np.median(dead_share))
         start = lit_rows[len(lit_rows) // 2] // THICKNESS * THICKNESS
         rows = slice(start, start + THICKNESS)
-        return cls(data[:, rows].values, dark[rows], gain[rows])
+        return cls(data[:, rows].values, dark[rows], gain[rows], rows)
 
     def transmission(self, views: slice = slice(None), columns: slice = slice(None)) -> Array:
         """Of the working pixels, as (view, pixel)."""
@@ -61,6 +65,19 @@ class Band:
         steps = np.diff(self.transmission(some) / beam[some, None], append=1)
         return float(np.median(np.abs(steps)))
 
+    def photons(self, beam: Array) -> float:
+        """How many the open beam brings to a pixel, by the noise from view to view in the brighter pixels."""
+        starts = range(0, len(beam) - 2, 1 + len(beam) // _NOISE_VIEWS)
+        runs = [self.transmission(slice(start, start + 3)) / beam[start : start + 3, None] for start in starts]
+        if not runs:
+            return _MOST_PHOTONS
+        before, view, after = np.concatenate(runs, axis=1)
+        is_bright = (view >= np.median(view)) & (view > 0)
+        if not is_bright.any():
+            return _MOST_PHOTONS
+        squares = (before - 2 * view + after)[is_bright] ** 2 / (6 * view[is_bright])
+        return float(1 / max(np.median(squares) / _MEDIAN_SQUARE, 1 / _MOST_PHOTONS))
+
 
 def drift_at_edges(band: Band) -> Array | None:
     """The beam's brightness in each view, if both edges of the detector see air and the brightness varies there."""
@@ -71,12 +88,15 @@ def drift_at_edges(band: Band) -> Array | None:
     inner_right = band.brightness(columns - 2 * width, columns - width)
     right = band.brightness(columns - width, columns)
     beam = (left + right) / 2
-    noise = np.std(left - right) / 2
+    is_lit = np.abs(beam - 1) < _LARGEST_DRIFT
+    if is_lit.mean() < 1 - _MOST_OUTLYING:
+        return None
+    sideways = left - right
+    noise = np.std(sideways) / 2
 
     # Air is level and the same on both sides; an object that overhangs the detector is not.
-    tilt = np.mean(left - right)
+    tilt = np.mean(sideways)
     bend = np.mean(left + right - inner_left - inner_right)
-    is_level = abs(tilt) < _LEVEL_AIR and abs(bend) < _LEVEL_AIR
-    is_air = is_level and noise < _NOISIEST_AIR and (np.abs(beam - 1) < _LARGEST_DRIFT).all()
-    drifts = np.std(beam) > _DRIFT_OVER_NOISE * noise + _LEAST_DRIFT
-    return beam if is_air and drifts else None
+    is_air = abs(tilt) < _LEVEL_AIR and abs(bend) < _LEVEL_AIR and noise < _NOISIEST_AIR
+    drifts = np.std(beam[is_lit]) > _DRIFT_OVER_NOISE * noise + _LEAST_DRIFT
+    return np.where(is_lit, beam, np.median(beam)) if is_air and drifts else None
