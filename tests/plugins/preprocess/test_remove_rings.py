@@ -67,7 +67,7 @@ def test_averaging_many_views_leaves_about_as_little_of_the_stripes(monkeypatch)
     data[:, 0, 60] = 0.3
     scene = scene_of(data=data, geometry=tomoloom.projector(geometry).geometry)
     averaged = apply(RemoveRings(), scene)
-    monkeypatch.setattr("tomoloom_plugins.preprocess.remove_rings._MOST_MEANS", 1701)
+    monkeypatch.setattr("tomoloom_plugins.preprocess.rings.survey._MOST_MEANS", 1701)
     single = apply(RemoveRings(), scene)
     assert np.flatnonzero(averaged["stuck"].values).tolist() == [60]
     left = [np.std((found["data"].values - clean).mean(axis=0)) for found in (averaged, single)]

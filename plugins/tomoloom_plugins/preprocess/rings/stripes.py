@@ -1,0 +1,158 @@
+"""Removes the stripes that uneven pixels leave in a sinogram, and that reconstruct as rings.
+
+From one column to the next, the object's share of the step changes with the angle, and a stripe's does not.
+So the median step over all views holds the stripes and a smooth trend, and hardly any of the object's edges.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from tomoloom import Array, kernel
+from tomoloom.operators import swap_last_axes
+from tomoloom_plugins.preprocess.rings.concentric import axis_in, round_walls
+
+# All are plain choices. benchmarks/corrections.py measures the accuracy that they give.
+_STUCK_SHARE = 0.25  # a stuck column changes less than this share of what is usual
+_STUCK_NEIGHBORS = 15
+_STRAY_FACTOR = 2.5  # a flickering column strays this many times as far as is usual,
+_LEAST_STRAY = 1e-4  # and further by this
+_STRAY_PERCENTILE = 65
+_STRAY_NEIGHBORS = 17
+_PEAK_SHARE = 0.75  # between a faulty column's stray and that of its neighbors, which is half of it
+
+# For telling a stripe from noise and from the object.
+_SECTORS = 8  # of the turn; a stripe is alike in all
+_LEAST_SECTOR_VIEWS = 3
+_MEDIAN_SQUARE = 0.455  # of a standard normal variable
+_MIDDLE_RANGE = 0.945  # from the third to the sixth of 8 such variables, on average
+_FINE_COLUMNS = 5  # the sectors are compared in finer detail than this, since their outlines differ anyway
+_SHARP_BEND = 4  # the slope changes by so many times the median error
+_CLEAR_STRIPE = 3  # standard errors
+
+
+class Stripes(NamedTuple):
+    """Of one row."""
+
+    errors: Array
+    """What each column reads too much."""
+    axis: float
+    """The column that the axis projects to, roughly. It is NaN if the row does not tell."""
+
+
+def stripes_in(sinogram: Array, angles: Array, broken: Array, width: int) -> Stripes:
+    """Of an (angle, column) sinogram, whose `broken` columns are overwritten."""
+    _interpolate(sinogram, broken)
+    steps, variance = _usual_steps(sinogram, width)
+    profile = np.r_[0, np.cumsum(steps)]
+    errors, slopes = _errors(profile, width)
+    axis = axis_in(sinogram, angles, profile, errors)
+    is_wall = round_walls(errors, axis)
+
+    narrow, _ = _errors(profile, min(_FINE_COLUMNS, width))
+    is_near_axis = np.abs(np.arange(len(errors)) - axis) < width / 2  # a cavity there must stay whole, to be found
+    takes_narrow = _is_bent(slopes, errors, width) & ~is_near_axis & (np.abs(narrow) < np.abs(errors))
+    errors = np.where(takes_narrow, narrow, errors)
+    errors *= _trust(errors, variance)
+    errors[is_wall] = 0
+    return Stripes(errors, axis)
+
+
+def remove_stripes(views: Array, stripes: Array, broken: Array) -> None:
+    """In place. The last two arguments are images of the detector."""
+    for row in np.flatnonzero(broken.any(axis=1)):
+        _interpolate(views[:, row], broken[row])
+    views -= stripes
+
+
+def _usual_steps(sinogram: Array, width: int) -> tuple[Array, Array]:
+    """From each column to the next; and the variance that noise and the object leave in the errors made from them.
+
+    In each sector of the turn the middle half of the steps is averaged, and then the middle half of the sectors.
+    """
+    views, columns = sinogram.shape
+    steps = np.empty((columns - 1, views), np.float32)
+    swap_last_axes(np.diff(sinogram)[None], steps[None])  # sorting along contiguous memory is far quicker than `median`
+    if views < _SECTORS * _LEAST_SECTOR_VIEWS:
+        return np.median(steps, axis=1), np.zeros(columns)
+    means = np.empty((columns - 1, _SECTORS))
+    for number, sector in enumerate(np.array_split(steps, _SECTORS, axis=1)):
+        sector.sort()
+        count = sector.shape[1]
+        means[:, number] = sector[:, count // 4 : count - count // 4].mean(axis=1)
+    middle = slice(_SECTORS // 4, _SECTORS - _SECTORS // 4)
+    usual = np.sort(means)[:, middle].mean(axis=1)
+
+    strays = np.pad(np.cumsum(means - usual[:, None], axis=0), ((1, 0), (0, 0)))
+    strays -= ndimage.uniform_filter1d(strays, _FINE_COLUMNS, axis=0, mode="nearest")
+    deviation = np.ptp(np.sort(strays)[:, middle], axis=1) / _MIDDLE_RANGE
+    return usual, ndimage.uniform_filter1d(deviation**2, width) / (_SECTORS / 2)
+
+
+def _trust(errors: Array, variance: Array) -> Array:
+    """Wiener's factor. Stripes are expected to be as strong as is usual in the row, unless one is clearly stronger."""
+    variance = np.maximum(variance, 1e-20)
+    usual = max(np.median(errors**2) / _MEDIAN_SQUARE - np.median(variance), 0)
+    expected = np.maximum(usual, errors**2 - _CLEAR_STRIPE**2 * variance)
+    return expected / (expected + variance)
+
+
+@kernel
+def _interpolate(sinogram: Array, broken: Array) -> None:
+    """Between the working columns to either side. At the detector's edge, the one that there is stands for both."""
+    columns = len(broken)
+    start = 0
+    while start < columns:
+        stop = start
+        while stop < columns and broken[stop]:
+            stop += 1
+        if 0 < stop - start < columns:
+            left = start - 1 if start > 0 else stop
+            right = stop if stop < columns else left
+            for view in range(len(sinogram)):
+                line = sinogram[view]
+                for column in range(start, stop):
+                    share = (column - left) / max(right - left, 1)
+                    line[column] = line[left] + share * (line[right] - line[left])
+        start = stop + 1
+
+
+def _median(values: Array, width: int) -> Array:
+    return ndimage.median_filter(values, width, mode="nearest")
+
+
+def broken_columns(sinogram: Array) -> Array:
+    """Columns that hardly change from view to view, or that stray from their neighbors by ever other amounts."""
+    change = np.abs(np.diff(sinogram, axis=0)).mean(axis=0)
+    is_stuck = change < _STUCK_SHARE * _median(change, _STUCK_NEIGHBORS)
+    is_stuck &= change < _STUCK_SHARE * ndimage.grey_closing(change, _STUCK_NEIGHBORS // 2, mode="mirror")
+
+    bend = np.diff(sinogram, 2, axis=1)
+    stray = np.pad(np.abs(bend - bend.mean(axis=0)).mean(axis=0), 1)
+    is_peak = stray >= _PEAK_SHARE * ndimage.maximum_filter1d(stray, 3)
+    usual = np.maximum(ndimage.percentile_filter(stray, _STRAY_PERCENTILE, _STRAY_NEIGHBORS), np.median(stray))
+    limits = _STRAY_FACTOR * usual + _LEAST_STRAY
+    flickers = is_peak & (stray > limits)
+    # So does a crack that is seen edge on, or an edge where it turns back, but only in a few of the sectors.
+    suspects = bend[:, flickers[1:-1]]
+    suspects = np.abs(suspects - np.median(suspects, axis=0))
+    in_sectors = [sector.mean(axis=0) for sector in np.array_split(suspects, min(_SECTORS, len(suspects)))]
+    flickers[flickers] = np.median(in_sectors, axis=0) > limits[flickers]
+    return is_stuck | flickers
+
+
+def _is_bent(slopes: Array, errors: Array, width: int) -> Array:
+    """Where the profile bends sharply, as at the object's outline. A wide median cuts the corner there."""
+    bend = ndimage.maximum_filter1d(slopes, width) - ndimage.minimum_filter1d(slopes, width)
+    return bend > _SHARP_BEND * np.median(np.abs(errors))
+
+
+def _errors(profile: Array, width: int) -> tuple[Array, Array]:
+    """A median leaves slopes as they are, and with them any stripe that is lower than the slope; so level first.
+
+    It also gives those slopes.
+    """
+    slopes = np.r_[0, _median(np.diff(_median(profile, 3)), width)]
+    level = profile - np.cumsum(slopes)
+    return level - _median(level, width), slopes
