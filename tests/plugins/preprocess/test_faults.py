@@ -57,15 +57,16 @@ def test_a_sound_scan_is_not_doubted(doubts, photons):
 def test_dark_views_are_named(start, count, beam):
     passed = transmission().copy()
     passed[start : start + count] *= beam
-    found = doubts_of_counts(*counts_and_flat(passed))
+    scene = lab.scene_of_counts(*counts_and_flat(passed), SETUP.geometry())
+    found = lab.doubts_in(lab.after(scene, Normalize(leave_out=False)))
     assert list(found) == ["dark_views"]
     assert f"{count} of the 72 views ({start}" in found["dark_views"]
 
 
 def test_dark_line_integrals_are_named():
     data = line_integrals(*counts_and_flat())
-    data[[3, 40, 41]] = 9
-    assert "3 of the 72 views (3, 40 to 41)" in doubts_of_line_integrals(data)["dark_views"]
+    data[[3, 40, 41, 42]] = 9
+    assert "4 of the 72 views (3, 40 to 42)" in doubts_of_line_integrals(data)["dark_views"]
 
 
 def test_flats_among_the_views_are_blank(doubts):
@@ -90,6 +91,15 @@ def test_a_round_part_that_stands_still_is_told_by_its_pores():
     data[55:] = data[55]
     data += np.random.default_rng(0).normal(0, 0.004, data.shape)
     assert list(doubts_of_line_integrals(data, tomoloom.projector(geometry).geometry)) == ["repeated_views"]
+
+
+@pytest.mark.parametrize("noise", [0, 0.002])
+@pytest.mark.parametrize(("center", "radius", "pore_x"), [(20, 40, 35), (31.5, 60, 50)], ids=["offset", "interior"])
+def test_a_round_part_whose_pore_leaves_the_detector_has_turned(center, radius, pore_x, noise):
+    geometry = beads.scanner(angles=np.r_[0:360:2], rows=8, center=center)
+    data = beads.project(geometry, [((0, 0, 0), radius)]) - beads.project(geometry, [((pore_x, 0, 0), 3)])
+    data += np.random.default_rng(0).normal(0, noise, data.shape)
+    assert not doubts_of_line_integrals(data, tomoloom.projector(geometry).geometry)
 
 
 def test_one_frame_for_the_whole_scan_is_repeated(doubts):
@@ -210,9 +220,9 @@ def test_the_doubts_do_not_depend_on_the_blocks():
 
 def test_find_center_names_the_fault_that_stops_it():
     passed = transmission().copy()
-    passed[10:40] = 0
+    passed[10:55] = 0
     scene = lab.scene_of_counts(*counts_and_flat(passed), SETUP.geometry())
-    with pytest.raises(InputError, match=r"cannot tell where the axis is.*30 of the 72 views \(10 to 39\)"):
+    with pytest.raises(InputError, match=r"cannot tell where the axis is.*45 of the 72 views \(10 to 54\)"):
         lab.after(scene, "normalize", "find_center")
 
 

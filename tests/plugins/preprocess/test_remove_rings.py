@@ -7,9 +7,13 @@ from scipy import ndimage
 import beads
 import tomoloom
 from simulating import simulated
+from tomoloom.operators import mean_of_groups
 from tomoloom.testing import apply, scene_of
+from tomoloom_plugins.preprocess.correct.rings import RingRemoval
+from tomoloom_plugins.preprocess.correct.stage import Correcting
 from tomoloom_plugins.preprocess.remove_rings import RemoveRings
 from tomoloom_plugins.reconstruct.fbp import Fbp
+from tomoloom_plugins.simulate import shapes
 
 
 @pytest.mark.slow
@@ -72,3 +76,50 @@ def test_averaging_many_views_leaves_about_as_little_of_the_stripes(monkeypatch)
     assert np.flatnonzero(averaged["stuck"].values).tolist() == [60]
     left = [np.std((found["data"].values - clean).mean(axis=0)) for found in (averaged, single)]
     assert left[0] < 1.1 * left[1]
+
+
+def bar_with(hollow, arc_deg, stripes):
+    """An oval bar beside the axis, whose column the geometry does not know. Also its scan without the hollow."""
+    geometry = beads.scanner(angles=np.arange(120) * arc_deg / 120, rows=8, columns=96)
+    rays = tomoloom.projector({**geometry, "center": 49.3}).geometry
+    random = np.random.default_rng(0)
+    faults = random.normal(0, 0.003, rays.shape) + random.normal(0, stripes, rays.shape[1:])
+    bar, hole = (
+        mean_of_groups(shapes.line_integrals(np.array([solid]), rays.subdivided(2, 2)), 2, 2)
+        for solid in (shapes.solid((4, -3, 0), (38, 28, 30), 0.02, 30, "cylinder"), hollow)
+    )
+    built = tomoloom.projector(geometry).geometry
+    return [scene_of(data=np.float32(data + faults), geometry=built) for data in (bar + hole, bar)], hole
+
+
+CAVITY = shapes.solid((0, 0, 0), (2.5, 2.5, 3), -0.02)
+CRACK = shapes.solid((8, -12, 0), (10, 0.5, 3), -0.02, 20)
+
+
+@pytest.mark.parametrize("stripes", [0, 0.005])
+@pytest.mark.parametrize("arc_deg", [180, 360])
+@pytest.mark.parametrize("hollow", [CAVITY, CRACK], ids=["cavity on the axis", "crack"])
+def test_a_hollow_keeps_its_contrast(hollow, arc_deg, stripes):
+    scenes, hole = bar_with(hollow, arc_deg, stripes)
+    hollowed, solid = (apply(RemoveRings(), scene)["data"].values for scene in scenes)
+    assert np.vdot(hollowed - solid, hole) / np.vdot(hole, hole) > 0.95
+
+
+def test_a_scan_without_stripes_hardly_changes():
+    (scene, _), _ = bar_with(CAVITY, 180, stripes=0)
+    images = [apply(Fbp(), each)["image"] for each in (apply(RemoveRings(), scene), scene)]
+    assert beads.error(*images) < 0.005
+
+
+class OnlyRings(Correcting):
+    name = "only_rings"
+
+    def corrections(self):
+        return [RingRemoval]
+
+
+@pytest.mark.parametrize(("stripes", "has_rings"), [(0, False), (0.003 / 8**0.5, False), (0.005, True)])
+def test_correct_removes_rings_only_if_they_exceed_the_noise_of_the_flats(stripes, has_rings):
+    (scene, _), _ = bar_with(CAVITY, 180, stripes)
+    expected = apply(RemoveRings(), scene) if has_rings else scene
+    np.testing.assert_allclose(apply(OnlyRings(), scene)["data"], expected["data"], atol=1e-6)

@@ -48,7 +48,8 @@ class RingRemoval(Correction):
         return cls(stripes, rings.stuck)
 
     def applied(self, views: Array, geometry: Geometry, numbers: Array) -> Array:
-        raise NotImplementedError("it needs to know the detector's rows: see `on_whole`")
+        """For all rows at full size."""
+        return self._of_rows(views, slice(None))
 
     def findings(self) -> Outputs:
         size = 100 * np.sqrt(np.mean(np.square(self.stripes, dtype=float)))
@@ -59,14 +60,14 @@ class RingRemoval(Correction):
         return True
 
     def on_whole(self, whole: Projections) -> Projections:
+        return replace(whole, read=lambda views, rows: self._of_rows(whole.read(views, rows), rows))
+
+    def _of_rows(self, views: Array, rows: slice) -> Array:
         from tomoloom_plugins.preprocess.rings.stripes import remove_stripes
 
-        def read(views: slice, rows: slice) -> Array:
-            values = np.array(whole.read(views, rows), np.float32, order="C")
-            remove_stripes(values, self.stripes[rows], self.stuck[rows])
-            return values
-
-        return replace(whole, read=read)
+        values = np.array(views, np.float32, order="C")
+        remove_stripes(values, self.stripes[rows], self.stuck[rows])
+        return values
 
     def on_coarse(self, scan: CoarseScan) -> CoarseScan:
         whole = self.on_whole(scan.whole)

@@ -20,6 +20,7 @@ _DRIFT_OVER_NOISE = 3  # a beam that varies less than so many times the noise is
 _LEAST_DRIFT = 5e-4  # and so is one that varies less than this
 _NOISE_VIEWS = 8
 _MOST_PHOTONS = 1e7  # a scan without noise counts as having so many
+_FEWEST_PHOTONS = 10
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _MOST_OUTLYING = 0.2  # the share of the views in which the beam may be off
 
@@ -43,7 +44,7 @@ class Band:
         rows = slice(start, start + THICKNESS)
         return cls(data[:, rows].values, dark[rows], gain[rows], rows)
 
-    def transmission(self, views: slice = slice(None), columns: slice = slice(None)) -> Array:
+    def transmission(self, views: slice | Array = slice(None), columns: slice = slice(None)) -> Array:
         """Of the working pixels, as (view, pixel)."""
         gain = self.gain[:, columns]
         with np.errstate(invalid="ignore"):
@@ -67,16 +68,17 @@ class Band:
 
     def photons(self, beam: Array) -> float:
         """How many the open beam brings to a pixel, by the noise from view to view in the brighter pixels."""
-        starts = range(0, len(beam) - 2, 1 + len(beam) // _NOISE_VIEWS)
-        runs = [self.transmission(slice(start, start + 3)) / beam[start : start + 3, None] for start in starts]
+        levels = np.nan_to_num((self.counts[:, 0] - self.dark[0]).mean(axis=1), posinf=0, neginf=0)
+        lit = np.flatnonzero(levels >= np.percentile(levels, 75) / 2)  # the beam may be off in some views
+        runs = [lit[start : start + 3] for start in range(0, len(lit) - 2, 1 + len(lit) // _NOISE_VIEWS)]
         if not runs:
             return _MOST_PHOTONS
-        before, view, after = np.concatenate(runs, axis=1)
+        before, view, after = np.concatenate([self.transmission(run) / beam[run, None] for run in runs], axis=1)
         is_bright = (view >= np.median(view)) & (view > 0)
         if not is_bright.any():
             return _MOST_PHOTONS
         squares = (before - 2 * view + after)[is_bright] ** 2 / (6 * view[is_bright])
-        return float(1 / max(np.median(squares) / _MEDIAN_SQUARE, 1 / _MOST_PHOTONS))
+        return float(1 / np.clip(np.median(squares) / _MEDIAN_SQUARE, 1 / _MOST_PHOTONS, 1 / _FEWEST_PHOTONS))
 
 
 def drift_at_edges(band: Band) -> Array | None:

@@ -24,10 +24,11 @@ _PEAK_SHARE = 0.75  # between a faulty column's stray and that of its neighbors,
 
 # For telling a stripe from noise and from the object.
 _SECTORS = 8  # of the turn; a stripe is alike in all
+_MIDDLE = slice(2, 6)
 _LEAST_SECTOR_VIEWS = 3
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _MIDDLE_RANGE = 0.945  # from the third to the sixth of 8 such variables, on average
-_FINE_COLUMNS = 5  # the sectors are compared in finer detail than this, since their outlines differ anyway
+_FINE_COLUMNS = 5  # the median that finds narrow stripes
 _SHARP_BEND = 4  # the slope changes by so many times the median error
 _CLEAR_STRIPE = 3  # standard errors
 
@@ -44,7 +45,7 @@ class Stripes(NamedTuple):
 def stripes_in(sinogram: Array, angles: Array, broken: Array, width: int) -> Stripes:
     """Of an (angle, column) sinogram, whose `broken` columns are overwritten."""
     _interpolate(sinogram, broken)
-    steps, variance = _usual_steps(sinogram, width)
+    steps, strays = _usual_steps(sinogram)
     profile = np.r_[0, np.cumsum(steps)]
     errors, slopes = _errors(profile, width)
     axis = axis_in(sinogram, angles, profile, errors)
@@ -53,8 +54,7 @@ def stripes_in(sinogram: Array, angles: Array, broken: Array, width: int) -> Str
     narrow, _ = _errors(profile, min(_FINE_COLUMNS, width))
     is_near_axis = np.abs(np.arange(len(errors)) - axis) < width / 2  # a cavity there must stay whole, to be found
     takes_narrow = _is_bent(slopes, errors, width) & ~is_near_axis & (np.abs(narrow) < np.abs(errors))
-    errors = np.where(takes_narrow, narrow, errors)
-    errors *= _trust(errors, variance)
+    errors = _trusted(np.where(takes_narrow, narrow, errors), narrow, strays, width)
     errors[is_wall] = 0
     return Stripes(errors, axis)
 
@@ -66,36 +66,44 @@ def remove_stripes(views: Array, stripes: Array, broken: Array) -> None:
     views -= stripes
 
 
-def _usual_steps(sinogram: Array, width: int) -> tuple[Array, Array]:
-    """From each column to the next; and the variance that noise and the object leave in the errors made from them.
+def _usual_steps(sinogram: Array) -> tuple[Array, Array]:
+    """From each column to the next; and how far the profile of each sector of the turn strays from their sum.
 
-    In each sector of the turn the middle half of the steps is averaged, and then the middle half of the sectors.
+    In each sector the middle half of the steps is averaged, and then the middle half of the sectors.
     """
     views, columns = sinogram.shape
     steps = np.empty((columns - 1, views), np.float32)
     swap_last_axes(np.diff(sinogram)[None], steps[None])  # sorting along contiguous memory is far quicker than `median`
     if views < _SECTORS * _LEAST_SECTOR_VIEWS:
-        return np.median(steps, axis=1), np.zeros(columns)
+        return np.median(steps, axis=1), np.zeros((columns, _SECTORS))
     means = np.empty((columns - 1, _SECTORS))
     for number, sector in enumerate(np.array_split(steps, _SECTORS, axis=1)):
         sector.sort()
         count = sector.shape[1]
         means[:, number] = sector[:, count // 4 : count - count // 4].mean(axis=1)
-    middle = slice(_SECTORS // 4, _SECTORS - _SECTORS // 4)
-    usual = np.sort(means)[:, middle].mean(axis=1)
-
-    strays = np.pad(np.cumsum(means - usual[:, None], axis=0), ((1, 0), (0, 0)))
-    strays -= ndimage.uniform_filter1d(strays, _FINE_COLUMNS, axis=0, mode="nearest")
-    deviation = np.ptp(np.sort(strays)[:, middle], axis=1) / _MIDDLE_RANGE
-    return usual, ndimage.uniform_filter1d(deviation**2, width) / (_SECTORS / 2)
+    usual = np.sort(means)[:, _MIDDLE].mean(axis=1)
+    return usual, np.pad(np.cumsum(means - usual[:, None], axis=0), ((1, 0), (0, 0)))
 
 
-def _trust(errors: Array, variance: Array) -> Array:
-    """Wiener's factor. Stripes are expected to be as strong as is usual in the row, unless one is clearly stronger."""
-    variance = np.maximum(variance, 1e-20)
-    usual = max(np.median(errors**2) / _MEDIAN_SQUARE - np.median(variance), 0)
-    expected = np.maximum(usual, errors**2 - _CLEAR_STRIPE**2 * variance)
-    return expected / (expected + variance)
+def _variance(strays: Array, detail: int, width: int) -> Array:
+    """What noise and the object leave in errors up to `detail` columns wide, by how much the sectors disagree."""
+    fine = strays - ndimage.uniform_filter1d(strays, detail, axis=0, mode="nearest")
+    deviation = np.ptp(np.sort(fine)[:, _MIDDLE], axis=1) / _MIDDLE_RANGE
+    return np.maximum(ndimage.uniform_filter1d(deviation**2, width) / (_SECTORS / 2), 1e-20)
+
+
+def _trusted(errors: Array, narrow: Array, strays: Array, width: int) -> Array:
+    """By Wiener's factor. Stripes are expected to be as strong as is usual in the row, unless one is clearly stronger.
+
+    The narrow ones are weighed apart from the rest, in which the object's outline has a share.
+    """
+    fine_variance = _variance(strays, _FINE_COLUMNS, width)
+    usual = max(np.median(errors**2) / _MEDIAN_SQUARE - np.median(fine_variance), 0)
+    trusted = np.zeros(len(errors))
+    for part, variance in (narrow, fine_variance), (errors - narrow, _variance(strays, width, width)):
+        expected = np.maximum(usual, part**2 - _CLEAR_STRIPE**2 * variance)
+        trusted += part * expected / (expected + variance)
+    return trusted
 
 
 @kernel
@@ -123,11 +131,23 @@ def _median(values: Array, width: int) -> Array:
 
 
 def broken_columns(sinogram: Array) -> Array:
-    """Columns that hardly change from view to view, or that stray from their neighbors by ever other amounts."""
-    change = np.abs(np.diff(sinogram, axis=0)).mean(axis=0)
-    is_stuck = change < _STUCK_SHARE * _median(change, _STUCK_NEIGHBORS)
-    is_stuck &= change < _STUCK_SHARE * ndimage.grey_closing(change, _STUCK_NEIGHBORS // 2, mode="mirror")
+    return _stuck(sinogram) | _flickering(sinogram)
 
+
+def _stuck(sinogram: Array) -> Array:
+    """Columns that hardly change from view to view."""
+    changes = np.abs(np.diff(sinogram, axis=0))
+    change = changes.mean(axis=0)
+    is_stuck = change < _STUCK_SHARE * _median(change, _STUCK_NEIGHBORS)
+    # So does one that stays within a dense core, while its edges pass the neighbors. But it has their noise.
+    for column in np.flatnonzero(is_stuck):
+        nearby = changes[:, max(column - _STUCK_NEIGHBORS // 2, 0) : column + _STUCK_NEIGHBORS // 2 + 1]
+        is_stuck[column] = np.median(changes[:, column]) < _STUCK_SHARE * np.median(nearby)
+    return is_stuck
+
+
+def _flickering(sinogram: Array) -> Array:
+    """Columns that stray from their neighbors by ever other amounts."""
     bend = np.diff(sinogram, 2, axis=1)
     stray = np.pad(np.abs(bend - bend.mean(axis=0)).mean(axis=0), 1)
     is_peak = stray >= _PEAK_SHARE * ndimage.maximum_filter1d(stray, 3)
@@ -139,7 +159,7 @@ def broken_columns(sinogram: Array) -> Array:
     suspects = np.abs(suspects - np.median(suspects, axis=0))
     in_sectors = [sector.mean(axis=0) for sector in np.array_split(suspects, min(_SECTORS, len(suspects)))]
     flickers[flickers] = np.median(in_sectors, axis=0) > limits[flickers]
-    return is_stuck | flickers
+    return flickers
 
 
 def _is_bent(slopes: Array, errors: Array, width: int) -> Array:
