@@ -90,8 +90,9 @@ def _flats(stack: Frames, rows: slice, dark: Array, scale: float, times: Array |
     means = np.stack([mean_of(stack.pick(numbers)) for numbers in sets])
     counts = [len(numbers) for numbers in sets]
     places = [times[numbers].mean() - 0.5 for numbers in sets]  # between two views
+    total = np.einsum("s,src->rc", counts, means, dtype=float)
     return {
-        "flat": np.tensordot(np.float32(counts) / len(stack), means, 1),
+        "flat": (total / len(stack)).astype(np.float32),
         "flat_sets": xr.DataArray(means, {"flat_set": places}, ("flat_set", "row", "column"), attrs={"frames": counts}),
     }
 

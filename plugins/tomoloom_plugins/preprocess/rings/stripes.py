@@ -159,6 +159,11 @@ def _flickering(sinogram: Array) -> Array:
     suspects = np.abs(suspects - np.median(suspects, axis=0))
     in_sectors = [sector.mean(axis=0) for sector in np.array_split(suspects, min(_SECTORS, len(suspects)))]
     flickers[flickers] = np.median(in_sectors, axis=0) > limits[flickers]
+    for column in np.flatnonzero(flickers[2:-2]) + 2:
+        if not flickers[[column - 1, column + 1]].any():  # a faulty pixel also explains why its neighbors stray
+            beside = bend[:, [column - 2, column]]
+            mended = beside + bend[:, [column - 1]] / 2
+            flickers[column] = mended.std(axis=0).sum() < _PEAK_SHARE * beside.std(axis=0).sum()
     return flickers
 
 
