@@ -35,9 +35,9 @@ def fitted_to(projections: Frames, stack: Frames, kind: str) -> Frames:
 
 def sets_of(times: Array | None) -> list[Array]:
     """The numbers of the flats that were taken together, in the order of time. There are none if all were."""
-    distinct = np.unique(times) if times is not None else []
-    if len(distinct) < 2:
+    if times is None or len(np.unique(times)) < 2:
         return []
+    distinct = np.unique(times)
     return [np.flatnonzero(np.isin(times, some)) for some in np.array_split(distinct, min(len(distinct), _MOST_SETS))]
 
 

@@ -59,7 +59,7 @@ class Rings:
 
         stated = geometry.center if geometry.center_known else None
         is_object = on_axis(self.stripes, self.axes, stated, width)
-        return np.where(is_object, 0, self.stripes), is_object.any(axis=1)
+        return np.where(is_object, 0, self.stripes), is_object.max(axis=1)
 
 
 def survey_bytes(shape: tuple[int, ...], thickness: int) -> int:

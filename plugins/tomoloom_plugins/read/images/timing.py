@@ -41,4 +41,4 @@ def _times_by_numbers(flats: Frames, images: list[Path], views: int) -> Array | 
         return None
     of_views, of_flats = np.split(np.ravel(numbers), [views])
     is_shared = not np.isin(of_flats, of_views).any() and (np.diff(of_views) > 0).all()
-    return np.searchsorted(of_views, of_flats) if is_shared else None
+    return np.digitize(of_flats, of_views) if is_shared else None
