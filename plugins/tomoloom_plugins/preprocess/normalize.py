@@ -11,9 +11,9 @@ from tomoloom import Array, Geometry, InputError, Outputs, Scene, Stage, Value, 
 from tomoloom.formats import THICKNESS
 from tomoloom_plugins.preprocess.detector.air import air_level
 from tomoloom_plugins.preprocess.detector.drift import Band, drift_at_edges
-from tomoloom_plugins.preprocess.detector.gaps import WIDEST_SPOT
 from tomoloom_plugins.preprocess.detector.passes import KeptViews, Views, flat_times
 from tomoloom_plugins.preprocess.detector.survey import Saturation, Survey, SurveyLineIntegrals
+from tomoloom_plugins.preprocess.gaps import WIDEST_SPOT
 
 # Plain choices.
 _MOST_DEAD_SHARE = 0.9

@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import ndimage
 
 from tomoloom import Array
-from tomoloom_plugins.preprocess.detector.gaps import WIDEST_SPOT
+from tomoloom_plugins.preprocess.gaps import WIDEST_SPOT
 
 # Plain choices.
 _COARSE_PIXELS = 9  # a change is judged apart in its mean over a square this wide, and in the rest

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from tomoloom import Access, Array, Blocks, Outputs, Scene, Stage, Streamed, data_template, like
-from tomoloom_plugins.preprocess.detector.gaps import SPOT_ROWS, has_dead_patch
 from tomoloom_plugins.preprocess.detector.readings import Limits, Readings
+from tomoloom_plugins.preprocess.gaps import SPOT_ROWS, has_dead_patch
 
 
 def flat_times(sets: xr.DataArray, frames: Array) -> Array:

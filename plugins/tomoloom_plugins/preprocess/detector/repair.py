@@ -4,9 +4,9 @@ import numpy as np
 from numba import float32
 
 from tomoloom import Array, inlined, kernel
-from tomoloom_plugins.preprocess.detector.gaps import GAP_ROWS, NARROW_GAP, ZINGER_ROWS
 from tomoloom_plugins.preprocess.detector.readings import Limits, Readings
 from tomoloom_plugins.preprocess.detector.spots import find_hits, mark_suspects, replace_hits
+from tomoloom_plugins.preprocess.gaps import GAP_ROWS, NARROW_GAP, ZINGER_ROWS
 
 # Plain choices.
 _NEIGHBORS = 7  # the pixels along a row among which one is judged

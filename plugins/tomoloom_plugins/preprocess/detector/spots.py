@@ -7,8 +7,8 @@ import numpy as np
 from numba import float32, uint64
 
 from tomoloom import Array, inlined, kernel
-from tomoloom_plugins.preprocess.detector.gaps import SPOT_ROWS, WIDEST_SPOT, ZINGER_ROWS
 from tomoloom_plugins.preprocess.detector.readings import Limits, Readings
+from tomoloom_plugins.preprocess.gaps import SPOT_ROWS, WIDEST_SPOT, ZINGER_ROWS
 
 # Plain choices. Transmissions are shares of the open beam.
 _DARKEST = 0.02  # in a deeper shadow, a spot must be as bright as in this one

@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 
 from tomoloom import Access, Array, Doubt, Geometry, Outputs, Reduce, Scene, Stage, Tally, template
-from tomoloom_plugins.preprocess.detector.gaps import SPOT_ROWS
 from tomoloom_plugins.preprocess.detector.passes import interpolated, limits_of, readings_of
 from tomoloom_plugins.preprocess.faults.fields import FIELDS, PROFILE
 from tomoloom_plugins.preprocess.faults.missing import left_out
 from tomoloom_plugins.preprocess.faults.saturation import saturation_bytes, saturation_doubts
 from tomoloom_plugins.preprocess.faults.views import faulty_views
+from tomoloom_plugins.preprocess.gaps import SPOT_ROWS
 
 _ROUNDING = 1e-4  # of a logarithm in single precision, with room to spare
 

@@ -4,7 +4,6 @@ import numpy as np
 from numba import float32, uint64
 
 from tomoloom import Array, kernel
-from tomoloom_plugins.preprocess.detector.gaps import NARROW_GAP
 from tomoloom_plugins.preprocess.faults.fields import (
     BINS,
     FIELDS,
@@ -18,6 +17,7 @@ from tomoloom_plugins.preprocess.faults.fields import (
     PINNED,
     PROFILE,
 )
+from tomoloom_plugins.preprocess.gaps import NARROW_GAP
 
 # Plain choices. Line integrals are -log(transmission).
 _MOST_ROWS = 32  # that are looked at, evenly spread

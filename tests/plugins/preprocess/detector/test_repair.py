@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tomoloom_plugins.preprocess.detector.gaps import SPOT_ROWS, has_dead_patch
 from tomoloom_plugins.preprocess.detector.readings import Limits, Readings
 from tomoloom_plugins.preprocess.detector.repair import line_integrals
+from tomoloom_plugins.preprocess.gaps import SPOT_ROWS, has_dead_patch
 
 LEAST = 1e-4
 
