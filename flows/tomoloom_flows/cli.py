@@ -138,7 +138,7 @@ def check(file: File, settings: Settings = None, memory: Memory = None) -> None:
     recipe = _recipe(file, settings)
     from tomoloom.runner import prepare
     from tomoloom_flows.display import show_plan
-    from tomoloom_flows.unattended.orders import check_schedule, sample_run
+    from tomoloom_flows.unattended.options import check_schedule, sample_run
 
     check_schedule(recipe)
     planned = sample_run(recipe, memory) if recipe.awaited else prepare(recipe, memory=memory)
@@ -180,9 +180,9 @@ def serve(
     load_library()
     from tomoloom_flows.records.retention import Retention
     from tomoloom_flows.unattended import supervisor
-    from tomoloom_flows.unattended.orders import Orders
+    from tomoloom_flows.unattended.options import ServeOptions
 
-    orders = Orders(
+    options = ServeOptions(
         files=[_full(file) for file in files],
         out=_full(out),
         memory=memory,
@@ -192,7 +192,7 @@ def serve(
         least_free_percent=min_free_percent,
         retention=Retention(keep_days, keep_passed_days),
     )
-    raise typer.Exit(supervisor.serve(orders, port))
+    raise typer.Exit(supervisor.serve(options, port))
 
 
 class Settlement(StrEnum):

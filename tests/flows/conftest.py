@@ -8,7 +8,7 @@ import pytest
 from scan_files import WHITE
 from serving import Serving
 from tomoloom_flows.orchestration.settings import configure
-from tomoloom_flows.unattended.orders import Orders
+from tomoloom_flows.unattended.options import ServeOptions
 from watched import Peak, experiment
 
 
@@ -59,7 +59,7 @@ def start(client, tmp_path):
     """Starts a service in this process, so that a test can take it round by round."""
     from tomoloom_flows.unattended.service import Service
 
-    return lambda file, **options: Service(Orders([file], tmp_path / "results", **options), client)
+    return lambda file, **options: Service(ServeOptions([file], tmp_path / "results", **options), client)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 from tomoloom import Stage, Value
 from tomoloom.report.thumbnails import picture_of
 from tomoloom_flows.unattended.backlog import Backlog
-from tomoloom_flows.unattended.orders import Orders
+from tomoloom_flows.unattended.options import ServeOptions
 
 SETTLE_S = 0.02
 VOLUMES = [
@@ -50,7 +50,7 @@ def experiment(folder, name, steps=VOLUMES, pattern="*.npy", images=None, **more
 
 
 def backlog_of(file, **options):
-    return Backlog(Orders([file], file.with_name("results"), **options))
+    return Backlog(ServeOptions([file], file.with_name("results"), **options))
 
 
 def notice(backlog):

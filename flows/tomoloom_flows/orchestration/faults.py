@@ -1,4 +1,4 @@
-"""Tells a fault that may pass by itself from bad input, and puts either into words."""
+"""Tells a transient fault, which may go away by itself, from bad input, and puts either into words."""
 
 import errno
 import re
@@ -21,18 +21,18 @@ _TRANSIENT_ON_WINDOWS = {
 
 
 def is_transient(failure: BaseException) -> bool:
-    """All but bad input is. A reader takes any fault for bad input, a share that drops out too, so causes count."""
+    """Every fault but bad input is. Readers report even a lost share as bad input, so its causes are looked at too."""
     if not isinstance(failure, InputError):
         return True
     cause: BaseException | None = failure
     while cause:
-        if isinstance(cause, OSError) and _may_pass(cause):
+        if isinstance(cause, OSError) and _is_transient_os_error(cause):
             return True
         cause = cause.__cause__ or cause.__context__
     return False
 
 
-def _may_pass(failure: OSError) -> bool:
+def _is_transient_os_error(failure: OSError) -> bool:
     if isinstance(failure, TimeoutError | ConnectionError) or failure.errno not in _LASTING:
         return True
     if not hasattr(failure, "winerror"):

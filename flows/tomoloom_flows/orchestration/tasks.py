@@ -65,7 +65,7 @@ class Tasks:
 
 
 def log_failure(failure: Exception, redacted: Callable[[str], str]) -> str:
-    """Gives its cause on one line. The log also gets the traceback of one that nobody foresaw."""
+    """Gives its cause on one line. The log also gets the traceback of an unexpected one."""
     cause = printable(redacted(in_words(failure)))
     if isinstance(failure, InputError | OSError):
         get_run_logger().error(cause)

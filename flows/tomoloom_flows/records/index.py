@@ -25,7 +25,7 @@ _URGENCY = {status: -rank for rank, status in enumerate(get_args(Status))}
 
 
 @dataclass(frozen=True)
-class Present:
+class ServiceStatus:
     """What the index says of the service, beside the ledger."""
 
     ui: str | None = None
@@ -46,25 +46,25 @@ class Index:
         self._out = ledger.out
         self._spreadsheet = Spreadsheet()
         self._order: dict[Any, Any] = {}
-        self._shown: Present | None = None
+        self._shown: ServiceStatus | None = None
         self._older_pages = 0
         self._is_spreadsheet_stale = False
 
-    def refresh(self, present: Present) -> None:
+    def refresh(self, service: ServiceStatus) -> None:
         """Writes what has changed."""
         self._ledger.read_new_signatures()
-        if self._ledger.changed or present != self._shown:
-            self._write_pages(present)
+        if self._ledger.changed or service != self._shown:
+            self._write_pages(service)
         if self._is_spreadsheet_stale:  # Windows cannot replace a file that Excel has open, so this may have to wait
-            keys = [*self._ledger.records, *present.arriving]
+            keys = [*self._ledger.records, *service.arriving]
             keys.sort(key=self._order.__getitem__, reverse=True)
             write_atomically(self._out / SPREADSHEET, self._spreadsheet.content(keys))
             self._is_spreadsheet_stale = False
 
-    def _write_pages(self, present: Present) -> None:
+    def _write_pages(self, service: ServiceStatus) -> None:
         records = self._ledger.records
         now = datetime.now()
-        arriving = {key: IndexRow(*key, "arriving", now) for key in present.arriving}
+        arriving = {key: IndexRow(*key, "arriving", now) for key in service.arriving}
         changed = {record: self._row(record) for record in records if record in self._ledger.changed}
         self._spreadsheet.update({**changed, **arriving})
         self._order |= {key: _importance(row) for key, row in [*changed.items(), *arriving.items()]}
@@ -81,10 +81,10 @@ class Index:
         current = [record for record in records[: older_pages * PAGE_ROWS] if _is_current(record, latest)]
         current.sort(key=self._order.__getitem__, reverse=True)
         rows = self._rows([*current[:PAGE_ROWS], *latest], list(arriving.values())[:PAGE_ROWS])
-        page = IndexPage(rows, now, SPREADSHEET, ui=present.ui, warnings=present.warnings, older=_file_of(older_pages))
+        page = IndexPage(rows, now, SPREADSHEET, ui=service.ui, warnings=service.warnings, older=_file_of(older_pages))
         write_atomically(self._out / INDEX, render_index(page))
         self._older_pages = older_pages
-        self._shown = present
+        self._shown = service
         self._ledger.changed.clear()
 
     def _rows(self, records: Sequence[Record], others: Sequence[IndexRow] = ()) -> list[IndexRow]:

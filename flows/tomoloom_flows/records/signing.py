@@ -7,7 +7,7 @@ from filelock import FileLock, Timeout
 
 from tomoloom.report.signing import show_signatures
 from tomoloom.results.signatures import Settlement, Signature, append_signature, sign
-from tomoloom_flows.records.index import Index, Present, index_lock
+from tomoloom_flows.records.index import Index, ServiceStatus, index_lock
 from tomoloom_flows.records.ledger import Ledger
 from tomoloom_flows.records.state import ADDRESS, SERVICE_LOCK, STATE
 
@@ -21,7 +21,7 @@ def settle(folder: Path, verdict: Settlement, by: str | None, reason: str) -> Si
         # A service that runs would write the index too, but only once it has finished the scan at hand.
         with index_lock(out):
             append_signature(out / STATE, signature)
-            Index(Ledger(out)).refresh(Present(ui=_ui_of_running_service(out / STATE)))
+            Index(Ledger(out)).refresh(ServiceStatus(ui=_ui_of_running_service(out / STATE)))
     return signature
 
 

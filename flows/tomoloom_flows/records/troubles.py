@@ -27,7 +27,8 @@ class Troubles:
         return list(self._texts.values())
 
     @contextmanager
-    def with_(self, subject: str) -> Iterator[None]:
+    def guarding(self, subject: str) -> Iterator[None]:
+        """A failure within becomes the trouble of this subject, and is not raised. A success ends that trouble."""
         try:
             yield
         except Exception as failure:
@@ -40,7 +41,7 @@ class Troubles:
 
     def _note(self, subject: str, text: str) -> None:
         if self._texts.get(subject) != text:
-            say(f"{text}; trying on")
+            say(f"{text}; it will be tried again")
         self._texts[subject] = text
         since = self._since.setdefault(subject, time.monotonic())
         if subject == DISK or time.monotonic() - since > _LASTING_S:

@@ -36,15 +36,15 @@ class Attempt(Job):
         self._backlog = backlog
         self._record = record
         self._scan = backlog.scan_of(record)
-        self._out = backlog.orders.out / record.folder
+        self._out = backlog.options.out / record.folder
         self._report_url = f"{results_url}/{quote(record.folder)}/{REPORT}"
         self._asked = time.monotonic()
         self._alive: Callable[[], None] = lambda: None
 
     def execute(self) -> Finished:
         record = self._record
-        orders = self._backlog.orders
-        with watched(orders.state, orders.patience(self._backlog.recipes[record.experiment])) as self._alive:
+        options = self._backlog.options
+        with watched(options.state, options.patience(self._backlog.recipes[record.experiment])) as self._alive:
             self._require_unchanged()
             if not record.scan:
                 self._share_last_store()
@@ -99,7 +99,7 @@ class Attempt(Job):
         done = self._backlog.records("done")
         earlier = [other for other in done if other.experiment == self._record.experiment and not other.scan]
         if earlier:
-            inherit_store(self._backlog.orders.out / earlier[-1].folder, self._out)
+            inherit_store(self._backlog.options.out / earlier[-1].folder, self._out)
 
     def redacted(self, text: str) -> str:
         if self._scan and self._record.secret_key:

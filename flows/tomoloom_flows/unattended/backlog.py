@@ -17,20 +17,20 @@ from tomoloom_flows.orchestration.whole_scans import require_whole
 from tomoloom_flows.records.index import PAGE_ROWS, PICTURE
 from tomoloom_flows.records.ledger import Ledger
 from tomoloom_flows.records.record import Findings, Record, State
-from tomoloom_flows.unattended.orders import Orders
+from tomoloom_flows.unattended.options import ServeOptions
 from tomoloom_flows.watching.arrivals import Arrivals
 from tomoloom_flows.watching.scans import Input, Scan
 
 
 class Backlog:
-    def __init__(self, orders: Orders) -> None:
-        self.orders = orders
-        self.recipes = orders.recipes()
-        self.ledger = Ledger(orders.out)
-        options = [parse_memory(orders.memory), orders.scheduler, generator()]
-        self.setups = {name: digest([repr(recipe.document.content), options]) for name, recipe in self.recipes.items()}
+    def __init__(self, options: ServeOptions) -> None:
+        self.options = options
+        self.recipes = options.recipes()
+        self.ledger = Ledger(options.out)
+        settings = [parse_memory(options.memory), options.scheduler, generator()]
+        self.setups = {name: digest([repr(recipe.document.content), settings]) for name, recipe in self.recipes.items()}
         watches = {name: recipe.outline.watch for name, recipe in self.recipes.items()}
-        is_ours = orders.results_test(self.recipes)
+        is_ours = options.results_test(self.recipes)
         self.arrivals = {name: Arrivals(watch, is_ours) for name, watch in watches.items() if watch}
         self._names: dict[Record, str] = {}
         """Of the scans that have been seen since the start. The ledger does not hold a patient's."""
@@ -66,7 +66,7 @@ class Backlog:
         self.ledger.save(record)
 
     def summary_time(self, record: Record) -> int:
-        summary = self.orders.out / record.folder / SUMMARY
+        summary = self.options.out / record.folder / SUMMARY
         return summary.stat().st_mtime_ns if summary.exists() else 0
 
     def notice(self, experiment: str) -> None:
@@ -80,7 +80,7 @@ class Backlog:
                 record = self._new_record(experiment, scan)
             elif not (change or record.content or record.secret_key) and scan.alias():  # its DICOM files came later
                 self.ledger.forget(record)
-                shutil.rmtree(self.orders.out / record.folder, ignore_errors=True)
+                shutil.rmtree(self.options.out / record.folder, ignore_errors=True)
                 record = self._new_record(experiment, scan)
             record.signature = signature
             if change != "none":
@@ -105,8 +105,8 @@ class Backlog:
         scan = self.scan_of(record)
         if scan:
             recipe = recipe.reading(scan.path, record.title)
-        memory = memory_beside_prefect(self.orders.memory)
-        run = prepare(recipe, self.orders.out / record.folder, memory, self.orders.scheduler)
+        memory = memory_beside_prefect(self.options.memory)
+        run = prepare(recipe, self.options.out / record.folder, memory, self.options.scheduler)
         if scan:
             require_whole(run, scan.path)
         return run

@@ -9,14 +9,14 @@ from prefect.states import Cancelled, Crashed, Scheduled, State
 
 from tomoloom_flows.orchestration.faults import in_words
 from tomoloom_flows.orchestration.server import RESULTS_ROUTE
-from tomoloom_flows.records.index import INDEX, Index, Present, index_lock
+from tomoloom_flows.records.index import INDEX, Index, ServiceStatus, index_lock
 from tomoloom_flows.records.notifications import Notifier, read_recipients
 from tomoloom_flows.records.record import Record
 from tomoloom_flows.records.state import ADDRESS
 from tomoloom_flows.records.troubles import DISK, Troubles, require_room, say
 from tomoloom_flows.unattended.attempt import Attempt, retry_or_give_up
 from tomoloom_flows.unattended.backlog import Backlog
-from tomoloom_flows.unattended.orders import Orders
+from tomoloom_flows.unattended.options import ServeOptions
 from tomoloom_flows.unattended.queue import Queue
 from tomoloom_flows.unattended.watchdog import last_hang
 
@@ -27,19 +27,19 @@ _REST_PER_LOOK = 4  # so that looking takes no more than a fifth of the time
 
 
 class Service:
-    def __init__(self, orders: Orders, client: Any, has_own_server: bool = False, crash: str = "") -> None:
+    def __init__(self, options: ServeOptions, client: Any, has_own_server: bool = False, crash: str = "") -> None:
         """`crash` says how the process before this one ended, if it was not asked to."""
-        self.orders = orders
-        self.backlog = Backlog(orders)
+        self.options = options
+        self.backlog = Backlog(options)
         self.queue = Queue(client, self.backlog)
         self._ledger = self.backlog.ledger
         self._index = Index(self._ledger)
-        self._notifier = Notifier(self._ledger, read_recipients(orders.notify))
+        self._notifier = Notifier(self._ledger, read_recipients(options.notify))
         self.troubles = Troubles(self._notifier.warn)
-        self._present = Present(ui=str(client.api_url).rstrip("/").removesuffix("/api"))
+        self._status = ServiceStatus(ui=str(client.api_url).rstrip("/").removesuffix("/api"))
         # Without a host, the link also works through a tunnel.
-        self._results_url = RESULTS_ROUTE if has_own_server else orders.out.as_uri()
-        self._hang = last_hang(orders.state)
+        self._results_url = RESULTS_ROUTE if has_own_server else options.out.as_uri()
+        self._hang = last_hang(options.state)
         self._crash = f"the process that ran it died: {crash}" if crash else ""
         self._look()
         self.backlog.retry_errors(is_by_hand=not crash)
@@ -47,10 +47,10 @@ class Service:
     def run(self) -> None:
         for name, recipe in self.backlog.recipes.items():
             say(f"{name} runs {_triggers_of(recipe.outline)}")
-        with self.troubles.with_(DISK):
-            (self.orders.state / ADDRESS).write_text(f"{self._present.ui}")
+        with self.troubles.guarding(DISK):
+            (self.options.state / ADDRESS).write_text(f"{self._status.ui}")
         self._show()
-        say(f"Index: {self.orders.out / INDEX}   Prefect: {self._present.ui}")
+        say(f"Index: {self.options.out / INDEX}   Prefect: {self._status.ui}")
         try:
             while True:
                 start = time.monotonic()
@@ -58,14 +58,14 @@ class Service:
                     rest_s = _REST_PER_LOOK * (time.monotonic() - start)
                     time.sleep(min(max(rest_s, _LEAST_REST_S), _MOST_REST_S))
         finally:
-            self._present = replace(self._present, ui=None)
+            self._status = replace(self._status, ui=None)
             self._show()
 
     def round(self) -> bool:
         """Look for work, and do one piece of it. Gives whether there was any."""
         self._look()
         has_worked = False
-        with self.troubles.with_("the queue"):
+        with self.troubles.guarding("the queue"):
             for record in self.backlog.records("running"):
                 self._resume(record)
             self._hang = None
@@ -76,21 +76,21 @@ class Service:
             else:
                 for record in self.backlog.records("waiting"):
                     self._follow(record)
-        with self.troubles.with_("the schedule"):
+        with self.troubles.guarding("the schedule"):
             if self.queue.paused:
                 raise OSError(f"that of {' and '.join(self.queue.paused)} has been stopped in Prefect's UI")
-        with self.troubles.with_("retention"):
-            self.orders.retention.apply(self._ledger)
-        with self.troubles.with_(DISK):
-            require_room(self.orders.out, self.orders.least_free_percent)
+        with self.troubles.guarding("retention"):
+            self.options.retention.apply(self._ledger)
+        with self.troubles.guarding(DISK):
+            require_room(self.options.out, self.options.least_free_percent)
         self._show()
-        with self.troubles.with_("notifications"):
+        with self.troubles.guarding("notifications"):
             self._notifier.deliver()
         return has_worked
 
     def _look(self) -> None:
         for name in self.backlog.arrivals:
-            with self.troubles.with_(name):
+            with self.troubles.guarding(name):
                 self.backlog.notice(name)
 
     def _take(self, record: Record, flow_run: Any) -> None:
@@ -110,7 +110,7 @@ class Service:
         flow_run = self.queue.flow_run_of(record)
         state: State[Any]
         if self._hang:  # another try would hold the others up as long again
-            minutes = self.orders.patience(self.backlog.recipes[record.experiment])
+            minutes = self.options.patience(self.backlog.recipes[record.experiment])
             state = Crashed(message=f"it made no progress for {minutes:g} minutes (--timeout); see {self._hang}")
         elif flow_run and flow_run.state.is_cancelling():
             state = Cancelled()
@@ -158,9 +158,9 @@ class Service:
         say(f"{record.experiment}  {record.title}  {record.status}{reason}")
 
     def _show(self) -> None:
-        with self.troubles.with_("the index"), index_lock(self.orders.out):
+        with self.troubles.guarding("the index"), index_lock(self.options.out):
             warnings = self.troubles.warnings
-            self._index.refresh(replace(self._present, arriving=self.backlog.arriving(), warnings=warnings))
+            self._index.refresh(replace(self._status, arriving=self.backlog.arriving(), warnings=warnings))
 
 
 def _triggers_of(outline: Any) -> str:

@@ -13,7 +13,7 @@ from tomoloom_flows.unattended.children import LAST_ENDING, run_as_child
 _ASK_EVERY_S = 0.3  # whether the server is up; a plain choice
 
 
-def main(orders_json: str, server: str) -> None:
+def main(options_json: str, server: str) -> None:
     """`server` is "own" or "other"."""
     load_library()
     configure()
@@ -21,17 +21,17 @@ def main(orders_json: str, server: str) -> None:
         from prefect import get_client
 
         from tomoloom_flows.orchestration.connecting import require_server
-        from tomoloom_flows.unattended.orders import Orders
+        from tomoloom_flows.unattended.options import ServeOptions
         from tomoloom_flows.unattended.service import Service
 
-    orders = TypeAdapter(Orders).validate_python(json.loads(orders_json))
+    options = TypeAdapter(ServeOptions).validate_python(json.loads(options_json))
     crash = os.environ[LAST_ENDING]
     with get_client(sync_client=True) as client:
         while (server == "own" or crash) and client.api_healthcheck():
             time.sleep(_ASK_EVERY_S)
         require_server(client)
         with importing():  # the ledger, too, is many objects and no garbage
-            service = Service(orders, client, server == "own", crash)
+            service = Service(options, client, server == "own", crash)
         service.run()
 
 

@@ -16,33 +16,33 @@ from tomoloom_flows.orchestration.settings import configure
 from tomoloom_flows.records.notifications import read_recipients
 from tomoloom_flows.records.state import SERVICE_LOCK
 from tomoloom_flows.unattended.children import Child
-from tomoloom_flows.unattended.orders import Orders
+from tomoloom_flows.unattended.options import ServeOptions
 
 _SERVER_LOCK = "server.lock"
 _POLL_S = 0.5  # a plain choice
 
 
-def serve(orders: Orders, port: int | None = None) -> int:
+def serve(options: ServeOptions, port: int | None = None) -> int:
     """Gives the exit status."""
     configure()
-    orders.recipes()
-    read_recipients(orders.notify)
+    options.recipes()
+    read_recipients(options.notify)
     stopping = _set_on_signals()
-    with _alone_in(orders), ExitStack() as held:
+    with _alone_in(options), ExitStack() as held:
         environment = dict(os.environ)
         server = None
-        log = orders.state / "prefect.log"
+        log = options.state / "prefect.log"
         if not environment.get("PREFECT_API_URL"):
             port = free_port(port)
-            home = orders.state / "prefect"
+            home = options.state / "prefect"
             environment, how_to_log_in = environment_for(port, home)
             print(f"Starting Prefect at http://{HOST}:{port}\n{how_to_log_in}", flush=True)
-            arguments = [str(port), str(orders.out), str(home)]
+            arguments = [str(port), str(options.out), str(home)]
             output = held.enter_context(log.open("a"))
-            server = Child("server_process", orders.state / _SERVER_LOCK, arguments, environment, output)
+            server = Child("server_process", options.state / _SERVER_LOCK, arguments, environment, output)
             held.callback(server.stop)
-        arguments = [json.dumps(asdict(orders), default=str), "own" if server else "other"]
-        service = Child("service_process", orders.state / SERVICE_LOCK, arguments, environment)
+        arguments = [json.dumps(asdict(options), default=str), "own" if server else "other"]
+        service = Child("service_process", options.state / SERVICE_LOCK, arguments, environment)
         held.callback(service.stop)
 
         while not stopping.wait(_POLL_S):
@@ -64,16 +64,16 @@ def _set_on_signals() -> threading.Event:
 
 
 @contextmanager
-def _alone_in(orders: Orders) -> Iterator[None]:
+def _alone_in(options: ServeOptions) -> Iterator[None]:
     try:
-        orders.state.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(orders.state / "supervisor.lock").acquire(timeout=1)
+        options.state.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(options.state / "supervisor.lock").acquire(timeout=1)
     except Timeout:
-        raise InputError(f"another `tomoloom serve` is using {orders.out}") from None
+        raise InputError(f"another `tomoloom serve` is using {options.out}") from None
     except OSError as failure:
-        raise InputError(f"cannot write to {orders.out}: {failure.strerror}") from None
+        raise InputError(f"cannot write to {options.out}: {failure.strerror}") from None
     with lock:
         for name in (SERVICE_LOCK, _SERVER_LOCK):  # the children of one that was killed are still stopping
-            with FileLock(orders.state / name):
+            with FileLock(options.state / name):
                 pass
         yield

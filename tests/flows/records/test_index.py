@@ -5,7 +5,7 @@ import pytest
 
 from serving import index_rows
 from tomoloom_flows.records import index as module
-from tomoloom_flows.records.index import Index, Present
+from tomoloom_flows.records.index import Index, ServiceStatus
 from tomoloom_flows.records.ledger import Ledger
 from tomoloom_flows.records.record import Findings
 
@@ -42,10 +42,10 @@ def test_the_spreadsheet_has_a_numeric_column_for_each_value(tmp_path):
     ledger = Ledger(tmp_path)
     index = Index(ledger)
     judged(ledger, "a", values={"center": {"value": -0.5}})
-    index.refresh(Present())
+    index.refresh(ServiceStatus())
     values = {"porosity_percent": {"value": 1.25, "low": 1.0, "high": None}, "status": {"value": 7}}
     judged(ledger, "=b", "fail", values)
-    index.refresh(Present(arriving=[("line", "c")]))
+    index.refresh(ServiceStatus(arriving=[("line", "c")]))
     table = pd.read_csv(tmp_path / "index.csv").set_index("scan")
     assert table.status.to_dict() == {"c": "arriving", "'=b": "fail", "a": "pass"}
     assert table.center.dropna().to_dict() == {"a": -0.5}
@@ -60,7 +60,7 @@ def test_doubts_and_notes_are_listed_and_doubts_come_first(tmp_path, pages):
     judged(ledger, "doubted", "review", doubts=[DOUBT], notes=["One pixel was repaired."])
     judged(ledger, "close", "review")
     judged(ledger, "good")
-    Index(ledger).refresh(Present())
+    Index(ledger).refresh(ServiceStatus())
     assert [row.scan for row in pages[0].rows] == ["doubted", "close", "good"]
     first = index_rows(tmp_path)[-1]
     assert first["doubts"] == "dark_views: 27 views are dark."
@@ -71,20 +71,20 @@ def test_an_older_page_is_written_only_when_one_of_its_rows_changes(tmp_path, pa
     ledger = Ledger(tmp_path)
     index = Index(ledger)
     records = [judged(ledger, scan) for scan in "abcdef"]
-    index.refresh(Present())
+    index.refresh(ServiceStatus())
     assert scans_on(pages) == [["a", "b"], ["c", "d"], ["e", "f"]]
     assert [page.older for page in pages] == [None, "index-0001.html", "index-0002.html"]
 
     pages.clear()
-    index.refresh(Present())
+    index.refresh(ServiceStatus())
     judged(ledger, "g")
-    index.refresh(Present())
+    index.refresh(ServiceStatus())
     assert scans_on(pages) == [["e", "f", "g"]]
 
     pages.clear()
     records[0].queued = NOON + 100
     ledger.save(records[0])
-    index.refresh(Present())
+    index.refresh(ServiceStatus())
     assert scans_on(pages) == [["a", "b"], ["a", "e", "f", "g"]]
     assert len(index_rows(tmp_path)) == 7
 
@@ -95,7 +95,7 @@ def test_a_failure_of_the_last_day_stays_on_the_latest_page_however_many_scans_f
     judged(ledger, "b", "fail")
     for scan in "cdef":
         judged(ledger, scan)
-    Index(ledger).refresh(Present())
+    Index(ledger).refresh(ServiceStatus())
     assert scans_on(pages)[-1] == ["b", "e", "f"]
 
 
@@ -105,8 +105,8 @@ def test_a_spreadsheet_that_cannot_be_replaced_holds_up_no_page_and_is_written_l
     judged(ledger, "a")
     (tmp_path / "index.csv").mkdir()
     with pytest.raises(OSError):
-        index.refresh(Present())
+        index.refresh(ServiceStatus())
     assert scans_on(pages) == [["a"]]
     (tmp_path / "index.csv").rmdir()
-    index.refresh(Present())
+    index.refresh(ServiceStatus())
     assert len(index_rows(tmp_path)) == 1

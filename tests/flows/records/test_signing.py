@@ -4,7 +4,7 @@ import numpy as np
 
 import tomoloom
 from serving import index_rows
-from tomoloom_flows.records.index import Index, Present
+from tomoloom_flows.records.index import Index, ServiceStatus
 from tomoloom_flows.records.retention import Retention
 from watched import PEAKS, backlog_of, experiment, filled, work_off
 
@@ -16,7 +16,7 @@ def test_a_signature_shows_in_the_report_and_the_index_and_outlasts_retention_an
     out = tmp_path / "results"
     folder = out / "line/close"
     index = Index(backlog.ledger)
-    index.refresh(Present())
+    index.refresh(ServiceStatus())
 
     status, printed = cli("sign", folder, "pass", "--by", "Åse <Lie>", "--reason", "=a streak")
     assert status == 0, printed
@@ -26,7 +26,7 @@ def test_a_signature_shows_in_the_report_and_the_index_and_outlasts_retention_an
     assert row["signed_by"] == "Åse <Lie>"
     assert row["signed_reason"] == "'=a streak"
     assert "Åse &lt;Lie&gt;" in (folder / "report.html").read_text("utf-8")
-    index.refresh(Present(ui="http://127.0.0.1:4200"))  # as the running service does
+    index.refresh(ServiceStatus(ui="http://127.0.0.1:4200"))  # as the running service does
     assert index_rows(out) == [row]
 
     Retention(keep_passed_days=0).apply(backlog.ledger)

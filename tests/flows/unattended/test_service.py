@@ -23,7 +23,7 @@ ATTEMPT = "tomoloom_flows.unattended.attempt"
 
 
 def reasons(service):
-    return {row["scan"]: row["reason"] for row in index_rows(service.orders.out)}
+    return {row["scan"]: row["reason"] for row in index_rows(service.options.out)}
 
 
 def states(server, deployment):
@@ -49,7 +49,7 @@ def test_a_scan_is_judged_once_and_again_only_if_its_bytes_change(start, server,
     np.save(incoming / "broken.npy", filled(2))
     np.save(incoming / "Good.npy", filled(2))
     assert set(drain(service).values()) == {"pass"}
-    out = service.orders.out
+    out = service.options.out
     assert ("Good.npy", "replaced") in [(row["scan"], row["status"]) for row in index_rows(out)]
     verdicts = {path.parent.name: json.loads(path.read_text())["verdict"] for path in out.rglob("summary.json")}
     assert verdicts == {"broken": "pass", "Good": "fail", "good-2": "pass", "Good-3": "pass"}
@@ -62,12 +62,12 @@ def test_a_copy_that_stalls_is_judged_once_it_is_whole(images, first, start, tmp
     write_tiffs(tmp_path / "in/a", "{}.tif", volume[:5])
     assert drain(service) == {"a": first}
     if images is None:
-        assert not list(service.orders.out.rglob("summary.json"))
+        assert not list(service.options.out.rglob("summary.json"))
         return
     write_tiffs(tmp_path / "in/a", "{}.tif", volume[5:], first=5)
     wait_for(service.round)
     assert drain(service) == {"a": "fail"}
-    assert [tomoloom.open_result(folder).image.shape for folder in service.orders.out.glob("stalled/*")] == [
+    assert [tomoloom.open_result(folder).image.shape for folder in service.options.out.glob("stalled/*")] == [
         volume.shape
     ]
 
@@ -97,7 +97,7 @@ def test_transient_faults_are_retried_and_a_scan_that_changes_while_read_gets_no
     service.round()
     service.round()
     assert faults == []
-    assert list(service.orders.out.rglob("summary.json")) == []
+    assert list(service.options.out.rglob("summary.json")) == []
     assert drain(service) == {"a.npy": "fail"}
 
 
@@ -186,7 +186,7 @@ def test_a_schedule_fires_and_its_runs_share_what_is_unchanged(start, client, tm
     np.save(tmp_path / "a.npy", filled(1))
     steps = [{"read": {"path": "a.npy", "values": "image"}}, *PEAKS[1:]]
     service = start(experiment(tmp_path, "often", steps, watch=None, schedule={"interval_s": 2}))
-    out = service.orders.out
+    out = service.options.out
     wait_for(lambda: service.round() and len(list(out.rglob("summary.json"))) == 2)
     client.delete_deployment(service.queue.ids["often"])
     first, second = sorted((out / "often").iterdir())
@@ -202,7 +202,7 @@ def test_a_schedule_that_is_paused_in_the_ui_is_shown_in_the_index(start, server
     service.queue.inspect_deployments()
     service.round()
     client.delete_deployment(service.queue.ids["paused"])
-    assert "has been stopped in Prefect" in (service.orders.out / "index.html").read_text("utf-8")
+    assert "has been stopped in Prefect" in (service.options.out / "index.html").read_text("utf-8")
 
 
 def test_of_more_missed_runs_than_a_page_holds_only_the_last_is_made_up(start, client, tmp_path, monkeypatch):
@@ -314,4 +314,4 @@ def test_the_inspection_page(kind, start, client, cli, tmp_path, request):
         client.create_flow_run_from_deployment(service.queue.ids["castings"])
     drain(service)
     client.delete_deployment(service.queue.ids["castings"])
-    assert statuses(service.orders.out) == {"part 002": "fail", "part 001": "pass"}
+    assert statuses(service.options.out) == {"part 002": "fail", "part 001": "pass"}

@@ -10,7 +10,7 @@ import pytest
 
 from scan_files import write_nikon
 from tomoloom.experiment.triggers import Watch
-from tomoloom_flows.unattended.orders import Orders
+from tomoloom_flows.unattended.options import ServeOptions
 from tomoloom_flows.watching import arrivals as module
 from tomoloom_flows.watching import matches
 from tomoloom_flows.watching.arrivals import Arrivals
@@ -37,7 +37,7 @@ def write(folder, *names):
 def test_a_scan_arrives_when_it_and_its_companions_rest(tmp_path):
     write(tmp_path, "a1.h5", "a10.h5", "a10.ang", ".a2.h5", "a3.h5.part", "Thumbs.db", "results/index.html")
     os.mkfifo(tmp_path / "pipe.h5")
-    is_ours = Orders([], tmp_path / "results").results_test([])
+    is_ours = ServeOptions([], tmp_path / "results").results_test([])
     assert arrived(watching(tmp_path, is_ours=is_ours)) == ["a1.h5", "a10.ang", "a10.h5"]
     arrivals = watching(tmp_path, "*.h5")
     assert arrived(arrivals, lambda: (tmp_path / "a10.ang").write_text("and more")) == ["a1.h5"]
@@ -47,7 +47,7 @@ def test_a_scan_arrives_when_it_and_its_companions_rest(tmp_path):
 
 def test_the_results_may_lie_among_the_scans(tmp_path):
     write(tmp_path, "a.h5", "index.html", "index-0001.html", "index.csv", "line/a/report.html")
-    assert arrived(watching(tmp_path, is_ours=Orders([], tmp_path).results_test(["line"]))) == ["a.h5"]
+    assert arrived(watching(tmp_path, is_ours=ServeOptions([], tmp_path).results_test(["line"]))) == ["a.h5"]
 
 
 def test_a_settings_file_waits_for_the_images_in_its_folder(tmp_path):

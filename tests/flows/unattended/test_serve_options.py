@@ -22,7 +22,7 @@ from watched import PEAKS, experiment, filled
         ("steps: [phantom]\nschedule: {}", "either `cron` or `interval_s`"),
     ],
 )
-def test_bad_orders_are_refused_before_anything_starts(text, words, cli, tmp_path):
+def test_bad_options_are_refused_before_anything_starts(text, words, cli, tmp_path):
     (tmp_path / "a.yaml").write_text(text)
     status, printed = cli("serve", "a.yaml")
     assert status == 2

@@ -26,7 +26,7 @@ _SAMPLES = 5  # that `check` tries; a plain choice
 
 
 @dataclass(frozen=True)
-class Orders:
+class ServeOptions:
     files: list[Path]
     out: Path
     memory: str | None = None
