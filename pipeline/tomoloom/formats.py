@@ -3,6 +3,7 @@
 from tomoloom.addresses.address import Address, Location
 from tomoloom.addresses.downloads import Download, fetch, list_remote
 from tomoloom.base.tables import read_angles, read_table
+from tomoloom.base.text import as_safe_cell
 from tomoloom.base.text_files import decode, parse_number, read_lines
 from tomoloom.base.types import THICKNESS
 from tomoloom.base.units import millimeters
@@ -20,6 +21,7 @@ __all__ = [
     "Location",
     "affine_of",
     "alias_of",
+    "as_safe_cell",
     "decode",
     "fetch",
     "list_remote",

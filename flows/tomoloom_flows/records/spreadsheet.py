@@ -6,9 +6,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from io import StringIO
 from typing import Any
 
-from tomoloom.base.text import printable
+from tomoloom.base.text import as_safe_cell, printable
 from tomoloom.results.listing import IndexRow
-from tomoloom.results.table import inert
 
 _TEXT_COLUMNS = (
     *("day", "scan", "status", "doubts", "reason", "experiment", "arrived", "folder", "verdict", "notes"),
@@ -68,5 +67,5 @@ def _cells(row: IndexRow) -> dict[str, Any]:
 
 def _line(cells: Iterable[Any]) -> bytes:
     text = StringIO()
-    csv.writer(text).writerow(map(inert, cells))
+    csv.writer(text).writerow(map(as_safe_cell, cells))
     return printable(text.getvalue().removesuffix("\r\n")).encode()

@@ -25,6 +25,7 @@ from tomoloom.addresses.connecting import server_of, side_by_side
 from tomoloom.addresses.server import Interrupted, RemoteFile, Server, retried
 from tomoloom.base.digests import DIGEST_DIGITS, digest
 from tomoloom.base.errors import InputError
+from tomoloom.base.files import remove
 from tomoloom.base.threads import spans
 
 RANGE_BYTES = 2**23  # as the AWS command line takes
@@ -88,13 +89,13 @@ class Download:
             for path in folder.iterdir():
                 key = self._key(path)
                 if key not in found or path.is_dir() != (found[key] is None):
-                    self._discard(path)
+                    remove(path)
             for key, file in found.items():
                 path = self._root / key
                 if file is None:
                     path.mkdir(exist_ok=True)
                 elif not (self._has_whole(path) or self._is_current(key, file)):
-                    self._discard(path)
+                    remove(path)
                     path.touch()
         self._known |= found
         self._listed.add(folder)
@@ -129,17 +130,17 @@ class Download:
         file = self._known.get(key) or retried(self.address.with_key(key), partial(self._server.find, key))
         if file:
             if path.is_dir():
-                self._discard(path)
+                remove(path)
             return {key: file}
         found = {}
         if self.address.has_folders:
             found = {key: file for key, file in self._listing(path, deep=True).items() if file}
         if not found or path.is_file():
-            self._discard(path)
+            remove(path)
         for inner in sorted(path.rglob("*"), reverse=True):  # a folder comes after what it holds
             is_kept = any(inner.iterdir()) if inner.is_dir() else self._key(inner) in found
             if not is_kept:
-                self._discard(inner)
+                remove(inner)
         return found
 
     def _listing(self, folder: Path, *, deep: bool) -> dict[str, RemoteFile | None]:
@@ -155,12 +156,6 @@ class Download:
         if not (file.version and record.exists() and (self._root / key).is_file()):
             return False
         return record.read_text("utf-8") == _stamp(file, self._root / key)
-
-    def _discard(self, path: Path) -> None:
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
 
     def _bring(self, files: Mapping[str, RemoteFile]) -> None:
         if not files:

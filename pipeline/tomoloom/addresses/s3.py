@@ -16,9 +16,9 @@ from botocore.config import Config
 from tomoloom.addresses.address import Address
 from tomoloom.addresses.server import (
     CONNECTIONS,
-    PASSING_STATUSES,
     READ_BYTES,
     TIMEOUT_S,
+    TRANSIENT_STATUSES,
     Denied,
     Interrupted,
     RemoteFile,
@@ -116,7 +116,7 @@ class Bucket:
     def _refusal(self, address: Address, answer: dict[str, Any]) -> Exception:
         status = answer["ResponseMetadata"]["HTTPStatusCode"]
         code = answer["Error"].get("Code", status)
-        if status in PASSING_STATUSES:
+        if status in TRANSIENT_STATUSES:
             return Interrupted(f"the server answered {code}")
         if code == "NoSuchBucket":
             return FileFault(f"{address}: there is no bucket `{address.host}`")

@@ -15,7 +15,7 @@ CONNECTIONS = 8
 TIMEOUT_S = 30  # of silence
 READ_BYTES = 2**20
 PAUSES_S = (0.1, 0.3, 1.0, 3.0, 9.0)  # before each further attempt
-PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class Denied(FileFault, PermissionError):
@@ -23,7 +23,7 @@ class Denied(FileFault, PermissionError):
 
 
 class Interrupted(Exception):
-    """A request failed in a way that may pass."""
+    """A request failed, but may succeed if it is repeated."""
 
 
 @dataclass(frozen=True)

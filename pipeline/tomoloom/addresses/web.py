@@ -12,7 +12,15 @@ from urllib.parse import unquote, urljoin, urlsplit
 import requests
 
 from tomoloom.addresses.address import Address
-from tomoloom.addresses.server import PASSING_STATUSES, READ_BYTES, TIMEOUT_S, Denied, Interrupted, RemoteFile, changed
+from tomoloom.addresses.server import (
+    READ_BYTES,
+    TIMEOUT_S,
+    TRANSIENT_STATUSES,
+    Denied,
+    Interrupted,
+    RemoteFile,
+    changed,
+)
 from tomoloom.base.errors import FileFault
 
 _GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
@@ -119,7 +127,7 @@ def _described(answer: requests.Response) -> RemoteFile:
 
 def _refusal(address: Address, answer: requests.Response) -> Exception:
     status = answer.status_code
-    if status in PASSING_STATUSES:
+    if status in TRANSIENT_STATUSES:
         return Interrupted(f"the server answered {status}")
     if answer.is_redirect:
         target = Address(urljoin(address, answer.headers["Location"]))

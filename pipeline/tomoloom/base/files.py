@@ -1,6 +1,7 @@
-"""Writing files so that a reader never finds half of one."""
+"""Writing files so that a reader never finds half of one, and removing them."""
 
 import os
+import shutil
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,3 +20,11 @@ def write_atomically(path: Path, content: str | bytes, *, durably: bool = False)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    """A file or a folder, if it is there."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 _FOLDER_NAME_BYTES = 100  # a plain choice, well under the 255 that file systems allow
 _LEAST_SIMILARITY = 0.65  # of a suggestion to what was typed; a plain choice, a little over difflib's 0.6
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def natural(name: str) -> list[Any]:
@@ -20,6 +21,13 @@ def natural(name: str) -> list[Any]:
 def printable(name: str) -> str:
     """A file's name, with any bytes that are not UTF-8 spelled out."""
     return name.encode(errors="backslashreplace").decode()
+
+
+def as_safe_cell(cell: Any) -> Any:
+    """For a CSV file. Text that starts like a formula gets an apostrophe, or a spreadsheet would run it."""
+    if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{cell}"
+    return cell
 
 
 def text_of(label: Any) -> str:

@@ -94,7 +94,7 @@ class Computation:
         if needed and (cause := shortfall(needed, self.entry.group, self.entry.unfinished)):
             raise OSError(errno.ENOSPC, cause)
 
-    def _tidy(self) -> None:
+    def _release_memory(self) -> None:
         release_freed_memory()
 
     def _perform(self, job: Job, described: Outputs | None, number: int) -> dict[str, Any]:
@@ -113,7 +113,7 @@ class Computation:
             done = self._reduced(job, templates)
         else:
             done = self._whole(job, number, templates)
-        self._tidy()
+        self._release_memory()
 
         stored = self.entry.variables() if done.arrays else {}
         outputs: dict[str, Any] = {name: stored[name] for name in done.arrays}
@@ -122,10 +122,10 @@ class Computation:
         if repeatable:
             self.repeatable.update(dict.fromkeys(repeatable, job.split.dim))
         self.streamed.extend(streamed)
-        self._note(job, number, outputs.keys())
+        self._record_phase(job, number, outputs.keys())
         return outputs
 
-    def _note(self, job: Job, number: int, given: Set[str]) -> None:
+    def _record_phase(self, job: Job, number: int, given: Set[str]) -> None:
         """A phase can be run again only while the step still holds all that the phases up to it gave."""
         replaced = {name: self.phase_of[name] for name in given if name in self.phase_of}
         self.phase_of.update(dict.fromkeys(given, number))

@@ -156,7 +156,7 @@ class Executor:
         if manifest.absent.keys() - unkept(work.experiment.keep, work.step, manifest, variables):
             entry.discard()
             return None
-        self._dropped[entry.on_loan] = work
+        self._dropped[entry.restored_group] = work
         return manifest, replayed(work.step.id, work.job, manifest, variables, manifest.streamed)
 
     def _restore(self, work: "_Work") -> None:
@@ -166,10 +166,10 @@ class Executor:
         with self._locks.setdefault(f"restoring {entry.name}", threading.Lock()):
             if entry.name in self._restored:  # by another case
                 return
-            shutil.rmtree(entry.on_loan, ignore_errors=True)
+            shutil.rmtree(entry.restored_group, ignore_errors=True)
             draft.folder.mkdir(exist_ok=True)
             self._compute(replace(work, entry=draft))
-            draft.group.rename(entry.on_loan)
+            draft.group.rename(entry.restored_group)
             self._restored.add(entry.name)
 
     def _compute(self, work: "_Work") -> tuple[Manifest, Templates]:

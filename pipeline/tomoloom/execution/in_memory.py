@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
+from tomoloom.arrays.lazy import Key, LazyArray
 from tomoloom.base.types import Array
 from tomoloom.execution.budget import Division
 from tomoloom.execution.compute import Computation
@@ -82,7 +81,7 @@ class InMemoryComputation(Computation):
     def _require_room(self, arrays: Any, scratch_bytes: int = 0) -> None:
         pass
 
-    def _tidy(self) -> None:
+    def _release_memory(self) -> None:
         """Freed memory is kept, since paging it in again would take longer than a small step."""
 
     def _whole(self, job: Job, number: int, templates: Templates) -> Any:
@@ -91,17 +90,14 @@ class InMemoryComputation(Computation):
 
 def _as_stored(array: xr.DataArray) -> xr.DataArray:
     """Each read gives a copy, as one from the store does. So a stage may change its inputs in place."""
-    return array.copy(deep=False, data=indexing.LazilyIndexedArray(_Copying(array.values)))
+    return array.copy(deep=False, data=_Copying(array.values).for_xarray())
 
 
-class _Copying(BackendArray):
+class _Copying(LazyArray):
     def __init__(self, source: Array) -> None:
         self.source = source
         self.shape = source.shape
         self.dtype = source.dtype
 
-    def __getitem__(self, key: Any) -> Array:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
-
-    def _read(self, key: tuple[int | slice, ...]) -> Array:
+    def read(self, key: Key) -> Array:
         return np.array(self.source[key], order="C")

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
+from tomoloom.arrays.lazy import Key, LazyArray, as_slices, without_indexed_axes
 from tomoloom.base.allocator import recycled
 from tomoloom.base.threads import in_parallel, spans
 from tomoloom.base.types import FLOAT_BYTES, THICKNESS, Array
@@ -53,8 +52,8 @@ def computed(job: Job, name: str, templates: Templates) -> xr.DataArray:
     return backed_by(kind(job, name, templates, model.shape, model.dtype), model)
 
 
-def backed_by(source: BackendArray, model: xr.DataArray) -> xr.DataArray:
-    variable = xr.Variable(model.dims, indexing.LazilyIndexedArray(source), model.attrs)
+def backed_by(source: LazyArray, model: xr.DataArray) -> xr.DataArray:
+    variable = xr.Variable(model.dims, source.for_xarray(), model.attrs)
     return xr.DataArray(variable, model.coords)
 
 
@@ -74,27 +73,22 @@ def replayed(id: str, job: Job, manifest: Manifest, variables: Templates, names:
 
 
 @dataclass(frozen=True, eq=False)
-class _Computed(BackendArray):
+class _Computed(LazyArray):
     job: Job
     name: str
     templates: Templates
     shape: tuple[int, ...]
     dtype: np.dtype
 
-    def __getitem__(self, key: Any) -> Array:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
-
     def __reduce__(self) -> Any:
         """A new job, without the flats that this one has loaded: they would be sent with every task."""
         return type(self), (replace(self.job), self.name, self.templates, self.shape, self.dtype)
 
-    def _read(self, key: tuple[int | slice, ...]) -> Array:
-        region = [part if isinstance(part, slice) else slice(part, part + 1) for part in key]
-        wanted = [range(size)[part] for part, size in zip(region, self.shape, strict=True)]
+    def read(self, key: Key) -> Array:
+        wanted = [range(size)[part] for part, size in zip(as_slices(key), self.shape, strict=True)]
         shape = tuple(map(len, wanted))
         values = self._values(wanted) if prod(shape) else np.empty(shape, self.dtype)
-        without_indexed_axes = tuple(slice(None) if isinstance(part, slice) else 0 for part in key)
-        return values[without_indexed_axes]
+        return without_indexed_axes(values, key)
 
     def _values(self, wanted: list[range]) -> Array:
         raise NotImplementedError

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
+from tomoloom.arrays.lazy import Key, LazyArray
 from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
 from tomoloom.plugin.facts import FACTS_JSON
@@ -62,7 +61,7 @@ def sweep_dataset(folder: Path, summary: dict[str, Any]) -> xr.Dataset:
         first = _opened(folder, next(filter(None, groups)), name)
         model = _with_free_axes(first, name, result)
         stack = _Stack(folder, name, np.reshape(groups, shape), (*shape, *model.shape), model.dtype)
-        variable = xr.Variable((*axes, *model.dims), indexing.LazilyIndexedArray(stack), model.attrs)
+        variable = xr.Variable((*axes, *model.dims), stack.for_xarray(), model.attrs)
         chunks = dict.fromkeys(axes, 1) | _chunks(model, first)
         result[name] = xr.DataArray(variable, model.coords).chunk(chunks, token=f"{folder}/{name}/{groups}")
     return result
@@ -89,7 +88,7 @@ def _opened(folder: Path, group: str, name: str) -> xr.DataArray:
 
 
 @dataclass(frozen=True, eq=False)
-class _Stack(BackendArray):
+class _Stack(LazyArray):
     """One variable of all cases. A case's entry is opened only when it is read."""
 
     folder: Path
@@ -99,10 +98,7 @@ class _Stack(BackendArray):
     shape: tuple[int, ...]
     dtype: np.dtype
 
-    def __getitem__(self, key: Any) -> Array:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
-
-    def _read(self, key: tuple[int | slice, ...]) -> Array:
+    def read(self, key: Key) -> Array:
         selected_shape = np.broadcast_to(0, self.shape)[key].shape
         values = np.empty(selected_shape, self.dtype)
         if not values.size:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
+from tomoloom.arrays.lazy import Key, LazyArray
 from tomoloom.base.errors import InputError
 from tomoloom.base.types import THICKNESS, Array
 from tomoloom.execution.job import Job
@@ -50,7 +49,7 @@ class _Replay:
     def __reduce__(self) -> Any:
         return _Replay, (self.store, self.summary, self.branch)
 
-    def read(self, name: str, key: tuple[int | slice, ...]) -> Array:
+    def read(self, name: str, key: Key) -> Array:
         with self._lock:
             if self._scene is None or not self._is_current():
                 self._scene = None
@@ -96,16 +95,13 @@ class _Replay:
 
 
 @dataclass(frozen=True, eq=False)
-class _Remade(BackendArray):
+class _Remade(LazyArray):
     replay: _Replay
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype
 
-    def __getitem__(self, key: Any) -> Array:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
-
-    def _read(self, key: tuple[int | slice, ...]) -> Array:
+    def read(self, key: Key) -> Array:
         fault = f"the result does not keep `{self.name}`, and cannot make it again"
         try:
             return self.replay.read(self.name, key)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tomoloom.base.text import as_safe_cell
 from tomoloom.plugin.facts import Value
 
 Row = Mapping[str, Any]
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def case_rows(summary: dict[str, Any]) -> list[dict[str, Any]]:
@@ -74,13 +74,6 @@ def write_csv(rows: Sequence[Row], path: Path) -> None:
     columns = columns_of([flat(row) for row in rows])
     with path.open("w", newline="", encoding="utf-8-sig") as file:  # without the mark, Excel guesses the encoding
         writer = csv.writer(file)
-        writer.writerow(map(inert, columns))
+        writer.writerow(map(as_safe_cell, columns))
         for line in zip(*columns.values(), strict=True):
-            writer.writerow(map(inert, line))
-
-
-def inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{cell}"
-    return cell
+            writer.writerow(map(as_safe_cell, line))

@@ -20,9 +20,8 @@ import google_crc32c
 import numpy as np
 import xarray as xr
 from isal import isal_zlib
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
+from tomoloom.arrays.lazy import Key, LazyArray, as_slices, without_indexed_axes
 from tomoloom.arrays.plane_files import overwriting
 from tomoloom.base.arithmetic import ceil_div, round_up
 from tomoloom.base.errors import InputError
@@ -103,7 +102,7 @@ class _Overlap(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ChunkedArray(BackendArray):
+class ChunkedArray(LazyArray):
     folder: Path
     shape: tuple[int, ...]
     chunk_shape: tuple[int, ...]
@@ -116,14 +115,8 @@ class ChunkedArray(BackendArray):
     def everything(self) -> Region:
         return tuple(slice(None) for _ in self.shape)
 
-    def lazy(self) -> Any:
-        return indexing.LazilyIndexedArray(self)
-
-    def __getitem__(self, key: Any) -> Array:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self.read)
-
-    def read(self, key: tuple[int | slice, ...]) -> Array:
-        region = tuple(part if isinstance(part, slice) else slice(part, part + 1) for part in key)
+    def read(self, key: Key) -> Array:
+        region = as_slices(key)
         shape = [len(range(size)[part]) for part, size in zip(region, self.shape, strict=True)]
         values = np.empty(shape, self.dtype)
 
@@ -135,8 +128,7 @@ class ChunkedArray(BackendArray):
             values[overlap.in_region] = chunk[overlap.in_chunk]
 
         self._for_each_chunk(read_chunk, region)
-        without_indexed_axes = tuple(slice(None) if isinstance(part, slice) else 0 for part in key)
-        return values[without_indexed_axes]
+        return without_indexed_axes(values, key)
 
     def write(self, region: Region, values: Array) -> None:
         """`region` consists of whole chunks."""
@@ -210,8 +202,8 @@ class ChunkedArray(BackendArray):
             yield _Overlap(self.separator.join((stem, *numbers)), in_region, in_chunk)
 
 
-class OnLoan(ChunkedArray):
-    """An array that is there only while a run needs it."""
+class DroppedArray(ChunkedArray):
+    """One that the result does not keep. Its chunks are there only while a run that has restored them lasts."""
 
     def _checked_content(self, path: str) -> bytes:
         try:

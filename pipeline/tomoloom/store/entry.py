@@ -75,9 +75,9 @@ class Entry:
         return self.folder / f"{self.name}.blocks"
 
     @property
-    def on_loan(self) -> Path:
+    def restored_group(self) -> Path:
         """A group with its dropped arrays, while a run needs them."""
-        return self.unfinished / "loan.zarr"
+        return self.unfinished / "restored.zarr"
 
     @property
     def _manifest(self) -> Path:
@@ -123,7 +123,7 @@ class Entry:
         return Manifest.of(content)
 
     def drop(self, names: Collection[str]) -> None:
-        """Delete those of these arrays that a finished step holds, and any that are on loan."""
+        """Delete those of these arrays that a finished step holds, and any that a run has restored."""
         shutil.rmtree(self.unfinished, ignore_errors=True)
         dropped = {name: node for name, node in nodes_in(self.group).items() if name in names}
         if not dropped:
@@ -146,9 +146,9 @@ class Entry:
         return open_arrays(self.group)
 
     def absent_variables(self) -> dict[str, xr.DataArray]:
-        """Reading one raises `Dropped`, unless it is on loan."""
+        """Reading one raises `Dropped`, unless this run has restored it."""
         nodes = self._content().get("absent")
-        return open_absent(self.group, nodes, self.on_loan) if nodes else {}
+        return open_absent(self.group, nodes, self.restored_group) if nodes else {}
 
     def create(self, templates: Mapping[str, xr.DataArray], absent: Collection[str] = ()) -> dict[str, ChunkedArray]:
         return create_arrays(self.group, templates, absent)

@@ -1,7 +1,6 @@
 """The files of a result folder: claiming it for a run, publishing the result, and reading its summary."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tomoloom.base.errors import InputError
-from tomoloom.base.files import DRAFT, write_atomically
+from tomoloom.base.files import DRAFT, remove, write_atomically
 from tomoloom.store.entry import STORE_FORMAT
 
 FORMAT = 1
@@ -93,13 +92,6 @@ def is_foreign(path: Path, in_result_folder: bool = True) -> bool:
 def drafts_in(out: Path) -> list[Path]:
     """What runs left half written when they were killed."""
     return [path for folder in ("", f"{ARRAYS}/", f"{STORE}/", f"{CASES}/*/") for path in out.glob(f"{folder}{DRAFT}*")]
-
-
-def remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def experiment_path(out: Path) -> Path:

@@ -11,7 +11,7 @@ import xarray as xr
 import xxhash
 
 from tomoloom.base.files import write_atomically
-from tomoloom.store.chunks import GZIP_LEVEL, SEPARATOR, ChunkedArray, Damaged, OnLoan, chunks_for
+from tomoloom.store.chunks import GZIP_LEVEL, SEPARATOR, ChunkedArray, Damaged, DroppedArray, chunks_for
 
 METADATA = "zarr.json"
 _GZIP = {"name": "gzip", "configuration": {"level": GZIP_LEVEL}}
@@ -24,7 +24,7 @@ def open_arrays(group: Path) -> dict[str, xr.DataArray]:
 
 def open_absent(group: Path, nodes: Mapping[str, Any], place: Path) -> dict[str, xr.DataArray]:
     """Arrays of which the group has only the coordinates. Their chunks are looked for in the group at `place`."""
-    arrays = _with_coords(_variables(group, nodes_in(group)) | _variables(place, nodes, OnLoan))
+    arrays = _with_coords(_variables(group, nodes_in(group)) | _variables(place, nodes, DroppedArray))
     return {name: arrays[name] for name in nodes}
 
 
@@ -32,7 +32,7 @@ def _variables(
     group: Path, nodes: Mapping[str, Any], kind: type[ChunkedArray] = ChunkedArray
 ) -> dict[str, xr.Variable]:
     return {
-        name: xr.Variable(node["dimension_names"], _array(group / name, node, kind).lazy(), node["attributes"])
+        name: xr.Variable(node["dimension_names"], _array(group / name, node, kind).for_xarray(), node["attributes"])
         for name, node in nodes.items()
     }
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from tomoloom.base.digests import digest
 from tomoloom.base.errors import InputError
-from tomoloom.base.files import write_atomically
+from tomoloom.base.files import remove, write_atomically
 from tomoloom.store.exports import Destination
 from tomoloom.store.folder import (
     CASES,
@@ -27,7 +27,6 @@ from tomoloom.store.folder import (
     experiment_path,
     is_ours,
     read_summary,
-    remove,
 )
 
 EARLIER = "earlier"

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from tomoloom.base.digests import DIGEST_DIGITS
 from tomoloom.base.errors import InputError
+from tomoloom.base.files import remove
 from tomoloom.store.folder import (
     CASES,
     EMPTIED,
@@ -24,7 +25,6 @@ from tomoloom.store.folder import (
     drafts_in,
     entries_in,
     is_ours,
-    remove,
 )
 from tomoloom.store.history import EARLIER
 

@@ -4,8 +4,7 @@ import csv
 from pathlib import Path
 
 from tomoloom import Array, Scene
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
+from tomoloom.formats import as_safe_cell
 
 
 def write_csv(scene: Scene, path: Path) -> None:
@@ -25,9 +24,7 @@ def _names(scene: Scene, column: str) -> list[str] | None:
 
 def _texts(values: Array, names: list[str] | None) -> list[str]:
     if names:
-        # A spreadsheet would run a name that starts like a formula.
-        inert = [f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) else name for name in names]
-        return [inert[int(value)] for value in values]
+        return [as_safe_cell(names[int(value)]) for value in values]
     if values.dtype.kind == "f":
         return [f"{value:.7g}" for value in values]
     return [str(int(value)) for value in values]
