@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from math import ceil
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from tomoloom import Access, Array, Blocks, Doubt, Outputs, Reduce, Scene, Stage, Value, like, spans, template
+from tomoloom import Access, Array, Blocks, Doubt, Outputs, Reduce, Scene, Stage, Value, grid_of, like, spans, template
 from tomoloom.arrays import classify, histogram, otsu
+from tomoloom.materials import Cells, Overview, find_materials, known_air
 from tomoloom_plugins.segment.gaussians import Gaussians, probabilities_of
+from tomoloom_plugins.segment.one_peak import TWO_PEAKS_FROM, one_peak_doubt
 
 _SMOOTHING_REACH = 2.5  # standard deviations, at which `smoothed` cuts its Gaussian off
 _VOXELS_AT_ONCE = 2**16  # they stay in the cache
@@ -150,7 +152,7 @@ class _Fit(Stage):
         return Reduce("z", halo=self.clustering.access().halo)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return self.clustering.memory(scene, block_bytes, thickness)
+        return self.clustering.memory(scene, block_bytes, thickness) + _cells(scene).working_bytes // 2
 
     def describe(self, scene: Scene) -> Outputs:
         classes = self.clustering.classes
@@ -158,21 +160,24 @@ class _Fit(Stage):
         laws = template({"law": classes, "law_field": 1 + features + features**2}, float)
         return {"class_laws": laws, **{f"class_{number}_mean": Value() for number in range(classes)}}
 
-    def run(self, image: Array, block: slice, scene: Scene) -> Array:
-        """The block's samples, as (sample, feature). The same voxels are sampled in blocks of any size."""
+    def run(self, image: Array, block: slice, scene: Scene) -> tuple[Array, Any]:
+        """The block's samples as (sample, feature), and its part of the overview. Any blocks give the same samples."""
         slice_size = image[0].size
         sampled = _sampled_voxels(scene["image"].size)
         own = sampled[(sampled >= block.start * slice_size) & (sampled < block.stop * slice_size)]
         first_slice = max(block.start - self.clustering.access().halo, 0)
         places = own - first_slice * slice_size
-        return np.column_stack([feature[places] for feature in self.clustering.features(image)])
+        samples = np.column_stack([feature[places] for feature in self.clustering.features(image)])
+        without_halo = image[block.start - first_slice : block.stop - first_slice]
+        return samples, _cells(scene).sums(scene["image"].variable, block, without_halo)
 
-    def combine(self, parts: list[Array]) -> Outputs:
-        samples = np.concatenate(parts).astype(float)
+    def combine(self, parts: list[tuple[Array, Any]], scene: Scene) -> Outputs:
+        of_blocks, sums = zip(*parts, strict=True)
+        samples = np.concatenate(of_blocks).astype(float)
         lowest, highest = np.quantile(samples, [_WILD_SHARE, 1 - _WILD_SHARE], axis=0)
         samples = np.clip(samples, lowest, highest)
         # In one dimension, Otsu's classes are the best that k-means can find.
-        thresholds, _ = otsu([histogram(samples[:, -1])], self.clustering.classes)
+        thresholds, separation = otsu([histogram(samples[:, -1])], self.clustering.classes)
         first_guess = classify(samples[:, -1], thresholds)
 
         center = samples.mean()
@@ -183,7 +188,15 @@ class _Fit(Stage):
         outputs |= {f"class_{number}_mean": Value(float(mean[0])) for number, mean in enumerate(laws.means)}
         if rounds >= _MOST_ROUNDS:
             outputs["unsettled_classes"] = Doubt(f"The classes were still changing after {rounds} rounds of their fit.")
+        if separation < TWO_PEAKS_FROM and self.clustering.classes == 2:
+            overview = Overview.joined(_cells(scene), scene["image"].variable, sums)
+            materials = find_materials(overview, known_air(scene), scene["image"].attrs.get("units", ""))
+            outputs |= one_peak_doubt(materials, overview)
         return outputs
+
+
+def _cells(scene: Scene) -> Cells:
+    return Cells.over(grid_of(scene["image"]))
 
 
 @lru_cache(1)

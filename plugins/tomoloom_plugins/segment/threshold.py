@@ -10,7 +10,6 @@ from tomoloom import (
     Blocks,
     Chart,
     Curve,
-    Doubt,
     Note,
     Outputs,
     Reduce,
@@ -22,15 +21,14 @@ from tomoloom import (
 )
 from tomoloom.arrays import HISTOGRAM_BYTES, Histogram, classify, histogram, otsu
 from tomoloom.materials import Cells, Materials, Overview, eroded, find_materials, known_air
+from tomoloom_plugins.segment.one_peak import TWO_PEAKS_FROM, one_peak_doubt
 
-_ONE_PEAK = 0.7  # the best split of a single normal peak explains 64% of its variance
 _NEAR_HALFWAY = 0.17  # of the step to the part: Otsu's threshold is kept if it lies so near to its middle
 _BEYOND_ALL = 0.5  # of the part's contrast: how far over the densest material a class that is not there starts
 _SKIN_VOXELS = 2.5  # how thick an edge is
-_TOLD_FROM_NOISE = 2  # a fainter part is not found in the overview, and the histogram is all there is
+_TOLD_FROM_NOISE = 2  # noises: a fainter part is not found in the overview, so only the histogram counts
 _CHART_BINS = 200
 # These were set on seeds under 3000 of benchmarks/lot.
-_DISTINCT_NOISES = 8
 _PEAK_BINS = 400
 _VALLEY = 0.9  # of the lower of its two peaks
 _FAR_NOISES = 5  # so far over the part's level, a class needs no peak
@@ -135,9 +133,8 @@ class _FindLevels(Stage):
                 outputs["fewer_classes"] = Note(
                     f"The histogram shows {real} classes, not {self.classes}. The rest hold only what is far denser."
                 )
-        if separation < _ONE_PEAK and self.classes == 2 and not _is_distinct(materials, overview):
-            text = "The image's values form one broad peak, so the threshold may be splitting noise."
-            outputs["one_peak"] = Doubt(text, "scan")
+        if separation < TWO_PEAKS_FROM and self.classes == 2:
+            outputs |= one_peak_doubt(materials, overview)
         if materials.inserts is not None or materials.fixture is not None:
             outputs["materials"] = Note(f"The levels were taken as {materials}.")
         return {**_as_values(levels), **outputs, "histogram": _chart(values, counts, levels, materials, scene)}
@@ -145,11 +142,6 @@ class _FindLevels(Stage):
 
 def _cells(scene: Scene) -> Cells:
     return Cells.over(grid_of(scene["image"]))
-
-
-def _is_distinct(materials: Materials, overview: Overview) -> bool:
-    """A small part, or one that fills the view, makes one peak too. It stands clear of the noise, though."""
-    return materials.contrast > _DISTINCT_NOISES * overview.noise
 
 
 def _under_part(threshold: float, materials: Materials) -> float:
@@ -161,11 +153,11 @@ def _under_part(threshold: float, materials: Materials) -> float:
 def _real_classes(
     values: Array, counts: Array, classes: int, materials: Materials, overview: Overview
 ) -> tuple[Array, int]:
-    """Otsu's thresholds for the most classes that each hold a peak, then some over all; and how many those are."""
+    """Otsu's thresholds for as many classes as have a peak, and that number. Any others start over all materials."""
     for real in range(classes, 1, -1):
         levels, _ = otsu([(values, counts)], real)
-        parts_peaks = _parts_peaks(levels, values, counts, materials, overview.noise)
-        if parts_peaks and not _has_class_of_edges(levels, values, counts, overview):
+        is_separated = _separates_peaks(levels, values, counts, materials, overview.noise)
+        if is_separated and not _has_class_of_edges(levels, values, counts, overview):
             break
     densest = materials.part
     if real == 2:
@@ -177,8 +169,8 @@ def _real_classes(
     return np.r_[levels, densest + gap * np.arange(1, classes - real + 1)], real
 
 
-def _parts_peaks(levels: Array, values: Array, counts: Array, materials: Materials, noise: float) -> bool:
-    """A threshold within a peak, or at the foot of a slope that is only edges, parts no two materials."""
+def _separates_peaks(levels: Array, values: Array, counts: Array, materials: Materials, noise: float) -> bool:
+    """A threshold within a peak, or at the foot of a slope that is only edges, separates no two materials."""
     from scipy.ndimage import gaussian_filter1d
 
     lowest = 2 * materials.air - levels[0]

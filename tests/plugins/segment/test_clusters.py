@@ -44,3 +44,11 @@ def test_a_fit_that_runs_out_of_rounds_is_a_doubt(monkeypatch):
     monkeypatch.setattr(clusters, "_MOST_ROUNDS", 1)
     noise = np.random.default_rng(0).standard_normal((8, 8, 8), np.float32)
     assert "still changing" in apply(KMeans(smoothing_voxels=[0, 1]), scene_of(image=noise))["unsettled_classes"].text
+
+
+@pytest.mark.parametrize("stage", [KMeans(), Mixture(smoothing_voxels=[0, 1])], ids=repr)
+def test_one_peak_is_a_doubt_unless_a_small_part_stands_clear_of_it(stage):
+    noise = np.random.default_rng(0).standard_normal((24, 40, 40), np.float32)
+    assert "one_peak" in apply(stage, scene_of(image=noise), 7)
+    part = distance((12, 20, 20), noise.shape) < 4
+    assert "one_peak" not in apply(stage, scene_of(image=noise + np.float32(12) * part), 7)
