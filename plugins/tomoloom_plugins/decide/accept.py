@@ -117,7 +117,19 @@ class Accept(Stage):
 
     def run(self, scene: Scene) -> Outputs:
         rulings = sorted((rule.judge_in(scene) for rule in self.rules), key=_urgency)
-        return {"decision": Decision(rulings, self.waive), **self._open_void(scene)}
+        return {"decision": Decision(rulings, self.waive), **self._open_void(scene), **self._edited_labels(scene)}
+
+    def _edited_labels(self, scene: Scene) -> Outputs:
+        """`measure` keeps to labels that were edited, so a rule could pass a part with a crack that they lack."""
+        is_of_part = any(scene.came_with("bodies", rule.quantity) for rule in self.rules)
+        if not (is_of_part and scene.is_made_from("labels", "image") and "labels" in scene.origins["labels"].sources):
+            return {}
+        text = (
+            f"Step `{scene.origins['labels'].step}` edited the labels, so `measure` sought no hairline cracks, sponge,"
+            " powder or inclusions, and did not check which material is the part. Measure before that step:"
+            " `ignore_below_mm` leaves out small pores."
+        )
+        return {"edited_labels": Doubt(text)}
 
     def _open_void(self, scene: Scene) -> Outputs:
         """A rule on the closed porosity must not pass what only the open void keeps within it."""

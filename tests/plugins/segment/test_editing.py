@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage import morphology
 
+from drawn import BLOCK, ball, drawn, segmented, sheet
 from segmenting import distance
 from tomoloom import InputError
 from tomoloom.testing import apply, block_test, scene_of
+from tomoloom_plugins.decide.accept import Accept
 from tomoloom_plugins.measure.measure import Measure
 from tomoloom_plugins.segment.clean import Clean
 from tomoloom_plugins.segment.watershed import Watershed
@@ -69,3 +71,22 @@ def test_labels_of_any_whole_type_are_taken(stage):
 def test_a_label_that_a_byte_cannot_hold_is_refused(stage, label):
     with pytest.raises(InputError, match="classes from 0 to 255"):
         apply(stage, scene_of(labels=np.pad(np.full((4, 4, 4), label), 2)))
+
+
+def judged(scene, *stages):
+    for stage in (*stages, Accept(rules=[{"quantity": "largest_diameter_mm", "max": 5}])):
+        scene = apply(stage, scene)
+    return scene
+
+
+@pytest.mark.parametrize("stage", [Clean(), Watershed()], ids=type)
+def test_a_crack_that_edited_labels_lack_does_not_pass_undoubted(stage):
+    scene = judged(segmented(drawn((BLOCK, 1), (ball(9) & sheet(0.4), 0))), stage, Measure())
+    assert scene["defect_count"].value == 0
+    assert f"`{stage.name}` edited the labels" in scene["edited_labels"].text
+
+
+def test_labels_are_not_doubted_if_they_are_unedited_or_all_there_is():
+    scene = segmented(drawn((BLOCK, 1)))
+    assert "edited_labels" not in judged(scene, Measure())
+    assert "edited_labels" not in judged(scene_of(labels=scene["labels"].values), Clean(), Measure())
