@@ -69,6 +69,12 @@ def test_an_export_is_read_back_in_its_place(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_any_variable_is_read_back_without_its_name(tmp_path, name):
+    scene = Scene().updated({"truth": scene_of()["image"]})
+    xr.testing.assert_allclose(read(export(scene, tmp_path / name, variable="truth"))["image"], scene["truth"])
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_a_volume_without_a_voxel_size_does_not_come_back_in_mm(tmp_path, name):
     assert read(export(scene_of(unit="pixel"), tmp_path / name), values="image")["image"].x.attrs["units"] == "pixel"
 

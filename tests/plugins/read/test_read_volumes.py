@@ -307,6 +307,7 @@ def test_hdf5_as_ilastik_and_itk_write_it(tmp_path):
         file.create_dataset("exported_data", data=VOLUME).attrs["element_size_um"] = [2000, 500, 250]
     SimpleITK.WriteImage(itk_image(), tmp_path / "b.h5")
     check(read(tmp_path / "a.h5"))
+    check(read(tmp_path / "b.h5"))
     check(read(tmp_path / "b.h5", dataset="ITKImage/0/VoxelData"))
 
 

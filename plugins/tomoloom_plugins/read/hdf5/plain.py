@@ -16,7 +16,8 @@ _MM_PER_MICRON = 0.001
 
 
 def source(file: Hdf5File, dataset: str | None, time_index: int | None) -> Scan | Volume:
-    arrays = {name: Stored(array) for name, array in file.arrays().items()}
+    # ITK's matrix of directions would pass for an image.
+    arrays = {name: Stored(array) for name, array in file.arrays().items() if name != f"{_ITK}/Directions"}
     if dataset is not None and hasattr(file.get(dataset), "dtype"):  # it may be a link, which is not listed
         arrays[dataset.strip("/")] = Stored(file.array(dataset))
     name = main_array(arrays, dataset)
