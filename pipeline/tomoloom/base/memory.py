@@ -49,6 +49,7 @@ def _cgroup_limits(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("
 
 def size_text(count: float) -> str:
     """So many bytes in the largest unit that they reach, such as 1.5 GB."""
+    count = float(f"{count:.3g}")  # or 999.7 MB would be written as 1e+03 MB
     for prefix, unit in _DECIMAL_UNITS.items():
         if count >= unit:
             return f"{count / unit:.3g} {prefix}B"

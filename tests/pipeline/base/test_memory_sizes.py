@@ -24,6 +24,10 @@ def test_sizes_are_written(count, text):
     assert memory.size_text(count) == text
 
 
+def test_a_size_that_rounds_up_takes_the_next_unit():
+    assert memory.size_text(999_700_000) == "1 GB"
+
+
 @pytest.mark.parametrize(
     ("groups", "files", "limit"),
     [
