@@ -114,6 +114,8 @@ class Notifier:
                 recipient.unsent.append(message)  # last, in case this very message is what they refuse
                 recipient.next_try = self._clock() + RETRY_AFTER_S
                 return
-            if message.record and not any(message in other.unsent for other in self._recipients):
+            is_pending = any(message in other.unsent for other in self._recipients)
+            # Saving a record that the ledger has forgotten meanwhile would bring it back, with a patient's name.
+            if message.record and message.record in self._ledger.records and not is_pending:
                 message.record.is_untold = False
                 self._ledger.save(message.record)

@@ -19,7 +19,7 @@ from tomoloom_flows.records.ledger import Ledger
 from tomoloom_flows.records.record import Findings, Record, State
 from tomoloom_flows.unattended.options import ServeOptions
 from tomoloom_flows.watching.arrivals import Arrivals
-from tomoloom_flows.watching.scans import Input, Scan
+from tomoloom_flows.watching.scans import UNKNOWN_FILES, Input, Scan
 
 
 class Backlog:
@@ -78,7 +78,7 @@ class Backlog:
             change = self._change(record, scan) if record and record.state == "done" else None
             if record is None or change == "other":  # it may be another part, so the earlier result stays
                 record = self._new_record(experiment, scan)
-            elif not (change or record.content or record.secret_key) and scan.alias():  # its DICOM files came later
+            elif not (change or record.content) and _has_outdated_title(record, scan):
                 self.ledger.forget(record)
                 shutil.rmtree(self.options.out / record.folder, ignore_errors=True)
                 record = self._new_record(experiment, scan)
@@ -146,6 +146,8 @@ class Backlog:
         alias = scan.alias()
         if not alias and earlier and earlier.secret_key:  # its DICOM files have gone, but its name is still a patient's
             alias = earlier.scan
+        if not (alias or earlier or scan.is_of_known_kind()):
+            alias = scan.title_while_unknown()
         if alias:
             record = self.ledger.new(experiment, alias, alias)
             record.secret_key = self.ledger.secret_key(scan.name)
@@ -177,3 +179,10 @@ class Backlog:
             self.prepare(record)
             return True
         return False
+
+
+def _has_outdated_title(record: Record, scan: Scan) -> bool:
+    """Files that came later may tell what a scan is, and so what it may be called."""
+    if not record.secret_key:
+        return bool(scan.alias())
+    return record.title.startswith(UNKNOWN_FILES) and bool(scan.alias() or scan.is_of_known_kind())

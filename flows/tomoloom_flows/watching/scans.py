@@ -3,16 +3,21 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from tomoloom.base.digests import digest
 from tomoloom.base.text import printable
 from tomoloom.formats import alias_of
+from tomoloom.plugin.opening import has_reader
 from tomoloom.runner import Run
 from tomoloom.store.sources import Snapshot, content_digest, digests_of_pieces
 from tomoloom_flows.watching.arrivals import Arrivals
 
+UNKNOWN_FILES = "unknown files of "
+"""With a time, it is the title of a scan that may yet turn out to be a patient's."""
 _UNNAMED = "a new scan"
 _MAY_BE_A_NAME = re.compile(r"[^\W\d_]{2}")  # two letters
 
@@ -31,10 +36,19 @@ class Scan:
         """A patient's folder may also hold the DICOM files further down, or beside a file that matches the pattern."""
         return next(filter(None, map(alias_of, self._folders_around())), None)
 
+    def is_of_known_kind(self) -> bool:
+        """Until then its name stays hidden: a folder may yet get DICOM files, and a file without a suffix be one."""
+        with suppress(OSError):
+            is_lone_file = "/" not in self.name and self.path.is_file()
+            return (is_lone_file and self.path.suffix[1:2].isalpha()) or has_reader(self.path)
+        return False
+
     def title_while_arriving(self) -> str:
-        """A DICOM file without a suffix cannot be told from any other before its first bytes are there."""
-        has_suffix = any(Path(file).suffix[1:2].isalpha() for file in self.arrivals.files(self.name))
-        return self.alias() or (printable(self.name) if has_suffix else _UNNAMED)
+        return self.alias() or (printable(self.name) if self.is_of_known_kind() else _UNNAMED)
+
+    def title_while_unknown(self) -> str:
+        """By its time of change, someone can find it in the watched folder."""
+        return f"{UNKNOWN_FILES}{datetime.fromtimestamp(self.path.stat().st_mtime):%Y-%m-%d %H:%M:%S}"
 
     def redacted(self, text: str, alias: str) -> str:
         """With the alias in place of its path, and of each name in the paths of its files."""

@@ -53,6 +53,10 @@ def open_calibration(path: Path, kind: str) -> Frames:
         return _reader_for(path).open_calibration(path, kind)
 
 
+def has_reader(path: Path) -> bool:
+    return any(reader().accepts(path) for reader in components(Reader).values())
+
+
 def _require_present(path: Path) -> None:
     if isinstance(path, InMemory):
         return

@@ -51,6 +51,17 @@ def test_what_a_killed_service_had_not_sent_goes_out_at_the_next_start(tmp_path)
     assert [message["title"] for message in chat.received] == ["fail: a (line)"]
 
 
+def test_a_late_message_does_not_bring_a_forgotten_record_back(tmp_path):
+    with webhook() as chat:
+        (tmp_path / "notify.txt").write_text(chat.address)
+        ledger = Ledger(tmp_path)
+        notifier = Notifier(ledger, read_recipients(tmp_path / "notify.txt"))
+        tell(notifier, ledger, "a")
+        ledger.forget(ledger.records[0])
+        notifier.deliver()
+    assert Ledger(tmp_path).records == []
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_the_file_may_be_saved_by_any_editor(encoding, tmp_path):
     (tmp_path / "notify.txt").write_bytes("json://127.0.0.1/a \r\n\r\n# Åse\r\n json://127.0.0.1/b".encode(encoding))

@@ -110,3 +110,27 @@ def test_a_folder_loses_its_name_once_dicom_files_arrive_further_down(tmp_path):
     write_series(tmp_path / "in" / PATIENT / "CT")
     assert notice(backlog) == [alias_of(tmp_path / "in" / PATIENT / "CT")]
     assert_anonymous(tmp_path / "results")
+
+
+@pytest.mark.parametrize("pattern", ["*/", "*/*"])
+def test_a_folder_has_no_name_while_it_holds_nothing_that_is_read(pattern, tmp_path):
+    backlog = backlog_of(experiment(tmp_path, "line", PEAKS, pattern, images=4))
+    (tmp_path / "in" / PATIENT).mkdir()
+    (tmp_path / "in" / PATIENT / "referral.pdf").write_text("a letter")
+    backlog.notice("line")
+    assert backlog.arriving() == [("line", "a new scan")]
+    (title,) = notice(backlog)
+    assert title.startswith("unknown files of 2")
+    assert_anonymous(tmp_path / "results")
+
+
+def test_unknown_files_get_their_name_or_their_alias_once_the_scan_follows(tmp_path):
+    file = experiment(tmp_path, "line", PEAKS, "*/", images=4)
+    for name in ("bracket", PATIENT):
+        (tmp_path / "in" / name).mkdir()
+        (tmp_path / "in" / name / "order.pdf").write_text("a letter")
+    assert [status for _, status in work_off(backlog_of(file))] == ["error", "error"]
+    write_tiffs(tmp_path / "in/bracket", "{}.tif", filled(1))
+    write_series(tmp_path / "in" / PATIENT)
+    assert dict(work_off(backlog_of(file))) == {"bracket": "pass", alias_of(tmp_path / "in" / PATIENT): "fail"}
+    assert_anonymous(tmp_path / "results")
