@@ -14,6 +14,8 @@ Key = tuple[int | slice, ...]
 class LazyArray(BackendArray):
     """A subclass has a `shape`, a `dtype` and `read`. xarray turns every other kind of index into a `Key`."""
 
+    shape: tuple[int, ...]
+
     def read(self, key: Key) -> Array:
         raise NotImplementedError
 
