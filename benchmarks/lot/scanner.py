@@ -1,5 +1,7 @@
 """A cone-beam scanner for solids: exact path lengths, a tube's spectrum, scatter, blur and photon noise."""
 
+from dataclasses import dataclass
+
 import numba
 import numpy as np
 import xraydb
@@ -13,35 +15,91 @@ _TUBES = {"plastic": (70, 110, 0.1), "aluminum": (120, 180, 0.5), "steel": (190,
 """The least and the greatest voltage, and the mm of copper in the beam."""
 _RAYS = 2  # along each side of a pixel
 _MAGNIFICATION = 4
+_UP = np.array([0.0, 0.0, 1.0])
 
 
-def scan(part):
+@dataclass(frozen=True)
+class Faults:
+    """What the geometry does not tell. Lengths are in voxels."""
+
+    roll_deg: float = 0
+    lean_deg: float = 0
+    height: float = 0
+    """Of the detector's middle, above the source."""
+    drift: tuple[float, float, float] = (0, 0, 0)
+    """Of the part, from the first view to the last."""
+    settling: float = 0
+    """The drift slows down by a factor of e so many times."""
+    jitter: float = 0
+    """The standard deviation of the part's place, along each axis."""
+    more_scatter: float = 0
+
+    @classmethod
+    def random(cls, seed):
+        """Each of the four kinds comes in half of the scans."""
+        random = np.random.default_rng([seed, 3])
+        direction = random.normal(size=3)
+        kinds = [
+            {"roll_deg": random.uniform(-1.5, 1.5), "lean_deg": random.uniform(-1, 1), "height": random.uniform(-3, 3)},
+            {
+                "drift": tuple(random.uniform(1.5, 4) * direction / np.linalg.norm(direction)),
+                "settling": random.choice([0, 3]),
+            },
+            {"jitter": random.uniform(0.5, 1.5)},
+            {"more_scatter": random.uniform(0.02, 0.05)},
+        ]
+        return cls(**{name: size for kind in kinds if random.random() < 0.5 for name, size in kind.items()})
+
+    def path(self, seed, views):
+        """Where the part is in each view."""
+        times = np.linspace(0, 1, views)
+        if self.settling:
+            times = np.expm1(-self.settling * times) / np.expm1(-self.settling)
+        shaking = np.random.default_rng([seed, 4]).normal(0, self.jitter, (views, 3))
+        return np.outer(times - times.mean(), self.drift) + shaking
+
+    def frame(self, angle):
+        """Unit vectors: toward the source, and along the detector's rows and columns."""
+        lean, roll = np.radians([self.lean_deg, self.roll_deg])
+        level = np.array([np.sin(angle), -np.cos(angle), 0])
+        across = np.array([np.cos(angle), np.sin(angle), 0])
+        back = np.cos(lean) * level - np.sin(lean) * _UP
+        up = np.cos(lean) * _UP + np.sin(lean) * level
+        return back, np.cos(roll) * across + np.sin(roll) * up, np.cos(roll) * up - np.sin(roll) * across
+
+
+def scan(part, faults=None, arc_deg=360):
     """The counts, and the geometry as `read` takes it. The axis is a little off center, which is not told."""
+    faults = faults or Faults()
     random = np.random.default_rng([part.seed, 1])
     size = part.size
-    views = round(random.uniform(1.3, 1.8) * size)
+    views = round(random.uniform(1.3, 1.8) * size * arc_deg / 360)
     to_axis = random.uniform(4, 9) * size
     offset = random.uniform(-2, 2)
     has_steel = part.material == "steel" or part.layout == "inserts"
     weights, attenuations = _spectrum(random, *_TUBES["steel" if has_steel else part.material])
     photons = np.exp(random.uniform(np.log(1.5e4), np.log(8e4)))
     blur = random.uniform(0.3, 0.7)
-    scatter = random.uniform(0.005, 0.04)
+    scatter = random.uniform(0.005, 0.04) + faults.more_scatter
 
     solids = [*part.fixtures, *(item for body in part.bodies for item in body.solids)]
     additions = [item for body in part.bodies for item in body.additions]
     table = np.array([[s.form, *s.center, *(s.axes / s.half).T.ravel(), *s.fill] for s in solids + additions])
     corners = np.array([item.corners for item in solids + additions])
     counts = np.empty((views, size, size), np.uint16)
-    for view, angle in enumerate(np.arange(views) * 2 * np.pi / views):
-        back = np.array([np.sin(angle), -np.cos(angle), 0])
-        across = np.array([np.cos(angle), np.sin(angle), 0])
-        zoom = to_axis / (to_axis - corners @ back)
-        rows = _RAYS * (zoom * corners[..., 2] + size / 2)
-        columns = _RAYS * (zoom * (corners @ across) + size / 2 + offset)
+    path = faults.path(part.seed, views)
+    first_row = faults.height - size / 2
+    first_column = -offset - size / 2
+    for view, angle in enumerate(np.radians(np.arange(views) * arc_deg / views)):
+        back, across, up = faults.frame(angle)
+        moved = corners + path[view]
+        zoom = to_axis / (to_axis - moved @ back)
+        rows = _RAYS * (zoom * (moved @ up) - first_row)
+        columns = _RAYS * (zoom * (moved @ across) - first_column)
         boxes = np.c_[rows.min(axis=1), rows.max(axis=1) + 1, columns.min(axis=1), columns.max(axis=1) + 1]
         boxes = boxes.clip(0, _RAYS * size).astype(int)
-        lengths = _lengths(table, len(solids), boxes, to_axis * back, across, offset, size)
+        to_corner = first_row * up + first_column * across - to_axis * back
+        lengths = _lengths(table, len(solids), boxes, to_axis * back - path[view], to_corner, across, up, size)
         rays = np.exp(-part.voxel_mm * lengths.reshape(-1, 3) @ attenuations) @ weights
         primary = rays.reshape(size, _RAYS, size, _RAYS).mean(axis=(1, 3))
         scattered = scatter * ndimage.gaussian_filter(4 * primary * (1 - primary), size / 8)
@@ -49,7 +107,7 @@ def scan(part):
         counts[view] = np.rint(random.poisson(photons * signal) * (WHITE / photons)).clip(0, 65535)
     geometry = {
         "beam": "cone",
-        "angles_deg": {"stop": 360},
+        "angles_deg": {"stop": arc_deg},
         "detector": {"pixel_mm": _MAGNIFICATION * part.voxel_mm},
         "source_to_axis_mm": to_axis * part.voxel_mm,
         "source_to_detector_mm": _MAGNIFICATION * to_axis * part.voxel_mm,
@@ -68,7 +126,7 @@ def _spectrum(random, least_kv, most_kv, copper_mm):
 
 
 @numba.njit(cache=True, fastmath=True)
-def _lengths(table, ordered, boxes, source, across, offset, size):
+def _lengths(table, ordered, boxes, source, to_corner, across, up, size):
     """Through each material. The first `ordered` solids replace each other, and the rest add up."""
     side = _RAYS * size
     lengths = np.zeros((side, side, 3), np.float32)
@@ -81,8 +139,10 @@ def _lengths(table, ordered, boxes, source, across, offset, size):
     exits = np.empty((side, ordered))
     for i in range(side):
         for j in range(side):
-            along = (j + 0.5) / _RAYS - size / 2 - offset
-            x, y, z = along * across[0] - source[0], along * across[1] - source[1], (i + 0.5) / _RAYS - size / 2
+            along, above = (j + 0.5) / _RAYS, (i + 0.5) / _RAYS
+            x = to_corner[0] + along * across[0] + above * up[0]
+            y = to_corner[1] + along * across[1] + above * up[1]
+            z = to_corner[2] + along * across[2] + above * up[2]
             norm = np.sqrt(x * x + y * y + z * z)
             rays[j, 0], rays[j, 1], rays[j, 2] = x / norm, y / norm, z / norm
         entries[:] = 0

@@ -9,6 +9,7 @@ from learning import SMALL, TINY
 from tomoloom import Scene, Spilling, Stage
 from tomoloom.plugin.registry import components
 from tomoloom.testing import apply, block_test
+from tomoloom_plugins.preprocess.correct.stage import Correcting
 
 STAGES = components(Stage)
 SCANNER = {
@@ -51,6 +52,8 @@ SOLVERS = {
 """Each of these is tested on the scene that `fbp` gets."""
 WITH_OWN_TESTS = {"plan", "read", "examples", "learned", "unet"}
 """Further down in this file."""
+CORRECTING = {name for name, stage in STAGES.items() if issubclass(stage, Correcting)}
+"""They share one pass over the views, and only a faulty scan has it. preprocess/correct tests that."""
 IN_ONE_PIECE = {"find_center", "simulate_mri"}
 """They have phases, but each of those sees everything."""
 
@@ -76,7 +79,7 @@ def test_every_stage_whose_work_can_be_cut_is_tested_here():
     def can_be_cut(stage):
         return stage.access is not Stage.access or stage.phases is not Stage.phases or issubclass(stage, Spilling)
 
-    tested = {*CHAIN, *SOLVERS, *WITH_OWN_TESTS, *IN_ONE_PIECE}
+    tested = {*CHAIN, *SOLVERS, *WITH_OWN_TESTS, *CORRECTING, *IN_ONE_PIECE}
     assert {name for name, stage in STAGES.items() if can_be_cut(stage)} == tested
 
 

@@ -6,5 +6,7 @@ from .coverage import full_field as full_field
 from .coverage import is_offset_scan as is_offset_scan
 from .coverage import view_shares as view_shares
 from .cpu.layout import swap_last_axes as swap_last_axes
+from .cpu.warp import warped as warped
 from .sampling import mean_of_groups as mean_of_groups
 from .smoothing import smoothed as smoothed
+from .upright import rows_behind as rows_behind

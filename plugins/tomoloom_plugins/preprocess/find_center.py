@@ -1,5 +1,7 @@
 """The stage `find_center`."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import PositiveFloat
 
@@ -33,11 +35,16 @@ class FindCenter(Stage):
         view_bytes = 4 * rows * columns
         return max(40 * sinogram_bytes + 3 * THICKNESS * view_bytes, ScanSample.memory(scene["geometry"]))
 
-    def run(self, scene: Scene, geometry: Geometry) -> Outputs:
+    def run(self, scene: Scene) -> Outputs:
+        outputs = self.centered(scene)
+        return outputs | ScanSample(scene.updated({"geometry": outputs["geometry"]})).axis_doubts()
+
+    def centered(self, scene: Scene) -> dict[str, Any]:
+        """The geometry with its center, and the values that go with it."""
         from tomoloom_plugins.preprocess.center.symmetry import WrongSense
 
         try:
-            outputs = self._found(scene, geometry)
+            return self._found(scene, scene["geometry"])
         except WrongSense:
             raise
         except InputError as failure:
@@ -46,8 +53,6 @@ class FindCenter(Stage):
             if not causes:
                 raise
             raise InputError(f"cannot tell where the axis is in a faulty scan. {causes}") from failure
-        centered = scene.updated({"geometry": outputs["geometry"]})
-        return outputs | ScanSample(centered).axis_doubts()
 
     def _found(self, scene: Scene, geometry: Geometry) -> Outputs:
         from tomoloom_plugins.preprocess.center.axis import Axis

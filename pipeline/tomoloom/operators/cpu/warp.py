@@ -56,14 +56,17 @@ class Tilted(Cone):
         pixels[:, :, : self.layout.margin] = 0
 
 
-def warped(data: Array, geometry: Geometry, other: Geometry) -> Array:
-    """A geometry's views as the other detector would see them. Beyond its edges, the outer pixels stand in."""
+def warped(data: Array, geometry: Geometry, other: Geometry, sharpness: float = _SHARPNESS) -> Array:
+    """A geometry's views as the other detector would see them. Beyond its edges, the outer pixels stand in.
+
+    A `sharpness` of 0.5 is the most exact for smooth views, and more keeps finer detail.
+    """
     matrices = homographies(other, geometry)
     result = np.empty(other.shape, np.float32)
 
     def warp(views: slice) -> None:
         for view in range(views.start, views.stop):
-            _warp(matrices[view], np.pad(data[view], _BORDER, "edge"), result[view])
+            _warp(matrices[view], np.pad(data[view], _BORDER, "edge"), sharpness, result[view])
 
     in_parallel(warp, shares(len(data)))
     return result
@@ -130,7 +133,7 @@ def _between_detectors(matrices: Array, layout: Layout, pixels: Array, data: Arr
 
 
 @kernel
-def _warp(matrix: Array, bordered: Array, out: Array) -> None:
+def _warp(matrix: Array, bordered: Array, sharpness: float, out: Array) -> None:
     rows, columns = out.shape
     stride = bordered.shape[1]
     limits = Box(0, len(bordered) - 2 * _BORDER, 0, stride - 2 * _BORDER)
@@ -138,7 +141,7 @@ def _warp(matrix: Array, bordered: Array, out: Array) -> None:
     taps = _Taps(np.empty(2 * _COUNT, np.int32), np.empty(square, np.float32), np.empty(square, np.float32))
     for row in range(rows):
         for first in range(0, columns, _COUNT):
-            _tabulate(matrix, row, first, limits, _SHARPNESS, taps)
+            _tabulate(matrix, row, first, limits, sharpness, taps)
             for pixel in range(min(_COUNT, columns - first)):
                 offset = (taps.firsts[pixel] + _BORDER) * stride + taps.firsts[_COUNT + pixel] + _BORDER
                 out[row, uint64(first + pixel)] = _interpolated(bordered, offset, stride, taps, pixel, 1)

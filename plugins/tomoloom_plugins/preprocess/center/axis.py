@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -42,12 +43,13 @@ _MOST_NUDGES = 40  # in one step
 
 
 class Axis:
-    def __init__(self, data: xr.DataArray, geometry: Geometry) -> None:
+    def __init__(self, data: Any, geometry: Geometry) -> None:
+        """`data` may be lazy. Only the tilt needs more of them than slices of views and rows."""
         self._data = data
         self._geometry = geometry
         self._slope = 0.0
         """In columns a row. Bands are read as they would be if it were undone."""
-        self._first_views = data[:THICKNESS].values
+        self._first_views = np.asarray(data[:THICKNESS, :])
         self._mean_rows: dict[tuple[int, int, float], Array] = {}
         self._bands = self._richest_bands()
 
@@ -60,6 +62,11 @@ class Axis:
             except InputError as failure:
                 cause = failure
         raise InputError(f"cannot tell where the axis is: {cause}. Give geometry.center instead")
+
+    def center_of_mean_view(self) -> float:
+        """A first guess, for a whole turn. Its mean view is symmetric about the axis, even if the part shook."""
+        mean = self._mean_row(slice(0, self._geometry.rows)).mean(axis=0)
+        return search(Sinograms(np.tile(mean, (1, 2, 1)), np.pi, fan=0.0, cushion=_THIN_CUSHION)).center
 
     def find_slope(self, center: float) -> tuple[float, float]:
         """The center at the middle row and the columns per row, which is 0 unless the bands agree on a tilt."""
@@ -154,7 +161,7 @@ class Axis:
 
         def mean_of(views: slice) -> Array:
             if not self._slope:
-                return self._data[views, band].values.mean(axis=1, dtype=np.float32)
+                return np.asarray(self._data[views, band]).mean(axis=1, dtype=np.float32)
             rows = rows_needed(self._geometry, band, self._slope)
             return upright(self._data[views, rows].values, rows.start, band, self._geometry, self._slope).mean(axis=1)
 

@@ -16,6 +16,8 @@ from tomoloom_plugins.preprocess.correct.projections import Projections
 SIZE = 128
 """A coarse scan is at most as much work as one of so many voxels cubed. A thin scan can then be much wider."""
 
+_SLOPE_WITHOUT_STAIRS = 0.5  # the kernels take the shortest steps for a cone that is said to be so steep
+
 # Plain choices.
 _VIEWS_PER_VOXEL = 1.5  # across the field
 _MOST_VIEWS_PER_VOXEL = 2.25  # views are skipped only if there are more
@@ -31,11 +33,25 @@ class CoarseScan:
     """Of its views, in the whole scan."""
     whole: Projections
     """The scan at its full size, with the same corrections."""
+    is_exact: bool = False
+    """Whether a cone's rays rise evenly. It is faster to let them rise as stairs, up to a third of a voxel off."""
 
     @classmethod
     def of(cls, whole: Projections, size: int = SIZE) -> Self:
         geometry, numbers, factors = coarse_geometry(whole.geometry, size)
         return cls(binned_views(whole, numbers, factors), geometry, numbers, whole)
+
+    @property
+    def factors(self) -> tuple[int, int]:
+        """How many rows and columns make one of its pixels."""
+        height, width = np.divide(self.geometry.pixel_at_axis_mm, self.whole.geometry.pixel_at_axis_mm)
+        return round(height), round(width)
+
+    def halved(self) -> Self:
+        """The same views, with pixels twice as large."""
+        factors = (min(2, self.geometry.rows), 2)
+        geometry = on_own_grid(self.geometry.binned(*factors))
+        return replace(self, data=mean_of_groups(self.data, *factors), geometry=geometry)
 
     @cached_property
     def image(self) -> Array:
@@ -55,7 +71,7 @@ class CoarseScan:
         """Filtered back-projection of any data of this shape."""
         from tomoloom.operators import fbp
 
-        return fbp(data, self.geometry)
+        return fbp(data, self._for_kernels)
 
     def projected(self, image: Array) -> Array:
         """The line integrals through any image on this grid. An object that reaches its top or bottom goes on."""
@@ -70,7 +86,11 @@ class CoarseScan:
         slices, _, width = grid.shape
         spare = ceil(self.geometry.cone_slope * width / 2 * grid.voxel_mm[2] / grid.voxel_mm[0])
         taller = replace(grid, shape=(slices + 2 * spare, width, width))
-        return projector_for(replace(self.geometry, grid=taller), "cpu")
+        return projector_for(replace(self._for_kernels, grid=taller), "cpu")
+
+    @cached_property
+    def _for_kernels(self) -> Geometry:
+        return replace(self.geometry, whole_cone_slope=_SLOPE_WITHOUT_STAIRS) if self.is_exact else self.geometry
 
 
 def coarse_geometry(geometry: Geometry, size: int = SIZE) -> tuple[Geometry, Array, tuple[int, int]]:

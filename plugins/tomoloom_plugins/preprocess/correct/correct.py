@@ -1,13 +1,32 @@
-"""The stage `correct`."""
+"""The stage `correct`, and the stages that make one kind of its corrections to the geometry."""
 
 from tomoloom_plugins.preprocess.correct.correction import Correction
 from tomoloom_plugins.preprocess.correct.stage import Correcting
 
 
 class Correct(Correcting):
-    """Find what this scan needs, and correct that and nothing else."""
+    """Find what this scan needs, and correct that and nothing else.
+
+    It finds the center, the detector's roll and height, the axis' lean, and how the part drifted or shook. It keeps a
+    correction only if the data then agree better with their reconstruction, and reports each with pictures.
+    """
 
     name = "correct"
+    aligns = ("axis", "motion")
 
     def corrections(self) -> list[type[Correction]]:
         return []
+
+
+class CorrectAxis(Correcting):
+    """Find and correct the center, the detector's roll and height, and the axis' lean."""
+
+    name = "correct_axis"
+    aligns = ("axis",)
+
+
+class CorrectMotion(Correcting):
+    """Find the center, and how the part drifted or shook, and move each view back."""
+
+    name = "correct_motion"
+    aligns = ("motion",)

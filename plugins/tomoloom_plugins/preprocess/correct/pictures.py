@@ -1,12 +1,42 @@
 """A slice from before and after a correction."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from tomoloom import Pictures
-from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
+from tomoloom import Array, Grid, Pictures
+from tomoloom_plugins.preprocess.correct.coarse import CoarseScan, on_own_grid
+from tomoloom_plugins.preprocess.correct.projections import Projections
+
+_CLOSE_UP_VOXELS = 256  # a plain choice
 
 
 def before_and_after(title: str, before: CoarseScan, after: CoarseScan) -> Pictures:
-    """Of the slice that changes most."""
-    index = np.square(after.image - before.image).sum(axis=(1, 2)).argmax()
+    """Of the coarse slice that changes most."""
+    index = _most_changed(after.image - before.image)
     return Pictures.of(title, {"Before": before.image[index, ::-1], "After": after.image[index, ::-1]})
+
+
+def close_up(title: str, scans: dict[str, Projections], change: Array, grid: Grid) -> Pictures:
+    """At the scans' full resolution, about the place where a coarse image on this grid changes most."""
+    from tomoloom.operators import fbp
+
+    index = _most_changed(change)
+    row, column = np.unravel_index(np.abs(change[index]).argmax(), change.shape[1:])
+    z, y, x = grid.axes
+    field = on_own_grid(list(scans.values())[-1].geometry).grid
+    width = min(field.shape[2], _CLOSE_UP_VOXELS)
+    room = (field.shape[2] - width) / 2 * field.voxel_mm[2]
+    middle_y, middle_x = np.clip([y[row], x[column]], -room, room)
+    patch = Grid((1, width, width), field.voxel_mm, (z[index], middle_y, middle_x))
+
+    def image_of(scan: Projections) -> Array:
+        return fbp(lambda views, rows: scan[views, rows], replace(scan.geometry, grid=patch), slices=slice(0, 1))[0]
+
+    return Pictures.of(title, {caption: image_of(scan)[::-1] for caption, scan in scans.items()})
+
+
+def _most_changed(change: Array) -> int:
+    """A slice's number. A level face moves into a slice or out of it, which says little, so edges count."""
+    edges = np.abs(np.diff(change, axis=2)).sum(axis=(1, 2))
+    return int(np.minimum.reduce([np.roll(edges, shift) for shift in (-1, 0, 1)]).argmax())

@@ -1,18 +1,29 @@
 """The base of the stages that fit corrections on a coarse copy of a scan, and then stream the corrected views."""
 
+from typing import ClassVar, Literal
+
+import numpy as np
 from pydantic import PrivateAttr
 
 from tomoloom import Access, Geometry, Note, Outputs, Scene, Stage, Streamed, Value, like
+from tomoloom.inversion import ScanSample
+from tomoloom.operators import view_shares
+from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan, coarse_bytes
 from tomoloom_plugins.preprocess.correct.correction import Correction
 from tomoloom_plugins.preprocess.correct.pictures import before_and_after
 from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.find_center import FindCenter
 
+_LEAST_ARC_RAD = np.radians(175)  # under it, a scan has the doubt `limited_angle`
 _COARSE_COPIES = 10  # that a fit may hold
 _BLOCK_COPIES = 6  # while a block of views is corrected
 
 
 class Correcting(Stage):
+    aligns: ClassVar[tuple[Literal["axis", "motion"], ...]] = ()
+    """What it seeks in the geometry, before any other correction. With either, it finds the center too."""
+
     def corrections(self) -> list[type[Correction]]:
         """In the order in which they are fitted and applied."""
         return []
@@ -24,15 +35,23 @@ class Correcting(Stage):
         return [self, _Apply(of=self)]
 
     def describe(self, scene: Scene) -> Outputs:
-        return {"residual_percent": Value()}
+        of_axis: Outputs = {"geometry": scene["geometry"], "center": Value()} if self.aligns else {}
+        return {**of_axis, "reprojection_residual_percent": Value()}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return _COARSE_COPIES * coarse_bytes(scene["geometry"])
+        for_center = FindCenter().memory(scene, block_bytes, thickness) if self.aligns else 0
+        return max(_COARSE_COPIES * coarse_bytes(scene["geometry"]), for_center)
 
     def run(self, scene: Scene, geometry: Geometry) -> Outputs:
-        scan = CoarseScan.of(Projections.of(scene["data"], geometry))
+        from tomoloom_plugins.preprocess.correct.alignment.aligning import aligned_scan
+
+        can_be_fitted = _can_be_fitted(scene)
         outputs: Outputs = {}
-        for kind in self.corrections():
+        if self.aligns:
+            scan, outputs = aligned_scan(scene, self.aligns if can_be_fitted else ())
+        else:
+            scan = CoarseScan.of(Projections.of(scene["data"], geometry))
+        for kind in self.corrections() if can_be_fitted else []:
             correction = kind.fitted(scan)
             if correction is None:
                 continue
@@ -41,7 +60,13 @@ class Correcting(Stage):
                 outputs |= correction.stored() | correction.findings()
                 outputs[f"{kind.name}_pictures"] = before_and_after(kind.title, scan, corrected)
                 scan = corrected
-        return outputs | {"residual_percent": Value(100 * scan.disagreement)}
+        return outputs | {"reprojection_residual_percent": Value(100 * scan.disagreement)}
+
+
+def _can_be_fitted(scene: Scene) -> bool:
+    """A fit would take views that are spoiled, or the streaks of missing ones, for the faults that it seeks."""
+    shares, _, _ = view_shares(scene["geometry"].angles, np.pi)
+    return shares.sum() > _LEAST_ARC_RAD and not ScanSample(scene).explains_disagreement({})
 
 
 class _Apply(Stage):
@@ -55,14 +80,15 @@ class _Apply(Stage):
         return Streamed(reports=False)
 
     def describe(self, scene: Scene) -> Outputs:
-        return {"data": like(scene["data"], **scene["data"].attrs)} if self._kept(scene) else {}
+        changes = self._kept(scene) or _is_own("roll_deg", scene) or _is_own("view_shifts", scene)
+        return {"data": like(scene["data"], **scene["data"].attrs)} if changes else {}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return _BLOCK_COPIES * block_bytes
 
     def run(self, scene: Scene, block: slice, rows: slice) -> Outputs:
         if self._corrected is None:
-            whole = Projections.of(scene["data"], scene["geometry"])
+            whole = _stored_pose(scene).resampled(Projections.of(scene["data"], scene["geometry"]))
             for kind in self._kept(scene):
                 whole = kind.restored(scene).on_whole(whole)
             self._corrected = whole
@@ -73,8 +99,20 @@ class _Apply(Stage):
         return {**super().__getstate__(), "__pydantic_private__": {"_corrected": None}}
 
     def _kept(self, scene: Scene) -> list[type[Correction]]:
-        """By this step, and not by an earlier one."""
-        return [kind for kind in self.of.corrections() if scene.came_with(kind.stored_names()[0], "residual_percent")]
+        return [kind for kind in self.of.corrections() if _is_own(kind.stored_names()[0], scene)]
+
+
+def _is_own(name: str, scene: Scene) -> bool:
+    """Whether this step gave it, and not an earlier one."""
+    return scene.came_with(name, "reprojection_residual_percent")
+
+
+def _stored_pose(scene: Scene) -> Pose:
+    """What of it moves pixels. The rest is in the geometry."""
+    geometry = scene["geometry"]
+    shifts = scene["view_shifts"].values if _is_own("view_shifts", scene) else np.zeros((geometry.shape[0], 2))
+    roll_deg = scene["roll_deg"].value if _is_own("roll_deg", scene) else 0
+    return Pose(shifts * geometry.pixel_at_axis_mm, roll=np.radians(roll_deg))
 
 
 class _LeaveAlone(Stage):

@@ -1,0 +1,1 @@
+"""Finds how the axis stands and how the part moved, by matching the views to their reprojections."""
