@@ -133,6 +133,26 @@ def reconstruct(
 
 
 @app.command()
+def try_center(
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="What the scanner wrote: a file or a folder.")],
+    center: Annotated[float | None, typer.Option(metavar="COLUMN", help="The middle of the centers to try.")] = None,
+    step: Annotated[float | None, typer.Option(metavar="COLUMNS", help="From one center to the next.")] = None,
+    count: Annotated[int | None, typer.Option(metavar="N", help="How many to try. Default: 41.")] = None,
+    row: Annotated[int | None, typer.Option(metavar="N", help="The detector's row. Default: the middle one.")] = None,
+    out: Out = None,
+    geometry: GeometryFile = None,
+    settings: Settings = None,
+    memory: Memory = None,
+) -> None:
+    """Reconstruct one slice at many centers, to choose one by eye."""
+    load_library()
+    from tomoloom_flows.shortcuts import center_trial
+
+    given = {"center": center, "step": step, "count": count, "row": row}
+    _execute(center_trial(scan, geometry, settings or [], given), out, memory)
+
+
+@app.command()
 def check(file: File, settings: Settings = None, memory: Memory = None) -> None:
     """Validate an experiment and print its plan, sizes and memory. Nothing is computed."""
     recipe = _recipe(file, settings)

@@ -1,10 +1,10 @@
-"""The experiments that `tomoloom reconstruct` and `tomoloom inspect` stand for."""
+"""The experiments that `tomoloom reconstruct`, `inspect` and `try-center` stand for."""
 
 from math import radians
 from pathlib import Path
 from typing import Any
 
-from tomoloom import InputError
+from tomoloom import PREVIEW_SLICES, InputError
 from tomoloom.addresses.address import address_in, without_secrets
 from tomoloom.execution.plan import forecast
 from tomoloom.experiment.document import Document
@@ -22,6 +22,15 @@ def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings
     if not steps:
         raise InputError(f"{without_secrets(scan)} is a volume, not a scan: there is nothing to reconstruct")
     return _recipe(scan, [read, *steps], settings)
+
+
+def center_trial(scan: Path, geometry_file: Path | None, settings: list[str], given: dict[str, Any]) -> Recipe:
+    """Unless a row is given, only the central ones are read."""
+    read = _read_step(scan, geometry_file)
+    if given["row"] is None:
+        read["read"]["central_slices"] = PREVIEW_SLICES
+    trial = {name: value for name, value in given.items() if value is not None}
+    return _recipe(scan, [read, "normalize", {"try_center": trial}], settings, ending="_centers")
 
 
 def inspection(
@@ -47,9 +56,9 @@ def inspection(
     return _recipe(scan, steps, settings)
 
 
-def _recipe(scan: Path, steps: list[Any], settings: list[str]) -> Recipe:
+def _recipe(scan: Path, steps: list[Any], settings: list[str], ending: str = "") -> Recipe:
     named = address_in(scan) or scan.absolute()
-    return Recipe({"name": alias_of(named) or named.stem, "steps": steps}, settings)
+    return Recipe({"name": (alias_of(named) or named.stem) + ending, "steps": steps}, settings)
 
 
 def _read_step(scan: Path, geometry_file: Path | None) -> dict[str, Any]:

@@ -96,7 +96,8 @@ class Experiment:
         reader = self._reader_before(step)
         if reader is None or isinstance(cause, FileFault) or step.stage.targets(Path()):
             return self.fault(step, cause)
-        scan = getattr(reader.stage, "path", reader.id)
+        path = getattr(reader.stage, "path", reader.id)
+        scan = ", ".join(map(str, path)) if isinstance(path, list) else path
         message = in_message(f"{scan}: {_title(step)}: {cause}", step.stage)
         return InputError(in_message(message, reader.stage))
 

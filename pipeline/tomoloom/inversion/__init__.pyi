@@ -1,4 +1,5 @@
 from .base import Inversion as Inversion
+from .circles import each_circle as each_circle
 from .faults.sample import ScanSample as ScanSample
 from .iterative import Iterative as Iterative
 from .iterative import inversion_of as inversion_of

@@ -1,4 +1,6 @@
 from .analytic.reconstruction import fbp as fbp
+from .analytic.stack import circles_of as circles_of
+from .analytic.stack import cone_margins as cone_margins
 from .backend import Backend as Backend
 from .backend import projector_for as projector_for
 from .coverage import TURN as TURN

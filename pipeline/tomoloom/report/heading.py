@@ -53,6 +53,8 @@ def _scan_file(summary: dict[str, Any]) -> list[tuple[str, str]]:
     if not summary.get("scans"):
         return []
     path = summary["steps"][0]["parameters"].get("path")
+    if isinstance(path, list):
+        return [("Scan files", ", ".join(PurePath(each).name for each in path))]
     return [("Scan file", PurePath(path).name)] if isinstance(path, str) else []
 
 

@@ -238,7 +238,7 @@ def _with_default_grid(geometry: Geometry) -> Geometry:
         slices = max(1, round(geometry.grid.shape[0] * geometry.grid.voxel_mm[0] / height))
         middle = geometry.grid.center_mm[0]
     else:
-        slices = geometry.rows
+        slices = geometry.rows + round(np.ptp(geometry.source[:, 2]) / height)  # a stack of circles is higher
         middle = geometry.height_at_axis((geometry.rows - 1) / 2)
     grid = Grid((slices, geometry.columns, geometry.columns), (height, width, width), (middle, 0, 0))
     return full_field(replace(geometry, grid=grid))

@@ -7,7 +7,7 @@ from pydantic import PositiveFloat
 
 from tomoloom import Access, Array, Blocks, Chart, Geometry, InputError, Outputs, Scene, Stage, Value, like
 from tomoloom.formats import THICKNESS
-from tomoloom.inversion import ScanSample
+from tomoloom.inversion import ScanSample, each_circle
 from tomoloom.operators import full_field
 
 
@@ -25,7 +25,7 @@ class FindCenter(Stage):
 
     def describe(self, scene: Scene) -> Outputs:
         scene.line_integrals()
-        if not scene["geometry"].is_circular:
+        if not each_circle(scene)[0]["geometry"].is_circular:
             raise InputError("it needs an upright, circular scan: give geometry.center instead")
         return {"geometry": scene["geometry"], "center": Value()}
 
@@ -36,8 +36,13 @@ class FindCenter(Stage):
         return max(40 * sinogram_bytes + 3 * THICKNESS * view_bytes, ScanSample.memory(scene["geometry"]))
 
     def run(self, scene: Scene) -> Outputs:
-        outputs = self.centered(scene)
-        return outputs | ScanSample(scene.updated({"geometry": outputs["geometry"]})).axis_doubts()
+        circles = each_circle(scene)
+        circle = circles[len(circles) // 2]  # of a stack, the middle one shows the most
+        outputs = self.centered(circle)
+        outputs |= ScanSample(circle.updated({"geometry": outputs["geometry"]})).axis_doubts()
+        if len(circles) > 1:
+            outputs["geometry"] = full_field(scene["geometry"].with_center(outputs["center"].value))
+        return outputs
 
     def centered(self, scene: Scene) -> dict[str, Any]:
         """The geometry with its center, and the values that go with it."""

@@ -38,6 +38,7 @@ _Blur = Annotated[
     PlainValidator(lambda given, info: by_name(ForwardModel, "model", "", {"blur": given}, info.context)),
     PlainSerializer(lambda model: model.model_dump(mode="json")),
 ]
+_MOST_SCANS = 64  # that are joined; a plain choice
 _FOR_CT = ("values", "geometry", "flats", "darks", "dataset", "time_index", "views_per_scan", "axis", "raw")
 
 
@@ -48,8 +49,10 @@ class Read(Stage):
 
     name = "read"
     reads_scans = True
-    path: Location
-    """A file or a folder, or its s3:// or https:// address."""
+    path: Location | Annotated[list[Location], Field(min_length=2, max_length=_MOST_SCANS)]
+    """A file or a folder, or its s3:// or https:// address. A list is of scans of one part, which are joined."""
+    offsets_mm: list[float | tuple[float, float]] | None = None
+    """For a list of scans: where on the part each lies, along the axis or as [along, across]. Else it is found."""
     values: Quantity | Literal["image"] | None = None
     """What the numbers are; `image` is a reconstructed volume. By default the file says, or its values do."""
     geometry: GeometrySpec = Field(default_factory=GeometrySpec)
@@ -85,6 +88,10 @@ class Read(Stage):
             raise ValueError("give `blur`, or `model`, or what is for CT, such as `geometry`, `values` and `flats`")
         if self.views_per_scan and self.time_index is None:
             raise ValueError("`views_per_scan` needs a `time_index`, or `sweep: {read.time_index: {count: SCANS}}`")
+        if isinstance(self.path, list) and (self.blur or self.model or self.values == "image"):
+            raise ValueError("only CT scans can be joined: give one `path`")
+        if self.offsets_mm is not None and not len(self.offsets_mm) == len(self._paths) > 1:
+            raise ValueError("`offsets_mm` takes one place for each scan in a list of `path`s")
         return self
 
     def previewed(self) -> Stage:
@@ -103,9 +110,11 @@ class Read(Stage):
         if model := self.blur or self.model:
             with self._downloaded():
                 return [self._path, *model.files()]
-        source = self._source
-        stacks = (source.flats, source.darks) if isinstance(source, Scan) else ()
-        return list(dict.fromkeys([*source.files, *(file for stack in stacks if stack for file in stack.files)]))
+        files = []
+        for source in self._sources:
+            stacks = (source.flats, source.darks) if isinstance(source, Scan) else ()
+            files += [*source.files, *(file for stack in stacks if stack for file in stack.files)]
+        return list(dict.fromkeys(files))
 
     def phases(self, scene: Scene) -> list[Stage]:
         if model := self.blur or self.model:
@@ -122,34 +131,58 @@ class Read(Stage):
             return model.read(self._path)
 
     @cached_property
-    def _downloads(self) -> dict[str, Download]:
-        locations = {"path": self.path, "flats": self.flats, "darks": self.darks}
-        return {name: Download(location) for name, location in locations.items() if isinstance(location, Address)}
+    def _downloads(self) -> list[Download | None]:
+        """One for each of the `_locations`."""
+        return [Download(location) if isinstance(location, Address) else None for location in self._locations]
+
+    @property
+    def _paths(self) -> list[Location]:
+        return self.path if isinstance(self.path, list) else [self.path]
+
+    @property
+    def _locations(self) -> list[Location | None]:
+        return [self.flats, self.darks, *self._paths]
 
     @contextmanager
     def _downloaded(self) -> Iterator[None]:
         with ExitStack() as stack:
-            for download in self._downloads.values():
+            for download in filter(None, self._downloads):
                 stack.enter_context(download.current())
             yield
 
-    def _local(self, name: str) -> Any:
-        """The path that a parameter gives. For an address, that of its copy."""
-        return self._downloads[name].path if name in self._downloads else getattr(self, name)
+    @property
+    def _local(self) -> list[Any]:
+        """The `_locations` as paths. For an address, that of its copy."""
+        pairs = zip(self._downloads, self._locations, strict=True)
+        return [download.path if download else location for download, location in pairs]
 
     @property
     def _path(self) -> Path:
-        return self._local("path")
+        _, _, first, *_ = self._local
+        return first
 
     @cached_property
-    def _source(self) -> Scan | Volume:
-        time_index = None if self.views_per_scan else self.time_index
+    def _sources(self) -> list[Scan | Volume]:
         with self._downloaded():
-            source = open_path(self._path, dataset=self.dataset, time_index=time_index, raw=self.raw)
-            with reading(self._path):
-                if self._is_volume(source):
-                    return self._as_volume(source)
+            _, _, *paths = self._local
+            return [self._opened(path) for path in paths]
+
+    def _opened(self, path: Path) -> Scan | Volume:
+        time_index = None if self.views_per_scan else self.time_index
+        source = open_path(path, dataset=self.dataset, time_index=time_index, raw=self.raw)
+        with reading(path):
+            if not self._is_volume(source):
                 return self._as_scan(source)
+            if isinstance(self.path, list):
+                raise InputError("it is a volume, and only scans can be joined")
+            return self._as_volume(source)
+
+    def _joined(self) -> Scan:
+        from tomoloom_plugins.read.joining.join import joined
+
+        _, _, *paths = self._local
+        places = [(place, 0) if isinstance(place, float) else place for place in self.offsets_mm or ()]
+        return joined(paths, self._sources, np.array(places) if places else None)  # type: ignore[arg-type]
 
     def _is_volume(self, source: Scan | Volume) -> bool:
         if self.values:
@@ -170,7 +203,8 @@ class Read(Stage):
             if source.units:
                 raise InputError(f"it is a volume in {source.units}, not a scan: give it no angles and no `values`")
             source = Scan(source.frames, source.files, facts=source.facts)
-        scan = completing.with_calibration(source, {kind: self._local(kind) for kind in ("flats", "darks")})
+        flats, darks, *_ = self._local
+        scan = completing.with_calibration(source, {"flats": flats, "darks": darks})
         scan = completing.upright(scan, self.axis == "horizontal")
         scan = completing.with_geometry(scan, self.geometry)
         if self.views_per_scan:
@@ -179,7 +213,7 @@ class Read(Stage):
 
     @cached_property
     def _copies(self) -> list[Stage]:
-        source = self._source
+        source = self._joined() if isinstance(self.path, list) else self._sources[0]
         with reading(self._path):
             return [self._copy_volume(source)] if isinstance(source, Volume) else self._copy_scan(source)
 
@@ -217,7 +251,7 @@ class Read(Stage):
         stored = scan.frames.dtype
         stays_whole = stored.kind in "iu" and stored.itemsize <= 2  # which halves the copy
         data = data_template(geometry, quantity, stored.newbyteorder("=") if stays_whole else np.float32)
-        outputs = {"data": data.assign_attrs(source=self.path.name), "geometry": geometry, **scan.facts, **facts}
+        outputs = {"data": data.assign_attrs(source=self._paths[0].name), "geometry": geometry, **scan.facts, **facts}
         copy = CopyFrames(path=self._path, stack=scan.frames, rows=rows, outputs=outputs)
 
         stacks = {name: stack for name, stack in (("flat", scan.flats), ("dark", scan.darks)) if stack}

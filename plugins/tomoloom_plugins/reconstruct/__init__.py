@@ -5,9 +5,11 @@ from tomoloom_plugins.reconstruct.algorithms import ALGORITHMS
 from tomoloom_plugins.reconstruct.bayes import Bayes
 from tomoloom_plugins.reconstruct.disc import Disc
 from tomoloom_plugins.reconstruct.fbp import Fbp
+from tomoloom_plugins.reconstruct.interior.overview import KeepOverview
 from tomoloom_plugins.reconstruct.potts import Potts
 from tomoloom_plugins.reconstruct.priors import PRIORS
 from tomoloom_plugins.reconstruct.regularized import Regularized, Tikhonov, Tv
+from tomoloom_plugins.reconstruct.try_center import TryCenter
 from tomoloom_plugins.reconstruct.tsvd import Tsvd
 from tomoloom_plugins.reconstruct.unregularized import Cgls, Landweber, Mlem, Sart, Sirt
 
@@ -15,4 +17,4 @@ from tomoloom_plugins.reconstruct.unregularized import Cgls, Landweber, Mlem, Sa
 @hookimpl
 def tomoloom_components() -> list[type]:
     stages = [Fbp, Landweber, Sirt, Sart, Cgls, Mlem, Tsvd, Regularized, Tikhonov, Tv, Bayes, Potts, Disc]
-    return [*stages, *PRIORS, *ALGORITHMS]
+    return [*stages, KeepOverview, TryCenter, *PRIORS, *ALGORITHMS]

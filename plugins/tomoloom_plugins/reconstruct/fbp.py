@@ -1,11 +1,13 @@
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from tomoloom import Access, Array, Doubt, InputError, Outputs, Scene, Stage, volume_template
-from tomoloom.inversion import ScanSample, covered_slices, slab_bytes, slabs_of_fbp
+from tomoloom.inversion import ScanSample, covered_slices, each_circle, slab_bytes, slabs_of_fbp
 from tomoloom.operators import Backend, mean_of_groups
+from tomoloom_plugins.reconstruct.interior.extension import Extension
+from tomoloom_plugins.reconstruct.interior.surroundings import Surroundings
 
 # For the ends of a helix; plain choices.
 _SAMPLED_VIEWS = 8  # at each end, and between them
@@ -23,13 +25,20 @@ class Fbp(Stage):
     """The share of the highest frequency at which the filter ends."""
     method: Literal["auto", "direct", "fourier", "hierarchical"] = "auto"
     """`fourier` is for parallel beams and `hierarchical` for cone beams. `auto` takes them where they are faster."""
+    sample_diameter_mm: PositiveFloat | None = None
+    """For an interior scan of a round sample that is wider than the detector. In pixels if those have no size."""
 
     def phases(self, scene: Scene) -> list[Stage]:
-        return [_Coverage(), _Slabs(**dict(self), beam=scene["geometry"].beam)]
+        is_interior = self.sample_diameter_mm is not None or "overview" in scene
+        slabs = _Slabs(**dict(self), beam=scene["geometry"].beam, is_interior=is_interior)
+        if is_interior:
+            return [Surroundings(diameter_mm=self.sample_diameter_mm), _Coverage(), slabs]
+        return [_Coverage(), slabs]
 
 
 class _Slabs(Fbp):
     beam: str
+    is_interior: bool
 
     def access(self) -> Access:
         return slabs_of_fbp(self.beam)
@@ -40,7 +49,11 @@ class _Slabs(Fbp):
         return {"image": volume_template(scene["geometry"].grid, scene["geometry"].unit)}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return slab_bytes(scene["geometry"], thickness, self.method)
+        if not self.is_interior:
+            return slab_bytes(scene["geometry"], thickness, self.method)
+        model = scene["surroundings"]
+        wide = Extension(scene["geometry"], model).geometry
+        return 2 * slab_bytes(wide, thickness, self.method) + model.nbytes
 
     def run(self, scene: Scene, block: slice, backend: Backend) -> Outputs:
         from tomoloom.operators import fbp
@@ -53,7 +66,12 @@ class _Slabs(Fbp):
                 raise InputError("the data hold NaN or infinity: put normalize before it, which repairs them")
             return data
 
-        return {"image": fbp(read, scene["geometry"], self.filter, self.cutoff, self.method, backend, block)}
+        options = self.filter, self.cutoff, self.method, backend, block
+        if not self.is_interior:
+            return {"image": fbp(read, scene["geometry"], *options)}
+        extension = Extension(scene["geometry"], scene["surroundings"].compute())
+        image = fbp(lambda views, rows: extension.of(read(views, rows), views, rows), extension.geometry, *options)
+        return {"image": extension.within_field(image)}
 
 
 class _Coverage(Stage):
@@ -70,7 +88,10 @@ class _Coverage(Stage):
         return ScanSample.memory(scene["geometry"])
 
     def run(self, scene: Scene) -> Outputs:
-        return {**ScanSample(scene).doubts(), **_end_doubts(scene)}
+        outputs: Outputs = {}
+        for circle in each_circle(scene):
+            outputs |= ScanSample(circle).doubts()
+        return outputs | _end_doubts(scene)
 
 
 def _end_doubts(scene: Scene) -> dict[str, Doubt]:

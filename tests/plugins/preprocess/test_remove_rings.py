@@ -9,7 +9,6 @@ import tomoloom
 from simulating import simulated
 from tomoloom.operators import mean_of_groups
 from tomoloom.testing import apply, scene_of
-from tomoloom_plugins.preprocess.correct.rings import RingRemoval
 from tomoloom_plugins.preprocess.correct.stage import Correcting
 from tomoloom_plugins.preprocess.remove_rings import RemoveRings
 from tomoloom_plugins.reconstruct.fbp import Fbp
@@ -113,9 +112,7 @@ def test_a_scan_without_stripes_hardly_changes():
 
 class OnlyRings(Correcting):
     name = "only_rings"
-
-    def corrections(self):
-        return [RingRemoval]
+    removes_rings = True
 
 
 @pytest.mark.parametrize(("stripes", "has_rings"), [(0, False), (0.003 / 8**0.5, False), (0.005, True)])

@@ -59,7 +59,9 @@ class ScanSample:
         return self._has_any(_SPOIL_AGREEMENT, doubts)
 
     def not_yet_raised(self, doubts: dict[str, Doubt]) -> dict[str, Doubt]:
-        return {name: doubt for name, doubt in doubts.items() if not self._has_any((name,), {})}
+        """Nor is a scan doubted as truncated that was reconstructed as an interior one."""
+        answered = {"truncated"} if "interior" in self._scene else set()
+        return {name: doubt for name, doubt in doubts.items() if not (self._has_any((name,), {}) or name in answered)}
 
     def _has_any(self, names: tuple[str, ...], doubts: dict[str, Doubt]) -> bool:
         """A doubt that was retired with its image still counts toward the verdict."""

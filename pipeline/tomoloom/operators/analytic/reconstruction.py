@@ -10,6 +10,7 @@ from tomoloom.base.threads import in_parallel, shares, spans
 from tomoloom.base.types import Array
 from tomoloom.operators.analytic.helix import SPARE_COLUMNS, Helix
 from tomoloom.operators.analytic.plan import PIECE_VIEWS, SAMPLES_PER_TASK, Method, Plan
+from tomoloom.operators.analytic.stack import blended, circles_of
 from tomoloom.operators.backend import Backend, cone_back_projection
 from tomoloom.operators.cpu import gridding, planar
 from tomoloom.operators.cpu.footprint import footprint_of
@@ -41,6 +42,17 @@ def fbp(
 
     `data` may be a function that reads some views and rows. A cone beam's views are then never all in memory.
     """
+    if len(circles_of(geometry)) > 1:
+
+        def of_circle(circle: slice, some: slice) -> Array:
+            def own(views: slice, rows: slice) -> Array:
+                numbers = range(circle.start, circle.stop)[views]
+                in_scan = slice(numbers.start, numbers.stop)
+                return data(in_scan, rows) if callable(data) else data[in_scan, rows]
+
+            return fbp(own, geometry.views(circle), filter, cutoff, method, backend, some)
+
+        return blended(geometry, slices or slice(0, geometry.grid.shape[0]), of_circle)
     plan = Plan.of(geometry, method, backend)
     if slices:
         plan = plan.slab(slices)

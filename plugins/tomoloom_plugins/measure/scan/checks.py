@@ -1,7 +1,7 @@
 """The phases of `measure` that judge the scan. They look at the data alone, so they hold for every method."""
 
 from tomoloom import Doubt, Outputs, Scene, Stage, by_name
-from tomoloom.inversion import ScanSample
+from tomoloom.inversion import ScanSample, each_circle
 
 
 def scan_checks(scene: Scene) -> list[Stage]:
@@ -28,10 +28,13 @@ class _JudgeScan(Stage):
         return ScanSample.memory(scene["geometry"]) + sinograms_bytes(scene["geometry"])
 
     def run(self, scene: Scene) -> Outputs:
+        return {name: doubt for circle in each_circle(scene) for name, doubt in self._doubts(circle).items()}
+
+    def _doubts(self, scene: Scene) -> dict[str, Doubt]:
         from tomoloom_plugins.measure.scan.motion import disagreement_doubts
 
         sample = ScanSample(scene)
         doubts = sample.doubts()
         if not sample.explains_disagreement(doubts):
             doubts |= sample.not_yet_raised(disagreement_doubts(scene["data"].variable, sample.runs, scene["geometry"]))
-        return {**doubts}
+        return doubts

@@ -13,6 +13,7 @@ class Correct(Correcting):
 
     name = "correct"
     aligns = ("axis", "motion")
+    removes_rings = True
 
     def corrections(self) -> list[type[Correction]]:
         return []

@@ -6,14 +6,17 @@ import numpy as np
 from pydantic import PrivateAttr
 
 from tomoloom import Access, Geometry, Note, Outputs, Scene, Stage, Streamed, Value, like
+from tomoloom.formats import THICKNESS
 from tomoloom.inversion import ScanSample
-from tomoloom.operators import view_shares
+from tomoloom.operators import circles_of, view_shares
 from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan, coarse_bytes
 from tomoloom_plugins.preprocess.correct.correction import Correction
 from tomoloom_plugins.preprocess.correct.pictures import before_and_after
 from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.correct.rings import rings_found, without_rings
 from tomoloom_plugins.preprocess.find_center import FindCenter
+from tomoloom_plugins.preprocess.rings.survey import survey_bytes
 
 _LEAST_ARC_RAD = np.radians(175)  # under it, a scan has the doubt `limited_angle`
 _COARSE_COPIES = 10  # that a fit may hold
@@ -23,6 +26,8 @@ _BLOCK_COPIES = 6  # while a block of views is corrected
 class Correcting(Stage):
     aligns: ClassVar[tuple[Literal["axis", "motion"], ...]] = ()
     """What it seeks in the geometry, before any other correction. With either, it finds the center too."""
+    removes_rings: ClassVar[bool] = False
+    """If the scan has any."""
 
     def corrections(self) -> list[type[Correction]]:
         """In the order in which they are fitted and applied."""
@@ -30,6 +35,8 @@ class Correcting(Stage):
 
     def phases(self, scene: Scene) -> list[Stage]:
         scene.line_integrals()
+        if self.aligns and len(circles_of(scene["geometry"])) > 1:
+            return [*FindCenter().phases(scene), _LeaveAlone()]
         if not scene["geometry"].is_circular:
             return [_LeaveAlone()]
         return [self, _Apply(of=self)]
@@ -40,15 +47,17 @@ class Correcting(Stage):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         for_center = FindCenter().memory(scene, block_bytes, thickness) if self.aligns else 0
-        return max(_COARSE_COPIES * coarse_bytes(scene["geometry"]), for_center)
+        for_rings = survey_bytes(scene["data"].shape, THICKNESS) if self.removes_rings else 0
+        return max(_COARSE_COPIES * coarse_bytes(scene["geometry"]), for_center, for_rings)
 
     def run(self, scene: Scene, geometry: Geometry) -> Outputs:
         from tomoloom_plugins.preprocess.correct.alignment.aligning import aligned_scan
 
         can_be_fitted = _can_be_fitted(scene)
-        outputs: Outputs = {}
+        outputs = rings_found(Projections.of(scene["data"], geometry)) if self.removes_rings and can_be_fitted else {}
         if self.aligns:
-            scan, outputs = aligned_scan(scene, self.aligns if can_be_fitted else ())
+            scan, of_axis = aligned_scan(scene, self.aligns if can_be_fitted else ())
+            outputs |= of_axis
         else:
             scan = CoarseScan.of(Projections.of(scene["data"], geometry))
         for kind in self.corrections() if can_be_fitted else []:
@@ -80,7 +89,7 @@ class _Apply(Stage):
         return Streamed(reports=False)
 
     def describe(self, scene: Scene) -> Outputs:
-        changes = self._kept(scene) or _is_own("roll_deg", scene) or _is_own("view_shifts", scene)
+        changes = self._kept(scene) or any(_is_own(name, scene) for name in ("stripes", "roll_deg", "view_shifts"))
         return {"data": like(scene["data"], **scene["data"].attrs)} if changes else {}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
@@ -88,7 +97,10 @@ class _Apply(Stage):
 
     def run(self, scene: Scene, block: slice, rows: slice) -> Outputs:
         if self._corrected is None:
-            whole = _stored_pose(scene).resampled(Projections.of(scene["data"], scene["geometry"]))
+            whole = Projections.of(scene["data"], scene["geometry"])
+            if _is_own("stripes", scene):
+                whole = without_rings(whole, scene)
+            whole = _stored_pose(scene).resampled(whole)
             for kind in self._kept(scene):
                 whole = kind.restored(scene).on_whole(whole)
             self._corrected = whole
@@ -122,4 +134,6 @@ class _LeaveAlone(Stage):
         return {"not_corrected": Note("")}
 
     def run(self) -> Outputs:
-        return {"not_corrected": Note("The scan was left as it is, since only circular scans can be corrected.")}
+        return {
+            "not_corrected": Note("Only a scan of one circle can be corrected, so no faults were sought in this one.")
+        }

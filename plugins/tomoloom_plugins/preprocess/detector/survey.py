@@ -56,7 +56,7 @@ class _Judging(Stage):
     def combine(self, parts: list[_Part], geometry: Geometry, saturated: Doubt | None = None) -> Outputs:
         tables = {name: np.concatenate([part.tables[name] for part in parts]) for name in parts[0].tables}
         records = tables["view_records"]
-        faults = faulty_views(records, geometry.angles)
+        faults = faulty_views(records, geometry)
         if saturated:  # it can hide the object, and all that changes
             faults.doubts.pop("blank_views", None)
             faults.doubts.pop("repeated_views", None)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomoloom import Array, Doubt
+from tomoloom import Array, Doubt, Geometry
+from tomoloom.operators import circles_of
 from tomoloom_plugins.preprocess.faults.fields import IN_WIDE_GAPS, NOT_FINITE, PEAK, PROFILE
 from tomoloom_plugins.preprocess.faults.repeats import repeated
 from tomoloom_plugins.preprocess.faults.starvation import HIGHEST_MEASURED, is_starved
@@ -32,16 +33,20 @@ class Faults(NamedTuple):
     is_blank: Array
 
 
-def faulty_views(records: Array, angles: Array) -> Faults:
+def faulty_views(records: Array, geometry: Geometry) -> Faults:
     """A faulty view is named once, under the first of these causes that fits it."""
     profiles = records[:, PROFILE:]
     not_finite_share = records[:, NOT_FINITE].mean()
     is_lost = records[:, IN_WIDE_GAPS] >= _LARGE_PATCH
     is_comparable = ~is_lost & (len(records) >= _LEAST_VIEWS)
-    is_dark = _dark(_in_usual_unit(profiles, records[:, PEAK]), is_comparable)
-    is_blank = _blank(profiles, is_comparable & ~is_dark)
+    in_usual_unit = _in_usual_unit(profiles, records[:, PEAK])
+    circles = circles_of(geometry)  # those of a stack show other parts of the object
+    is_dark = np.concatenate([_dark(in_usual_unit[views], is_comparable[views]) for views in circles])
+    is_blank = np.concatenate([_blank(profiles[views], (is_comparable & ~is_dark)[views]) for views in circles])
     is_sound = ~(is_lost | is_dark | is_blank)
-    is_repeated = repeated(profiles, angles, is_sound & (np.ptp(profiles, axis=1) > _LEAST_CONTRAST))
+    shows_object = is_sound & (np.ptp(profiles, axis=1) > _LEAST_CONTRAST)
+    angles = geometry.angles
+    is_repeated = np.concatenate([repeated(profiles[views], angles[views], shows_object[views]) for views in circles])
 
     texts = {}
     if is_lost.any():

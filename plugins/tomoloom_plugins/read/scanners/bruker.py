@@ -40,8 +40,8 @@ class BrukerReader(vendor.VendorReader):
         parts = [file for file in files if "~" in file.stem]
         if len(parts) > 1:
             raise InputError(
-                f"it holds {len(parts)} connected scans, which are read one at a time: name one of {listed(parts)}, "
-                f"or all with `sweep: {{read.path: '{parts[0].parent}/*~*.log'}}`"
+                f"it holds {len(parts)} connected scans: name one of {listed(parts)}, "
+                "or list them all as the `path` of `read` to join them"
             )
         return super().only_scan(files)
 
@@ -66,6 +66,7 @@ class BrukerReader(vendor.VendorReader):
         facts = _white_level(settings) | about(settings)
         if (connected := settings.count("Acquisition/Number of connected scans", 1)) > 1:
             facts |= vendor.partial_scan(f"{path.name} counts {connected} connected scans")
+            facts["scans_of_part"] = Value(connected)
         drift = tables.get(f"{prefix}_2dtransform.csv".lower())
         if drift:
             text = f"{drift.name} records a drift of the views in a form that is not published, so it is not corrected."
