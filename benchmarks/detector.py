@@ -36,7 +36,7 @@ def seeded(count):
     return (np.random.default_rng(FIRST_SEED + number) for number in range(count))
 
 
-def flawed_bar(random, beam):
+def flawed_bar(random, beam, crack_deg=None):
     """A scan's geometry, the line integrals of a bar, and those of each flaw: on the axis, a pore and a crack."""
     spec = fields.scanner(beam, rows=16, columns=96, views=150) | {"center": 47.5 + random.uniform(-2, 2)}
     width = random.uniform(32, 40)
@@ -49,7 +49,7 @@ def flawed_bar(random, beam):
     flaws = [
         shapes.solid((0, 0, 0), (radius, radius, 4), -MU),
         shapes.solid(random.uniform(8, 18) * way, [random.uniform(1.2, 3)] * 3, -MU),
-        shapes.solid(-15 * way, (8, 0.5, 4), -MU, random.uniform(0, 180)),
+        shapes.solid(-15 * way, (8, 0.5, 4), -MU, random.uniform(0, 180) if crack_deg is None else crack_deg),
     ]
     bar, *flaws = (fields.line_integrals(np.array([solid]), spec) for solid in (bar, *flaws))
     return tomoloom.projector(spec).geometry, bar, flaws
@@ -102,13 +102,16 @@ def harm():
 
 
 def missing():
-    """At the limits that are no doubt: a wedge of 6 degrees in half a turn or 12 in a whole one, and 15% of the views."""
+    """Near the limits that are no doubt. The crack lies along the rays of a view that is lost, which is the worst."""
     for name in ("a wedge", "scattered views"):
         errors = []
         kept = []
         for random, beam in product(seeded(10), BEAMS):
-            geometry, bar, flaws = flawed_bar(random, beam)
-            lost = random.integers(1, 140) + np.arange(5) if name == "a wedge" else 1 + 6 * random.permutation(24)[:22]
+            step_deg, in_wedge = (2.4, 5) if beam == "cone" else (1.2, 3)
+            lost = 1 + 6 * random.permutation(24)[:22]
+            if name == "a wedge":
+                lost = random.integers(1, 140) + np.arange(in_wedge)
+            geometry, bar, flaws = flawed_bar(random, beam, crack_deg=90 + step_deg * lost[len(lost) // 2])
             images = []
             for exact in (bar, bar + sum(flaws)):
                 data = exact.copy()
@@ -118,7 +121,8 @@ def missing():
                 images.append(image_of(scene))
             errors.append(beads.error(images[1], fbp(exact, geometry)))
             kept.append(contrasts(images[1] - images[0], flaws, geometry))
-        print(f"Without {name}, the image changes by at most {max(errors):.1%}, and flaws keep {np.min(kept):.0%}.")
+        least = ", ".join(f"{share:.0%}" for share in np.min(kept, axis=0))
+        print(f"Without {name}, the image changes by at most {max(errors):.1%}, and the flaws keep at least {least}.")
 
 
 def joining():

@@ -9,7 +9,8 @@ from tomoloom_plugins.preprocess.faults.views import Faults
 
 # benchmarks/detector.py measures what the loss of so many views does to the image.
 _MOST_MISSING = 0.15  # of the angles
-_WIDEST_WEDGE_DEG = 6  # of missing views in a row; twice this in a whole turn, where others face them
+_WIDEST_WEDGE_DEG = 4  # of missing views in a row,
+_WIDEST_FACED_WEDGE_DEG = 12  # and in a whole turn, where other views face them
 _LEAST_LEFT = 0.5  # of the views; with fewer, later steps would fail for the lack of views, and not name its cause
 _SAME_ANGLE_RAD = 1e-4
 _CLOSING_STEPS = 1.5  # the last view of a whole turn is within so many steps of the first
@@ -52,7 +53,7 @@ def _too_many(is_lost: Array, angles: Array) -> str:
     around = np.roll(in_order, -in_order.argmin())  # the scan's two ends are neighbors
     longest = max((run.stop - run.start for run in runs_of(around)), default=0)
     wedge_deg = longest * np.degrees(np.ptp(angles)) / (len(np.unique(_rounded(angles))) - 1)
-    widest_deg = 2 * _WIDEST_WEDGE_DEG if _is_whole_turn(angles) else _WIDEST_WEDGE_DEG
+    widest_deg = _WIDEST_FACED_WEDGE_DEG if _is_whole_turn(angles) else _WIDEST_WEDGE_DEG
     if longest > 1 and round(wedge_deg, 3) > widest_deg:
         return f"but a wedge of {wedge_deg:.0f} degrees is then missing, which leaves streaks and can hide a crack"
     return ""
