@@ -1,15 +1,18 @@
-"""How often the 90% intervals of default `bayes` hold the truth: `python benchmarks/posterior.py [fit]`.
+"""How often the 90% intervals of default `bayes` hold the truth: `python benchmarks/posterior.py [fit | halves]`.
+
+`halves` holds `noise_std` against the difference between the even and the odd views of measured scans.
 
 `fit` prints the constants of solvers/bayesian/calibration.py. It uses other objects than the score does.
 """
 
 import sys
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import ndimage, optimize, special
 
 import tomoloom
-from scans import chest, micro_ct, native_micro_ct, scanned
+from scans import chest, data_folder, micro_ct, native_micro_ct, scanned
 from tomoloom.operators.sampling import mean_of_groups
 from tomoloom.testing import apply
 from tomoloom_plugins.preprocess.normalize import Normalize
@@ -81,6 +84,43 @@ def score(count=48):
         print(f"| {objects} | {scan} | {' | '.join(columns)} | {within.sum()} of {within.size} |")
 
 
+def measured_scans():
+    """The steps that lead to each one's line integrals. The walnut is cut, to save time."""
+    tooth = {"path": data_folder() / "tomopy_tooth/tooth.h5"}
+    yield "Tooth", 180, [{"read": tooth}, "normalize", "remove_rings", "find_center"]
+    geometry = {
+        "beam": "cone",
+        "angles_deg": {"stop": 361.5},
+        "detector": {"pixel_mm": 0.4},
+        "source_to_axis_mm": 210.66,
+        "source_to_detector_mm": 553.74,
+    }
+    walnut = {"path": data_folder() / "helsinki_walnut_cone/walnut_cone.npz", "values": "line_integrals"}
+    yield (
+        "Walnut",
+        240,
+        [{"read": {**walnut, "geometry": geometry}}, "find_center", {"crop": {"rows": [122, 134]}}, "bin"],
+    )
+
+
+def halves():
+    print("| Scan | Edges | Flat |\n|---|--:|--:|")
+    for name, views, steps in measured_scans():
+        with TemporaryDirectory() as out:
+            crops = [{"crop": {"id": "half", "views": [first, views], "every": 2}} for first in (0, 1)]
+            even, odd = (
+                tomoloom.run({"steps": [*steps, crop, "bayes"]}, out)[["image", "noise_std"]].compute()
+                for crop in crops
+            )
+        scaled = ((even.image - odd.image) / np.hypot(even.noise_std, odd.noise_std)).values
+        mean = (even.image + odd.image).values / 2
+        top = np.percentile(mean, 99)
+        span = ndimage.morphological_gradient(mean, (1, 3, 3))
+        edges = span > 0.15 * top
+        flat = (mean > 0.25 * top) & (ndimage.maximum_filter(span, (1, 3, 3)) < 0.05 * top)
+        print(f"| {name} | {' | '.join(f'{np.sqrt(np.mean(scaled[region] ** 2)):.2f}' for region in (edges, flat))} |")
+
+
 def samples(number):
     """The clues and the logarithm of the error, at some voxels of each region."""
     scene, stage, random = case(number, True)[2], Bayes(), np.random.default_rng(number)
@@ -114,4 +154,4 @@ def fit(count=132):
 
 
 if __name__ == "__main__":
-    fit() if sys.argv[1:] == ["fit"] else score()
+    {"fit": fit, "halves": halves, "score": score}[sys.argv[1] if sys.argv[1:] else "score"]()

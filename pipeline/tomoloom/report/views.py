@@ -57,7 +57,7 @@ def views_of(scene: Scene, defects: Defects, bins: int) -> dict[str, Any]:
     part_level = scene["part_level"].value if scene.is_made_from("part_level", "image") else None
     viewer = Viewer(volumes, point, places, bins, part_level)
 
-    layers = {"image": f"Slices through {place}", "std": "The posterior's standard deviation"}
+    layers = {"image": f"Slices through {place}", "std": "The image's standard deviation"}
     layers = {name: title for name, title in layers.items() if name in volumes}
     others = [item for item in scene.variables.values() if _is_other_picture(item)][:_MOST_OTHERS]
     bytes_of_each = _PICTURE_BYTES // (len(viewer.planes) * len(layers) + 3 * len(others))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from math import log, prod
+from math import inf, log, prod, sqrt
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,9 @@ from tomoloom.arrays.functions import TINY, Tensor, dot, inverse, noise_like, to
 from tomoloom.operators.base import FOLDS
 from tomoloom.solvers.driver import Checkpoint, State, solve
 from tomoloom.solvers.holdout import Choice, chosen_once, folds_of
+from tomoloom.solvers.potentials import Power
 from tomoloom.solvers.problem import Minimizer, Problem
+from tomoloom.solvers.transforms import Gradient
 
 # The search; plain choices.
 _FACTOR = 2.0  # from one trial weight to the next
@@ -26,16 +28,24 @@ _TRIAL_TOLERANCE = 5e-4
 # Set by trial on cement, two chest slices, the Shepp-Logan head and the casting.
 # `python benchmarks/quality.py weights` scores them on other objects.
 _CAUTION = 1.4  # views hardly show fine noise in the image, so the best prediction comes from too small a weight
-_NEARLY = 0.1  # how much worse than the best a prediction from few views may be
+_NEARLY = 0.04  # how much worse than the best a prediction from few views may be
 _GAIN_OF_MANY_VIEWS = 2.6  # the least gain of H H', below which views count as many
 _GAIN_OF_FEW_VIEWS = 5.8  # and above which they count as few: about one view for three voxels across
+
+# Set on a disc with one crack, and tried on other parts by `python benchmarks/quality.py cracks`.
+_MOST_PULL = (
+    1.2  # of the priors on an edge, over the noise: a crack of five times FBP's noise keeps over half its depth
+)
+_HARMLESS_PULL = 0.04  # it takes about this share of the image's typical value from a crack's depth
+_DETAIL_STEP = 0.5  # the height of that edge, as a share of the image's typical value
 
 # The other criteria; plain choices.
 _LEAST_NOISE = 1e-6
 _NUDGE = 0.3  # of the noise
 _LEAST_NUDGED_NOISE = 0.01
 _LEAST_FREEDOM = 0.01  # the share of the data that a fit leaves free
-_CURVE_STEPS = 6  # of the L-curve, to either side of the guess
+_CURVE_STEPS = 3  # of the L-curve, to either side of the weight that predicts best
+_CURVE_FACTOR = 2**0.5  # from one to the next
 _CURVE_STANDSTILL = 1e-3  # where the curve hardly moves, its bend means nothing
 
 
@@ -88,14 +98,18 @@ class _Search:
         With few views, the error of prediction is mostly what the views cannot tell, and hardly depends on the weight.
         """
         folds = [(self._trials(fold.training), fold.error) for fold in folds_of(self.problem)]
+        residuals = {}
 
         @cache
         def score(weight: float) -> float:
-            return sum(error(trials.image(weight)) for trials, error in folds)
+            error = sum(error_of(trials.image(weight)) for trials, error_of in folds)
+            residuals[weight] = self._residual(folds[0][0])
+            return error
 
         best = _lowest(score, self._guess)
         least = min(best.scores) + TINY
-        tolerated = least * (1 + self._slack(least, len(folds)))
+        residual = residuals[best.trials[np.argmin(best.scores)]]
+        tolerated = least * (1 + self._slack(least, len(folds), residual))
         weights = list(best.trials)
         while score(weights[-1]) < tolerated and len(weights) < _MOST_TRIALS:
             weights.append(weights[-1] * _FACTOR)
@@ -108,6 +122,8 @@ class _Search:
             chosen = max(chosen, float(np.exp(log_weight)))
         if self.problem.H.folds() is None:  # whole views were held out
             chosen *= _CAUTION
+            residual = np.interp(chosen, weights, [residuals[weight] for weight in weights])
+            chosen = min(chosen, self._most_that_keeps_detail(float(residual)))
         return Choice(chosen, weights, scores)
 
     def by_discrepancy(self) -> Choice:
@@ -140,10 +156,15 @@ class _Search:
         return _lowest(score, self._guess)
 
     def by_l_curve(self) -> Choice:
-        """Where the curve of the log penalty against the log misfit bends most (Hansen 1992)."""
+        """Where the curve of the log penalty against the log misfit bends most (Hansen 1992).
+
+        With little noise or few views the curve has no corner, and its sharpest bend may lie anywhere. So it is
+        followed only near the weight that predicts held-out data best.
+        """
+        middle = self.by_holdout().value
         problem = self.problem
         trials = self._trials(problem)
-        weights = [self._guess * _FACTOR**step for step in range(-_CURVE_STEPS, _CURVE_STEPS + 1)]
+        weights = [middle * _CURVE_FACTOR**step for step in range(-_CURVE_STEPS, _CURVE_STEPS + 1)]
         points = np.empty((len(weights), 2))
         for index in reversed(range(len(weights))):  # a smooth image is the better start for a rough one
             f = trials.image(weights[index])
@@ -163,14 +184,37 @@ class _Search:
     def _trials(self, problem: Problem) -> Trials:
         return Trials(problem, self.minimizer, self.start(problem))
 
-    def _slack(self, least: float, fold_count: int) -> float:
-        """The share by which a score may exceed the least. It is 0 for many views, or where noise explains it."""
+    def _most_that_keeps_detail(self, residual: float) -> float:
+        """A prior that keeps edges takes a fixed depth from each thin detail, in proportion to its weight.
+
+        A crack adds next to nothing to the error of a prediction, and may lie outside the slices that are tried.
+        So in a uniform part the best prediction would erase it, and the weight is held to the size of the noise.
+        """
+        step = np.array([_DETAIL_STEP])
+        pull = sum(
+            term.weight * float((step * term.potential.slope_over_t(step))[0])
+            for term in self.problem.penalties
+            if type(term.transform) is Gradient and term.potential != Power(2)
+        )
+        return max(_MOST_PULL * max(self.noise, residual), _HARMLESS_PULL) / pull if pull else inf
+
+    def _residual(self, trials: Trials) -> float:
+        """The root mean square that a fold's latest fit leaves in its own data, for a datum of weight 1."""
+        training = trials.problem
+        misfit = training.data.value(training.H(trials.state.f))
+        return sqrt(2 * misfit / prod(self.problem.H.data_shape))  # its weights make up for the data that it lacks
+
+    def _slack(self, least: float, fold_count: int, residual: float) -> float:
+        """The share by which a score may exceed the least. It is 0 for many views, or where noise explains it.
+
+        A detector's blur hides noise from `noise`, but not from the `residual` of the fit.
+        """
         spectrum = self.problem.H.spectrum()
         if spectrum is None:
             return 0
         fewness = np.interp(spectrum.min(), [_GAIN_OF_MANY_VIEWS, _GAIN_OF_FEW_VIEWS], [0, 1])
         w = self.problem.data.w
-        mean_variance = self.noise**2 * total(inverse(w)) / prod(w.shape)
+        mean_variance = max(self.noise, residual) ** 2 * total(inverse(w)) / prod(w.shape)
         from_noise = fold_count / FOLDS * total(w) * mean_variance / 2
         unexplained = max(1 - _CAUTION * from_noise / least, 0)
         return float(_NEARLY * fewness * unexplained)

@@ -1,4 +1,4 @@
-"""The posterior of the image: its mean, its standard deviation, and draws for later stages."""
+"""An image with a standard deviation for each voxel, and draws for later stages."""
 
 from typing import Any, Literal, Self
 
@@ -26,11 +26,16 @@ _MOST_R_HAT = 1.1  # the usual limit (Gelman et al., Bayesian Data Analysis)
 
 # Beside those of the mode and the draws. A test holds the measured peaks to the forecast.
 _MORE_IMAGES = 12
-_MORE_SCANS = 2
+_MORE_SCANS = 5
 
 
 class Bayes(Iterative):
-    """The posterior mean of the image, its standard deviation `std`, and `draws` from the posterior."""
+    """An image with an error bar `std` for each voxel, and `draws` of that size.
+
+    By default the image is that of `tv`, and `std` is no posterior's. Its part `noise_std` comes from draws of the
+    scan's own noise. The rest is an `allowance` for what the scan cannot see, from a formula that was fitted on
+    simulated scans. With `variances: variational` or `gibbs`, all three are the posterior's under the `prior`.
+    """
 
     name = "bayes"
     prior: Literal["laplace", "student_t", "gauss_markov", "gaussian"] = "laplace"
@@ -41,7 +46,8 @@ class Bayes(Iterative):
     variances: Method | None = None
     """How the variances of the noise and the prior are found. `holdout` predicts held-out views, and calibrates
     `std`. It is the default, unless `spread` is given, the prior is `student_t` or the model is too unlike CT
-    for the calibration; then it is `variational`."""
+    for the calibration; then it is `variational`. `jmap` gives no `std` or `draws`, and nor does `gibbs` unless its
+    chains agree."""
     noise: PositiveFloat | None = None
     """The standard deviation of a datum (in CT, of a line integral through air), if it is known."""
     spread: PositiveFloat | None = None
@@ -79,9 +85,9 @@ class Bayes(Iterative):
 
     def describe(self, scene: Scene) -> Outputs:
         outputs = self.mode_stage().describe(scene)
-        image: Any = outputs["image"]
-        std = like(image, **image.attrs)
-        return {**outputs, "std": std, "draws": std.expand_dims(draw=self.draws)}
+        if self._method in ("jmap", "gibbs"):
+            return outputs
+        return {**outputs, **self._error_templates(outputs["image"])}
 
     def copies(self) -> tuple[int, int]:
         images, scans = self.mode_stage().copies()
@@ -110,10 +116,17 @@ class Bayes(Iterative):
             found = posterior.approximated(method, self._rounds)
 
         outputs = {**mode.facts, **inversion.results(found.mean)}
-        outputs["std"] = inversion.std(found.mean, found.std)
-        outputs["draws"] = found.draws
+        is_unmixed = found.mixing is not None and found.mixing.r_hat > _MOST_R_HAT
+        if found.std is not None and not is_unmixed:
+            errors = {"std": inversion.std(found.mean, found.std), "draws": found.draws}
+            if found.noise_std is not None:
+                errors["noise_std"] = inversion.std(found.mean, found.noise_std)
+                errors["allowance"] = abs(errors["std"] ** 2 - errors["noise_std"] ** 2) ** 0.5
+            templates = self._error_templates(stage.describe(scene)["image"])
+            outputs |= {name: templates[name].copy(deep=False, data=values) for name, values in errors.items()}
         if found.variances:
-            noise, spread = np.sqrt(found.variances).T
+            samples = np.median(found.variances, axis=0, keepdims=True) if is_unmixed else found.variances
+            noise, spread = np.sqrt(samples).T
             outputs["noise"] = _summarized(inversion.noise_unit * noise)
             outputs["spread"] = _summarized(inversion.scale * spread)
         if not found.converged and "unconverged" not in outputs:
@@ -126,9 +139,10 @@ class Bayes(Iterative):
         if found.mixing:
             outputs["r_hat"] = Value(found.mixing.r_hat)
             outputs["effective_samples"] = Value(found.mixing.effective_samples)
-            if found.mixing.r_hat > _MOST_R_HAT:
+            if is_unmixed:
                 outputs["unmixed"] = Doubt(
-                    f"The Gibbs chains of `bayes` disagree (R-hat is {found.mixing.r_hat:.2f}): give more `rounds`."
+                    f"The Gibbs chains of `bayes` disagree (R-hat is {found.mixing.r_hat:.2f}), so there are no error"
+                    " bars: give more `rounds`, or `noise` and `spread`."
                 )
         return outputs
 
@@ -167,6 +181,11 @@ class Bayes(Iterative):
             progress=progress,
             checkpoint=checkpoint,
         )
+
+    def _error_templates(self, image: Any) -> dict[str, Any]:
+        std = like(image, **image.attrs)
+        parts = ("noise_std", "allowance") if self._method == "holdout" else ()
+        return {"std": std, "draws": std.expand_dims(draw=self.draws), **dict.fromkeys(parts, std)}
 
     @property
     def _can_calibrate(self) -> bool:

@@ -98,7 +98,7 @@ class Minimize(Guided):
 
     def describe(self, scene: Scene) -> Outputs:
         outputs = super().describe(scene)
-        if self.weight == "auto" and self.criterion == "holdout":
+        if self.weight == "auto" and self.criterion in ("holdout", "lcurve"):
             self.require_enough_to_hold_out(scene, "a weight")
         if self.data_term == "poisson" and "model" in scene:
             raise InputError("`poisson` is for X-rays; for data that are counts themselves, use `kullback_leibler`")

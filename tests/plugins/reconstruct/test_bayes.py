@@ -80,9 +80,12 @@ def test_variances_are_estimated_and_do_not_collapse(method, tolerance):
     assert result["noise"].value == pytest.approx(NOISE, rel=0.1)
     assert result["spread"].value == pytest.approx(SPREAD, rel=tolerance)
     if method == "gibbs":
-        assert result["spread"].low < result["spread"].value < result["spread"].high
         assert result["effective_samples"].value > 2
         assert ("unmixed" in result) == (result["r_hat"].value > 1.1)
+        assert ("std" in result) == (result["spread"].low is not None) == ("unmixed" not in result)
+    if method == "jmap":
+        assert "std" not in result
+        assert "draws" not in result
 
 
 @pytest.mark.parametrize("angles", [np.arange(0, 180, 15), np.arange(0, 110, 4)])
@@ -121,4 +124,30 @@ def test_other_priors_beat_filtered_back_projection(options):
     result = apply(Bayes(**options, draws=4), scene_of(data=data, geometry=built))
     truth = beads.voxels(built.grid.axes)
     assert beads.error(result["image"], truth) < 0.8 * beads.error(fbp(data, built), truth)
-    assert (result["std"].values > 0).all()
+    assert "std" not in result or (result["std"].values > 0).all()
+
+
+@pytest.mark.parametrize("blur", [0, *slow(0.6)])
+def test_noise_std_is_how_repeated_scans_scatter(blur):
+    """With a blur, neighboring pixels share their noise, as behind a scintillator."""
+    geometry = beads.scanner(angles=np.arange(0, 180, 3), rows=1, columns=48)
+    clean = beads.project(geometry)
+    noises = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 0.01, (24, *clean.shape)), blur, axes=3)
+    result = tomoloom.reconstruct(clean + noises[0], geometry, "bayes")
+    weight = beads.value(result, "weight")
+    repeats = [tomoloom.reconstruct(clean + noise, geometry, "tv", weight=weight).image for noise in noises]
+    inside = beads.voxels([result[dim].values for dim in "zyx"]) > 0
+    ratio = np.std(repeats, axis=0, ddof=1)[inside] / result.noise_std.values[inside]
+    assert 0.75 < np.sqrt(np.mean(ratio**2)) < 1.3
+    np.testing.assert_allclose(np.hypot(result.noise_std, result.allowance), result["std"], rtol=1e-3)
+
+
+def test_the_order_of_the_views_hardly_changes_noise_std():
+    angles = np.arange(0, 180, 3)
+    data = beads.project(beads.scanner(angles=angles, rows=1, columns=48))
+    data += np.random.default_rng(0).normal(0, 0.002, data.shape)
+    in_order, shuffled = (
+        tomoloom.reconstruct(data[order], beads.scanner(angles=angles[order], rows=1, columns=48), "bayes", weight=0.1)
+        for order in (np.arange(60), np.random.default_rng(0).permutation(60))
+    )
+    assert float(shuffled.noise_std.mean()) == pytest.approx(float(in_order.noise_std.mean()), rel=0.1)

@@ -13,9 +13,10 @@ from functools import partial
 
 import numpy as np
 
-from tomoloom.arrays.functions import TINY, Tensor, library, total, via_host
+from tomoloom.arrays.functions import Tensor, library, total, via_host
 from tomoloom.base.types import Array
 from tomoloom.operators.smoothing import smoothed
+from tomoloom.solvers.bayesian.scan_noise import ScanNoise
 from tomoloom.solvers.bayesian.streams import RandomStream
 from tomoloom.solvers.problem import Problem
 from tomoloom.solvers.transforms import Gradient
@@ -30,7 +31,6 @@ _MIDDLE = 2
 _FAR = 5
 _OBJECT_LEVEL = 0.02  # a voxel above it belongs to the object
 _LEAST_SQUARE = 1e-9
-_LEAST_ROOT_WEIGHT = 1e-3  # as a share of the noise; it bounds the noise of a datum of weight 0
 _NOISE_BLUR = 0.6  # keeps the noise out of the extremes
 _EXTREMES_REACH = 2
 _STEEPNESS = 30  # of a sharpened edge; a true step would flip on rounding
@@ -46,8 +46,7 @@ def rehearsal(problem: Problem, f: Tensor, noise: float, random: RandomStream) -
     """The estimate with sharpened edges, and the problem of a noisy scan of its mirror image."""
     data = problem.data
     sharp = smoothed(_sharpened(f), _EDGE_BLUR)
-    root_weight = data.w**0.5 + _LEAST_ROOT_WEIGHT * noise + TINY
-    g = problem.H(via_host(_mirrored, sharp)) + noise * random.normal(data.g) / root_weight
+    g = problem.H(via_host(_mirrored, sharp)) + ScanNoise(data, noise).draw(random)
     return sharp, replace(problem, data=replace(data, g=g))
 
 

@@ -1,4 +1,4 @@
-"""Three ways from a problem's minimum to the posterior's mean, standard deviation and draws."""
+"""The ways from a problem's minimum to an estimate with a standard deviation and draws."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tomoloom.arrays.functions import TINY, Tensor, slabwise, total
+from tomoloom.arrays.functions import TINY, Tensor, library, slabwise, total
 from tomoloom.operators.smoothing import smoothed
-from tomoloom.solvers.bayesian import calibration
+from tomoloom.solvers.bayesian import bootstrap, calibration
 from tomoloom.solvers.bayesian.gaussian import Gaussian
 from tomoloom.solvers.bayesian.hierarchy import Hierarchy, Law, gibbs, jmap, variational
 from tomoloom.solvers.bayesian.mixing import Mixing, mixing
@@ -39,8 +39,8 @@ class Estimate:
     """What a method found of the posterior."""
 
     mean: Tensor
-    std: Tensor
-    draws: Tensor
+    std: Tensor | None
+    draws: Tensor | None
     """A stack of them, each as the posterior's `output` gives it."""
     converged: bool
     """Whether the solves that it rests on did. Those of early rounds only lead to a start, and do not count."""
@@ -50,6 +50,8 @@ class Estimate:
     """The share by which the last round still moved the square root of either."""
     mixing: Mixing | None = None
     """Of the Gibbs chains, for the slowest quantity."""
+    noise_std: Tensor | None = None
+    """The part of `std` that the noise causes, if the method tells it apart."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,14 +80,19 @@ class Posterior:
     checkpoint: Checkpoint | None = None
 
     def calibrated(self, first_estimate: Callable[[Problem], Tensor], mode_iterations: int) -> Estimate:
-        """The mode, with a standard deviation from `calibration`.
+        """The mode, with a standard deviation from `calibration` that is nowhere less than the noise's part.
 
         The draws only take their correlation from the Gaussian at the mode, so their solves are cut short on purpose.
         """
         features, converged = self.rehearsed(first_estimate)
         std = calibration.calibrated_std(features)
-        image = self.output(self.mode)
         iterations = min(mode_iterations // 2 + _EXTRA_ITERATIONS, self.iterations)
+        resumably = partial(self._repeat, "noise")
+        noise_std = bootstrap.noise_std(
+            self.problem, self.mode, self.noise, self.knows_noise, self.draws, iterations, self._random[2], resumably
+        )
+        std = library(std).maximum(std, noise_std)
+        image = self.output(self.mode)
         rough = replace(self._start.posterior, iterations=iterations)
 
         def draw(number: int, held: Held) -> None:
@@ -96,7 +103,7 @@ class Posterior:
         squares = slabwise(lambda part: np.einsum("k...,k...->...", part, part), draws)
         draws *= self.output(std) / (smoothed(squares / self.draws, _SIZE_SMOOTHING) ** 0.5 + TINY)
         draws += image
-        return Estimate(self.mode, std, draws, converged)
+        return Estimate(self.mode, std, draws, converged, noise_std=noise_std)
 
     def rehearsed(self, first_estimate: Callable[[Problem], Tensor]) -> tuple[Iterator[Tensor | float], bool]:
         """The features of the calibration, and whether its rehearsal went as far as those that it was fitted on."""
@@ -115,10 +122,15 @@ class Posterior:
         return calibration.features(self.mode, sharp, solution.f), is_complete
 
     def approximated(self, method: Literal["jmap", "variational"], rounds: int) -> Estimate:
-        """The Gaussian that is left once the variances are estimated. Its variance is Rao-Blackwellized."""
+        """The Gaussian that is left once the variances are estimated. Its variance is Rao-Blackwellized.
+
+        The joint mode takes its variances as certain, so that Gaussian is far too narrow, and only its mean is given.
+        """
         state, drift = self._with_variances(method, rounds)
         gaussian = state.posterior
         mean = gaussian.mean(state.f)
+        if method == "jmap":
+            return Estimate(mean.f, None, None, state.converged and mean.converged, [state.variances], drift)
         diagonal = gaussian.diagonal(self._random[1], _PROBES_PER_DRAW * self.draws)
 
         def draw(number: int, held: Held) -> None:
