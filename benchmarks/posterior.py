@@ -96,11 +96,10 @@ def measured_scans():
         "source_to_detector_mm": 553.74,
     }
     walnut = {"path": data_folder() / "helsinki_walnut_cone/walnut_cone.npz", "values": "line_integrals"}
-    yield (
-        "Walnut",
-        240,
-        [{"read": {**walnut, "geometry": geometry}}, "find_center", {"crop": {"rows": [122, 134]}}, "bin"],
-    )
+    cone = {"read": {**walnut, "geometry": geometry}}
+    fan = {"read": {**walnut, "geometry": {**geometry, "beam": "fan"}}}
+    yield "Walnut, a middle row as a fan", 240, [fan, {"crop": {"rows": [127, 128]}}, "find_center"]
+    yield "Walnut, 12 rows, binned by 2", 240, [cone, "find_center", {"crop": {"rows": [122, 134]}}, "bin"]
 
 
 def halves():

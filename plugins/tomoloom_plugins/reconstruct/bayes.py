@@ -26,7 +26,7 @@ _MOST_R_HAT = 1.1  # the usual limit (Gelman et al., Bayesian Data Analysis)
 
 # Beside those of the mode and the draws. A test holds the measured peaks to the forecast.
 _MORE_IMAGES = 12
-_MORE_SCANS = 5
+_MORE_SCANS = 7
 
 
 class Bayes(Iterative):
