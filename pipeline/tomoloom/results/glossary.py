@@ -96,6 +96,8 @@ _OTHERS = {
     "true_porosity": Term("True porosity"),
     "true_largest_diameter": Term("True longest defect"),
     "true_largest_inclusion": Term("True longest inclusion"),
+    **{f"percolates_{axis}": Term(f"Pores run through along {axis}", if_zero="no") for axis in "xyz"},
+    **{f"percolating_{axis}": Term(f"Share of the pores that run through along {axis}") for axis in "xyz"},
     "cluster_count": Term("Number of pore clusters"),
     "specific_surface_per": Term("Surface for each unit of volume"),
     "least_transmission": Term("Least transmission"),

@@ -33,12 +33,12 @@ class Nests:
     def of(cls, voids: Voids, gap_mm: float | None) -> Self:
         margin = Z_90 * _GAP_ERROR * side_of(voids.grid)
         one, other = _near_pairs(voids, margin + (gap_mm or voids.length.high))
-        gaps = _gaps(voids, one, other)
         value, low, high = (gap_mm or np.minimum(length[one], length[other]) for length in voids.length)
         is_sure = voids.is_sure[one] & voids.is_sure[other]
         # The error of a gap and that of a length are independent.
         surely = value - np.hypot(value - low, margin)
         possibly = value + np.hypot(high - value, margin)
+        gaps = _gaps(voids, one, other, possibly + np.zeros(len(one)))
         links = [gaps < value, (gaps < surely) & is_sure, gaps < possibly]
         groups = Bounded(*(_components(one[linked], other[linked], len(voids)) for linked in links))
         ends, widths = _ends(voids)
@@ -79,29 +79,38 @@ def _is_round(voids: Voids) -> Array:
     return voids.is_pore & (voids.length.value - diameter < _ROUND_WITHIN * side_of(voids.grid))
 
 
-def _gaps(voids: Voids, one: Array, other: Array) -> Array:
-    """Between round pores it is that of two balls, which is finer than the voxels."""
+def _gaps(voids: Voids, one: Array, other: Array, widest: Array) -> Array:
+    """Between round pores it is that of two balls, which is finer than the voxels. Beyond `widest` it is not exact."""
     radii = np.cbrt(3 / (4 * np.pi) * voids.volume.value)
     gaps = np.linalg.norm(voids.centers[one] - voids.centers[other], axis=1) - radii[one] - radii[other]
     is_round = _is_round(voids)
     is_odd = ~(is_round[one] & is_round[other])
     if is_odd.any():
         voxel = np.array(voids.grid.voxel_mm)
-        gaps[is_odd] = _between_runs(voids.runs, voids.starts, one[is_odd], other[is_odd], voxel) - side_of(voids.grid)
+        side = side_of(voids.grid)
+        furthest = widest[is_odd] + 2 * side
+        gaps[is_odd] = _between_runs(voids.runs, voids.starts, one[is_odd], other[is_odd], furthest, voxel) - side
     return gaps
 
 
 @kernel
-def _between_runs(runs: Array, starts: Array, ones: Array, others: Array, voxel: Array) -> Array:
-    """The distance of the nearest two voxels of each pair of defects."""
+def _between_runs(runs: Array, starts: Array, ones: Array, others: Array, furthest: Array, voxel: Array) -> Array:
+    """The distance of the nearest two voxels of each pair of defects, or `furthest` if that is less."""
     distances = np.empty(len(ones))
     for pair in range(len(ones)):
-        least = np.inf
-        for this in range(starts[ones[pair]], starts[ones[pair] + 1]):
-            for that in range(starts[others[pair]], starts[others[pair] + 1]):
-                dz = (runs[this, 0] - runs[that, 0]) * voxel[0]
-                dy = (runs[this, 1] - runs[that, 1]) * voxel[1]
-                dx = max(runs[this, 2] - runs[that, 3] + 1, runs[that, 2] - runs[this, 3] + 1, 0) * voxel[2]
+        few = runs[starts[ones[pair]] : starts[ones[pair] + 1]]
+        many = runs[starts[others[pair]] : starts[others[pair] + 1]]
+        if len(few) > len(many):
+            few, many = many, few
+        least = furthest[pair] ** 2
+        for this in range(len(few)):
+            slices = np.sqrt(least) / voxel[0]
+            for that in range(np.searchsorted(many[:, 0], few[this, 0] - slices), len(many)):
+                if many[that, 0] > few[this, 0] + slices:
+                    break
+                dz = (few[this, 0] - many[that, 0]) * voxel[0]
+                dy = (few[this, 1] - many[that, 1]) * voxel[1]
+                dx = max(few[this, 2] - many[that, 3] + 1, many[that, 2] - few[this, 3] + 1, 0) * voxel[2]
                 least = min(least, dz * dz + dy * dy + dx * dx)
         distances[pair] = np.sqrt(least)
     return distances

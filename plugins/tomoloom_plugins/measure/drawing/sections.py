@@ -12,18 +12,23 @@ from tomoloom_plugins.measure.drawing.voids import Bounded, Voids
 _PARTNERS = 8  # the largest neighbors, through whose centers planes are laid
 _TURNS = 4  # of the square in its plane, over a quarter turn
 _SHIFTS = 7  # of the square, along each of its sides
+_MOST_WORK = 1_000_000  # neighbors, over all anchors. Squares with so many pores are much alike
 _SEARCH_MARGIN = 0.1  # what so few planes and squares may miss
 _RAGGED_MARGIN = 0.2  # for a defect that is no pore, and so may be far from an ellipsoid
 _PAIRS = np.array(list(combinations(range(_PARTNERS), 2)))
 
 
 def worst_areas(voids: Voids, anchors: Array, sides: Array) -> Bounded:
-    """For each of the defects `anchors`, the void's area in the worst square of that side about it."""
+    """For each of the defects `anchors`, the void's area in the worst square of that side about it.
+
+    The likeliest must come first, since in a dense cloud the search stops early and leaves 0 for the rest.
+    """
     reach = voids.length.high
     sections = voids.volume.value / np.sqrt(np.linalg.eigvalsh(voids.shapes)[:, 0])
     trees = [(members, KDTree(voids.centers[members])) for members in _by_size(reach)]
     low_share, high_share = _area_shares(voids)
     areas = np.zeros((3, len(anchors)))
+    work = 0
     for number, (anchor, side) in enumerate(zip(anchors, sides, strict=True)):
         center = voids.centers[anchor]
         near = np.concatenate(
@@ -37,7 +42,10 @@ def worst_areas(voids: Voids, anchors: Array, sides: Array) -> Bounded:
         offsets = voids.centers[near] - center
         frames = _frames(offsets[1:], voids.shapes[anchor], side)
         each = _in_worst_square(offsets, voids.shapes[near], voids.volume.value[near], frames, side)
+        work += len(near)
         areas[:, number] = each.sum(), each @ low_share[near], each @ high_share[near] * (1 + _SEARCH_MARGIN)
+        if work > _MOST_WORK:
+            break
     return Bounded(*areas)
 
 

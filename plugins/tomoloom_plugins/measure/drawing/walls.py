@@ -97,9 +97,13 @@ class FindWalls(Stage):
         to_faces = np.stack([voids.centers, sides - voids.centers], axis=-1)
         is_cut = np.any([part.is_cut for part in parts], axis=0)
         may_stand_out = (is_cut & (to_faces < walls[:, None, None])).any(axis=(1, 2))
-        low = np.where(may_stand_out, np.minimum(low / 2, sides.min()), low)
+        low = np.where(may_stand_out, low / 2, low)
         high = np.where(radii < MOST_RADIUS, walls + more * side, np.inf)
         counts = np.cumsum(np.sum([part.counts for part in parts], axis=0))
         usual = min(2 * side * max(np.searchsorted(counts, counts[-1] / 2), 1), sides.min())
-        stored = xr.DataArray(np.c_[walls, low, high], dims=("void", "wall_end"), attrs={"usual": float(usual)})
+        stored = xr.DataArray(
+            np.c_[np.minimum(walls, sides.min()), np.minimum(low, sides.min()), high],
+            dims=("void", "wall_end"),
+            attrs={"usual": float(usual)},
+        )
         return {"void_walls": stored}

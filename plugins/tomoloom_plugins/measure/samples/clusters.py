@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from tomoloom import Array
+from tomoloom.materials import grown
 from tomoloom_plugins.measure.samples.envelope import Envelope
 from tomoloom_plugins.measure.search.runs import Runs, Shape, fill, wholes
 
@@ -63,6 +64,16 @@ def openings(is_void: Array, slab: slice, envelope: Envelope, solid_ends: Array)
             along = np.expand_dims(places[part], tuple({0, 1, 2} - {axis}))
             found.append(((*[slice(None)] * axis, part), ~is_hidden(along, np.expand_dims(solid, axis))))
     return found
+
+
+def possible_openings(ends: list[Opening], slab: slice, envelope: Envelope) -> list[Opening]:
+    """With all voxels near each end that lie at the layer which is left out. A crooked way may lead through that."""
+    if envelope.is_inside.all():
+        return ends
+    around = slice(max(slab.start - 1, 0), min(slab.stop + 1, len(envelope.labels)))
+    is_outside = ~envelope.within(np.ones((around.stop - around.start, *envelope.labels.shape[1:]), bool), around.start)
+    is_at_layer = grown(is_outside)[slab.start - around.start : slab.stop - around.start]
+    return [(box, voxels | is_at_layer[box]) for box, voxels in ends]
 
 
 def _solid_ends(is_void: Array, axis: int) -> tuple[Array, Array]:

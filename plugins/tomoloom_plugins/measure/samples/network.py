@@ -85,7 +85,7 @@ class PoreNetwork(SampleStage):
 
     def _slab(self, slab: slice, scene: Scene) -> list[_Slab]:
         """As labeled, narrower and wider. The wider pores also connect through the voxels' edges."""
-        from tomoloom_plugins.measure.samples.clusters import Clusters, openings
+        from tomoloom_plugins.measure.samples.clusters import Clusters, openings, possible_openings
 
         envelope = Envelope.of(scene, self.label)
         with_next = slice(slab.start, slab.stop + 1)
@@ -96,7 +96,8 @@ class PoreNetwork(SampleStage):
         is_inside = envelope.within(np.ones_like(is_void), slab.start)
         ends = openings(is_void[own], slab, envelope, scene["solid_ends"].values)
         found = []
-        for reading, through_edges in zip(readings, (False, False, True), strict=True):
+        for reading, is_wider in zip(readings, (False, False, True), strict=True):
+            open_ends = possible_openings(ends, slab, envelope) if is_wider else ends
             is_pore = reading & is_inside
             found.append(
                 _Slab(
@@ -104,7 +105,7 @@ class PoreNetwork(SampleStage):
                     np.count_nonzero(is_pore[own], axis=(1, 2)),
                     topology.crossings(is_pore, is_inside & ~is_pore, own.stop),
                     topology.euler_number(is_pore, own.stop),
-                    Clusters.of(is_pore[own], slab, scene["labels"].shape, ends, through_edges),
+                    Clusters.of(is_pore[own], slab, scene["labels"].shape, open_ends, through_edges=is_wider),
                 )
             )
         return found

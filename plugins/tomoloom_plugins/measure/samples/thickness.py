@@ -81,7 +81,8 @@ class _Inscribe(openings.Inscribe):
     label: int
 
     def is_wall(self, slab: slice, scene: Scene) -> Array:
-        envelope = Envelope.of(scene, self.label)
+        """A pore's ball may reach into the sample's outer layer, or else the pores beside that would seem small."""
+        envelope = Envelope.of(scene, self.label).with_outer_layer()
         is_void = envelope.is_void(slab)
         return ~envelope.within(is_void, slab.start) if self.quantity == "pore_size" else is_void
 

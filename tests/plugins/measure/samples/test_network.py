@@ -65,7 +65,22 @@ def test_a_sample_in_air_has_its_own_porosity_and_a_skin_seals_it():
     scene = measured(is_air | (is_pore & (radius < 30)))
     assert scene["pore_volume_percent"].value == pytest.approx(50, abs=4)
     assert scene["percolates_z"].ends == (1, 1)
-    assert scene["percolates_x"].ends == (0, 0)
+    assert scene["percolates_x"].value == 0
+
+
+def test_a_slanted_leak_through_a_sample_in_air_cannot_pass():
+    z, y, x = np.ogrid[:70, :90, :90]
+    is_air = (np.hypot(y - 45, x - 45) > 36) | (np.abs(z - 35) > 22)
+    scene = measured(is_air | (np.hypot(y - 45, x - z - 10) < 1.5))
+    assert scene["percolates_z"].high == 1
+    assert scene["percolates_y"].high == 0
+
+
+@pytest.mark.parametrize(("norm", "radius"), [(2, 50), (2, 48.5), (np.inf, 49)])
+def test_a_solid_that_grazes_the_volumes_sides_has_no_pores(norm, radius):
+    is_air = np.linalg.norm(np.indices((100, 100)) - 49.5, norm, axis=0) > radius
+    scene = measured(np.broadcast_to(is_air, (100, 100, 100)))
+    assert scene["pore_volume_percent"].value == 0
 
 
 def test_fiberform_is_open_all_through(data, tmp_path):
