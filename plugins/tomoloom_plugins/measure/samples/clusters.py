@@ -1,6 +1,6 @@
 """The connected clusters of the pores, and the ends of the sample that each is open to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -37,15 +37,21 @@ class Clusters:
         sizes = np.bincount(runs.pieces, runs.places[:, 3] - runs.places[:, 2], runs.count)
         return cls(runs.on_faces_of(slab), sizes, is_open[1:], through_edges)
 
+    def joined(self, following: Self, both: slice, shape: Shape) -> Self:
+        """With those of the next slab. Only the faces of the two together are kept."""
+        whole = wholes([self.faces, following.faces], shape, self.through_edges).astype(np.int32)
+        voxels = np.bincount(whole, np.r_[self.voxels, following.voxels])
+        is_open = np.zeros((len(voxels), 6), bool)
+        pieces, ends = np.nonzero(np.r_[self.is_open, following.is_open])
+        is_open[whole[pieces], ends] = True
+        pieces = whole[np.r_[self.faces.pieces, following.faces.pieces + self.faces.count]]
+        faces = Runs(np.r_[self.faces.places, following.faces.places], pieces, len(voxels))
+        return replace(self, faces=faces.on_faces_of(both), voxels=voxels, is_open=is_open)
 
-def joined(slabs: list[Clusters], shape: Shape) -> tuple[Array, Array]:
-    """The voxels of each whole cluster, and whether it runs from end to end along z, y and x."""
-    whole = wholes([slab.faces for slab in slabs], shape, slabs[0].through_edges)
-    voxels = np.bincount(whole, np.concatenate([slab.voxels for slab in slabs]))
-    is_open = np.zeros((len(voxels), 6), bool)
-    pieces, ends = np.nonzero(np.concatenate([slab.is_open for slab in slabs]))
-    is_open[whole[pieces], ends] = True
-    return voxels, is_open[:, ::2] & is_open[:, 1::2]
+    @property
+    def percolates(self) -> Array:
+        """Whether each runs from end to end along z, y and x."""
+        return self.is_open[:, ::2] & self.is_open[:, 1::2]
 
 
 def openings(is_void: Array, slab: slice, envelope: Envelope, solid_ends: Array) -> list[Opening]:
