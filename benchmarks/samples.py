@@ -1,10 +1,13 @@
 """`local_thickness` beside PoreSpy's, on measured volumes: `python benchmarks/samples.py`.
 
-Ours is the whole step, which also finds the sample, and reads and stores its volumes. PoreSpy's is one call in memory.
+PoreSpy's time is one call in memory. Ours is given for the same work, and for the whole step, which also reads the
+labels and stores its volumes. Each volume is then mirrored to twice its size along each axis.
 """
 
 import tempfile
+import time
 from functools import partial
+from itertools import product
 
 import numpy as np
 import tifffile
@@ -12,6 +15,9 @@ import tifffile
 import tomoloom
 from peers import best_seconds
 from stages import measured
+from tomoloom_plugins.measure.samples import balls
+from tomoloom_plugins.measure.samples.limits import FAR
+from tomoloom_plugins.measure.samples.openings import cover_with_balls
 
 VOLUMES = {
     "FiberForm": "porous_volumes/100_fiberform.tif",
@@ -23,7 +29,16 @@ VOLUMES = {
 PHASES = {"pores": "pore_size", "solid": "solid_thickness"}
 
 
-def ours(labels, phase):
+def in_memory(mask):
+    """On one thread."""
+    radii = np.full(mask.shape, FAR, np.uint8)
+    for backward in (False, True):
+        balls.count_steps(~mask, np.full(mask.shape[1:], FAR, np.uint8), backward, radii)
+    balls.inscribe(radii, np.ones(3))
+    return cover_with_balls(radii, slice(0, len(radii)), np.ones(3))
+
+
+def as_a_step(labels, phase):
     """The diameters, and the seconds of the faster of two runs."""
     seconds = []
     for _ in range(2):
@@ -43,15 +58,18 @@ if __name__ == "__main__":
     from skimage.filters import threshold_otsu
 
     porespy.settings.tqdm["disable"] = True
-    print("| Volume | Phase | Mean, voxels | Voxels that differ | tomoloom | PoreSpy | Times as fast |")
-    print("|---|---|--:|--:|--:|--:|--:|")
-    for name, path in VOLUMES.items():
+    porespy.filters.local_thickness(np.indices((9, 9, 9)).sum(axis=0) > 3)  # it compiles its kernels
+    print("| Volume | Phase | Voxels that differ | PoreSpy | Times as fast in memory | As a step |")
+    print("|---|---|--:|--:|--:|--:|")
+    for factor, (name, path) in product((1, 2), VOLUMES.items()):
         image = tifffile.imread(measured(path))
-        solid = image > threshold_otsu(image)
+        solid = np.pad(image > threshold_otsu(image), (0, (factor - 1) * len(image)), "symmetric")
         for phase, mask in (("pores", ~solid), ("solid", solid)):
-            diameters, seconds = ours(solid, phase)
-            peer = partial(porespy.filters.local_thickness, mask)
-            differing = np.count_nonzero(diameters != 2 * peer())
-            theirs = best_seconds(peer, 1)
-            cells = f"{diameters[mask].mean():.1f} | {differing} | {seconds:.2f} s | {theirs:.2f} s"
-            print(f"| {name} | {phase} | {cells} | {theirs / seconds:.1f} |", flush=True)
+            diameters, step = as_a_step(solid, phase)
+            start = time.perf_counter()
+            radii = porespy.filters.local_thickness(mask)
+            theirs = time.perf_counter() - start
+            bare = best_seconds(partial(in_memory, mask), 1)
+            differing = np.count_nonzero(diameters != 2 * radii)
+            cells = f"{differing} | {theirs:.2f} s | {theirs / bare:.1f} | {theirs / step:.1f}"
+            print(f"| {name}, {len(mask)}³ | {phase} | {cells} |", flush=True)

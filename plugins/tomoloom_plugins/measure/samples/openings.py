@@ -83,7 +83,7 @@ def covering_radii(scene: Scene, quantity: str, block: slice) -> Array:
     z = np.arange(len(reaches))
     near = np.r_[z[(z + reaches > block.start) & (z - reaches < block.stop)], block.start, block.stop - 1]
     radii = scene[f"{quantity}_radius"].variable[near.min() : near.max() + 1].values
-    return _covering(radii, slice(block.start - near.min(), block.stop - near.min()), sides)
+    return cover_with_balls(radii, slice(block.start - near.min(), block.stop - near.min()), sides)
 
 
 def count_radii(radii: Array) -> Array:
@@ -95,7 +95,7 @@ def count_radii(radii: Array) -> Array:
     return counts
 
 
-def _covering(radii: Array, own: slice, sides: Array) -> Array:
+def cover_with_balls(radii: Array, own: slice, sides: Array) -> Array:
     """For the `own` slices, one radius after the other, each within the box that its balls can reach."""
     from tomoloom_plugins.measure.samples import balls
 
