@@ -6,7 +6,8 @@ steps:
   - phantom:
       path: parts/bracket.stl
       material: Al
-      size: 96                                  # voxels across. Twice as many take over ten times as long
+      size: 96                                  # voxels across. Twice as many take about six times as long
+      wall_voxels: 7                            # a part with thinner walls gets up to twice as many
       flaws: [{kind: pore, count: 60}]
   - scan:
       geometry: {beam: cone, angles_deg: {stop: 360}}

@@ -34,6 +34,7 @@ from tomoloom_plugins.evaluate.study import trial_of
 # Plain choices.
 _PATCH = 2  # pixels along each side that are averaged, so that noise does not make the least transmission
 _AS_GOOD = 1.1  # a size within this factor of the best is no reason to take more views
+_THIN_WALL = 6  # voxels: in a thinner wall, the blur of its faces hides flaws
 _CURVES = 3  # of the best settings, and as many of the worst
 _LENGTH = "true_defect_length_mm"
 _ABOUT = (
@@ -102,6 +103,7 @@ class _Setting:
     false_calls: float
     views: int
     voxel_mm: float
+    wall_mm: float
     objections: list[str]
     curve: Curve
 
@@ -122,13 +124,15 @@ class _Setting:
         if false_calls > stage.most_false_calls:
             objections.append("false calls")
         if np.isinf(size.value):
-            objections.append("misses of even the largest flaws")
+            objections.append("no size that is found 9 times in 10")
         doubts = {name for case in cases for name, fact in case.scene.facts.items() if isinstance(fact, Doubt)}
         objections += [f"the doubt {name}" for name in sorted(doubts)]
         scene = cases[0].scene
         voxel_mm = max(grid_of(scene["labels"]).voxel_mm)
         curve = study_report.by_size(caption(choices) or "all", trials, 0)
-        return cls(choices, size, transmission, false_calls, scene["geometry"].shape[0], voxel_mm, objections, curve)
+        views = scene["geometry"].shape[0]
+        wall_mm = scene["true_mean_wall_mm"].value
+        return cls(choices, size, transmission, false_calls, views, voxel_mm, wall_mm, objections, curve)
 
     def row(self) -> dict[str, Any]:
         return {
@@ -142,7 +146,7 @@ class _Setting:
     def answer(self) -> str:
         how = ", ".join(_phrase(axis, label) for axis, label in self.choices.items()) or "these settings"
         if self.objections:
-            sentences = [f"No setting serves. The best has {how}, but also {' and '.join(self.objections)}."]
+            sentences = [f"No setting serves. The best is {how}, which has {' and '.join(self.objections)}."]
         else:
             sentences = [f"Scan with {how}."]
         sentences.append(f"The least transmission is {self.transmission:.2g}%.")
@@ -151,6 +155,8 @@ class _Setting:
             _, surely = self.size.ends
             sure = f"of {surely:.3g} mm with 95% confidence" if np.isfinite(surely) else "more flaws would confirm it"
             sentences.append(f"{found}, and {sure}.")
+        if (wall := self.wall_mm / self.voxel_mm) < _THIN_WALL:
+            sentences.append(f"The walls are only {wall:.2g} voxels thick, so try a larger `size` in phantom.")
         return " ".join(sentences)
 
 

@@ -36,7 +36,7 @@ _FIXTURE_MATERIAL = "pmma"
 _FIXTURE_DENSITIES = {"plastic": 1, "foam": 0.04}  # over that of solid acrylic; the foam weighs about 50 kg/m3
 _USUAL_COUNT = 20
 _USUAL_INCLUSIONS = 3
-_OF_MESHES = ("other_meshes", "mesh_unit", "turn_deg", "shift_mm", "flaws")
+_OF_MESHES = ("other_meshes", "wall_voxels", "mesh_unit", "turn_deg", "shift_mm", "flaws")
 Count = Annotated[int, Field(ge=0, le=2000)]
 
 
@@ -76,6 +76,8 @@ class Phantom(Stage):
     """The material of a block for the casting to stand on. By default it floats in the air."""
     other_meshes: list[OtherMesh] = Field(default_factory=list, max_length=7)
     """Further bodies, each with a `path` and a `material`. Where they overlap, a later one takes the place."""
+    wall_voxels: PositiveFloat | None = None
+    """Make `size` up to twice as large, until a mesh's mean wall is so many voxels thick."""
     mesh_unit: str = "mm"
     """That of the meshes' coordinates, such as `in`."""
     turn_deg: Triple | Literal["random"] = (0, 0, 0)

@@ -30,6 +30,7 @@ def case(kvp, views, found_from, transmission=30, **facts):
     scene = scene_of(
         labels=np.zeros((2, 2, 2), np.uint8),
         geometry=Geometry.circular("parallel", np.arange(views), (2, 2)),
+        true_mean_wall_mm=Value(9),
         least_transmission_percent=Value(transmission),
         **table("true_defect", SIZES, diameter_mm=SIZES, length_mm=SIZES),
         **table("defect", found, equivalent_diameter_mm=found),

@@ -92,6 +92,13 @@ def test_flaws_turn_with_the_part(meshes):
     np.testing.assert_allclose(np.rot90(turned.values, axes=(1, 2)), upright, atol=0.02)
 
 
+def test_a_thin_wall_gets_finer_voxels_and_flaws_that_fit(meshes):
+    scene = phantom(meshes / "ring.obj", voxel_mm=None, size=28, wall_voxels=4, flaws=[{"count": 10}])
+    mean_wall = 2 * (48 * 10) / (2 * 48 + 24 * 10)
+    assert grid_of(scene["truth"]).voxel_mm[0] == pytest.approx(mean_wall / 4, rel=0.01)
+    assert scene["true_largest_diameter_mm"].value < 4 - 2 * mean_wall / 4
+
+
 def test_it_does_not_depend_on_the_blocks(meshes):
     stage = Phantom(path=meshes / "ring.obj", size=32, turn_deg=(20, 30, 0), flaws=[{"diameter_mm": 1}])
     assert block_test(stage, Scene()) > 7

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tomoloom.meshes import Mesh
 
 _MARGIN_VOXELS = 4  # of air on each side; a plain choice
+_MOST_REFINING = 2
 _MOST_VOXELS = 8192  # along a side
 # The streams of random numbers. The flaws are then the same in every pose.
 _FLAWS = 0
@@ -44,6 +45,7 @@ class MeshPhantom(Stage):
     size: int
     slices: int | None
     voxel_mm: float | None
+    wall_voxels: float | None
 
     def materials(self) -> list[str]:
         return [*(mesh.material for mesh in self.meshes), self.inclusion_material]
@@ -74,6 +76,7 @@ class MeshPhantom(Stage):
         return {
             "solids": template({"solid": 0, "field": FIELDS}, float),
             "phantom_faces": template({"phantom_face": faces, "phantom_corner": 4}, np.int32),
+            "true_mean_wall_mm": Value(),
             **_true_values([], [], np.zeros((0, 3)), 1),
         }
 
@@ -96,6 +99,7 @@ class MeshPhantom(Stage):
         outputs: Outputs = {
             "solids": xr.DataArray(_solids(flaws, voids, per_mm), dims=("solid", "field")),
             "true_pose": xr.DataArray(pose, dims=("pose_to", "pose_from")),
+            "true_mean_wall_mm": Value(self._mean_wall_mm()),
             **_stored([body.moved(pose) for body in bodies], per_mm[:-1]),
             **_true_values(flaws, voids, centers, bodies[0].volume),
         }
@@ -115,7 +119,17 @@ class MeshPhantom(Stage):
         return float(np.linalg.norm(vertices - _middle(vertices), axis=1).max())
 
     def _voxel_mm(self) -> float:
-        return self.voxel_mm or 2 * self._radius() / max(self.size - 2 * _MARGIN_VOXELS, 1)
+        if self.voxel_mm:
+            return self.voxel_mm
+        coarsest = 2 * self._radius() / max(self.size - 2 * _MARGIN_VOXELS, 1)
+        if not self.wall_voxels:
+            return coarsest
+        return float(np.clip(self._mean_wall_mm() / self.wall_voxels, coarsest / _MOST_REFINING, coarsest))
+
+    def _mean_wall_mm(self) -> float:
+        """That of a plate with the first mesh's volume and surface."""
+        mesh = self._loaded()[0]
+        return 2 * mesh.volume / float(mesh.areas.sum())
 
     def _pose(self, seed: int) -> Array:
         """The 4 x 4 map from the mesh's coordinates, in mm, to the scanner's."""

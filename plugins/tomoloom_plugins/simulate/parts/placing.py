@@ -15,13 +15,14 @@ _SKIN_VOXELS = 1  # of material around a flaw in a random place
 _GAP_VOXELS = 3  # between two flaws, so that they are not found as one
 _POINTS = 20_000  # that are drawn at a time, in the mesh's box and on its surface
 _MOST_DRAWS = 10
-_ROOMY_SHARE = 0.2
+_ROOMY_SHARE = 0.15
+_PROBES = 100
 
 
 def seeded(mesh: Mesh, groups: list[Flaws], voxel_mm: float, random: np.random.Generator) -> tuple[list[Flaw], Array]:
     """The flaws, and the center of each. Those with a place of their own are placed first, and then the largest."""
     room = _Room(mesh, random)
-    room_mm = max(room.usual_thickness() - 2 * _SKIN_VOXELS * voxel_mm, voxel_mm)
+    room_mm = max(room.usual_thickness() - 2 * _SKIN_VOXELS * voxel_mm, voxel_mm / 2)
     flaws = [flaw for group in groups for flaw in group.drawn(voxel_mm, room_mm, random)]
     centers = np.zeros((len(flaws), 3))
     for number in sorted(range(len(flaws)), key=lambda number: (not flaws[number].at_mm, -flaws[number].reach)):
@@ -50,7 +51,8 @@ class _Room:
     def usual_thickness(self) -> float:
         """That of a ball for which a good share of the part has room."""
         self._draw()
-        return 2 * float(np.quantile(self.depths, 1 - _ROOMY_SHARE)) if len(self.depths) else 0
+        depths = [self._depth(*probe) for probe in zip(self.points[:_PROBES], self.depths, strict=False)]
+        return 2 * float(np.quantile(depths or [0], 1 - _ROOMY_SHARE))
 
     def given_place(self, flaw: Flaw) -> Array:
         center = np.array(flaw.at_mm, float)
@@ -71,8 +73,8 @@ class _Room:
             if self.draws == _MOST_DRAWS:
                 raise InputError(
                     f"there is no room for a {flaw.kind} of {2 * flaw.radius:.3g} mm under a skin of one voxel:"
-                    f" the part is at most {2 * self.depths.max(initial=0):.2g} mm thick, and has {len(self.taken)}"
-                    " flaws so far. Ask for fewer or smaller flaws, or for finer voxels"
+                    f" the voxels are {flaw.voxel_mm:.2g} mm, and the part has {len(self.taken)} flaws so far."
+                    " Ask for fewer or smaller flaws, or for finer voxels with `size` or `voxel_mm`"
                 )
             self._draw()
 
@@ -84,12 +86,16 @@ class _Room:
         self.depths = np.r_[self.depths, self.surface.query(points)[0]]
         self.draws += 1
 
-    def _is_deep(self, center: Array, depth: float) -> bool:
-        near = self.triangles[((self.lows < center + depth) & (self.highs > center - depth)).all(axis=1)]
+    def _depth(self, center: Array, most: float) -> float:
+        """Its distance from the surface, or `most` if that is less."""
+        near = self.triangles[((self.lows < center + most) & (self.highs > center - most)).all(axis=1)]
         if not len(near):
-            return True
+            return most
         nearest = closest_point(near, np.tile(center, (len(near), 1)))
-        return not (np.linalg.norm(nearest - center, axis=1) < depth).any()
+        return float(np.fmin.reduce(np.linalg.norm(nearest - center, axis=1), initial=most))
+
+    def _is_deep(self, center: Array, depth: float) -> bool:
+        return self._depth(center, depth) >= depth
 
     def _is_apart(self, center: Array, distance: float) -> bool:
         return bool(np.all(np.linalg.norm(self.taken[:, :3] - center, axis=1) >= self.taken[:, 3] + distance))
