@@ -6,7 +6,7 @@ steps:
   - phantom:
       path: parts/bracket.stl
       material: Al
-      size: 96                                  # voxels across. Twice as many take about six times as long
+      size: 96                                  # voxels across. Twice as many take about five times as long
       wall_voxels: 7                            # a part with thinner walls gets up to twice as many
       flaws: [{kind: pore, count: 60}]
   - scan:
