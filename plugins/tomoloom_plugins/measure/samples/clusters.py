@@ -44,8 +44,8 @@ class Clusters:
         is_open = np.zeros((len(voxels), 6), bool)
         pieces, ends = np.nonzero(np.r_[self.is_open, following.is_open])
         is_open[whole[pieces], ends] = True
-        pieces = whole[np.r_[self.faces.pieces, following.faces.pieces + self.faces.count]]
-        faces = Runs(np.r_[self.faces.places, following.faces.places], pieces, len(voxels))
+        of_runs = whole[np.r_[self.faces.pieces, following.faces.pieces + self.faces.count]]
+        faces = Runs(np.r_[self.faces.places, following.faces.places], of_runs, len(voxels))
         return replace(self, faces=faces.on_faces_of(both), voxels=voxels, is_open=is_open)
 
     @property

@@ -162,6 +162,6 @@ class _FindEnvelope(SampleStage):
 
 def _round_sides(is_solid: Array) -> Array:
     """For both ends of each axis, whether they lie beside a plug: seen along another axis, all four corners are air."""
-    is_plug = np.array([not is_solid.any(axis=axis)[np.ix_([0, -1], [0, -1])].any() for axis in range(3)])
+    is_plug = np.array([not np.moveaxis(is_solid, axis, 2)[np.ix_([0, -1], [0, -1])].any() for axis in range(3)])
     is_plug &= [min(np.delete(is_solid.shape, axis)) > 2 for axis in range(3)]
     return np.array([[np.delete(is_plug, axis).any()] * 2 for axis in range(3)])
