@@ -1,5 +1,7 @@
 from .base import Inversion as Inversion
 from .circles import each_circle as each_circle
+from .beam.fit import fit_beam as fit_beam
+from .beam.model import BeamModel as BeamModel
 from .faults.sample import ScanSample as ScanSample
 from .iterative import Iterative as Iterative
 from .iterative import inversion_of as inversion_of
@@ -8,4 +10,5 @@ from .reduced import reduced_scan as reduced_scan
 from .slabs import covered_slices as covered_slices
 from .slabs import slab_bytes as slab_bytes
 from .slabs import slabs_of_fbp as slabs_of_fbp
+from .stored import Stored as Stored
 from .volumes import volume_on as volume_on

@@ -107,5 +107,6 @@ def inversion_of(data: Tensor, scene: Scene, backend: Backend, weighting: Weight
     """For a scan or a model. With any `weighting` but `none`, a model's data get the model's own weights."""
     if "model" in scene:
         return ModelInversion(scene, is_weighted=weighting != "none")
-    weights = ray_weights(data, weighting, is_from_counts="gain" in scene)
+    # Once hardening and scatter are undone, a line integral no longer tells how many photons its ray had.
+    weights = ray_weights(data, weighting, is_from_counts="gain" in scene and "scatter_percent" not in scene)
     return ScanInversion(data, weights, scene["geometry"], backend)

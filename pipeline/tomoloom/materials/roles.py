@@ -14,7 +14,7 @@ from tomoloom.materials.masks import convex_hull, count_handles, eroded, grown, 
 from tomoloom.materials.overview import Overview
 from tomoloom.operators.smoothing import smoothed
 
-_DENSEST_FOAM_PER_MM = 0.006  # solid plastics have over 0.011 up to 300 keV, and rigid foams a tenth of that
+DENSEST_FOAM_PER_MM = 0.006  # solid plastics have over 0.011 up to 300 keV, and rigid foams a tenth of that
 # These were set on seeds under 3000 of benchmarks/lot.
 _FOAM_RATIO = 0.05  # without a unit, a material this much lighter than the next may be foam
 _SHARP_SHARE = 0.5  # of a real material's rim lies within two cells of the air
@@ -110,7 +110,7 @@ def _by_levels(overview: Overview, air: float | None, unit: str, least: float) -
         body = _Body(level, above_air, is_dense, overview.seen, noise)
         if not body.is_real():
             continue
-        is_foam = level < _DENSEST_FOAM_PER_MM and unit == "1/mm"
+        is_foam = level < DENSEST_FOAM_PER_MM and unit == "1/mm"
         if air + level >= least and not is_foam and body.embeds_denser():
             inserts = air + float(np.percentile(above_air[is_dense], _PEAK_PERCENTILE))
             doubt = None if least > -np.inf else body.doubt_as_part(inserts - air, has_unit=unit == "1/mm")

@@ -13,6 +13,7 @@ from .driver import repeat as repeat
 from .driver import solve as solve
 from .driver import solve_resumably as solve_resumably
 from .least_squares import LeastSquares as LeastSquares
+from .noise import noise_growth as noise_growth
 from .noise import noise_level as noise_level
 from .primal_dual import pdhg as pdhg
 from .problem import Problem as Problem

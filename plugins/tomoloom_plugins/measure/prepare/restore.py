@@ -8,19 +8,23 @@ hardening takes contrast from them, and draws streaks that look like flaws. So t
 It is as noisy as FBP's image, but its sums over small regions are unbiased.
 """
 
-from dataclasses import astuple, fields, replace
+from dataclasses import dataclass, replace
+from itertools import count
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from tomoloom import Access, Array, Blocks, Geometry, Outputs, Scene, Stage, grid_of, like, spans, template
-from tomoloom.inversion import reduced_scan, slab_bytes, slabs_of_fbp
+from tomoloom.inversion import BeamModel, Stored, fit_beam, reduced_scan, slab_bytes, slabs_of_fbp
 from tomoloom.operators import Backend
 from tomoloom_plugins.measure.phase import SLAB, Phase
 from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
 
 _PROJECTED_SLICES = 2 * SLAB
-_VIEWS_PER_CELL = 2  # across the overview
+_MOST_COARSE_VOXELS = 10**6
+_VIEWS_PER_VOXEL = 2  # across the coarse grid
+_BYTES_PER_COARSE_VOXEL = 120
 _VIEWS_HELD = 8  # at full size, while the scan is reduced
 
 
@@ -33,22 +37,36 @@ def restoration(scene: Scene, **shared: Any) -> list[Stage]:
         return []
     if grid_of(scene["image"]).shape != geometry.grid.shape:
         return []
-    return [_FitCurve(**shared), _Misfit(**shared), _Restore(**shared, beam=geometry.beam)]
+    return [_FitBeam(**shared), _Misfit(**shared), _Restore(**shared, beam=geometry.beam)]
 
 
-def _curve_of(scene: Scene) -> Any:
-    from tomoloom_plugins.measure.prepare.hardening import Curve
+@dataclass(frozen=True, eq=False)
+class _Beam(BeamModel, Stored):
+    name = "restoring"
 
-    return Curve(*scene["hardening_curve"].values.tolist()) if "hardening_curve" in scene else Curve()
+
+def is_checked(scene: Scene) -> bool:
+    """Whether beam hardening was looked for."""
+    return "is_straight" in scene or _was_corrected(scene)
 
 
 def is_straightened(scene: Scene) -> bool:
-    return "restored" in scene and not _curve_of(scene).is_straight
+    """Whether beam hardening was corrected, here or by an earlier step."""
+    return _was_corrected(scene) or _finds_hardening(scene)
 
 
 def is_corrected(scene: Scene) -> bool:
-    """Whether `restored` is free of the streaks between inserts."""
-    return "restored" in scene and _curve_of(scene).has_inserts
+    """Whether the image to measure is free of the streaks between inserts."""
+    return any(name in scene and scene[name].size > 1 for name in ("hardening_others", "restoring_others"))
+
+
+def _was_corrected(scene: Scene) -> bool:
+    return "hardening_others" in scene
+
+
+def _finds_hardening(scene: Scene) -> bool:
+    """In a check `is_straight` is zero, so the correction is taken to be needed."""
+    return "is_straight" in scene and not scene["is_straight"].values.any()
 
 
 def _is_linear(scene: Scene) -> bool:
@@ -56,32 +74,40 @@ def _is_linear(scene: Scene) -> bool:
 
 
 def _is_needed(scene: Scene) -> bool:
-    """In a check the curve is all zeros, and so is taken to be needed."""
-    return not (_is_linear(scene) and _curve_of(scene).is_straight)
+    return _finds_hardening(scene) or not _is_linear(scene)
 
 
-class _FitCurve(OverviewPhase):
+def _binning(geometry: Geometry) -> int:
+    return next(n for n in count(1) if prod(geometry.coarsened(n, n).grid.shape) <= _MOST_COARSE_VOXELS)
+
+
+class _FitBeam(OverviewPhase):
     def describe(self, scene: Scene) -> Outputs:
-        from tomoloom_plugins.measure.prepare.hardening import Curve
-
-        return {"hardening_curve": template({"term": len(fields(Curve))}, float)} if self.finds_part else {}
+        return {"is_straight": template({"beam_fit": 1}, bool)} if self.finds_part and not _was_corrected(scene) else {}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return super().memory(scene, block_bytes, thickness) + _VIEWS_HELD * scene["data"][0].nbytes
+        fit_bytes = _BYTES_PER_COARSE_VOXEL * min(scene["image"].size, _MOST_COARSE_VOXELS)
+        return max(super().memory(scene, block_bytes, thickness), fit_bytes) + _VIEWS_HELD * scene["data"][0].nbytes
 
     def image(self, scene: Scene) -> Any:
         return scene["image"]
 
     def combine(self, parts: Parts, scene: Scene) -> Outputs:
-        from tomoloom_plugins.measure.prepare.hardening import Curve
+        materials = self.materials(self.overview(parts, scene), scene)
+        whole: Geometry = scene["geometry"]
+        measured = scene["data"].variable
+        binning = _binning(whole)
+        grid = whole.coarsened(min(binning, whole.grid.shape[0]), binning).grid
+        factor = max(round(grid.voxel_mm[2] / whole.pixel_at_axis_mm[1]), 1)
+        data, reduced = reduced_scan(measured, whole, factor, _VIEWS_PER_VOXEL * grid.shape[2])
 
-        overview = self.overview(parts, scene)
-        cells = overview.cells.grid
-        geometry: Geometry = scene["geometry"]
-        factor = max(round(cells.voxel_mm[2] / geometry.pixel_at_axis_mm[1]), 1)
-        data, reduced = reduced_scan(scene["data"].variable, geometry, factor, _VIEWS_PER_CELL * cells.shape[2])
-        curve = Curve.fitted(data, replace(reduced, grid=cells), overview, self.materials(overview, scene))
-        return {"hardening_curve": np.array(astuple(curve), float)}
+        def read(views: slice, rows: slice) -> Array:
+            return measured[views, rows].values
+
+        model = fit_beam(data, replace(reduced, grid=grid), (read, whole), materials)
+        if model is None:
+            return {"is_straight": np.array([True])}
+        return {"is_straight": np.array([False]), **_Beam(**vars(model)).stored(), **model.doubts()}
 
 
 class _Misfit(Phase):
@@ -97,24 +123,19 @@ class _Misfit(Phase):
     def run(self, data: Array, geometry: Geometry, scene: Scene, backend: Backend) -> Outputs:
         from tomoloom.operators import projector_for
 
-        def projected(values_of: Any) -> Array:
+        def projected_image() -> Array:
             total = np.zeros(data.shape, np.float32)
             for slices in spans(len(scene["image"]), _PROJECTED_SLICES):
-                values = values_of(scene["image"].variable[slices].values)
+                values = scene["image"].variable[slices].values
                 if values.any():
                     slab, rows = geometry.slab(slices)
                     total[:, rows] += projector_for(slab, backend)(values)
             return total
 
-        curve = _curve_of(scene)
         data = np.asarray(data, np.float32)
-        straight = data
-        if not curve.is_straight:
-            through_inserts = projected(curve.dense_share) if curve.has_inserts else None
-            straight = curve.applied(data, through_inserts)
+        straight = _Beam.restored(scene).corrected(data, geometry) if _finds_hardening(scene) else data
         # FBP's own image already is the back-projection of the data.
-        explained = data if _is_linear(scene) else projected(np.asarray)
-        return {"misfit": straight - explained}
+        return {"misfit": straight - (data if _is_linear(scene) else projected_image())}
 
 
 class _Restore(Phase):

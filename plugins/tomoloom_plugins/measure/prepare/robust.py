@@ -1,7 +1,5 @@
 """A least-squares fit that flaws do not bend."""
 
-from typing import Any
-
 import numpy as np
 
 from tomoloom import Array
@@ -14,11 +12,8 @@ _LEAST_WEIGHT = 0.01  # before squaring. It keeps the equations solvable where a
 _RIDGE = 1e-6  # keeps the coefficients of like features finite
 
 
-def robust_fit(features: Array, target: Array, weights: Array, start: Array, floor: Any = None) -> Array:
-    """The coefficients of the features, which are rows. `start` is a first guess of the fitted values.
-
-    `floor` is one more sample, as its features and a value, that the fit must not fall under.
-    """
+def robust_fit(features: Array, target: Array, weights: Array, start: Array) -> Array:
+    """The coefficients of the features, which are rows. `start` is a first guess of the fitted values."""
     features = features.astype(float)
     residual = target - start
     for _ in range(_ROUNDS):
@@ -28,11 +23,6 @@ def robust_fit(features: Array, target: Array, weights: Array, start: Array, flo
         normal = weighted @ features.T
         normal += np.diag(_RIDGE * normal.diagonal() + 1e-30)
         coefficients = np.linalg.solve(normal, weighted @ target)
-        if floor:
-            at_floor, least = floor
-            lack = max(least - at_floor @ coefficients, 0)
-            cheapest = np.linalg.solve(normal, at_floor)
-            coefficients += cheapest * lack / (at_floor @ cheapest)
         residual = target - coefficients @ features
     return coefficients
 

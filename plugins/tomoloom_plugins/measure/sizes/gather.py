@@ -11,7 +11,7 @@ from tomoloom_plugins.measure import names
 from tomoloom_plugins.measure.phase import SLAB, WINDOW_CELLS
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import Maps
-from tomoloom_plugins.measure.prepare.restore import is_straightened
+from tomoloom_plugins.measure.prepare.restore import is_checked, is_straightened
 from tomoloom_plugins.measure.search.air import AirPhase
 from tomoloom_plugins.measure.search.codes import AIR, UNSEEN
 
@@ -94,7 +94,7 @@ class Gather(AirPhase):
             has_unrestored,
             _missing_views(scene),
             maps.unevenness,
-            "hardening_curve" in scene,
+            is_checked(scene),
             is_straightened(scene),
         )
         findings = Findings.of(

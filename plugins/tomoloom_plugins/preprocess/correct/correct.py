@@ -7,8 +7,8 @@ from tomoloom_plugins.preprocess.correct.stage import Correcting
 class Correct(Correcting):
     """Find what this scan needs, and correct that and nothing else.
 
-    It finds the center, the detector's roll and height, the axis' lean, and how the part drifted or shook. It keeps a
-    correction only if the data then agree better with their reconstruction, and reports each with pictures.
+    It finds the center, the detector's roll and height, the axis' lean, how the part drifted or shook, beam hardening
+    and scatter. It keeps a correction only if the data bear it out, and reports each with pictures.
     """
 
     name = "correct"
@@ -16,7 +16,10 @@ class Correct(Correcting):
     removes_rings = True
 
     def corrections(self) -> list[type[Correction]]:
-        return []
+        from tomoloom_plugins.preprocess.correct.hardening import Hardening
+        from tomoloom_plugins.preprocess.correct.starved_rays import StarvedRays
+
+        return [StarvedRays, Hardening]
 
 
 class CorrectAxis(Correcting):

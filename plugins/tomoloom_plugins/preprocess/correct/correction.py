@@ -1,23 +1,25 @@
 """What a correction of the line integrals has to offer, and how it gets from the fit to the pass over all views."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-import xarray as xr
 
-from tomoloom import Array, Geometry, Outputs, Scene
+from tomoloom import Array, Geometry, Outputs, Pictures
+from tomoloom.inversion import Stored
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
+from tomoloom_plugins.preprocess.correct.pictures import before_and_after
 from tomoloom_plugins.preprocess.correct.projections import Projections
 
 
 @dataclass(frozen=True, eq=False)
-class Correction(ABC):
-    """A subclass is a frozen dataclass, whose fields are floats and arrays. They are stored with the step."""
+class Correction(Stored, ABC):
+    """A subclass is a frozen dataclass, whose fields are floats and arrays. They are stored with the step.
 
-    name: ClassVar[str]
-    """The names of its stored fields and of its pictures start with this."""
+    The names of those, and of its pictures, start with its `name`.
+    """
+
     title: ClassVar[str]
     """For the pictures from before and after."""
 
@@ -41,6 +43,9 @@ class Correction(ABC):
         """It is kept only if the data then agree better with their reconstruction."""
         return after.disagreement < before.disagreement
 
+    def pictures(self, before: CoarseScan, after: CoarseScan) -> Pictures:
+        return before_and_after(self.title, before.image, after.image)
+
     def on_whole(self, whole: Projections) -> Projections:
         def read(views: slice, rows: slice) -> Array:
             part = whole.geometry.views(views).window(rows)
@@ -50,21 +55,3 @@ class Correction(ABC):
 
     def on_coarse(self, scan: CoarseScan) -> CoarseScan:
         return replace(scan, data=self.applied(scan.data, scan.geometry, scan.numbers), whole=self.on_whole(scan.whole))
-
-    def stored(self) -> dict[str, xr.DataArray]:
-        arrays = {}
-        for field in fields(self):
-            name = f"{self.name}_{field.name}"
-            value = np.asarray(getattr(self, field.name))
-            dims = [f"{name}_axis_{axis}" for axis in range(max(value.ndim, 1))]
-            arrays[name] = xr.DataArray(np.atleast_1d(value), dims=dims, attrs={"axes": value.ndim})
-        return arrays
-
-    @classmethod
-    def stored_names(cls) -> list[str]:
-        return [f"{cls.name}_{field.name}" for field in fields(cls)]
-
-    @classmethod
-    def restored(cls, scene: Scene) -> Self:
-        arrays = [scene[name] for name in cls.stored_names()]
-        return cls(*(array.values if array.attrs["axes"] else array.values.item() for array in arrays))

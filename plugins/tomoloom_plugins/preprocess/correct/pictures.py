@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from tomoloom import Array, Grid, Pictures
-from tomoloom_plugins.preprocess.correct.coarse import CoarseScan, on_own_grid
+from tomoloom_plugins.preprocess.correct.coarse import on_own_grid
 from tomoloom_plugins.preprocess.correct.projections import Projections
 
 _CLOSE_UP_VOXELS = 256  # a plain choice
 
 
-def before_and_after(title: str, before: CoarseScan, after: CoarseScan) -> Pictures:
-    """Of the coarse slice that changes most."""
-    index = _most_changed(after.image - before.image)
-    return Pictures.of(title, {"Before": before.image[index, ::-1], "After": after.image[index, ::-1]})
+def before_and_after(title: str, before: Array, after: Array, window: tuple[float, float] | None = None) -> Pictures:
+    """Of the slice of two coarse images that changes most."""
+    index = _most_changed(after - before)
+    return Pictures.of(title, {"Before": before[index, ::-1], "After": after[index, ::-1]}, window)
 
 
 def close_up(title: str, scans: dict[str, Projections], change: Array, grid: Grid) -> Pictures:

@@ -12,7 +12,6 @@ from tomoloom.operators import circles_of, view_shares
 from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan, coarse_bytes
 from tomoloom_plugins.preprocess.correct.correction import Correction
-from tomoloom_plugins.preprocess.correct.pictures import before_and_after
 from tomoloom_plugins.preprocess.correct.projections import Projections
 from tomoloom_plugins.preprocess.correct.rings import rings_found, without_rings
 from tomoloom_plugins.preprocess.find_center import FindCenter
@@ -67,7 +66,7 @@ class Correcting(Stage):
             corrected = correction.on_coarse(scan)
             if correction.improves(scan, corrected):
                 outputs |= correction.stored() | correction.findings()
-                outputs[f"{kind.name}_pictures"] = before_and_after(kind.title, scan, corrected)
+                outputs[f"{kind.name}_pictures"] = correction.pictures(scan, corrected)
                 scan = corrected
         return outputs | {"reprojection_residual_percent": Value(100 * scan.disagreement)}
 

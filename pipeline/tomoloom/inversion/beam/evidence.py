@@ -1,0 +1,90 @@
+"""Whether a scan bears a fitted beam out. A part whose density really rises toward its skin looks hardened too."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tomoloom.base.types import Array
+from tomoloom.inversion.beam.layout import HOLLOW
+from tomoloom.inversion.beam.samples import Samples
+from tomoloom.inversion.beam.search import Search
+from tomoloom.inversion.beam.trial import Trial
+
+# These were set on the tests' scans, and on seeds under 3000 of benchmarks/lot.
+_LEAST_SCALE = 0.02  # of the part's level, under which nothing counts as a flaw here
+_LEAST_GAIN = 0.005  # the same
+_MOST_LEFT = 0.08  # the same: with more, the object is not made of even materials
+_BETTER = 0.95  # of the misfit before
+_CLEARER = 0.7
+_NOISE_PER_GAIN = 0.08  # by which the misfit outside may grow, since a correction raises the noise
+_EXPLAINED = 0.5  # of the unevenness
+_FEWEST_HOLLOWS = 5  # patches
+_LEAST_HAZE = 0.02  # of the part's level
+_HAZE_LEFT = 0.35
+_BEYOND_GRADIENT = 0.27  # of the gain. A round bar's cupping has 0.35 to 0.7, and a smooth gradient under 0.1
+
+
+def is_worthwhile(search: Search, trial: Trial) -> bool:
+    return _Comparison.of(search, trial).gain(degree=1) > _LEAST_GAIN
+
+
+def is_borne_out(search: Search, trial: Trial) -> bool:
+    """It has to explain most of the materials' unevenness, and something that no density inside the part could.
+
+    That is what shows in the air, in rays that miss the part, or in its hollows. Hardening in a round, solid part
+    leaves no such trace. There the beam has to explain much that a smooth gradient does not.
+    """
+    comparison = _Comparison.of(search, trial)
+    is_outside = comparison.samples.is_outside
+    gain = comparison.gain(degree=1)
+    unevenness, left = comparison.misfits(degree=1, among=~is_outside)
+    before, after = comparison.misfits(degree=1, among=is_outside)
+    if gain < max(_LEAST_GAIN, _EXPLAINED * unevenness) or left > _MOST_LEFT or after > before + _NOISE_PER_GAIN * gain:
+        return False
+    if not comparison.helps_away_from_inserts():
+        return False
+    is_beyond_gradient = comparison.gain(degree=2) > _BEYOND_GRADIENT * gain
+    return is_beyond_gradient or after < _CLEARER * before or comparison.empties_hollows()
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    samples: Samples
+    before: Array
+    after: Array
+    scale: float
+
+    @classmethod
+    def of(cls, search: Search, trial: Trial) -> Self:
+        samples = search.broad_samples
+        search = replace(search, samples=samples)
+        before, after = (samples.relative(search.taken(data)) for data in (search.rays.data, trial.data))
+        residual, _ = replace(samples, spares_flaws=True).unexplained(after, samples.trends(1))
+        scale = max(samples.scale(residual), _LEAST_SCALE)
+        is_flaw = samples.is_part & (residual < -np.maximum(scale, samples.least_scales))
+        return cls(replace(samples, weights=np.where(is_flaw, 0, samples.weights)), before, after, scale)
+
+    def misfits(self, degree: int, among: Array) -> list[float]:
+        """Before and after, if the part's density may be a polynomial of this degree."""
+        trends = self.samples.trends(degree)
+        residuals = (self.samples.unexplained(values, trends, self.scale)[0] for values in (self.before, self.after))
+        return [self.samples.misfit(residual * among, self.scale) for residual in residuals]
+
+    def gain(self, degree: int) -> float:
+        """The size of the unevenness that was taken out. The noise, which both have, cancels."""
+        before, after = self.misfits(degree, among=~self.samples.is_outside)
+        return float(np.sqrt(max(before**2 - after**2, 0)))
+
+    def helps_away_from_inserts(self) -> bool:
+        """A streak between inserts goes on beyond them, and a porous zone there does not."""
+        before, after = self.misfits(degree=1, among=~self.samples.is_outside & (self.samples.least_scales == 0))
+        return after < _BETTER * before
+
+    def empties_hollows(self) -> bool:
+        """The fit does not look at them, so it is no accident if their haze goes."""
+        is_hollow = self.samples.classes == HOLLOW
+        if is_hollow.sum() < _FEWEST_HOLLOWS:
+            return False
+        before, after = (np.median(values[is_hollow]) for values in (self.before, self.after))
+        return bool(before > _LEAST_HAZE and abs(after) < _HAZE_LEFT * before)
