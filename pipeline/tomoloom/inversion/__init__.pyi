@@ -1,7 +1,7 @@
 from .base import Inversion as Inversion
-from .circles import each_circle as each_circle
 from .beam.fit import fit_beam as fit_beam
 from .beam.model import BeamModel as BeamModel
+from .circles import each_circle as each_circle
 from .faults.sample import ScanSample as ScanSample
 from .iterative import Iterative as Iterative
 from .iterative import inversion_of as inversion_of

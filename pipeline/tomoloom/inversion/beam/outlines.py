@@ -9,7 +9,6 @@ import numpy as np
 
 from tomoloom.base.types import Array
 from tomoloom.materials.masks import grown
-from tomoloom.operators.analytic.reconstruction import fbp
 from tomoloom.operators.backend import projector_for
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.grid import Grid
@@ -54,6 +53,8 @@ def dense_attenuation(image: Array, part: float, inserts: float) -> Array:
 
 def finer_inserts(coarse: Box, part: float, read: Read, whole: Geometry) -> Box | None:
     """From the scan at its full size. A coarse outline leaves thin streaks that graze them, which look like cracks."""
+    from tomoloom.operators.analytic.reconstruction import fbp
+
     z_finest, finest = np.rint(np.divide(coarse.grid.voxel_mm[::2], whole.pixel_at_axis_mm)).clip(1).astype(int)
     voxels = prod(coarse.grid.shape)
     factor = next((n for n in range(finest, 1, -1) if voxels * n**2 * min(n, z_finest) <= _MOST_FINE_VOXELS), None)

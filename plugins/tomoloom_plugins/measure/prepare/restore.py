@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tomoloom import Access, Array, Blocks, Geometry, Outputs, Scene, Stage, grid_of, like, spans, template
-from tomoloom.inversion import BeamModel, Stored, fit_beam, reduced_scan, slab_bytes, slabs_of_fbp
+from tomoloom.inversion import BeamModel, Stored, reduced_scan, slab_bytes, slabs_of_fbp
 from tomoloom.operators import Backend
 from tomoloom_plugins.measure.phase import SLAB, Phase
 from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
@@ -93,6 +93,8 @@ class _FitBeam(OverviewPhase):
         return scene["image"]
 
     def combine(self, parts: Parts, scene: Scene) -> Outputs:
+        from tomoloom.inversion import fit_beam
+
         materials = self.materials(self.overview(parts, scene), scene)
         whole: Geometry = scene["geometry"]
         measured = scene["data"].variable
