@@ -38,7 +38,8 @@ class BeamHardening(Correcting):
         return super().describe(scene) | {"hardening_polynomial": polynomial, "cupping_percent": Value()}
 
     def run(self, scene: Scene, geometry: Geometry) -> Outputs:
-        return {"hardening_polynomial": _STRAIGHT, "cupping_percent": Value(0)} | super().run(scene, geometry)
+        unchanged: Outputs = {"hardening_polynomial": _STRAIGHT, "cupping_percent": Value(0)}
+        return unchanged | super().run(scene, geometry)
 
 
 class _Given(Stage):

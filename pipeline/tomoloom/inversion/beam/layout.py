@@ -65,7 +65,7 @@ class Layout:
 
     @property
     def has_part(self) -> bool:
-        return np.count_nonzero(self.classes == PART) >= _FEWEST_INNER
+        return bool(np.count_nonzero(self.classes == PART) >= _FEWEST_INNER)
 
     def redrawn(self, image: Array, before: Array) -> Self:
         """From a better image than the one `before`, whose levels are other ones."""

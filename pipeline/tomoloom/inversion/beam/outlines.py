@@ -61,7 +61,7 @@ def finer_inserts(coarse: Box, part: float, read: Read, whole: Geometry) -> Box 
     if factor is None:
         return None
     factors = np.array([min(factor, z_finest), factor, factor])
-    shape = tuple((coarse.grid.shape * factors).tolist())
+    shape = tuple((factors * coarse.grid.shape).tolist())
     grid = Grid(shape, tuple((coarse.grid.voxel_mm / factors).tolist()), coarse.grid.center_mm)
 
     step = ceil(whole.shape[0] / _FINE_VIEWS)

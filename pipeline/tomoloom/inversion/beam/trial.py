@@ -130,7 +130,9 @@ class Trial:
 
     def others(self, dense: Array | None, light: Array | None) -> Array:
         """The mix of the other materials, or of their projections."""
-        return self.dense_share * (0 if dense is None else dense) - self.light_share * (0 if light is None else light)
+        harder = self.dense_share * (0 if dense is None else dense)
+        softer = self.light_share * (0 if light is None else light)
+        return np.asarray(harder - softer)
 
     def derivatives(self) -> Iterator[tuple[int, Array]]:
         """Of the corrected data, by each parameter that changes them."""

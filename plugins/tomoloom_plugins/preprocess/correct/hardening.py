@@ -49,5 +49,5 @@ class Hardening(BeamModel, Correction):
     def pictures(self, before: CoarseScan, after: CoarseScan) -> Pictures:
         """The part is equally bright in both, so that its cupping and its streaks can be compared."""
         in_part = np.abs(before.image - self.part_level) < self.part_level / 2
-        images = [scan.image / np.median(scan.image[in_part]) for scan in (before, after)]
-        return before_and_after(self.title, *images, window=_WINDOW)
+        first, second = (scan.image / np.median(scan.image[in_part]) for scan in (before, after))
+        return before_and_after(self.title, first, second, _WINDOW)
