@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
+from pydantic import Field
 
 from tomoloom import Access, Array, InputError, Note, Outputs, Reduce, Scene, Stage, grid_of, require_label, template
 from tomoloom.materials import grown
@@ -25,10 +26,14 @@ _DIMS = ("sample_z", "sample_y", "sample_x")
 class SampleStage(Stage):
     """What the stages for samples share."""
 
-    label: int = 0
+    label: int = Field(0, ge=0, le=255)
     """The class of the pores. All others are the solid."""
     fills_volume: bool | None = None
     """Whether every voxel belongs to the sample. By default its shape tells."""
+
+    def is_outer_class(self, scene: Scene) -> bool:
+        """Whether the pores are the class of the air. Of three classes or more, only the lowest is."""
+        return self.label == 0 or scene["labels"].attrs.get("classes") == 2
 
     def envelope_phase(self) -> Stage:
         return _FindEnvelope(label=self.label, fills_volume=self.fills_volume)
@@ -108,10 +113,11 @@ class _FindEnvelope(SampleStage):
         from tomoloom_plugins.measure.sizes.counting import count_in_cells
 
         factors = _factors(scene)
+        air = self.label if self.is_outer_class(scene) else 0
         parts = []
         for start in range(block.start, block.stop, SLAB):
             stop = min(start + SLAB, block.stop)
-            is_solid = scene["labels"].variable[start:stop].values != self.label
+            is_solid = scene["labels"].variable[start:stop].values != air
             is_cut = np.array([[np.moveaxis(is_solid, axis, 0)[end].any() for end in (0, -1)] for axis in range(3)])
             is_cut[0] &= [start == 0, stop == len(scene["labels"])]
             layer, skipped = divmod(start, factors[0])
@@ -125,7 +131,7 @@ class _FindEnvelope(SampleStage):
             counts[slab.layer : slab.layer + len(slab.counts)] += slab.counts
             is_cut |= slab.is_cut
         if not counts.any():
-            raise InputError(f"there is no material: every voxel has the label {self.label}")
+            raise InputError("there is no material: every voxel is a pore or the air")
         is_inside = np.ones(counts.shape, bool) if self.fills_volume else self._inside(counts, is_cut, scene)
         outputs: Outputs = {"sample_envelope": xr.DataArray(is_inside.astype(np.uint8), dims=_DIMS)}
         note = Note(

@@ -26,7 +26,8 @@ def unclear_voxels(scene: Scene, slices: slice) -> Array | np.bool_:
     pore_mean, solid_mean = scene["solid_ends"].attrs["means"]
     if pore_mean == solid_mean:
         return np.False_
-    level = scene["threshold"].value if scene.came_with("threshold", "labels") else (pore_mean + solid_mean) / 2
+    given = [name for name in ("threshold", "threshold_1") if scene.came_with(name, "labels")]
+    level = scene[given[0]].value if given else (pore_mean + solid_mean) / 2
     distance = np.abs(scene["image"].variable[slices].values - np.float32(level))
     return distance < _LEVEL_MARGIN * abs(solid_mean - pore_mean)
 
@@ -51,6 +52,7 @@ class Survey(SampleStage):
     def run(self, block: slice, scene: Scene) -> tuple[Array, Array, Array]:
         envelope = Envelope.of(scene, self.label)
         has_gray = scene.is_made_from("labels", "image") and grid_of(scene["image"]) == grid_of(scene["labels"])
+        has_gray &= self.is_outer_class(scene)  # any other class has no single level that bounds it
         length, rows, columns = scene["labels"].shape
         first = np.full((rows, columns), length, np.int32)
         last = np.full((rows, columns), -1, np.int32)

@@ -83,6 +83,13 @@ def test_a_solid_that_grazes_the_volumes_sides_has_no_pores(norm, radius):
     assert scene["pore_volume_percent"].value == 0
 
 
+def test_the_air_does_not_dilute_a_third_class():
+    labels = np.zeros((60, 60, 60), np.uint8)
+    labels[15:45, 15:45, 15:45] = 1 + (field((30, 30, 30)) > 0)
+    scene = apply(PoreNetwork(label=2), scene_of(labels=labels))
+    assert scene["pore_volume_percent"].value == pytest.approx(50, abs=8)
+
+
 def test_fiberform_is_open_all_through(data, tmp_path):
     np.save(tmp_path / "felt.npy", tifffile.imread(data / "porous_volumes/100_fiberform.tif"))
     read = {"path": tmp_path / "felt.npy", "values": "image"}
