@@ -80,6 +80,19 @@ def inspect(
         float | None,
         typer.Option(metavar="MM", callback=_limit, help="The longest pore, crack or inclusion that passes."),
     ] = None,
+    nominal: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="An STL, OBJ or PLY file, or a good part's result. Missing or extra material then fails."
+        ),
+    ] = None,
+    max_deviation_mm: Annotated[
+        float | None,
+        typer.Option(metavar="MM", callback=_limit, help="The largest deviation from the nominal that passes."),
+    ] = None,
+    min_wall_mm: Annotated[
+        float | None, typer.Option(metavar="MM", callback=_limit, help="The thinnest wall that passes.")
+    ] = None,
     out: Out = None,
     method: Method = "fbp",
     geometry: GeometryFile = None,
@@ -93,7 +106,8 @@ def inspect(
     load_library()
     from tomoloom_flows.shortcuts import inspection
 
-    recipe = inspection(scan, method, geometry, settings or [], max_porosity, max_defect_mm)
+    against = (nominal, max_deviation_mm, min_wall_mm)
+    recipe = inspection(scan, method, geometry, settings or [], max_porosity, max_defect_mm, *against)
     _execute(recipe, out, memory)
 
 

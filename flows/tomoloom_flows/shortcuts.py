@@ -40,17 +40,31 @@ def inspection(
     settings: list[str],
     max_porosity: float | None,
     max_defect_mm: float | None,
+    nominal: Path | None = None,
+    max_deviation_mm: float | None = None,
+    min_wall_mm: float | None = None,
 ) -> Recipe:
     """Each limit holds for all that its name suggests: open pores are pores, and inclusions are defects."""
+    if nominal is None and (max_deviation_mm, min_wall_mm) != (None, None):
+        raise InputError("--max-deviation-mm and --min-wall-mm need --nominal")
     limits = {
         "porosity_percent": max_porosity,
         "total_porosity_percent": max_porosity,
         "largest_diameter_mm": max_defect_mm,
         "largest_inclusion_mm": max_defect_mm,
+        "largest_deviation_mm": max_deviation_mm,
     }
     rules = [{"quantity": quantity, "max": limit} for quantity, limit in limits.items() if limit is not None]
+    if min_wall_mm is not None:
+        rules.append({"quantity": "thinnest_wall_mm", "min": min_wall_mm})
+    if rules and nominal:
+        rules.append({"quantity": "mismatch_count", "max": 0})
     read = _read_step(scan, geometry_file)
-    steps = [read, *_steps_to_image(scan, read, method, settings), "threshold", "measure"]
+    steps = [read, *_steps_to_image(scan, read, method, settings), "threshold"]
+    if nominal:
+        tolerance = {"tolerance_mm": max_deviation_mm} if max_deviation_mm else {}
+        steps.append({"align": {"nominal": Typed(nominal), **tolerance}})
+    steps.append("measure")
     if rules:
         steps.append({"accept": {"rules": rules}})
     return _recipe(scan, steps, settings)

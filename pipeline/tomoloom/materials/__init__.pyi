@@ -1,3 +1,4 @@
+from .distances import squared_depths as squared_depths
 from .masks import convex_hull as convex_hull
 from .masks import count_handles as count_handles
 from .masks import eroded as eroded

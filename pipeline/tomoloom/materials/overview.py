@@ -33,9 +33,9 @@ class Cells:
     """The cells' own."""
 
     @classmethod
-    def over(cls, grid: Grid) -> Self:
-        """As near to cubes as the voxels allow."""
-        most = np.clip(prod(grid.shape) / _VOXELS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS)
+    def over(cls, grid: Grid, most: float | None = None) -> Self:
+        """As near to cubes as the voxels allow. By default, there are as many as suit an overview."""
+        most = most or np.clip(prod(grid.shape) / _VOXELS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS)
         voxel = np.array(grid.voxel_mm)
         for side in count(voxel.min(), voxel.min()):
             factors = np.clip(np.rint(side / voxel), 1, grid.shape).astype(int)

@@ -1,9 +1,13 @@
 """Where lines along x cross a closed surface, which tells inside from outside."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tomoloom.base.jit import inlined, kernel
 from tomoloom.base.types import Array
+
+_ROUNDING = 1e-6  # of the lattice's spacing: ample for double precision
 
 
 def windings(vertices: Array, faces: Array, points: Array) -> Array:
@@ -29,6 +33,52 @@ def _count_exits(vertices: Array, faces: Array, points: Array, counts: Array) ->
             sense, x = crossing(vertices, a, b, c, points[1, point], points[2, point])
             if sense and x > points[0, point]:
                 counts[point] += sense
+
+
+class Crossings(NamedTuple):
+    points: Array
+    faces: Array
+    senses: Array
+    """1 where the line leaves the material, and -1 where it enters."""
+
+
+def lattice_crossings(vertices: Array, faces: Array, axis: int, low: Array, high: Array) -> Crossings:
+    """Of the lines along an axis through whole coordinates, from the corner `low` to `high`."""
+    order = (axis + np.arange(3)) % 3
+    arguments = (np.ascontiguousarray(vertices[:, order]), faces, low[order].astype(float), high[order].astype(float))
+    rows = np.empty((_cross_lattice(*arguments, np.empty((0, 5))), 5))
+    _cross_lattice(*arguments, rows)
+    return Crossings(rows[:, np.argsort(order)], rows[:, 3].astype(int), rows[:, 4].astype(int))
+
+
+@kernel
+def _cross_lattice(vertices: Array, faces: Array, low: Array, high: Array, rows: Array) -> int:
+    """Counts the crossings. If there are `rows`, each gets x, y, z, the triangle and the sense."""
+    count = 0
+    for face in range(len(faces)):
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        bottom = max(min(vertices[a, 2], vertices[b, 2], vertices[c, 2]), low[2])
+        top = min(max(vertices[a, 2], vertices[b, 2], vertices[c, 2]), high[2])
+        for z in range(int(np.ceil(bottom)), int(np.floor(top)) + 1):
+            first = np.inf
+            last = -np.inf
+            for corner in range(3):
+                start, end = faces[face, corner], faces[face, (corner + 1) % 3]
+                rise = vertices[end, 2] - vertices[start, 2]
+                if rise != 0 and (z - vertices[start, 2]) * (z - vertices[end, 2]) <= 0:
+                    cut = vertices[start, 1] + (z - vertices[start, 2]) / rise * (vertices[end, 1] - vertices[start, 1])
+                    first = min(first, cut - _ROUNDING)
+                    last = max(last, cut + _ROUNDING)
+            if first > last:
+                continue
+            for y in range(int(np.ceil(max(first, low[1]))), int(np.floor(min(last, high[1]))) + 1):
+                sense, x = crossing(vertices, a, b, c, float(y), float(z))
+                if sense and len(rows):
+                    rows[count, 0], rows[count, 1], rows[count, 2] = x, y, z
+                    rows[count, 3] = face
+                    rows[count, 4] = sense
+                count += abs(sense)
+    return count
 
 
 @inlined

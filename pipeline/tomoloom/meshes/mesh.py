@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from tomoloom.base.types import Array
+from tomoloom.operators.geometry import Grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,8 @@ class Mesh:
     """The numbers of the three vertices of each triangle."""
     repairs: tuple[str, ...] = ()
     """What was mended to make it so, in sentences."""
+    body_count: int = 1
+    """How many separate solids it has."""
 
     @property
     def triangles(self) -> Array:
@@ -67,3 +70,35 @@ class Mesh:
         from tomoloom.meshes.crossings import windings
 
         return windings(self.vertices, self.faces, points) > 0
+
+    def voxels(self, grid: Grid) -> Array:
+        """Whether the center of each voxel lies in the material."""
+        from tomoloom.arrays.runs import paint
+        from tomoloom.meshes.crossings import lattice_crossings
+
+        _, height, width = grid.shape
+        found = lattice_crossings(self._indices_in(grid), self.faces, 0, np.zeros(3), np.array(grid.shape[::-1]) - 1)
+        x, y, z = found.points.T
+        places = ((z * height + y) * width + np.ceil(x).clip(0, width)).astype(np.int64)
+        order = np.argsort(places)
+        is_inside = np.cumsum(found.senses[order])[:-1] < 0
+        starts = places[order][:-1][is_inside]
+        inside = np.zeros(grid.shape, bool)
+        paint(inside.ravel(), starts, places[order][1:][is_inside], np.ones(len(starts), bool))
+        return inside
+
+    def surface_voxels(self, grid: Grid) -> Array:
+        """The voxels that the surface runs through, which also show a slit or a rib that is thinner than one."""
+        from tomoloom.meshes.crossings import lattice_crossings
+
+        last = np.array(grid.shape[::-1]) - 1
+        vertices = self._indices_in(grid)
+        touched = np.zeros(grid.shape, bool)
+        for axis in range(3):
+            indices = np.rint(lattice_crossings(vertices, self.faces, axis, np.zeros(3), last).points).astype(int)
+            is_within = (indices[:, axis] >= 0) & (indices[:, axis] <= last[axis])
+            touched[*indices[is_within].T[::-1]] = True
+        return touched
+
+    def _indices_in(self, grid: Grid) -> Array:
+        return (self.vertices - grid.corners[0]) / grid.voxel_mm[::-1]

@@ -32,14 +32,15 @@ def as_one_solid(mesh: Mesh, shell_of_vertex: Array) -> Mesh:
     elif (volumes[solid][is_cavity] > 0).any():
         repairs.append("A shell that lies within a body was taken for a cavity, though it faces outward.")
     if _boxes_overlap([shell for shell, depth in zip(shells, depths, strict=True) if depth == 0]):
-        return Mesh(*_united(shells, depths), tuple(repairs))
+        vertices, united, body_count = _united(shells, depths)
+        return Mesh(vertices, united, tuple(repairs), body_count)
     starts = np.cumsum([0, *(len(shell.vertices) for shell in shells)])
     faces = [
         start + (shell.faces[:, ::-1] if is_turned else shell.faces)
         for shell, start, is_turned in zip(shells, starts, is_cavity, strict=False)
     ]
     vertices = np.concatenate([shell.vertices for shell in shells])
-    return Mesh(vertices, np.concatenate(faces).astype(np.int32), tuple(repairs))
+    return Mesh(vertices, np.concatenate(faces).astype(np.int32), tuple(repairs), int(np.sum(~is_cavity)))
 
 
 def _outward(vertices: Array, faces: Array, volume: float) -> Mesh:
@@ -65,7 +66,7 @@ def _boxes_overlap(bodies: list[Mesh]) -> bool:
     return any(((lows <= body.bounds[1]) & (highs >= body.bounds[0])).all(axis=1).sum() > 1 for body in bodies)
 
 
-def _united(shells: list[Mesh], depths: Array) -> tuple[Array, Array]:
+def _united(shells: list[Mesh], depths: Array) -> tuple[Array, Array, int]:
     """Bodies that overlap or touch have faces within the material, which are no surface of the part."""
     from manifold3d import Error, Manifold, Mesh64, OpType
 
@@ -77,4 +78,5 @@ def _united(shells: list[Mesh], depths: Array) -> tuple[Array, Array]:
         layer = Manifold.batch_boolean([solids[number] for number in np.flatnonzero(depths == depth)], OpType.Add)
         whole = whole - layer if depth % 2 else whole + layer
     united = whole.to_mesh64()
-    return np.array(united.vert_properties, float), np.array(united.tri_verts, np.int32)
+    body_count = sum(piece.volume() > 0 for piece in whole.decompose())
+    return np.array(united.vert_properties, float), np.array(united.tri_verts, np.int32), body_count

@@ -117,7 +117,8 @@ class Accept(Stage):
 
     def run(self, scene: Scene) -> Outputs:
         rulings = sorted((rule.judge_in(scene) for rule in self.rules), key=_urgency)
-        return {"decision": Decision(rulings, self.waive), **self._open_void(scene), **self._edited_labels(scene)}
+        doubts = self._open_void(scene) | self._edited_labels(scene) | self._off_nominal(scene)
+        return {"decision": Decision(rulings, self.waive), **doubts}
 
     def _edited_labels(self, scene: Scene) -> Outputs:
         """`measure` keeps to labels that were edited, so a rule could pass a part with a crack that they lack."""
@@ -130,6 +131,19 @@ class Accept(Stage):
             " `ignore_below_mm` leaves out small pores."
         )
         return {"edited_labels": Doubt(text)}
+
+    def _off_nominal(self, scene: Scene) -> Outputs:
+        """Rules on pores must not pass a part of the wrong shape."""
+        ruled = {rule.quantity for rule in self.rules if rule.max is not None}
+        if "mismatch_count" not in scene or ruled & {"mismatch_count", "largest_deviation_mm"}:
+            return {}
+        if not scene["mismatch_count"].ends[1]:
+            return {}
+        text = (
+            f"Material is missing or extra by up to {scene['largest_deviation_mm'].value:.3g} mm. If that is"
+            " allowed, give `align` a wider `tolerance_mm`, or add a rule on `largest_deviation_mm`."
+        )
+        return {"off_nominal": Doubt(text)}
 
     def _open_void(self, scene: Scene) -> Outputs:
         """A rule on the closed porosity must not pass what only the open void keeps within it."""

@@ -5,6 +5,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from tomoloom import Scene, Stage, grid_of
 from tomoloom_plugins.measure.drawing.judging import drawing_phases
 from tomoloom_plugins.measure.drawing.settings import Drawing
+from tomoloom_plugins.measure.nominal.compare import Compare
+from tomoloom_plugins.measure.nominal.designed import nominal_in
+from tomoloom_plugins.measure.nominal.frame import IntoPartCoordinates
 from tomoloom_plugins.measure.prepare.contrast import Survey
 from tomoloom_plugins.measure.prepare.mapping import Mapping
 from tomoloom_plugins.measure.prepare.restore import restoration
@@ -49,11 +52,17 @@ class Measure(Stage):
         phases = scan_checks(scene)
         if is_gray:
             phases += restoration(scene, **shared)
-        phases += [Mapping(**shared, porous=self.porous), Survey(**shared), Mark(**shared)]
-        phases += [FindAir(**with_air), Gather(**with_air, **options)]
+        phases += [Mapping(**shared, porous=self.porous), Survey(**shared), Mark(**with_air), FindAir(**with_air)]
+        is_aligned = nominal_in(scene) is not None
+        gather = Compare if is_aligned and not self.label else Gather
+        phases.append(gather(**with_air, **options))
         if self.drawing:
             phases += drawing_phases(self.drawing, self.ignore_below_mm, scene, with_air)
-        return [*phases, Numbering()] if self.number_volume else phases
+        if self.number_volume:
+            phases.append(Numbering())
+        if is_aligned:
+            phases.append(IntoPartCoordinates())
+        return phases
 
 
 def _labels_are_of_image(scene: Scene) -> bool:

@@ -31,6 +31,16 @@ COLUMNS: dict[str, Any] = {
     **dict.fromkeys(["open", "faint", "unsure", "region"], np.uint8),
     "body": np.uint16,
 }
+AGAINST_NOMINAL = ["largest_deviation_mm", "thinnest_wall_mm", "mismatch_count"]
+"""The values that each place also has after `align`."""
+SURFACE: dict[str, Any] = {
+    **dict.fromkeys(
+        ["x_mm", "y_mm", "z_mm", "normal_x", "normal_y", "normal_z", "deviation_mm", "wall_mm"], np.float32
+    ),
+    "lost": np.int8,
+    "body": np.uint16,
+}
+"""The columns of the table `surface`."""
 _ONLY_OF_VOIDS = [
     "open_porosity_percent",
     "total_porosity_percent",

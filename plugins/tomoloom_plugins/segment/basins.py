@@ -10,7 +10,7 @@ import numpy as np
 
 from tomoloom import Array, inlined, kernel
 from tomoloom.arrays import root_of
-from tomoloom_plugins.segment.distances import squared_depths
+from tomoloom.materials import squared_depths
 
 _OPEN = 0
 """The root of all that holds the largest ball. It is a corner of the padding, and so no voxel's own place."""

@@ -67,7 +67,7 @@ def _dual(operation: Operation) -> Operation:
 
 def _eroded(radius: int, source: Source, start: int, stop: int) -> Array:
     """Each voxel gets the lowest label within the radius."""
-    from tomoloom_plugins.segment.distances import squared_depths
+    from tomoloom.materials import squared_depths
 
     first = max(start - radius, 0)
     labels = source(first, stop + radius)

@@ -58,13 +58,15 @@ class Layout:
         return np.transpose(means).tolist()
 
     @classmethod
-    def of(cls, solid: Array, seen: Array, porous: bool | None) -> Self:
-        """`porous` is the user's word on whether it is a porous sample."""
+    def of(cls, solid: Array, seen: Array, porous: bool | None, designed_air: Array | None = None) -> Self:
+        """`porous` is the user's word on whether it is a porous sample, and `designed_air` is a nominal's."""
         main = _without_specks(solid)
         hull = convex_hull(main)
         air = ~solid & seen
         radii = ndimage.distance_transform_edt(~main).astype(np.float32)
         seeds = air & ~grown(hull)
+        if designed_air is not None:
+            seeds |= air & designed_air
         is_crop = _is_crop(main, hull, seen, radii)
         handles = count_handles(main)
         if porous is None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tomoloom import Array, Doubt, Note, Outputs, Scene
 from tomoloom.materials import Materials, Overview, eroded, grown, spread
+from tomoloom_plugins.measure.nominal.designed import DesignedCells, nominal_in
 from tomoloom_plugins.measure.prepare.maps import ENCLOSED, INSIDE, SEED, UNSEEN, Maps
 from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
 from tomoloom_plugins.measure.prepare.restore import is_corrected
@@ -22,6 +23,7 @@ _HIGHEST_GROUND = 0.7
 _SMOOTHED_FROM_NOISE = 0.1
 _WIDTH_PER_NOISE = 5  # cells of smoothing
 _WIDEST_SMOOTHING = 1.5
+_SETTLING_FIT = 90  # percent
 _ROUNDS_DOWN = 0.3  # cells, since an edge's own cell already holds part of its blur
 
 
@@ -46,13 +48,16 @@ class Mapping(OverviewPhase):
         solid = overview.seen & (brightest > halfway)
         if self.finds_part:
             solid &= ~putty(means, overview.seen)
-        layout = Layout.of(solid, overview.seen, self.porous)
+        nominal = nominal_in(scene)
+        designed = DesignedCells.of(nominal, overview.cells.grid) if nominal else None
+        porous = bool(self.porous) if designed else self.porous  # a nominal says which holes are designed
+        layout = Layout.of(solid, overview.seen, porous, designed.air if designed else None)
 
         place = np.select([~overview.seen, layout.seeds, layout.enclosed], [UNSEEN, SEED, ENCLOSED], INSIDE)
         known: dict[str, Any] = {
-            "centers": layout.centers(overview.cells.grid),
+            "centers": designed.centers if designed else layout.centers(overview.cells.grid),
             "place": place,
-            "body": layout.bodies,
+            "body": designed.bodies if designed else layout.bodies,
             "is_porous": layout.is_porous,
         }
         if self.finds_part:
@@ -62,19 +67,20 @@ class Mapping(OverviewPhase):
                 "level": np.full(means.shape, materials.contrast),
             }
         if self.finds_part and not layout.is_porous:
-            known |= self._gray_maps(means, samples, solid, layout.outside, overview, materials, scene)
+            drawn = designed.material if designed else np.ones_like(solid)
+            known |= self._gray_maps(means, samples, solid, layout.outside, drawn, overview, materials, scene)
         outputs: Outputs = {"maps": Maps.plain(overview.cells, **known).stored()}
         if "sound" in known and _is_clipped(overview, means, known["sound"]):
             outputs["clipped"] = Doubt(
                 "Gray values inside the part are cut off at the image's highest one, which may hide an inclusion."
                 " Save the volume with a wider range."
             )
-        if layout.is_porous and self.porous is None:
+        if layout.is_porous and porous is None:
             outputs["porous_sample"] = Note(
                 "The air runs through the material in many places, so it was measured as a porous sample."
                 " If those are designed holes, give `measure: {porous: false}`."
             )
-        if layout.may_be_porous and self.porous is None:
+        if layout.may_be_porous and porous is None:
             outputs["maybe_porous"] = Doubt(
                 f"The air runs through the material in {layout.handles} places, which were taken for designed holes."
                 " Say whether it is a porous sample, with `measure: {porous: true}` or `false`."
@@ -87,10 +93,12 @@ class Mapping(OverviewPhase):
         samples: Array,
         solid: Array,
         outside: Array,
+        drawn: Array,
         overview: Overview,
         materials: Materials,
         scene: Scene,
     ) -> dict[str, Array | float]:
+        """`drawn` are the cells that no designed slit or channel dims."""
         from tomoloom_plugins.measure.prepare.artifacts import cone_map, tolerance_map
         from tomoloom_plugins.measure.prepare.shading import Shading
         from tomoloom_plugins.measure.prepare.zones import faint_zones
@@ -101,9 +109,9 @@ class Mapping(OverviewPhase):
         unclear = grown(dense, edge + 1) | grown(~overview.seen)
         goes_on_unseen = ~overview.seen & grown(solid, 2)
         mass = np.where(dense, means, solid | goes_on_unseen).astype(np.float32)
-        sound = eroded(solid, edge) & ~unclear
+        sound = eroded(solid, edge) & drawn & ~unclear
         shading = Shading.of(means, samples, mass, sound)
-        within = ~grown(outside, edge)
+        within = ~grown(outside, edge) & drawn
         flat = means / shading.level
         tolerance = tolerance_map(flat, sound, dense, is_corrected(scene))
         return {
@@ -160,7 +168,9 @@ def _ground(flat: Array, outside: Array, solid: Array, edge: int) -> Array:
 
 def _findings(overview: Overview, materials: Materials, scene: Scene) -> Outputs:
     findings: Outputs = {}
-    if materials.doubt:
+    # A nominal that fits tells the part from its fixture, but says nothing of the inserts.
+    is_settled = nominal_in(scene) and scene["fit_percent"].value > _SETTLING_FIT and materials.inserts is None
+    if materials.doubt and not is_settled:
         findings["part_unclear"] = Doubt(
             f"{materials.doubt}. The levels were taken as {materials}. To say which is the part, give `threshold` a"
             " level under the part's and over its fixture's.",

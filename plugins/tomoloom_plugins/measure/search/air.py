@@ -44,13 +44,13 @@ class AirPhase(Phase):
         return min(ceil(_SHARP_SKIN + 2 * contrast.blur), _THICKEST_SKIN)
 
     def air_halo(self, scene: Scene) -> int:
-        return self.skin(scene) + self._erosion(scene)
+        return self.skin(scene) + self.erosion(scene)
 
     def wide_runs(self, marks: Any, slab: slice, scene: Scene) -> Any:
         from tomoloom_plugins.measure.search.runs import Runs
 
         shape = scene["marks"].shape
-        erosion = self._erosion(scene)
+        erosion = self.erosion(scene)
         if not erosion:
             return Runs.of(marks(slab), WIDE, SEED, slab.start, shape)
         first = max(slab.start - erosion, 0)
@@ -67,7 +67,7 @@ class AirPhase(Phase):
         halo = self.air_halo(scene)
         near = slice(max(slices.start - halo, 0), min(slices.stop + halo, len(scene["marks"])))
         marks, is_air = self._marks_and_wide_air(near, scene)
-        if erosion := self._erosion(scene):
+        if erosion := self.erosion(scene):
             is_air = grown(is_air, erosion)
         padded = with_air(marks, is_air, _BEYOND)
         moves = moves_in(padded.shape, 1)
@@ -81,7 +81,7 @@ class AirPhase(Phase):
         """`FindAir` numbered the pieces slab by slab, so whole slabs are read and numbered again."""
         from tomoloom_plugins.measure.search.runs import fill
 
-        erosion = self._erosion(scene)
+        erosion = self.erosion(scene)
         slabs = spans(len(scene["marks"]), SLAB)[slices.start // SLAB : ceil(slices.stop / SLAB)]
         first = max(slabs[0].start - erosion, 0)
         marks = scene["marks"].variable[first : slabs[-1].stop + erosion].values
@@ -98,7 +98,8 @@ class AirPhase(Phase):
         wanted = slice(slices.start - first, slices.stop - first)
         return marks[wanted], is_air[wanted]
 
-    def _erosion(self, scene: Scene) -> int:
+    def erosion(self, scene: Scene) -> int:
+        """The voxels that wide air must have on each side."""
         return int((self.narrowest_gap(scene) - NARROWEST_VOXELS) / 2)
 
 
@@ -110,7 +111,7 @@ class FindAir(AirPhase):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         edges = np.convolve(scene["marks_edges"].values[:, 0], np.ones(SLAB)).max()
-        voxels = scene["marks"][: SLAB + 2 * self._erosion(scene)].size
+        voxels = scene["marks"][: SLAB + 2 * self.erosion(scene)].size
         return _BYTES_PER_VOXEL * voxels + int(_BYTES_PER_EDGE * edges)
 
     def describe(self, scene: Scene) -> Outputs:

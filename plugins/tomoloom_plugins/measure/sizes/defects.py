@@ -72,7 +72,7 @@ class Defects:
             "largest_diameter": _length(shapes, is_open)[rows],
             "depth": np.where(is_open, 0, depth + _if_gray(_CURVED_EDGES, shapes))[rows],
             "gap": distances(points, owners, points[is_neighbor], owners[is_neighbor], voxel),
-            "sphericity": _sphericity(found, grid)[rows],
+            "sphericity": sphericity_of(found, grid)[rows],
             "kind": shapes.kind[rows],
             "open": is_open[rows],
             "faint": shapes.is_faint[rows],
@@ -124,10 +124,10 @@ def inclusion_columns(dense: Pieces, rows: Array, surface: Array, grid: Grid) ->
         "volume_margin": area / 2,
         "zone_volume": voxels,
         "equivalent_diameter": equivalent_diameter(voxels, grid),
-        "largest_diameter": np.maximum(_extent(dense, grid)[rows] + lost, equivalent_diameter(voxels, grid)),
+        "largest_diameter": np.maximum(extent_of(dense, grid)[rows] + lost, equivalent_diameter(voxels, grid)),
         "depth": distances(points, owners, surface, None, voxel),
         "gap": np.full(len(rows), np.inf),
-        "sphericity": _sphericity(dense, grid)[rows],
+        "sphericity": sphericity_of(dense, grid)[rows],
         "kind": np.full(len(rows), INCLUSION),
         **dict.fromkeys(("open", "faint", "unsure"), np.zeros(len(rows), bool)),
     }
@@ -142,7 +142,7 @@ def _common_columns(found: Pieces, rows: Array, grid: Grid) -> dict[str, Array]:
     }
 
 
-def _extent(found: Pieces, grid: Grid) -> Array:
+def extent_of(found: Pieces, grid: Grid) -> Array:
     """The widest extent of the voxels' centers, and at least the box around the voxels."""
     box = found.widths[:, :3] + np.where(np.array(grid.shape) > 1, grid.voxel_mm, 0)
     return np.maximum(found.widths[:, 3], box.max(axis=1))
@@ -151,7 +151,7 @@ def _extent(found: Pieces, grid: Grid) -> Array:
 def _length(shapes: Shapes, is_open: Array) -> Array:
     """A pore's edge lies as far from its voxels' as their volumes differ. Other kinds end where their marks do."""
     grid = shapes.grid
-    extent = _extent(shapes.found, grid)
+    extent = extent_of(shapes.found, grid)
     diameter = equivalent_diameter(shapes.volume.value, grid)
     shift = diameter - equivalent_diameter(shapes.found.voxels, grid)
     of_pore = np.where(np.abs(shift) < 1e-6 * diameter, extent, np.maximum(extent + shift, diameter))
@@ -169,7 +169,7 @@ def _if_gray(voxels: float, shapes: Shapes) -> float:
     return voxels * side_of(shapes.grid) if shapes.contrast.is_gray else 0.0
 
 
-def _sphericity(found: Pieces, grid: Grid) -> Array:
+def sphericity_of(found: Pieces, grid: Grid) -> Array:
     """The surface of the sphere of the voxels' volume, over the surface that their faces show by Crofton's formula."""
     diameter = equivalent_diameter(found.voxels, grid)
     voxel = np.array(grid.voxel_mm)

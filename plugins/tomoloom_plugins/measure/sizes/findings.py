@@ -140,17 +140,7 @@ class Findings:
         defects = self.census.defects
         missing = defects.columns | {"volume": defects.volume.value, "volume_margin": defects.volume.margin}
         columns = {name: np.r_[missing[name][self.census.counted], self.inclusions[name]] for name in self.inclusions}
-        shares = columns.pop("region_shares")
-        numbers = np.arange(1, shares.shape[1] + 1)
-        columns["region"] = np.where(shares > 0, numbers, 0).max(axis=1, initial=0)
-        columns["body"] = columns["body"] + 1
-        table = {}
-        for name, dtype in names.COLUMNS.items():
-            column = columns[name.partition("_{}")[0]]
-            size = np.prod(self.census.grid.voxel_mm) if name.endswith("3") else 1
-            table[f"defect_{name}"] = xr.DataArray((size * column).astype(dtype), dims="defect")
-        table["defect_kind"].attrs["names"] = KINDS
-        return table
+        return table_of(columns, self.census.grid)
 
     def _doubts(self) -> dict[str, Doubt]:
         contrast = self.census.contrast
@@ -166,6 +156,21 @@ class Findings:
                 " If that is the part, give `threshold` a level just under it."
             )
         return doubts
+
+
+def table_of(columns: dict[str, Array], grid: Grid) -> dict[str, xr.DataArray]:
+    """From columns that have no units, and whose volumes are in voxels."""
+    shares = columns["region_shares"]
+    numbers = np.arange(1, shares.shape[1] + 1)
+    region = np.where(shares > 0, numbers, 0).max(axis=1, initial=0)
+    columns = columns | {"region": region, "body": columns["body"] + 1}
+    table = {}
+    for name, dtype in names.COLUMNS.items():
+        column = columns[name.partition("_{}")[0]]
+        size = np.prod(grid.voxel_mm) if name.endswith("3") else 1
+        table[f"defect_{name}"] = xr.DataArray((size * column).astype(dtype), dims="defect")
+    table["defect_kind"].attrs["names"] = KINDS
+    return table
 
 
 def _over_bodies(name: str, of_bodies: list[dict[str, Value]]) -> Value:

@@ -13,8 +13,8 @@ from tomoloom_plugins.measure.sizes.counting import TO_AIR, TO_DENSE
 from tomoloom_plugins.measure.sizes.pieces import Pieces
 from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE, Volumes
 
-KINDS = ["pore", "crack", "sponge", "powder", "inclusion"]
-PORE, CRACK, SPONGE, POWDER, INCLUSION = range(len(KINDS))
+KINDS = ["pore", "crack", "sponge", "powder", "inclusion", "missing", "extra"]
+PORE, CRACK, SPONGE, POWDER, INCLUSION, MISSING, EXTRA = range(len(KINDS))
 
 # These were set on seeds under 3000 of benchmarks/lot. Lengths are in voxels.
 _SHORTEST_CRACK = 4
@@ -60,6 +60,7 @@ class Shapes:
     contrast: Contrast
     grid: Grid
     narrowest_gap: float
+    """From which a gap may be designed. It is infinite where a nominal says what is."""
 
     def _with(self, *marks: int) -> Array:
         return self.found.sums["marks"][:, list(marks)].sum(axis=1)

@@ -4,7 +4,8 @@ from math import prod
 
 import numpy as np
 
-from tomoloom import Array, kernel
+from tomoloom.base.jit import kernel
+from tomoloom.base.types import Array
 
 
 def squared_depths(mask: Array, most: int) -> Array:

@@ -1,0 +1,1 @@
+"""What `measure` does once `align` has placed the part as designed."""

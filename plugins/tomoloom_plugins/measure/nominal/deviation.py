@@ -1,0 +1,175 @@
+"""How far one part's surface lies from the nominal, and how thick its walls are. Lengths are in mm."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tomoloom import Array, Value
+from tomoloom.materials import spread
+from tomoloom.meshes import Probes, Walls, best_motion, mapped
+from tomoloom_plugins.measure.nominal.readings import Readings
+from tomoloom_plugins.measure.nominal.recession import Scan
+
+# These were set on seeds under 1000 of benchmarks/nominal.py. Lengths are in voxels.
+_PATCHES = (2.2, 4.5)  # the radii over which offsets are averaged, in spacings of the probes
+_SAME_DIRECTION = 0.8  # the least cosine between the nominal's normal and the image's
+_NARROWEST_GAP = 3.0  # standard deviations of the blur
+_THINNEST_WALL = 1.0
+_MOST_BEND = 0.25
+_CHECKED_FROM = 1.5  # an edge that is so far away may be another face's
+_NEARER_BY = 0.7
+_OPPOSITE = -np.cos(np.radians(25))  # faces at a wider angle make an edge, and no wall
+_LEAST_COVER = 0.4  # of a patch must have been measured
+_LEAST_WIDTH = 0.1  # of the robust fit
+_NOISE_PEAK = 2.5  # standard deviations that the highest of many patches owes to noise
+_PLAINLY = 0.15  # of the contrast, from the air's level or the part's
+_MARGIN = 0.15
+_MARGIN_OF_LABELS = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What the blur of a scan does to the nominal. All the parts of a tray share it."""
+
+    probes: Probes
+    walls: Walls
+    voxel: float
+    scan: Scan | None
+    """If it is at hand."""
+    blur: float
+    is_scanned: bool
+    is_gray: bool
+
+    @cached_property
+    def bends(self) -> tuple[Array, Array]:
+        """How far the blur moves the surface at each probe, and where that is known well enough to measure."""
+        bends, is_plain = self.probes.bends(self.blur)
+        is_plain &= np.abs(bends) < _MOST_BEND * self.voxel
+        is_plain &= (self.walls.gaps > _NARROWEST_GAP * self.blur) & (
+            self.walls.thicknesses > _THINNEST_WALL * self.blur
+        )
+        return (np.zeros_like(bends) if self.is_scanned else bends), is_plain
+
+    @cached_property
+    def is_wall(self) -> Array:
+        normals = self.probes.normals
+        faces_back = np.einsum("ij,ij->i", normals, normals[self.walls.opposites]) < _OPPOSITE
+        return faces_back & (self.walls.opposites >= 0)
+
+    @property
+    def margin(self) -> float:
+        return self.voxel * (_MARGIN if self.is_gray else _MARGIN_OF_LABELS)
+
+
+def blur_of(readings: list[Readings], voxel: float) -> float:
+    """The steepest slope of an edge is 1 / (sqrt(2 pi) blur). Taking it over one voxel adds that box's variance."""
+    slopes = np.concatenate([part.slopes[part.cosines > _SAME_DIRECTION] for part in readings])
+    if not slopes.size:
+        return voxel
+    return float(np.sqrt(max(1 / (2 * np.pi * np.median(slopes) ** 2) - voxel**2 / 12, voxel**2 / 4)))
+
+
+@dataclass(frozen=True, eq=False)
+class Deviation:
+    """Arrays have an entry for each probe, which is NaN where nothing was measured. Extra material is positive."""
+
+    shape: Shape
+    readings: Readings
+
+    @cached_property
+    def _seen(self) -> Array:
+        """The offsets of the image's edges, where those belong to the probe's face."""
+        shape = self.shape
+        probes = shape.probes
+        bends, is_plain = shape.bends
+        offsets = self.readings.surface_offsets(shape.blur) - bends
+        is_edge = (self.readings.cosines > _SAME_DIRECTION) | np.isfinite(self.readings.crests)
+        offsets[~(is_plain & is_edge)] = np.nan
+        far = np.flatnonzero(np.abs(offsets) > _CHECKED_FROM * shape.voxel)
+        if len(far):
+            distances, nearest = probes.nearest(probes.points[far] + offsets[far, None] * probes.normals[far])
+            is_opposite = np.einsum("ij,ij->i", probes.normals[far], probes.normals[nearest]) < _OPPOSITE
+            is_nearer = distances < np.abs(offsets[far]) - _NEARER_BY * shape.voxel
+            offsets[far[is_nearer & ~is_opposite]] = np.nan
+        return offsets
+
+    @cached_property
+    def recession(self) -> tuple[Array, Array]:
+        """How far the faces seem to have receded, and the standard error of that."""
+        shape = self.shape
+        pattern = np.nan_to_num(self.readings.recessions).clip(-shape.voxel, shape.voxel)
+        if shape.scan is None or shape.is_scanned:  # the faces of a good part have receded as far
+            return np.zeros((2, len(pattern)))  # type: ignore[return-value]
+        variance, error = shape.scan.variance(shape.probes, self._seen, pattern, shape.blur, shape.voxel)
+        return variance * pattern, error * np.abs(pattern)
+
+    @cached_property
+    def offsets(self) -> Array:
+        """After the best fit at full size."""
+        shape = self.shape
+        probes = shape.probes
+        offsets = self._seen + self.recession[0]
+        found = np.flatnonzero(np.isfinite(offsets))
+        if len(found) < 2:
+            return offsets
+        some = found[:: 1 + len(found) // 50_000]
+        motion = best_motion(probes.points[some], probes.normals[some], offsets[some], _LEAST_WIDTH * shape.voxel)
+        return offsets - np.einsum("ij,ij->i", mapped(motion, probes.points) - probes.points, probes.normals)
+
+    @cached_property
+    def means(self) -> list[Array]:
+        """Over small patches, and over large ones."""
+        probes = self.shape.probes
+        is_found = np.isfinite(self.offsets)
+        columns = np.c_[np.nan_to_num(self.offsets), is_found, np.ones(len(probes))]
+        means = []
+        for radius in _PATCHES:
+            total, found, cover = probes.sums_around(columns, radius * probes.spacing).T
+            is_covered = is_found & (found > _LEAST_COVER * cover)
+            means.append(np.divide(total, found, out=np.full(len(total), np.nan), where=is_covered))
+        return means
+
+    @cached_property
+    def noises(self) -> list[float]:
+        """Of the means, as the difference of the two shows it."""
+        differences = self.means[0] - self.means[1]
+        small = 1.2 * spread(differences[np.isfinite(differences)])
+        return [small, small * _PATCHES[0] / _PATCHES[1]]
+
+    @cached_property
+    def thicknesses(self) -> list[Array]:
+        """From each size of patch."""
+        walls = self.shape.walls
+        return [
+            np.where(self.shape.is_wall, np.maximum(walls.thicknesses + mean + mean[walls.opposites], 0), np.nan)
+            for mean in self.means
+        ]
+
+    @property
+    def lost(self) -> Array:
+        """Where the part has no surface near the nominal's: 1 if material is there, and -1 if air is. Otherwise 0."""
+        levels = self.readings.levels
+        is_lost = np.isnan(self.offsets) & self.shape.bends[1]
+        return np.select([is_lost & (levels > 1 - _PLAINLY), is_lost & (levels < _PLAINLY)], [1, -1])
+
+    def largest(self, chosen: Array) -> Value:
+        """Among the chosen probes."""
+        value, low, high = self._highest([np.abs(mean[chosen]) for mean in self.means], self.noises)
+        return Value(max(value, 0), max(low, 0), high) if np.isfinite(value) else Value()
+
+    def thinnest(self, chosen: Array) -> Value:
+        """A wall that the nominal has, but that is too thin for the voxels, may be missing."""
+        noises = [np.sqrt(2) * noise for noise in self.noises]
+        value, high, low = -np.array(self._highest([-walls[chosen] for walls in self.thicknesses], noises))
+        designed = self.shape.walls.thicknesses[chosen & self.shape.is_wall]
+        if np.count_nonzero(designed <= _THINNEST_WALL * self.shape.blur) > _PATCHES[1] ** 2:
+            return Value(float(np.fmin(value, designed.min())), 0, float(np.fmin(high, self.shape.blur)))
+        return Value(float(value), max(float(low), 0), float(high))
+
+    def _highest(self, by_patch: list[Array], noises: list[float]) -> tuple[float, float, float]:
+        """Noise raises the highest of many values, and a large patch flattens a narrow peak."""
+        peaks = np.array([np.fmax.reduce(values, initial=np.nan) for values in by_patch])
+        value = float(np.fmax.reduce(peaks - _NOISE_PEAK * np.array(noises)))
+        margin = self.shape.margin + noises[0]
+        return value, value - margin, value + margin
