@@ -83,7 +83,8 @@ def inspect(
     nominal: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="An STL, OBJ or PLY file, or a good part's result. Missing or extra material then fails."
+            metavar="FILE",
+            help="An STL, OBJ or PLY file, or a good part's result. Missing or extra material then fails.",
         ),
     ] = None,
     max_deviation_mm: Annotated[

@@ -3,10 +3,10 @@ from .edges import Gray as Gray
 from .files import MESH_SUFFIXES as MESH_SUFFIXES
 from .files import load_mesh as load_mesh
 from .fitting import best_motion as best_motion
+from .fitting import effects_of as effects_of
 from .fitting import mapped as mapped
 from .mending import mended as mended
 from .mesh import Mesh as Mesh
 from .nominal import Nominal as Nominal
 from .probes import Probes as Probes
 from .probes import Walls as Walls
-from .fitting import effects_of as effects_of

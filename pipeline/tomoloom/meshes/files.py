@@ -2,6 +2,7 @@
 
 import io
 import re
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +34,15 @@ def load_mesh(path: Path, unit: str = "mm") -> Mesh:
             raise InputError("a mesh must be an STL, OBJ or PLY file: export the CAD model as one of these")
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"it is over {MOST_BYTES // 10**6} MB, which is the limit for a mesh: {_FEWER}")
-        vertices, faces = _parsed(path.read_bytes(), path.suffix.lower())
-        _require_few(len(faces))
-        return mended(vertices * scale, faces)
+        return _loaded(path.absolute(), scale, path.stat().st_ctime_ns, path.stat().st_size)
+
+
+@lru_cache(maxsize=4)
+def _loaded(path: Path, scale: float, *stamp: int) -> Mesh:
+    """Each check and each block asks again. The `stamp` changes when the file does."""
+    vertices, faces = _parsed(path.read_bytes(), path.suffix.lower())
+    _require_few(len(faces))
+    return mended(vertices * scale, faces)
 
 
 def _parsed(content: bytes, suffix: str) -> tuple[Array, Array]:

@@ -78,7 +78,7 @@ def _span(place: float, radius: float, count: int) -> tuple[int, int]:
 
 
 @inlined
-def _relation(probes: Array, other: int, own: Array, number: int) -> tuple[float, float, float]:
+def _relation(probes: Array, other: int, own: Array, number: int) -> tuple[Any, Any, Any]:
     """The squared distance to another probe, its height along the own normal, and the cosine between the normals."""
     square = height = cosine = np.float32(0)
     for axis in range(3):

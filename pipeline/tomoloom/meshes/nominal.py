@@ -42,7 +42,7 @@ class Nominal:
 
     @staticmethod
     def described(**attributes: Any) -> dict[str, xr.DataArray]:
-        """Templates for `align`. The attributes are `tolerance_mm`, `is_scanned` and `features`."""
+        """Templates for `align`. The attributes are `unit`, `tolerance_mm`, `is_scanned` and `features`."""
         arrays = {name: template(dict.fromkeys(dims, 0)) for name, dims in _DIMS.items()}
         return arrays | {"pose": arrays["pose"].assign_attrs(attributes)}
 
@@ -56,6 +56,11 @@ class Nominal:
         arrays["pose"].attrs = attributes
         arrays["nominal_probes"].attrs["spacing"] = probes.spacing
         return arrays
+
+    @property
+    def unit(self) -> str:
+        """Of its file. The mesh is in mm."""
+        return self.scene["pose"].attrs["unit"]
 
     @property
     def tolerance_mm(self) -> float:

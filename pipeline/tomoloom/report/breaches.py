@@ -32,7 +32,7 @@ _EXTREMES = {
     "smallest_depth": _Extreme("depth", False, "too shallow"),
     "smallest_gap": _Extreme("gap", False, "too close"),
 }
-_COUNTS = ("defect_count", "open_count")
+_COUNTS = ("defect_count", "open_count", "mismatch_count")
 
 
 def breaches(columns: Mapping[str, Array], rulings: Sequence[Ruling]) -> dict[int, Breach]:
@@ -71,6 +71,8 @@ def _concerned(columns: Mapping[str, Array], region: str, quantity: str) -> Arra
     concerned = is_inclusion if quantity == "largest_inclusion" else ~is_inclusion
     if quantity == "open_count":
         concerned = concerned & (columns.get("open", 0) > 0)
+    if quantity == "mismatch_count":
+        concerned = concerned & np.isin(columns.get("kind", ""), ("missing", "extra"))
     if region:
         concerned = concerned & (columns.get("region", "") == region)
     return concerned

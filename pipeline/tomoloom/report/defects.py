@@ -28,6 +28,8 @@ KIND_COLORS = {
     "sponge": "#9be04a",
     "powder": "#b79cff",
     "inclusion": "#4db2ff",
+    "missing": "#3ee0d0",
+    "extra": "#ffe14d",
 }
 _UNKNOWN_KIND = "defect"
 _TITLES = {
@@ -44,6 +46,8 @@ _TITLES = {
 }
 """These columns come first, in this order."""
 _REMARKS = ("unsure", "faint")
+_IN_SCAN = ("scan_x", "scan_y", "scan_z")
+"""After `align`, x, y and z are the part's, and these place the marks."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +107,8 @@ class Defects:
         """For each row z, y and x as indices, and the length in the grid's unit. There are none without a position."""
         if not self.columns.keys() >= set("zyx"):
             return np.zeros((0, 4))
-        centers = _indices([self.columns[dim][list(rows)] for dim in "zyx"], volume)
+        in_scan = [self.columns.get(f"scan_{dim}", self.columns[dim]) for dim in "zyx"]
+        centers = _indices([column[list(rows)] for column in in_scan], volume)
         return np.column_stack([centers, self._sizes("largest_diameter")[list(rows)]])
 
     def marks_in(self, volume: xr.DataArray, parts: list[dict[str, Any]]) -> dict[str, Any]:
@@ -146,7 +151,7 @@ class Defects:
         return np.nan_to_num(self._numbers(name), posinf=0, neginf=0)
 
     def _says_something(self, name: str) -> bool:
-        if name not in self.columns or name in ("kind", *_REMARKS):
+        if name not in self.columns or name in ("kind", *_REMARKS, *_IN_SCAN):
             return False
         column = self.columns[name]
         if name == "body":

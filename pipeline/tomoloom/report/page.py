@@ -13,6 +13,7 @@ from tomoloom.plugin.facts import Chart, Decision, Pictures, Ruling
 from tomoloom.report.defects import Defects
 from tomoloom.report.heading import Link, details, index_above
 from tomoloom.report.signing import signatures_html
+from tomoloom.report.surfaces import surface_maps
 from tomoloom.report.tables import parts_table
 from tomoloom.report.templates import fitted, script
 from tomoloom.report.views import shown_volumes, stored_views
@@ -49,6 +50,7 @@ def render(summary: dict[str, Any], outcomes: list[Outcome], memory: int, out: P
         stills=views.get("stills", []),
         measured=[(name, item) for name, item in values if _is_measurement(name, item)],
         others=[(name, item) for name, item in values if not _is_measurement(name, item)],
+        surface_maps=surface_maps(scene),
         charts=charts,
         pictures=[fact for outcome in outcomes for fact in outcome.facts.values() if isinstance(fact, Pictures)],
         script=script("viewer.js") if viewer else None,

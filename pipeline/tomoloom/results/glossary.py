@@ -71,6 +71,9 @@ _OF_A_PLACE = {
     "smallest_gap": Term("Smallest gap between defects", if_infinite="no two defects found"),
     "smallest_depth": Term("Depth of the shallowest defect", if_infinite="no defects found near a surface"),
     "part_volume": Term("Part volume"),
+    "largest_deviation": Term("Largest deviation from the nominal"),
+    "thinnest_wall": Term("Thinnest wall"),
+    "mismatch_count": Term("Places of missing or extra material"),
     "area_porosity": Term("Porosity by area in the worst section"),
     "size_to_wall": Term("Longest defect for its wall", if_zero="no defects found"),
     "largest_nest": Term("Longest nest or defect", if_zero="no defects found"),
@@ -92,6 +95,7 @@ _SCORES = {
 }
 _OTHERS = {
     "body_count": Term("Number of parts"),
+    "fit": Term("Nominal's surface found"),
     "detection_limit": Term("Detection limit"),
     "true_porosity": Term("True porosity"),
     "true_largest_diameter": Term("True longest defect"),

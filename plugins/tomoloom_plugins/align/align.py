@@ -1,5 +1,4 @@
 import re
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -111,8 +110,9 @@ class Align(Stage):
         return {**stored, "fit_percent": Value(100 * min(placement.fit for placement in placements)), **findings}
 
     def _source(self) -> Any:
-        stamps = tuple((file.stat().st_mtime_ns, file.stat().st_size) for file in self.files() if file.is_file())
-        return _opened(self.nominal, self.unit, stamps)
+        from tomoloom_plugins.align.sources import Drawing, GoodPart
+
+        return GoodPart.of(self.nominal) if self.nominal.is_dir() else Drawing.of(self.nominal, self.unit)
 
     def _tolerance(self, grid: Grid) -> float:
         width = np.multiply(grid.shape, grid.voxel_mm)[1:].max()
@@ -120,7 +120,12 @@ class Align(Stage):
 
     def _attributes(self, grid: Grid) -> dict[str, Any]:
         features = [[name, feature.quantity] for name, feature in self.features.items()]
-        return {"tolerance_mm": self._tolerance(grid), "is_scanned": int(self.nominal.is_dir()), "features": features}
+        return {
+            "unit": self.unit,
+            "tolerance_mm": self._tolerance(grid),
+            "is_scanned": int(self.nominal.is_dir()),
+            "features": features,
+        }
 
     def _probes_of_features(self, mesh: "Mesh", probes: "Probes") -> np.ndarray:
         columns = np.zeros((len(probes), len(self.features)), np.uint8)
@@ -130,14 +135,6 @@ class Align(Stage):
             except InputError as cause:
                 raise InputError(f"the feature `{name}`: {cause}") from None
         return columns
-
-
-@lru_cache(maxsize=1)
-def _opened(path: Path, unit: str, stamps: tuple[tuple[int, int], ...]) -> Any:
-    """A run asks several times, and a service for each scan. The `stamps` change when the file does."""
-    from tomoloom_plugins.align.sources import Drawing, GoodPart
-
-    return GoodPart.of(path) if path.is_dir() else Drawing.of(path, unit)
 
 
 def _probes_on(mesh: "Mesh", grid: Grid) -> "Probes":

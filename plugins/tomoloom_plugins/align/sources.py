@@ -1,7 +1,7 @@
 """Where a nominal comes from: a CAD export, or the scan of a good part."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -42,8 +42,15 @@ class GoodPart:
 
     @classmethod
     def of(cls, folder: Path) -> Self:
-        if not (folder / "summary.json").is_file():
+        summary = folder / "summary.json"
+        if not summary.is_file():
             raise InputError(f"{folder} is a folder, but no finished result: give a result, or an STL, OBJ or PLY file")
+        return cls._opened(folder.absolute(), summary.stat().st_ctime_ns)
+
+    @classmethod
+    @lru_cache(maxsize=1)
+    def _opened(cls, folder: Path, stamp: int) -> Self:
+        """A run asks several times, and a service for each scan. The `stamp` changes when the result does."""
         result = open_result(folder)
         if "labels" not in result or result["labels"].ndim != 3 or unit_of(result["labels"]) != "mm":
             raise InputError(f"the result {folder} must keep `labels` of one scan, with a voxel size, to be a nominal")

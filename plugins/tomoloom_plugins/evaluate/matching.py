@@ -17,7 +17,7 @@ def matches_in(scene: Scene) -> Array:
     """
     from scipy.spatial import KDTree
 
-    found = _centers(scene, "defect")
+    found = _centers(scene, "defect_scan" if "defect_scan_x_mm" in scene else "defect")  # `align` makes x the part's
     true = _centers(scene, "true_defect")
     matches = np.full(len(found), NO_MATCH)
     if not (len(found) and len(true)):

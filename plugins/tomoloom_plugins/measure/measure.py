@@ -7,6 +7,7 @@ from tomoloom_plugins.measure.drawing.judging import drawing_phases
 from tomoloom_plugins.measure.drawing.settings import Drawing
 from tomoloom_plugins.measure.nominal.compare import Compare
 from tomoloom_plugins.measure.nominal.designed import nominal_in
+from tomoloom_plugins.measure.nominal.edge_loss import EdgeLoss
 from tomoloom_plugins.measure.nominal.frame import IntoPartCoordinates
 from tomoloom_plugins.measure.prepare.contrast import Survey
 from tomoloom_plugins.measure.prepare.mapping import Mapping
@@ -50,10 +51,12 @@ class Measure(Stage):
         options = {name: getattr(self, name) for name in ("ignore_below_mm", "window_mm")}
         options["number_volume"] = self.number_volume or self.drawing is not None
         phases = scan_checks(scene)
-        if is_gray:
-            phases += restoration(scene, **shared)
+        restoring = restoration(scene, **shared) if is_gray else []
+        phases += restoring
         phases += [Mapping(**shared, porous=self.porous), Survey(**shared), Mark(**with_air), FindAir(**with_air)]
         is_aligned = nominal_in(scene) is not None
+        if is_aligned and restoring:
+            phases.append(EdgeLoss(**shared, beam=scene["geometry"].beam))
         gather = Compare if is_aligned and not self.label else Gather
         phases.append(gather(**with_air, **options))
         if self.drawing:

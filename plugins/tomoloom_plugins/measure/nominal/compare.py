@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tomoloom import Array, Outputs, Scene, Value, template
-from tomoloom.inversion import slab_bytes
-from tomoloom.operators import Backend
 from tomoloom_plugins.measure import names
 from tomoloom_plugins.measure.nominal.designed import nominal_in
+from tomoloom_plugins.measure.nominal.edge_loss import STEPS_PER_LEVEL
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import Maps
 from tomoloom_plugins.measure.prepare.restore import is_straightened
@@ -39,8 +38,6 @@ class Compared:
 class Compare(Gather):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         held = _BYTES_PER_VOXEL * scene["labels"][: thickness + 2 * self._halo(scene)].size
-        if self._has_scan(scene):
-            held = max(held, slab_bytes(scene["geometry"], min(thickness + 2 * self._halo(scene), len(scene["labels"]))))
         return max(super().memory(scene, block_bytes, thickness), held) + _BYTES_FOR_NOMINAL
 
     def describe(self, scene: Scene) -> Outputs:
@@ -51,33 +48,34 @@ class Compare(Gather):
         surface = {f"surface_{name}": template({"surface": 0}, dtype) for name, dtype in names.SURFACE.items()}
         return described | dict.fromkeys(values, Value()) | surface
 
-    def run(self, block: slice, scene: Scene, backend: Backend) -> Compared:  # type: ignore[override]
-        from tomoloom_plugins.measure.nominal.recession import gray_loss
-
+    def run(self, block: slice, scene: Scene) -> Compared:  # type: ignore[override]
         gathered = super().run(block, scene)
         halo = self._halo(scene)
         seen = slice(max(block.start - halo, 0), min(block.stop + halo, len(scene["labels"])))
         maps = Maps.of(scene, self.cells(scene))
-        loss = gray_loss(seen, maps, scene, backend) if self._has_scan(scene) else None
         gray = self._gray(seen, maps, scene)
         bits = region_bits(scene, block) if self._regions(scene) else None
-        readings = self._readings(gray, loss, block, maps, bits, scene)
-        del loss
-        return Compared(gathered, *self._lumps(gray, seen, block, bits, scene), readings)
+        readings = self._readings(gray, self._loss(seen, scene), block, maps, bits, scene)
+        missing, extra = self._lumps(gray, seen, block, bits, scene)
+        return Compared(gathered, missing, extra, readings)
 
     def combine(self, parts: list[Compared], scene: Scene) -> Outputs:  # type: ignore[override]
         from tomoloom_plugins.measure.nominal.comparison import Comparison
         from tomoloom_plugins.measure.nominal.recession import Scan
 
         outputs = super().combine([part.gathered for part in parts], scene)
-        scan = Scan(max(scene["geometry"].pixel_at_axis_mm), is_straightened(scene)) if self._has_scan(scene) else None
+        scan = Scan(max(scene["geometry"].pixel_at_axis_mm), is_straightened(scene)) if "edge_loss" in scene else None
         is_gray = bool(Contrast.of(scene).is_gray)
         comparison = Comparison.of(parts, self._nominal(scene), self.grid(scene), scan, is_gray)
         return comparison.added_to(outputs, self._regions(scene))
 
-    def _has_scan(self, scene: Scene) -> bool:
-        """One that `measure` can back-project."""
-        return "hardening_curve" in scene
+    def _loss(self, slices: slice, scene: Scene) -> "Gray | None":
+        from tomoloom.meshes import Gray
+
+        if "edge_loss" not in scene:
+            return None
+        values = scene["edge_loss"].variable[slices].values * np.float32(1 / STEPS_PER_LEVEL)
+        return Gray(values, self.grid(scene).slab(slices))
 
     def _nominal(self, scene: Scene) -> "Nominal":
         nominal = nominal_in(scene)
@@ -106,7 +104,9 @@ class Compare(Gather):
             values = smoothed((~self.is_defect_class(scene, slices)).astype(np.float32))
         return Gray(values, self.grid(scene).slab(slices))
 
-    def _readings(self, gray: "Gray", loss: "Gray | None", block: slice, maps: Maps, bits: Array | None, scene: Scene) -> list["Readings"]:
+    def _readings(
+        self, gray: "Gray", loss: "Gray | None", block: slice, maps: Maps, bits: Array | None, scene: Scene
+    ) -> list["Readings"]:
         from tomoloom_plugins.measure.nominal.readings import Readings
 
         nominal = self._nominal(scene)
@@ -135,7 +135,9 @@ class Compare(Gather):
             tolerance = self._tolerance(scene)
             blur = Contrast.of(scene).blur
             readings.append(
-                Readings.of(gray, loss, placed, walls[numbers], grounds, tolerance, blur, numbers=numbers, regions=regions)
+                Readings.of(
+                    gray, loss, placed, walls[numbers], grounds, tolerance, blur, numbers=numbers, regions=regions
+                )
             )
         return readings
 

@@ -41,7 +41,12 @@ class Comparison:
         voxel = max(grid.voxel_mm)
         shape = Shape(probes, nominal.walls(), voxel, scan, blur_of(readings, voxel), nominal.is_scanned, is_gray)
         lumps = {name: np.concatenate([missing[name], extra[name]]) for name in missing}
-        return cls(nominal, grid, lumps, [Deviation(shape, of_part) for of_part in readings])
+        return cls(
+            nominal,
+            grid,
+            lumps,
+            [Deviation(shape, *of_part) for of_part in zip(readings, nominal.poses(), strict=True)],
+        )
 
     def added_to(self, outputs: dict[str, Any], regions: list[str]) -> Outputs:
         """To those of `Gather`."""

@@ -15,8 +15,6 @@ _WIDE_REACH = 2  # voxels from wide air, in which its gray layer is known for ai
 
 
 def nominal_in(scene: Scene) -> "Nominal | None":
-    if "nominal_probes" not in {*scene.variables, *scene.retired}:  # spares the import
-        return None
     from tomoloom.meshes import Nominal
 
     return Nominal.of(scene)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tomoloom import Array, Value
+from tomoloom import Z_90, Array, Value
 from tomoloom.materials import spread
 from tomoloom.meshes import Probes, Walls, best_motion, mapped
 from tomoloom_plugins.measure.nominal.readings import Readings
@@ -24,7 +24,10 @@ _LEAST_COVER = 0.4  # of a patch must have been measured
 _LEAST_WIDTH = 0.1  # of the robust fit
 _NOISE_PEAK = 2.5  # standard deviations that the highest of many patches owes to noise
 _PLAINLY = 0.15  # of the contrast, from the air's level or the part's
+_LEVEL = np.cos(np.radians(8))
 _MARGIN = 0.15
+_MARGIN_OF_LEVEL = 0.25
+_MARGIN_WITHOUT_SCAN = 0.25  # of the blur, for the recession that is then not known
 _MARGIN_OF_LABELS = 0.5
 
 
@@ -57,10 +60,6 @@ class Shape:
         faces_back = np.einsum("ij,ij->i", normals, normals[self.walls.opposites]) < _OPPOSITE
         return faces_back & (self.walls.opposites >= 0)
 
-    @property
-    def margin(self) -> float:
-        return self.voxel * (_MARGIN if self.is_gray else _MARGIN_OF_LABELS)
-
 
 def blur_of(readings: list[Readings], voxel: float) -> float:
     """The steepest slope of an edge is 1 / (sqrt(2 pi) blur). Taking it over one voxel adds that box's variance."""
@@ -76,6 +75,7 @@ class Deviation:
 
     shape: Shape
     readings: Readings
+    pose: Array
 
     @cached_property
     def _seen(self) -> Array:
@@ -138,6 +138,18 @@ class Deviation:
         return [small, small * _PATCHES[0] / _PATCHES[1]]
 
     @cached_property
+    def margins(self) -> Array:
+        """Half the 90% interval of a mean offset. A cone beam blurs level faces unevenly, since no ray grazes them."""
+        shape = self.shape
+        is_level = np.abs(shape.probes.normals @ self.pose[2, :3]) > _LEVEL
+        usual = shape.voxel * np.where(is_level, _MARGIN_OF_LEVEL, _MARGIN)
+        if not shape.is_gray:
+            usual = np.hypot(usual, shape.voxel * _MARGIN_OF_LABELS)
+        if shape.scan is None:
+            usual = np.hypot(usual, _MARGIN_WITHOUT_SCAN * shape.blur)
+        return np.hypot(usual, Z_90 * self.recession[1])
+
+    @cached_property
     def thicknesses(self) -> list[Array]:
         """From each size of patch."""
         walls = self.shape.walls
@@ -155,21 +167,24 @@ class Deviation:
 
     def largest(self, chosen: Array) -> Value:
         """Among the chosen probes."""
-        value, low, high = self._highest([np.abs(mean[chosen]) for mean in self.means], self.noises)
+        value, low, high = self._highest(
+            [np.abs(mean[chosen]) for mean in self.means], self.noises, self.margins[chosen]
+        )
         return Value(max(value, 0), max(low, 0), high) if np.isfinite(value) else Value()
 
     def thinnest(self, chosen: Array) -> Value:
         """A wall that the nominal has, but that is too thin for the voxels, may be missing."""
         noises = [np.sqrt(2) * noise for noise in self.noises]
-        value, high, low = -np.array(self._highest([-walls[chosen] for walls in self.thicknesses], noises))
+        margins = np.maximum(self.margins, self.margins[self.shape.walls.opposites])[chosen]
+        value, high, low = -np.array(self._highest([-walls[chosen] for walls in self.thicknesses], noises, margins))
         designed = self.shape.walls.thicknesses[chosen & self.shape.is_wall]
         if np.count_nonzero(designed <= _THINNEST_WALL * self.shape.blur) > _PATCHES[1] ** 2:
             return Value(float(np.fmin(value, designed.min())), 0, float(np.fmin(high, self.shape.blur)))
         return Value(float(value), max(float(low), 0), float(high))
 
-    def _highest(self, by_patch: list[Array], noises: list[float]) -> tuple[float, float, float]:
-        """Noise raises the highest of many values, and a large patch flattens a narrow peak."""
-        peaks = np.array([np.fmax.reduce(values, initial=np.nan) for values in by_patch])
-        value = float(np.fmax.reduce(peaks - _NOISE_PEAK * np.array(noises)))
-        margin = self.shape.margin + noises[0]
-        return value, value - margin, value + margin
+    @staticmethod
+    def _highest(by_patch: list[Array], noises: list[float], margins: Array) -> list[float]:
+        """With its interval. Noise raises the highest of many values, and a large patch flattens a narrow peak."""
+        values = np.fmax.reduce([means - _NOISE_PEAK * noise for means, noise in zip(by_patch, noises, strict=True)])
+        margins = margins + noises[0]
+        return [float(np.fmax.reduce(values + side * margins, initial=np.nan)) for side in (0, -1, 1)]

@@ -27,7 +27,7 @@ def feature_value(quantity: str, numbers: Array, deviation: Deviation) -> Value:
         probes = shape.probes[found]
         surfaces.append(Probes(probes.points + deviation.offsets[found, None] * probes.normals, probes.normals, 0))
     value, error = _diameter(*surfaces) if quantity == "diameter" else _distance(*surfaces)
-    margin = float(np.hypot(_MARGIN * shape.margin, 2 * error))
+    margin = float(np.hypot(_MARGIN * deviation.margins[numbers > 0].mean(), 2 * error))
     return Value(value, value - margin, value + margin)
 
 

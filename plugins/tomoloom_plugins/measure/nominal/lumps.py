@@ -27,6 +27,7 @@ _HAZE_LEVEL = 0.15  # a dimmer lump is haze, unless it fills its place
 _HAZE_FRONT = 0.5  # of its surface then faces the air
 _FEWEST_DIM_CORES = 20
 _DETACHED = 3
+_BETWEEN_CENTERS = 1  # what a distance between the voxels at the two ends of a lump lacks
 _OF_SURFACE = 0.25  # the margin of its place
 
 
@@ -125,7 +126,7 @@ def _distances(found: Pieces, rows: Array, poses: Array, fronts: Array, probes: 
         own = points[ends[number] : ends[number + 1]]
         places = in_mm(own[np.lexsort(own.T)][:: 1 + len(own) // _MOST_POINTS])
         from_nominal, _ = probes.nearest(mapped(np.linalg.inv(pose), places))
-        from_front, _ = to_fronts.query(places)
+        from_front = to_fronts.query(places)[0] + _BETWEEN_CENTERS * side_of(grid)
         has_front = found.sums["front"][rows[number]] > 0
         distances[:, number] = from_nominal.min(), max(from_nominal.max(), from_front.max() if has_front else 0)
     return distances

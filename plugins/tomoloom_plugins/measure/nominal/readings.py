@@ -48,7 +48,15 @@ class Readings:
 
     @classmethod
     def of(
-        cls, gray: Gray, loss: Gray | None, placed: Probes, walls: Array, grounds: Array, tolerance: float, blur: float, **known: Array
+        cls,
+        gray: Gray,
+        loss: Gray | None,
+        placed: Probes,
+        walls: Array,
+        grounds: Array,
+        tolerance: float,
+        blur: float,
+        **known: Array,
     ) -> Self:
         """`walls` are the nominal's thicknesses, in mm."""
         blur = float(np.clip(blur, _LEAST_BLUR, _MOST_BLUR))

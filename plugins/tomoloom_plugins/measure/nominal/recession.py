@@ -8,15 +8,12 @@ which is the exponential edge-gradient effect (Joseph and Spital 1981). It is gr
 and takes up to half a voxel off one of steel. The back-projection of that term gives its pattern over the surface.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from tomoloom import Array, Scene, kernel
+from tomoloom import Array, kernel
 from tomoloom.meshes import Gray, Probes, effects_of
-from tomoloom.operators import Backend, fbp
-from tomoloom_plugins.measure.prepare.flatten import flattened
-from tomoloom_plugins.measure.prepare.maps import Maps
 
 _LEVELS_AT = 2.8  # standard deviations of the blur, where `Gray.edges` reads the levels
 # These were set on seeds under 1000 of benchmarks/nominal.py.
@@ -37,7 +34,9 @@ class Scan:
     """The detector's, at the axis."""
     is_straightened: bool
 
-    def variance(self, probes: Probes, offsets: Array, pattern: Array, blur: float, voxel: float) -> tuple[float, float]:
+    def variance(
+        self, probes: Probes, offsets: Array, pattern: Array, blur: float, voxel: float
+    ) -> tuple[float, float]:
         """What the `pattern` is to be multiplied by, and its standard error. Lengths are in mm.
 
         The image's blur suggests it. The offsets then correct it, as far as the pattern differs from what a motion,
@@ -62,23 +61,6 @@ class Scan:
         return float(np.clip(expected + change, 0, expected + 2 * error)), float(precision**-0.5)
 
 
-def gray_loss(slices: slice, maps: Maps, scene: Scene, backend: Backend) -> Gray:
-    """What the image lacks, as a share of the material's level, for a blur whose variance is one pixel squared."""
-    data = scene["data"].variable
-
-    def half_squared_gradient(views: slice, rows: slice) -> Array:
-        start, stop, _ = rows.indices(data.shape[1])
-        first = max(start - 1, 0)
-        values = np.asarray(data[views, first : stop + 1].values, np.float32)
-        result = np.empty((len(values), stop - start, values.shape[2]), np.float32)
-        _half_squared_gradient(values, start - first, result)
-        return result
-
-    geometry = scene["geometry"]
-    loss = fbp(half_squared_gradient, geometry, backend=backend, slices=slices)
-    return Gray(flattened(loss, slices.start, replace(maps, air=0)), geometry.grid.slab(slices))
-
-
 def recessions(loss: Gray, edges: Probes, blur: float) -> Array:
     """In mm, for that same variance. The image's own `blur` is in voxels, and sets the slope of an edge."""
     width = blur * loss.voxel
@@ -87,7 +69,7 @@ def recessions(loss: Gray, edges: Probes, blur: float) -> Array:
 
 
 @kernel
-def _half_squared_gradient(data: Array, first_row: int, result: Array) -> None:
+def half_squared_gradient(data: Array, first_row: int, result: Array) -> None:
     """Along each axis, the square is the mean of those on both sides of a pixel."""
     _, height, width = data.shape
     for view in range(len(result)):

@@ -133,6 +133,8 @@ class Gather(AirPhase):
             return []
         if grid_of(scene["regions"]) != self.grid(scene):
             raise InputError("the regions and the labels are on different grids: put regions after the reconstruction")
+        if scene["regions"].attrs.get("follow_part") and not scene.is_made_from("regions", "nominal_probes"):
+            raise InputError("the regions follow a place of the part that no longer holds: repeat them after align")
         return scene["regions"].attrs["names"]
 
     def _stride(self, scene: Scene) -> int:
