@@ -28,6 +28,7 @@ _LEVEL = np.cos(np.radians(8))
 _MARGIN = 0.15
 _MARGIN_OF_LEVEL = 0.25
 _MARGIN_WITHOUT_SCAN = 0.25  # of the blur, for the recession that is then not known
+_MARGIN_IN_SLIT = 0.5
 _MARGIN_OF_LABELS = 0.5
 
 
@@ -49,10 +50,12 @@ class Shape:
         """How far the blur moves the surface at each probe, and where that is known well enough to measure."""
         bends, is_plain = self.probes.bends(self.blur)
         is_plain &= np.abs(bends) < _MOST_BEND * self.voxel
-        is_plain &= (self.walls.gaps > _NARROWEST_GAP * self.blur) & (
-            self.walls.thicknesses > _THINNEST_WALL * self.blur
-        )
+        is_plain &= ~self.is_in_slit & (self.walls.thicknesses > _THINNEST_WALL * self.blur)
         return (np.zeros_like(bends) if self.is_scanned else bends), is_plain
+
+    @cached_property
+    def is_in_slit(self) -> Array:
+        return self.walls.gaps <= _NARROWEST_GAP * self.blur
 
     @cached_property
     def is_wall(self) -> Array:
@@ -151,11 +154,12 @@ class Deviation:
 
     @cached_property
     def thicknesses(self) -> list[Array]:
-        """From each size of patch."""
+        """From each size of patch. The face of a slit, which cannot be measured, is taken to lie where it is drawn."""
         walls = self.shape.walls
+        means = [np.where(self.shape.is_in_slit, 0, mean) for mean in self.means]
         return [
             np.where(self.shape.is_wall, np.maximum(walls.thicknesses + mean + mean[walls.opposites], 0), np.nan)
-            for mean in self.means
+            for mean in means
         ]
 
     @property
@@ -175,7 +179,8 @@ class Deviation:
     def thinnest(self, chosen: Array) -> Value:
         """A wall that the nominal has, but that is too thin for the voxels, may be missing."""
         noises = [np.sqrt(2) * noise for noise in self.noises]
-        margins = np.maximum(self.margins, self.margins[self.shape.walls.opposites])[chosen]
+        margins = np.where(self.shape.is_in_slit, _MARGIN_IN_SLIT * self.shape.voxel, self.margins)
+        margins = np.maximum(margins, margins[self.shape.walls.opposites])[chosen]
         value, high, low = -np.array(self._highest([-walls[chosen] for walls in self.thicknesses], noises, margins))
         designed = self.shape.walls.thicknesses[chosen & self.shape.is_wall]
         if np.count_nonzero(designed <= _THINNEST_WALL * self.shape.blur) > _PATCHES[1] ** 2:
