@@ -1,4 +1,4 @@
-"""Parts against their nominal: `python benchmarks/nominal.py [sound] [scrap] [speed] [--first SEED] [--parts COUNT]`.
+"""Parts against their nominal: `python benchmarks/nominal.py [sound] [scrap] [--first SEED] [--parts COUNT]`.
 
 The scanner is that of benchmarks/lot, which shares no code with tomoloom. The constants of `align` and of the
 comparison were set on seeds under 1000.

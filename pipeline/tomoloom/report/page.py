@@ -13,7 +13,7 @@ from tomoloom.plugin.facts import Chart, Decision, Pictures, Ruling
 from tomoloom.report.defects import Defects
 from tomoloom.report.heading import Link, details, index_above
 from tomoloom.report.signing import signatures_html
-from tomoloom.report.surfaces import surface_maps
+from tomoloom.report.surfaces.maps import surface_maps
 from tomoloom.report.tables import parts_table
 from tomoloom.report.templates import fitted, script
 from tomoloom.report.views import shown_volumes, stored_views

@@ -13,7 +13,7 @@ Predictor = Callable[[Array], Array]
 
 FOLDS = 3
 """Of the calibration. Each needs an example of every class."""
-_NOT_FEATURES = {"z", "y", "x", "region", "body", "kind", "probability", "class", "is"}
+_NOT_FEATURES = {"z", "y", "x", "scan", "region", "body", "kind", "probability", "class", "is"}
 """The first words of the columns that tell where a defect is, or what some step took it for."""
 
 # These are plain choices. The tests check that the probabilities hold with them.

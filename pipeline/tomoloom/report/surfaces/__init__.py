@@ -1,0 +1,1 @@
+"""Maps that are drawn on the surface of a part's nominal."""
