@@ -5,6 +5,7 @@ mirror image, and the flange and the shaft differ from theirs only by a small ho
 """
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 import trimesh
@@ -39,7 +40,7 @@ class Design:
     tip: tuple
     """Where the metal comes last."""
 
-    def mesh(self, scale):
+    def mesh(self, scale, least_triangles=1):
         whole = Manifold()
         for item in self.solids:
             unit = {
@@ -49,7 +50,7 @@ class Design:
             }[item.form]
             placed = unit.transform(scale * np.c_[item.axes * item.half, item.center])
             whole = whole + placed if item.fill.any() else whole - placed
-        mesh = whole.to_mesh64()
+        mesh = whole.refine(ceil((least_triangles / whole.num_tri()) ** 0.5)).to_mesh64()
         return trimesh.Trimesh(mesh.vert_properties, mesh.tri_verts, process=False)
 
 

@@ -1,7 +1,7 @@
 """Aligning and comparing beside direct FDK: `python benchmarks/nominal_speed.py FOLDER [SIZE [MEMORY]]`.
 
-The first call makes a scan of a housing in FOLDER, and a nominal of over 500,000 triangles. Later calls time the steps of
-whole runs, each in a new process. What a nominal adds is `align`, and what `measure` takes more than without it.
+The first call makes a scan of a housing in FOLDER, and a nominal of over 500,000 triangles. Later calls time the
+steps of whole runs, each in a new process. What a nominal adds is `align`, and what `measure` takes longer.
 """
 
 import json
@@ -35,9 +35,7 @@ def geometry_of(size):
 
 
 def make(folder, size):
-    mesh = DESIGNS["housing"].mesh(_VOXEL_MM * size / 96)
-    while len(mesh.faces) < _TRIANGLES:
-        mesh = mesh.subdivide()
+    mesh = DESIGNS["housing"].mesh(_VOXEL_MM * size / 96, _TRIANGLES)
     mesh.export(folder / "part.stl")
     print(f"{len(mesh.faces):,} triangles")
     pose = np.eye(4)
