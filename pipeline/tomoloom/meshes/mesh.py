@@ -45,6 +45,11 @@ class Mesh:
         return np.array([[column.min() for column in columns], [column.max() for column in columns]])
 
     @property
+    def corners(self) -> Array:
+        """All eight of that box."""
+        return np.stack(np.meshgrid(*self.bounds.T), axis=-1).reshape(-1, 3)
+
+    @property
     def diagonal(self) -> float:
         """Of the box around it."""
         return float(np.linalg.norm(self.bounds[1] - self.bounds[0]))
@@ -94,8 +99,10 @@ class Mesh:
         last = np.array(grid.shape[::-1]) - 1
         vertices = self._indices_in(grid)
         touched = np.zeros(grid.shape, bool)
+        heights = vertices[:, 2][self.faces.T]
+        faces = self.faces[(heights.max(axis=0) > -1) & (heights.min(axis=0) < last[2] + 1)]
         for axis in range(3):
-            indices = np.rint(lattice_crossings(vertices, self.faces, axis, np.zeros(3), last).points).astype(int)
+            indices = np.rint(lattice_crossings(vertices, faces, axis, np.zeros(3), last).points).astype(int)
             is_within = (indices[:, axis] >= 0) & (indices[:, axis] <= last[axis])
             touched[*indices[is_within].T[::-1]] = True
         return touched

@@ -106,9 +106,8 @@ class Nominal:
 
     def placed(self, mesh: Mesh, grid: Grid) -> list[Mesh]:
         """A mesh in the part's coordinates, at each part that may reach into a grid."""
-        corners = np.stack(np.meshgrid(*mesh.bounds.T), axis=-1).reshape(-1, 3)
         low, high = grid.corners[[0, -1]] + np.outer((-1, 1), grid.voxel_mm[::-1])
-        boxes = [(pose, mapped(pose, corners)) for pose in self.poses()]
+        boxes = [(pose, mapped(pose, mesh.corners)) for pose in self.poses()]
         return [mesh.moved(pose) for pose, box in boxes if (box.max(0) >= low).all() and (box.min(0) <= high).all()]
 
     def voxels(self, mesh: Mesh, grid: Grid) -> Array:

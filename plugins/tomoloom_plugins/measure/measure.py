@@ -3,10 +3,10 @@ from typing import Any
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from tomoloom import Scene, Stage, grid_of
+from tomoloom.meshes import Nominal
 from tomoloom_plugins.measure.drawing.judging import drawing_phases
 from tomoloom_plugins.measure.drawing.settings import Drawing
 from tomoloom_plugins.measure.nominal.compare import Compare
-from tomoloom_plugins.measure.nominal.designed import nominal_in
 from tomoloom_plugins.measure.nominal.edge_loss import EdgeLoss
 from tomoloom_plugins.measure.nominal.frame import IntoPartCoordinates
 from tomoloom_plugins.measure.prepare.contrast import Survey
@@ -54,7 +54,7 @@ class Measure(Stage):
         restoring = restoration(scene, **shared) if is_gray else []
         phases += restoring
         phases += [Mapping(**shared, porous=self.porous), Survey(**shared), Mark(**with_air), FindAir(**with_air)]
-        is_aligned = nominal_in(scene) is not None
+        is_aligned = Nominal.of(scene) is not None
         if is_aligned and restoring:
             phases.append(EdgeLoss(**shared, beam=scene["geometry"].beam))
         gather = Compare if is_aligned and not self.label else Gather

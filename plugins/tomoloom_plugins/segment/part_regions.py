@@ -28,12 +28,11 @@ class PartBlock:
     def within_ranges(self, region: Any) -> Array:
         """A voxel has the coordinates of the part that is nearest to it."""
         mesh = self.nominal.mesh()
-        corners = np.stack(np.meshgrid(*mesh.bounds.T), axis=-1).reshape(-1, 3)
         margin = _MARGIN * mesh.diagonal
         axes = self.grid.axes
         voxels = np.zeros(self.grid.shape, bool)
         for number, pose in enumerate(self.nominal.poses()):
-            placed = mapped(pose, corners)[:, ::-1]
+            placed = mapped(pose, mesh.corners)[:, ::-1]
             ends = np.transpose([placed.min(axis=0) - margin, placed.max(axis=0) + margin])
             slices, rows, columns = (slice(*np.searchsorted(*pair)) for pair in zip(axes, ends, strict=True))
             inverse = np.linalg.inv(pose)[:3, :, None, None]

@@ -1,16 +1,14 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 from pydantic import Field, model_validator
 
 from tomoloom import Access, Array, Blocks, InputError, Outputs, Params, Scene, Stage, grid_of, like
-
-if TYPE_CHECKING:
-    from tomoloom.meshes import Nominal
+from tomoloom.meshes import Nominal
 
 Range = tuple[float, float] | None
 _TAKEN = {"true", "local", "defect", "open", "total"}  # these begin the names of other values
@@ -88,7 +86,7 @@ class Regions(Stage):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         halos = [0]
-        if nominal := _nominal(scene):
+        if nominal := Nominal.of(scene):
             from tomoloom_plugins.segment.part_regions import PartBlock
 
             depths = [region.depth_mm for region in self.named.values() if region.depth_mm]
@@ -102,7 +100,7 @@ class Regions(Stage):
         if volume.z.attrs["units"] != "mm":
             raise InputError("regions need a pixel size: give geometry.detector.pixel_mm")
         z, y, x = (volume[dim].values for dim in "zyx")
-        nominal = _nominal(scene)
+        nominal = Nominal.of(scene)
         for name, region in self.named.items():
             if region.depth_mm and not nominal:
                 raise InputError(f"the region `{name}` has a depth under the nominal's surface: put align before it")
@@ -130,7 +128,7 @@ class Regions(Stage):
     def _boxes_and_voxels(self, block: slice, scene: Scene) -> Iterator[tuple[Any, Any]]:
         grid = grid_of(_volume(scene))
         slab = grid.slab(block)
-        nominal = _nominal(scene)
+        nominal = Nominal.of(scene)
         if nominal is None:
             z, y, x = (_volume(scene)[dim].values for dim in "zyx")
             for region in self.named.values():
@@ -154,13 +152,7 @@ class Regions(Stage):
         return np.min_scalar_type(2 ** len(self.named) - 1)
 
 
-def _nominal(scene: Scene) -> "Nominal | None":
-    from tomoloom.meshes import Nominal
-
-    return Nominal.of(scene)
-
-
-def _mesh(path: Path, nominal: "Nominal | None") -> Any:
+def _mesh(path: Path, nominal: Nominal | None) -> Any:
     from tomoloom.meshes import load_mesh
 
     return load_mesh(path, nominal.unit if nominal else "mm")

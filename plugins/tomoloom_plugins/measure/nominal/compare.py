@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tomoloom import Array, Outputs, Scene, Value, template
+from tomoloom.meshes import Nominal
 from tomoloom_plugins.measure import names
-from tomoloom_plugins.measure.nominal.designed import nominal_in
 from tomoloom_plugins.measure.nominal.edge_loss import STEPS_PER_LEVEL
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import Maps
@@ -15,7 +15,7 @@ from tomoloom_plugins.measure.prepare.restore import is_straightened
 from tomoloom_plugins.measure.sizes.gather import Gather, region_bits
 
 if TYPE_CHECKING:
-    from tomoloom.meshes import Gray, Nominal
+    from tomoloom.meshes import Gray
     from tomoloom_plugins.measure.nominal.lumps import Lumps
     from tomoloom_plugins.measure.nominal.readings import Readings
 
@@ -77,8 +77,8 @@ class Compare(Gather):
         values = scene["edge_loss"].variable[slices].values * np.float32(1 / STEPS_PER_LEVEL)
         return Gray(values, self.grid(scene).slab(slices))
 
-    def _nominal(self, scene: Scene) -> "Nominal":
-        nominal = nominal_in(scene)
+    def _nominal(self, scene: Scene) -> Nominal:
+        nominal = Nominal.of(scene)
         assert nominal
         return nominal
 

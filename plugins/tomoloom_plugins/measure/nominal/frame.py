@@ -3,7 +3,7 @@
 import numpy as np
 
 from tomoloom import Outputs, Scene, Stage, grid_of, like
-from tomoloom_plugins.measure.nominal.designed import nominal_in
+from tomoloom.meshes import Nominal
 
 
 class IntoPartCoordinates(Stage):
@@ -19,7 +19,7 @@ class IntoPartCoordinates(Stage):
         return {f"defect_{frame}{axis}_mm": column for frame in ("", "scan_") for axis in "xyz"}
 
     def run(self, scene: Scene) -> Outputs:
-        nominal = nominal_in(scene)
+        nominal = Nominal.of(scene)
         assert nominal
         grid = grid_of(scene["labels"])
         in_scan = np.column_stack([scene[f"defect_{axis}_mm"].values for axis in "xyz"])

@@ -6,7 +6,8 @@ import numpy as np
 
 from tomoloom import Array, Doubt, Note, Outputs, Scene
 from tomoloom.materials import Materials, Overview, eroded, grown, spread
-from tomoloom_plugins.measure.nominal.designed import DesignedCells, nominal_in
+from tomoloom.meshes import Nominal
+from tomoloom_plugins.measure.prepare.designed import DesignedCells
 from tomoloom_plugins.measure.prepare.maps import ENCLOSED, INSIDE, SEED, UNSEEN, Maps
 from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
 from tomoloom_plugins.measure.prepare.restore import is_corrected
@@ -48,7 +49,7 @@ class Mapping(OverviewPhase):
         solid = overview.seen & (brightest > halfway)
         if self.finds_part:
             solid &= ~putty(means, overview.seen)
-        nominal = nominal_in(scene)
+        nominal = Nominal.of(scene)
         designed = DesignedCells.of(nominal, overview.cells.grid) if nominal else None
         porous = bool(self.porous) if designed else self.porous  # a nominal says which holes are designed
         layout = Layout.of(solid, overview.seen, porous, designed.air if designed else None)
@@ -169,7 +170,7 @@ def _ground(flat: Array, outside: Array, solid: Array, edge: int) -> Array:
 def _findings(overview: Overview, materials: Materials, scene: Scene) -> Outputs:
     findings: Outputs = {}
     # A nominal that fits tells the part from its fixture, but says nothing of the inserts.
-    is_settled = nominal_in(scene) and scene["fit_percent"].value > _SETTLING_FIT and materials.inserts is None
+    is_settled = Nominal.of(scene) and scene["fit_percent"].value > _SETTLING_FIT and materials.inserts is None
     if materials.doubt and not is_settled:
         findings["part_unclear"] = Doubt(
             f"{materials.doubt}. The levels were taken as {materials}. To say which is the part, give `threshold` a"

@@ -4,13 +4,14 @@ import numpy as np
 
 from tomoloom import Access, Array, Blocks, Outputs, Scene, in_parallel, like, shares, template
 from tomoloom.materials import grown
-from tomoloom_plugins.measure.nominal.designed import mark_designed_air, nominal_in
+from tomoloom.meshes import Nominal
 from tomoloom_plugins.measure.phase import SLAB, dimensions_of
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import UNSEEN as PADDING
 from tomoloom_plugins.measure.prepare.maps import Maps
 from tomoloom_plugins.measure.search.air import AirPhase
 from tomoloom_plugins.measure.search.codes import BRIGHT, DIFFUSE, HINT, MATERIAL, UNSEEN, VOID
+from tomoloom_plugins.measure.search.designed import mark_designed_air
 
 # These were set on seeds under 3000 of benchmarks/lot. Levels are shares of the material's.
 _SHORTEST_PROBE = 3  # voxels
@@ -80,7 +81,7 @@ class Mark(AirPhase):
         near_layers = slice(max(layers[own][0] - 1, 0), layers[own][-1] + 2)
         if maps.zones[near_layers].any():
             mark_zones(marks[own], interpolated(maps.zones, marks[own].shape, block.start, maps.factors))
-        if not self.label and (nominal := nominal_in(scene)):
+        if not self.label and (nominal := Nominal.of(scene)):
             mark_designed_air(marks[own], block, self.grid(scene), nominal, self.erosion(scene) + 1)
         edges = [np.count_nonzero(np.diff(plane.ravel() >= DIFFUSE)) for plane in marks[own]]
         return {"marks": marks[own], "marks_edges": np.array(edges)[:, None]}

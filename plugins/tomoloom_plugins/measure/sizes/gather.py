@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tomoloom import Access, Array, Geometry, InputError, Outputs, Reduce, Scene, grid_of, require_label, unit_of
+from tomoloom.meshes import Nominal
 from tomoloom.operators import TURN, view_shares
 from tomoloom_plugins.measure import names
-from tomoloom_plugins.measure.nominal.designed import nominal_in
 from tomoloom_plugins.measure.phase import SLAB, WINDOW_CELLS
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import Maps
@@ -104,7 +104,7 @@ class Gather(AirPhase):
             maps,
             contrast,
             conditions,
-            np.inf if nominal_in(scene) else self.narrowest_gap(scene),
+            np.inf if Nominal.of(scene) else self.narrowest_gap(scene),
             self.ignore_below_mm,
             self.searches(scene),
             self.label,

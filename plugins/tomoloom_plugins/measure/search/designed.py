@@ -1,44 +1,16 @@
 """Keeps the cavities, channels and slits of the nominal out of the search for defects."""
 
-from typing import TYPE_CHECKING, NamedTuple
-
 import numpy as np
 
-from tomoloom import Array, Grid, Scene
+from tomoloom import Array, Grid
 from tomoloom.materials import eroded, grown
+from tomoloom.meshes import Nominal
 from tomoloom_plugins.measure.search.codes import AIR, DIFFUSE, SEED, WIDE
-
-if TYPE_CHECKING:
-    from tomoloom.meshes import Nominal
 
 _WIDE_REACH = 2  # voxels from wide air, in which its gray layer is known for air without the nominal
 
 
-def nominal_in(scene: Scene) -> "Nominal | None":
-    from tomoloom.meshes import Nominal
-
-    return Nominal.of(scene)
-
-
-class DesignedCells(NamedTuple):
-    air: Array
-    """Their centers lie in the nominal's air."""
-    material: Array
-    """They lie in its material, and its surface does not run through them."""
-    bodies: Array
-    centers: list[list[float]]
-    """Of the parts, as z, y and x."""
-
-    @classmethod
-    def of(cls, nominal: "Nominal", cells: Grid) -> "DesignedCells":
-        mesh = nominal.mesh()
-        inside = nominal.voxels(mesh, cells)
-        middle = np.r_[mesh.bounds.mean(axis=0), 1]
-        centers = (nominal.poses() @ middle)[:, 2::-1].tolist()
-        return cls(~inside, inside & ~nominal.surface_voxels(mesh, cells), nominal.owners(), centers)
-
-
-def mark_designed_air(marks: Array, block: slice, grid: Grid, nominal: "Nominal", narrowest: int) -> None:
+def mark_designed_air(marks: Array, block: slice, grid: Grid, nominal: Nominal, narrowest: int) -> None:
     """Changes the `marks` of a block of the grid.
 
     Wide air is left to spread from its seeds, as far as it really reaches. A gap that is too narrow for that, being
