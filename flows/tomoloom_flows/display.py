@@ -14,7 +14,7 @@ from tomoloom.base.memory import size_text
 from tomoloom.base.text import number, printable, text_of
 from tomoloom.execution.plan import Forecast, disk_bytes
 from tomoloom.plugin.facts import Value
-from tomoloom.report.means import means_table, varied
+from tomoloom.report.sweeps.means import means_table, varied
 from tomoloom.results.glossary import term_of
 from tomoloom.results.table import case_rows, columns_of
 from tomoloom.results.wording import interval

@@ -56,14 +56,17 @@ class Executor:
         outcomes: dict[str, Outcome] = {}
         for step in experiment.steps:
             parent = outcomes[step.parent] if step.parent else None
-            outcome = call(step.stage.name, step.id, partial(self.step, experiment, out, step, parent))
+            used = {name: outcomes[id] for name, id in step.uses.items()}
+            outcome = call(step.stage.name, step.id, partial(self.step, experiment, out, step, parent, used))
             outcomes[step.id] = outcome
             self.hooks.tomoloom_step_finished(step=step.id, seconds=outcome.seconds, cached=outcome.cached)
         return list(outcomes.values())
 
-    def step(self, experiment: Experiment, out: Path, step: Step, parent: Outcome | None) -> Outcome:
+    def step(
+        self, experiment: Experiment, out: Path, step: Step, parent: Outcome | None, used: dict[str, Outcome]
+    ) -> Outcome:
         try:
-            return self.restoring(partial(self._outcome, experiment, out, step, parent))
+            return self.restoring(partial(self._outcome, experiment, out, step, parent, used))
         except Damaged:
             raise
         except InputError as cause:
@@ -88,15 +91,19 @@ class Executor:
             if isinstance(outcome, Outcome) and outcome.unkept:
                 outcome.entry.drop([] if name in spared else outcome.unkept)
 
-    def _outcome(self, experiment: Experiment, out: Path, step: Step, parent: Outcome | None) -> Outcome:
+    def _outcome(
+        self, experiment: Experiment, out: Path, step: Step, parent: Outcome | None, used: dict[str, Outcome]
+    ) -> Outcome:
         start = time.perf_counter()
         scene = parent.scene if parent else Scene()
-        asked = asked_by(step.stage, scene)
+        seen = replace(scene, after_step={name: outcome.scene for name, outcome in used.items()})
+        asked = asked_by(step.stage, seen)
         choice = Choice("cpu")
         if "backend" in asked and "model" not in scene:
             choice = self.workers.choose(scene["geometry"], experiment.backend)
         settings = {"seed": experiment.seed, "backend": choice.backend}
         context = {name: value for name, value in settings.items() if name in asked}
+        context |= {f"step {name}": outcome.entry.name for name, outcome in used.items()}
         files = Snapshot.of(files_read(step.stage))
         files.require_as_in(self.checked)
         file_digest = self.digests.of(files)
@@ -115,7 +122,7 @@ class Executor:
 
             destination = Destination(out, entry.name, self.store.parent)
             has_exports = all(map(destination.is_current, step.stage.targets(out)))
-            job = Job(step.stage, scene, experiment.seed, choice.backend, destination)
+            job = Job(step.stage, seen, experiment.seed, choice.backend, destination)
             in_place = parent.read_in_place if parent else []
             work = _Work(experiment, step, job, entry, [files, *in_place], code)
             stored = self._stored(work) if has_exports else None

@@ -48,7 +48,8 @@ def forecast(experiment: Experiment, memory: int = UNLIMITED) -> list[Forecast]:
     for step in experiment.steps:
         scene = forecasts[step.parent].scene if step.parent else Scene()
         try:
-            item = _forecast_of(step, scene, memory)
+            used = {name: forecasts[id].scene for name, id in step.uses.items()}
+            item = _forecast_of(step, scene, used, memory)
         except InputError as cause:
             raise experiment.fault(step, cause) from None
         if item.streamed and not may_leave_out(experiment, step):
@@ -57,7 +58,7 @@ def forecast(experiment: Experiment, memory: int = UNLIMITED) -> list[Forecast]:
     return list(forecasts.values())
 
 
-def _forecast_of(step: Step, scene: Scene, memory: int) -> Forecast:
+def _forecast_of(step: Step, scene: Scene, used: dict[str, Scene], memory: int) -> Forecast:
     divisions = [Division()]
     streamed: list[str] = []
     is_guessed = False
@@ -72,7 +73,7 @@ def _forecast_of(step: Step, scene: Scene, memory: int) -> Forecast:
         streamed.extend(streamed_by(job.stage, described))
         return described
 
-    product = through_phases(step.id, Job(step.stage, scene), rehearse)
+    product = through_phases(step.id, Job(step.stage, replace(scene, after_step=used)), rehearse)
     if is_guessed:  # later steps get the benefit of the doubt, and are checked again when they run
         origin = product.origin(step.id, step.stage, scene)
         after = replace(scene.updated(_possible(scene) | product.outputs, origin), open_ended=True)

@@ -71,6 +71,8 @@ class Step:
     place: Place
     title: str = ""
     """What messages call it, if not by its id."""
+    uses: Mapping[str, str] = field(default_factory=dict)
+    """The steps that its stage looks at: for each id as it is written, the one in this experiment."""
 
 
 @dataclass(frozen=True)
@@ -148,10 +150,10 @@ class Recipe:
         seed = self._overall("seed", changes.pop(("seed",), None))
         backend = self._overall("backend", changes.pop(("backend",), None))
         self._require_known_steps(changes)
-        steps = [
-            Step(draft.id, self._stage(draft, changes_to(draft.id, changes)), parent, draft.place)
-            for draft, parent in self.chain(changes)
-        ]
+        steps: list[Step] = []
+        for draft, parent in self.chain(changes):
+            stage = self._stage(draft, changes_to(draft.id, changes))
+            steps.append(Step(draft.id, stage, parent, draft.place, uses=self._uses(draft, stage, steps)))
         if not steps:
             raise self.document.fault(("sweep",), "no step is left")
         return Experiment(
@@ -227,6 +229,14 @@ class Recipe:
             if key[0] not in self.drafts:
                 fault = f"{'.'.join(key)}: there is no step `{key[0]}`. {suggestion(key[0], [*self.drafts, 'seed'])}"
                 raise self.document.fault(change.place, fault) if change.place else InputError(f"--set {fault}")
+
+    def _uses(self, draft: Draft, stage: Stage, earlier: list[Step]) -> dict[str, str]:
+        ids = [step.id for step in earlier]
+        for id in stage.steps_used():
+            if id not in ids:
+                advice = f"{suggestion(id, ids)} For a file or folder, write ./{id}"
+                raise self.document.fault(draft.place, f"step `{draft.id}`: `{id}` names no earlier step. {advice}")
+        return {id: id for id in stage.steps_used()}
 
     def _stage(self, draft: Draft, changes: dict[Key, Change]) -> Stage:
         params = changed(draft.params, changes)

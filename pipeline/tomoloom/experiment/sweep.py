@@ -82,9 +82,10 @@ def _added_to(tree: dict[str, Step], experiment: Experiment, coordinates: Coordi
     steps = []
     for step in experiment.steps:
         parent = node_ids.get(step.parent)
-        id = f"{step.id}@{digest([parent, identity(step.stage)])}"
+        uses = {name: node_ids[used] for name, used in step.uses.items()}
+        id = f"{step.id}@{digest([parent, identity(step.stage), uses])}"
         title = f"step `{step.id}` in the case ({caption(coordinates)})"
-        node = tree.setdefault(id, Step(id, step.stage, parent, step.place, title))
+        node = tree.setdefault(id, Step(id, step.stage, parent, step.place, title, uses))
         node_ids[step.id] = id
         steps.append(replace(step, stage=node.stage, title=title))
     name = _case_name(number, coordinates)

@@ -14,7 +14,7 @@ def volume_on(path: Path, grid: Grid) -> Frames:
     frames = open_path(path).frames
     slices, rows, columns = grid.shape
     if slices == 1 and frames.shape == (rows, 1, columns):  # a reader takes a picture for a sinogram
-        return Frames(grid.shape, frames.dtype, lambda *_: frames.read().reshape(grid.shape))
+        return Frames(grid.shape, frames.dtype, lambda _, rows: frames.read().reshape(grid.shape)[:, rows])
     if frames.shape != grid.shape:
         name = "the array" if isinstance(path, InMemory) else path
         raise InputError(f"{name} has the shape {frames.shape}, but the grid has {grid.shape}")

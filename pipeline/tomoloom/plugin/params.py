@@ -113,6 +113,10 @@ class Params(BaseModel):
         """The files whose content decides the result. By default, all paths among the parameters."""
         return [path for _, value in self for path in _files_in(value)]
 
+    def steps_used(self) -> list[str]:
+        """The ids of earlier steps, on any branch, whose scenes a stage needs in `scene.after_step`."""
+        return []
+
     def code_used(self) -> list[type]:
         """The classes whose code decides the result. Add any that is not among the parameters, but named in a file."""
         return [type(self)]

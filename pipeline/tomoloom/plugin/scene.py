@@ -34,6 +34,8 @@ class Scene:
     """Names that no longer hold, each with what the user can do about it."""
     open_ended: bool = False
     """In a check: an earlier stage did not describe itself, so it may give values that are not listed."""
+    after_step: Mapping[str, "Scene"] = field(default_factory=dict, repr=False)
+    """The scenes that the stage's `steps_used` left, by their ids."""
     _asked: set[str] = field(default_factory=set, repr=False, compare=False)
 
     def __contains__(self, name: str) -> bool:

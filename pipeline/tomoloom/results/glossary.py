@@ -83,6 +83,7 @@ _OF_A_PLACE = {
 _SCORES = {
     "psnr": Term("PSNR", better="higher"),
     "ssim": Term("SSIM", better="higher"),
+    "fsc_resolution": Term("Resolution by shell correlation", better="lower"),
     "dice": Term("Dice", better="higher"),
     "matthews": Term("Matthews correlation", better="higher"),
     "defect_roc_area": Term("ROC area of defects", better="higher"),

@@ -22,17 +22,19 @@ from tomoloom.experiment.recipe import Experiment, Step
 from tomoloom.experiment.sweep import Variant, expand
 from tomoloom.operators.backend import gpu_present
 from tomoloom.plugin import registry
+from tomoloom.plugin.facts import Chart
 from tomoloom.plugin.findings import Table
 from tomoloom.plugin.scene import Scene
 from tomoloom.report.heading import Link
-from tomoloom.report.means import means_table
+from tomoloom.report.sweeps.differences import differences_table
+from tomoloom.report.sweeps.means import means_table, value_charts
 from tomoloom.results.comparison import Trial, findings_of, summarize_sweep
 from tomoloom.results.summary import summarize
-from tomoloom.results.table import case_rows, write_csv
+from tomoloom.results.table import case_rows, flat, write_csv
 from tomoloom.runner.single import Run
 from tomoloom.store.chunks import Damaged
 from tomoloom.store.exports import Destination
-from tomoloom.store.folder import CASES, REPORT, STORE, SUMMARY, TABLE, is_foreign, publish
+from tomoloom.store.folder import CASES, FIGURES, REPORT, STORE, SUMMARY, TABLE, is_foreign, publish
 from tomoloom.store.history import set_aside
 
 _MOST_REPORTS = 50  # with more cases than this, none gets a report of its own; a plain choice
@@ -73,10 +75,10 @@ class SweepRun(Run):
         """A step that asks for the seed is computed once for each, and so are all steps after it."""
         seeds = len(self.sweep.axes["seed"]) if "seed" in self.sweep.axes else 1
         scenes = {item.step.id: item.scene for item in self.forecasts}
-        seeded = set()
+        seeded: set[str] = set()
         for step in self.experiment.steps:
             scene = scenes[step.parent] if step.parent else Scene()
-            if step.parent in seeded or "seed" in asked_by(step.stage, scene):
+            if not seeded.isdisjoint([step.parent, *step.uses.values()]) or "seed" in asked_by(step.stage, scene):
                 seeded.add(step.id)
         return [seeds if item.step.id in seeded else 1 for item in self.forecasts]
 
@@ -169,20 +171,29 @@ class SweepRun(Run):
         self._notes += set_aside(self.out, self._targets() - written)
 
     def _compare(self, executor: Executor, trials: list[Trial]) -> dict[str, Any]:
-        from tomoloom.report.comparison import render_comparison
+        from tomoloom.report.sweeps.comparison import render_comparison
+        from tomoloom.report.sweeps.figures import figures_of
+        from tomoloom.report.sweeps.gallery import gallery_of
 
         findings = executor.restoring(partial(findings_of, trials))
         summary = summarize_sweep(self.sweep, trials, findings)
         summary["notes"] += self._notes
-        if means := means_table(summary):
-            findings.setdefault("means", means)
+        for name, table in (("means", means_table(summary)), ("differences", differences_table(summary))):
+            if table and name not in findings:
+                findings[name] = table
+                summary["tables"][name] = [flat(row) for row in table.rows]
         tables = {f"{folder_name(name)}.csv": item.rows for name, item in findings.items() if isinstance(item, Table)}
         tables[TABLE] = case_rows(summary)
         for name, rows in tables.items():
             with Destination(self.out, TABLE).writing(self.out / name) as draft:
                 write_csv(rows, draft)
-        page = partial(render_comparison, summary, trials, findings, self.out, linked=self._has_case_reports)
-        report = executor.restoring(page)
+        gallery = executor.restoring(partial(gallery_of, summary["sweep"], trials))
+        charts = value_charts(summary)
+        found_charts = {name: item for name, item in findings.items() if isinstance(item, Chart)}
+        for name, content in figures_of(charts | found_charts, gallery).items():
+            with Destination(self.out, TABLE).writing(self.out / FIGURES / name) as draft:
+                draft.write_bytes(content)
+        report = render_comparison(summary, findings, charts, gallery, self.out, linked=self._has_case_reports)
         self._drop_unkept(executor)
         publish(self.out, summary, report, as_yaml(self.recipe, self.experiment.is_preview, self.sweep.axes))
         return summary

@@ -21,6 +21,7 @@ EXPERIMENT = "experiment.yaml"
 CASES = "cases"
 ARRAYS = "arrays"  # holds those that were given in the place of files
 TABLE = "table.csv"
+FIGURES = "figures"
 MARK = "tomoloom.json"
 LOCK = "lock"
 PREVIOUS = "previous-"
@@ -91,7 +92,11 @@ def is_foreign(path: Path, in_result_folder: bool = True) -> bool:
 
 def drafts_in(out: Path) -> list[Path]:
     """What runs left half written when they were killed."""
-    return [path for folder in ("", f"{ARRAYS}/", f"{STORE}/", f"{CASES}/*/") for path in out.glob(f"{folder}{DRAFT}*")]
+    return [
+        path
+        for folder in ("", f"{ARRAYS}/", f"{FIGURES}/", f"{STORE}/", f"{CASES}/*/")
+        for path in out.glob(f"{folder}{DRAFT}*")
+    ]
 
 
 def experiment_path(out: Path) -> Path:

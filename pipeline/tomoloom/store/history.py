@@ -18,6 +18,7 @@ from tomoloom.store.exports import Destination
 from tomoloom.store.folder import (
     CASES,
     EXPERIMENT,
+    FIGURES,
     PREVIOUS,
     REPORT,
     STORE,
@@ -93,7 +94,8 @@ def _shelve(out: Path, inputs: Collection[Path]) -> None:
         if is_ours(path) and not path.with_name(STORE).exists()  # with a store, it is a result of its own
     ]
     destination = Destination(out)
-    tables = [path for path in out.glob("*.csv") if destination.writer_of(path) == TABLE and path not in inputs]
+    of_a_sweep = (*out.glob("*.csv"), *out.glob(f"{FIGURES}/*"))
+    tables = [path for path in of_a_sweep if destination.writer_of(path) == TABLE and path not in inputs]
     if not is_ours(out / SUMMARY):
         for path in (*of_cases, *tables, out / SUMMARY, out / REPORT):
             path.unlink(missing_ok=True)

@@ -6,76 +6,84 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from tomoloom import Access, Array, InputError, Outputs, Reduce, Scene, Stage, Value, grid_of, template
+from tomoloom import Access, Array, InputError, Outputs, Reduce, Scene, Stage, Value, template
 from tomoloom.arrays import HISTOGRAM_BYTES, Histogram, classify, histogram, otsu
 from tomoloom_plugins.evaluate import similarity
+from tomoloom_plugins.evaluate.references import References
+from tomoloom_plugins.evaluate.shells import ShellCorrelation
 
 _HALO = similarity.WINDOW // 2
-_SAME_PLACE = 0.01  # voxels, within which two grids count as one
+_REFERENCE_BYTES = 9  # for each voxel: the reference, and the mask as it is read and as it is used
 _MOST_CLASSES = 32  # as many as any built-in stage makes
 
 
 @dataclass(frozen=True)
 class _Sums:
-    """Over one block."""
+    """Over one block, within the mask."""
 
     squared_error: float
+    voxels: int
     similarity: float
+    windows: int
     confusion: Array | None
     """Voxels by their true and their found class."""
 
 
-class Compare(Stage):
-    """Score `image` against `truth` by PSNR and SSIM, and `labels` by Dice and the Matthews correlation.
+class Compare(References, Stage):
+    """Score `image` against `truth` or a `reference`, and `labels` against that one's classes.
 
-    PSNR and SSIM take the truth's range. The true labels are as many Otsu classes of the truth as `labels` has. Dice is
-    for all classes above 0 together.
+    The image gets PSNR, SSIM and a resolution by Fourier shell correlation. The labels get Dice and the Matthews
+    correlation, against as many Otsu classes of the reference as they have. Dice is for all classes above 0 together.
     """
 
     name = "compare"
 
     def phases(self, scene: Scene) -> list[Stage]:
-        return [_FindLevels(), self]
+        options = dict(self)
+        return [_FindLevels(**options), self, ShellCorrelation(**options)]
 
     def access(self) -> Access:
         return Reduce("z", halo=_HALO)
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        band = scene["truth"][:thickness, : similarity.ROWS_AT_ONCE + 2 * _HALO]
-        return 2 * block_bytes + similarity.BYTES_PER_VOXEL * band.size
+        block = scene["image"][:thickness]
+        band = block[:, : similarity.ROWS_AT_ONCE + 2 * _HALO]
+        return 2 * block_bytes + _REFERENCE_BYTES * block.size + similarity.BYTES_PER_VOXEL * band.size
 
     def describe(self, scene: Scene) -> Outputs:
-        image = grid_of(scene["image"])
-        truth = grid_of(scene["truth"])
-        tolerance = _SAME_PLACE * min(truth.voxel_mm)
-        if image.shape != truth.shape or not np.allclose(image.corners, truth.corners, atol=tolerance):
-            raise InputError(f"the image and the truth are on different grids: {image} and {truth}")
         names = ["psnr_db", "ssim"]
         if "labels" in scene:
             names += ["dice", "matthews"]
         return dict.fromkeys(names, Value())
 
-    def run(
-        self, image: Array, truth: Array, truth_levels: Array, block: slice, scene: Scene, labels: Array | None = None
-    ) -> _Sums:
+    def run(self, image: Array, truth_levels: Array, block: slice, scene: Scene, labels: Array | None = None) -> _Sums:
         before = min(block.start, _HALO)
+        with_halo = slice(block.start - before, block.start - before + len(image))
+        truth = self.reference_in(scene)(with_halo)
+        read_mask = self.mask_in(scene)
+        mask = read_mask(with_halo) if read_mask else np.broadcast_to(True, image.shape)
         own = slice(before, before + block.stop - block.start)
-        window = similarity.window_for(scene["truth"].shape)
+        window = similarity.window_for(scene["image"].shape)
         # With its halo, a block holds just the windows that are centered on its own slices.
         seen = own if window[0] == 1 else slice(None)
-        errors = (np.subtract(found, true, dtype=float) for found, true in zip(image[own], truth[own], strict=True))
+        span = self._span(truth_levels)
+        total, windows = similarity.similarity_sum(image[seen], truth[seen], window, span, mask[seen])
+        errors = (np.subtract(image[z], truth[z], dtype=float)[mask[z]] for z in range(own.start, own.stop))
         return _Sums(
             squared_error=sum(float(np.square(error).sum()) for error in errors),
-            similarity=similarity.similarity_sum(image[seen], truth[seen], window, np.ptp(truth_levels)),
-            confusion=None if labels is None else _confusion(truth[own], labels[own], truth_levels[1:-1]),
+            voxels=int(np.count_nonzero(mask[own])),
+            similarity=total,
+            windows=windows,
+            confusion=None if labels is None else _confusion(truth[own], labels[own], mask[own], truth_levels[1:-1]),
         )
 
     def combine(self, parts: list[_Sums], truth_levels: Array, scene: Scene) -> Outputs:
-        shape = scene["truth"].shape
-        mean_squared_error = sum(part.squared_error for part in parts) / scene["truth"].size
+        windows = sum(part.windows for part in parts)
+        if not windows:
+            raise InputError(f"the mask is empty, or lies within {_HALO} voxels of the border")
+        mean_squared_error = sum(part.squared_error for part in parts) / sum(part.voxels for part in parts)
         with np.errstate(divide="ignore"):  # a perfect image has an infinite PSNR
-            psnr = 10 * np.log10(np.ptp(truth_levels) ** 2 / mean_squared_error)
-        windows = similarity.window_count(shape, similarity.window_for(shape))
+            psnr = 10 * np.log10(np.square(self._span(truth_levels)) / mean_squared_error)
         outputs: Outputs = {"psnr_db": Value(psnr), "ssim": Value(sum(part.similarity for part in parts) / windows)}
         if "labels" in scene:
             counts = np.sum([part.confusion for part in parts], axis=0)  # type: ignore[arg-type]
@@ -83,13 +91,16 @@ class Compare(Stage):
             outputs |= {"dice": Value(_dice(shares)), "matthews": Value(_matthews(shares))}
         return outputs
 
+    def _span(self, truth_levels: Array) -> float:
+        return self.range if isinstance(self.range, float) else float(np.ptp(self.range or truth_levels))
 
-def _confusion(truth: Array, labels: Array, thresholds: Array) -> Array:
+
+def _confusion(truth: Array, labels: Array, mask: Array, thresholds: Array) -> Array:
     classes = len(thresholds) + 1
     counts = np.zeros(classes**2, np.int64)
-    for true_slice, found in zip(truth, labels, strict=True):
+    for true_slice, found, inside in zip(truth, labels, mask, strict=True):
         pairs = classes * classify(true_slice, thresholds).astype(np.intp) + found.astype(np.intp)
-        counts += np.bincount(pairs.ravel(), minlength=classes**2)
+        counts += np.bincount(pairs[inside], minlength=classes**2)
     return counts.reshape(classes, classes)
 
 
@@ -113,8 +124,8 @@ class _Survey(NamedTuple):
     label_range: tuple[int, int]
 
 
-class _FindLevels(Stage):
-    """Gives `truth_levels`: the truth's minimum, its thresholds and its maximum."""
+class _FindLevels(References, Stage):
+    """Gives `truth_levels`: the reference's minimum, its thresholds and its maximum."""
 
     name = "compare"
 
@@ -122,12 +133,16 @@ class _FindLevels(Stage):
         return Reduce("z")
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return block_bytes + HISTOGRAM_BYTES
+        return 2 * block_bytes + HISTOGRAM_BYTES
 
     def describe(self, scene: Scene) -> Outputs:
+        self.reference_in(scene)
+        self.mask_in(scene)
         return {"truth_levels": template({"level": _stated_classes(scene) + 1}, float)}
 
-    def run(self, truth: Array, labels: Array | None = None) -> _Survey:
+    def run(self, image: Array, block: slice, scene: Scene, labels: Array | None = None) -> _Survey:
+        """The image only sets the blocks."""
+        truth = self.reference_in(scene)(block)
         label_range = (0, 0) if labels is None else (int(labels.min()), int(labels.max()))
         return _Survey(histogram(truth), (truth.min(), truth.max()), label_range)
 

@@ -14,37 +14,38 @@ def window_for(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(WINDOW if size >= WINDOW else 1 for size in shape)
 
 
-def window_count(shape: tuple[int, ...], window: tuple[int, ...]) -> int:
-    return int(np.prod(np.maximum(np.subtract(shape, window) + 1, 0)))
-
-
-def similarity_sum(image: Array, truth: Array, window: tuple[int, ...], data_range: float) -> float:
-    """Over all the windows that fit into these (z, y, x) arrays."""
-    if not window_count(image.shape, window):
-        return 0.0
+def similarity_sum(
+    image: Array, truth: Array, window: tuple[int, ...], data_range: float, mask: Array
+) -> tuple[float, int]:
+    """Over the windows that fit into these (z, y, x) arrays and are centered in the mask. Also their number."""
+    if np.less(image.shape, window).any():
+        return 0.0, 0
     overlap = window[1] - 1
+    centers = tuple(slice(size // 2, -(size // 2) or None) for size in window)
     total = 0.0
     for rows in spans(image.shape[1] - overlap, ROWS_AT_ONCE):
         band = np.s_[:, rows.start : rows.stop + overlap]
-        mean = _mean_similarity(image[band], truth[band], window, data_range)
-        total += mean * window_count(image[band].shape, window)
-    return total
+        local = _similarity_map(image[band], truth[band], window, data_range)
+        total += float(local[centers].sum(where=mask[band][centers]))
+    return total, int(np.count_nonzero(mask[centers]))
 
 
-def _mean_similarity(image: Array, truth: Array, window: tuple[int, ...], data_range: float) -> float:
+def _similarity_map(image: Array, truth: Array, window: tuple[int, ...], data_range: float) -> Array:
     from skimage.metrics import structural_similarity
 
     # In float32, the variance of values far from zero would be lost to rounding.
     image = image.astype(float)
     truth = truth.astype(float)
     short_axes = [axis for axis, size in enumerate(window) if size == 1]
+    options = {"data_range": data_range, "full": True}
     if len(short_axes) == len(window):
-        return structural_similarity(image, truth, win_size=1, data_range=data_range, use_sample_covariance=False)
+        return structural_similarity(image, truth, win_size=1, use_sample_covariance=False, **options)[1]
+
+    leading = range(len(short_axes))
+    moved_shape = np.moveaxis(image, short_axes, leading).shape
 
     def as_channels(volume: Array) -> Array:
-        moved = np.moveaxis(volume, short_axes, range(len(short_axes)))
-        return moved.reshape(-1, *moved.shape[len(short_axes) :])
+        return np.moveaxis(volume, short_axes, leading).reshape(-1, *moved_shape[len(short_axes) :])
 
-    return structural_similarity(
-        as_channels(image), as_channels(truth), win_size=WINDOW, data_range=data_range, channel_axis=0
-    )
+    _, local = structural_similarity(as_channels(image), as_channels(truth), win_size=WINDOW, channel_axis=0, **options)
+    return np.moveaxis(local.reshape(moved_shape), leading, short_axes)

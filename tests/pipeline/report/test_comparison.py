@@ -25,7 +25,7 @@ def test_the_page_leads_with_the_scores_and_marks_the_best_of_each(tmp_path):
 
 
 def test_a_setting_is_judged_by_its_mean_and_not_by_its_luckiest_seed(tmp_path):
-    means, cases = swept(tmp_path, seed=[0, 2]).select("table.sheet")
+    means, _, cases = swept(tmp_path, seed=[0, 2]).select("table.sheet")
     assert texts(means, "tr.best td > span")[:2] == ["3", "30.01"]
     assert not cases.select(".best, .top")
 

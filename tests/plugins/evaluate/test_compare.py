@@ -6,6 +6,7 @@ from scipy import ndimage
 from skimage import metrics
 from sklearn.metrics import matthews_corrcoef
 
+import tomoloom
 from tomoloom import InputError
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.evaluate.compare import Compare
@@ -77,3 +78,73 @@ def test_labels_that_are_no_classes_are_refused(label):
     truth = np.random.default_rng(0).random((2, 20, 20), np.float32)
     with pytest.raises(InputError, match="numbered 0, 1, 2"):
         apply(Compare(), scene_of(image=truth, truth=truth, labels=label * (truth > 0.5)))
+
+
+@pytest.mark.parametrize("depth", [1, 12])
+def test_a_reference_a_mask_and_a_range_give_the_scores_of_scikit_image(depth):
+    random = np.random.default_rng(0)
+    reference = random.random((depth, 20, 24), np.float32)
+    image = np.float32(reference + random.normal(0, 0.2, reference.shape))
+    mask = np.zeros(image.shape, bool)
+    mask[depth // 3 : depth // 2 + 1, 5:12, 4:18] = True
+    scene = apply(Compare(reference=reference, mask=mask, range=(-1, 1)), scene_of(image=image), 5)
+    _, local = metrics.structural_similarity(image.squeeze(), reference.squeeze(), data_range=2, full=True)
+    psnr = metrics.peak_signal_noise_ratio(reference[mask], image[mask], data_range=2)
+    assert scene["psnr_db"].value == pytest.approx(psnr)
+    assert scene["ssim"].value == pytest.approx(local[mask.squeeze()].mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 300, 200), (48, 64, 56)], ids=str)
+def test_the_resolution_is_the_period_at_which_the_image_stops_following(shape):
+    """Under a period of 5 voxels, the image has other detail than the truth."""
+    truth, other = np.random.default_rng(0).normal(size=(2, *shape))
+    frequency = np.sqrt(sum(axis**2 for axis in np.ix_(*map(np.fft.fftfreq, shape))))
+    image = np.fft.ifftn(np.where(frequency < 1 / 5, np.fft.fftn(truth), np.fft.fftn(other))).real
+    scene = apply(Compare(), scene_of(image=np.float32(image), truth=np.float32(truth)))
+    assert scene["fsc_resolution_mm"].value == pytest.approx(5, rel=0.04)
+
+
+def few_against_all(**options):
+    return [
+        {"phantom": {"size": 32, "slices": 1}},
+        "scan",
+        "normalize",
+        {"fbp": {"id": "full"}},
+        "threshold",
+        {"crop": {"every": 3}, "from": "normalize"},
+        "fbp",
+        {"compare": {"reference": "full", **options}},
+    ]
+
+
+def test_a_step_on_another_branch_is_the_reference_in_each_case_of_a_sweep(tmp_path):
+    sweep = {"full.filter": ["ramp", "hann"]}
+    result = tomoloom.run({"steps": few_against_all(mask="threshold", range=1), "sweep": sweep}, tmp_path)
+    for case, psnr in zip(result.attrs["summary"]["cases"], result.psnr_db.values, strict=True):
+        full = tomoloom.open_result(tmp_path / case["folder"], step="threshold")
+        errors = (tomoloom.open_result(tmp_path / case["folder"]).image - full.image).values[full.labels.values > 0]
+        assert psnr == pytest.approx(-10 * np.log10(np.mean(errors**2)), abs=1e-3)
+
+
+def test_a_result_folder_is_a_reference(tmp_path):
+    tomoloom.run({"steps": few_against_all()[:4]}, tmp_path / "full")
+    by_step, by_folder = (
+        tomoloom.run({"steps": few_against_all(reference=reference)}, tmp_path / "few").attrs["summary"]["values"]
+        for reference in ("full", str(tmp_path / "full"))
+    )
+    assert by_folder == by_step
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"reference": "ful"}, "`ful` names no earlier step. Did you mean `full`"),
+        ({"mask": "full"}, "no `labels` after step `full`"),
+        ({"reference": np.ones((5, 5))}, "but the grid has"),
+        ({"range": [1, 0]}, "the lower one first"),
+    ],
+)
+def test_a_wrong_reference_is_refused_before_any_work(options, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        tomoloom.run({"steps": few_against_all(**options)}, tmp_path)
+    assert not (tmp_path / "store").exists()

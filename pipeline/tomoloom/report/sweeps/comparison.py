@@ -6,25 +6,21 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tomoloom.base.text import folder_name, text_of
 from tomoloom.plugin.facts import Chart
-from tomoloom.plugin.findings import Findings, Table, caption, is_repeat
+from tomoloom.plugin.findings import Findings, Table
 from tomoloom.report.heading import index_above
-from tomoloom.report.means import value_charts, varied
-from tomoloom.report.pictures import data_url, window_of
-from tomoloom.report.scores import Rows, best_by, scores_among
 from tomoloom.report.signing import signatures_html
+from tomoloom.report.sweeps.differences import MINUS
+from tomoloom.report.sweeps.gallery import Gallery
+from tomoloom.report.sweeps.means import varied
+from tomoloom.report.sweeps.scores import Rows, best_by, scores_among
 from tomoloom.report.tables import Cell, Column, Row, Sheet, cell_of, is_number, verdict_cell
 from tomoloom.report.templates import fitted, script
-from tomoloom.report.thumbnails import as_png, central_slice
-from tomoloom.results.comparison import Trial
 from tomoloom.results.glossary import Term, term_of
 from tomoloom.results.table import case_rows, columns_of
 from tomoloom.store.folder import REPORT, SUMMARY, TABLE
 
-_MOST_PICTURES = 36  # of noise, they take 5 MB
 _MOST_ROWS = 200  # a page shows no more
 _MOST_LEADING_COLUMNS = 9  # which fit across a sheet of paper
 
@@ -42,7 +38,14 @@ class Section:
     """Says which setting has the best score."""
 
 
-def render_comparison(summary: dict[str, Any], trials: list[Trial], findings: Findings, out: Path, linked: bool) -> str:
+def render_comparison(
+    summary: dict[str, Any],
+    findings: Findings,
+    charts: dict[str, Chart],
+    gallery: Gallery | None,
+    out: Path,
+    linked: bool,
+) -> str:
     """`out` is the sweep's folder. `linked` says whether each case has a report of its own."""
     axes = list(summary["sweep"])
     tables = {name: item for name, item in findings.items() if isinstance(item, Table)}
@@ -53,7 +56,6 @@ def render_comparison(summary: dict[str, Any], trials: list[Trial], findings: Fi
     if sections[0].best and len(sections[0].sheet.columns) > _MOST_LEADING_COLUMNS:
         sections.insert(0, _only_scores(sections[0], axes))
     found_charts = [item for item in findings.values() if isinstance(item, Chart)]
-    charts = value_charts(summary)
     scores = scores_among(list(charts))
     return fitted(
         "comparison.html",
@@ -62,7 +64,7 @@ def render_comparison(summary: dict[str, Any], trials: list[Trial], findings: Fi
         signatures=signatures_html(out, summary),
         leading=sections[0],
         score_charts=[*found_charts, *(charts[name] for name in scores)],
-        gallery=_gallery(summary["sweep"], trials),
+        gallery=gallery,
         sections=sections[1:],
         other_charts=[chart for name, chart in charts.items() if name not in scores],
         script=script("sorting.js"),
@@ -83,6 +85,10 @@ def _cases(summary: dict[str, Any], linked: bool, is_judged: bool) -> Section:
 def _section(table: Table, file: str, axes: list[str], is_judged: bool = True, links: Sequence[Cell] = ()) -> Section:
     """The settings come first, and then the scores, in each of which the best is marked."""
     columns = columns_of(table.rows[:_MOST_ROWS])
+    has_differences = MINUS in columns
+    if has_differences:
+        axes = [*axes, MINUS]
+        is_judged = False
     scores = scores_among([name for name in columns if name not in axes])
     names = [name for name in dict.fromkeys([*axes, "verdict", *scores, *columns]) if name in columns]
     has_settings = any(axis in columns for axis in axes)
@@ -94,7 +100,9 @@ def _section(table: Table, file: str, axes: list[str], is_judged: bool = True, l
 
     rows = []
     for number in _shown_rows(table.rows, winners):
-        cells = [_cell(name, table.rows[number].get(name), axes, (number, name) in marked) for name in names]
+        cells = [
+            _cell(name, table.rows[number].get(name), axes, (number, name) in marked, has_differences) for name in names
+        ]
         if links:
             cells.insert(0, links[number])
         rows.append(Row(cells, "best" if number in winners else ""))
@@ -125,12 +133,13 @@ def _term(name: str, axes: list[str]) -> Term:
     return Term(name) if name in axes else term_of(name)
 
 
-def _cell(name: str, item: Any, axes: list[str], is_best: bool) -> Cell:
+def _cell(name: str, item: Any, axes: list[str], is_best: bool, is_difference: bool) -> Cell:
     if name in axes and item is not None:
         return Cell(text_of(item), item if is_number(item) else None, style="setting")
     if name == "verdict":
         return verdict_cell(item)
-    cell = cell_of(item, term_of(name), "top" if is_best else "")
+    term = replace(term_of(name), if_zero=None) if is_difference else term_of(name)
+    cell = cell_of(item, term, "top" if is_best else "")
     return replace(cell, style="message") if name in ("error", "doubts") else cell
 
 
@@ -138,38 +147,3 @@ def _link_to(case: dict[str, Any], index: int, linked: bool) -> Cell:
     """A case that failed has left nothing."""
     link = "" if case["error"] else f"{case['folder']}/{REPORT if linked else SUMMARY}"
     return Cell(f"Case {index + 1}", index, style="setting", link=link)
-
-
-def _gallery(axes: dict[str, list[Any]], trials: list[Trial]) -> dict[str, Any] | None:
-    """A row for each seed or input file, as far as there is room, and in it a picture for each setting."""
-    rows: dict[str, list[tuple[str, Any]]] = {}
-    for trial in trials:
-        variables = trial.variables
-        if "image" not in variables:
-            continue
-        chosen = {axis: label for axis, label in trial.variant.coordinates.items() if len(axes[axis]) > 1}
-        repeat = caption({axis: label for axis, label in chosen.items() if is_repeat(axis)})
-        setting = caption({axis: label for axis, label in chosen.items() if not is_repeat(axis)})
-        if setting:
-            truth = [("truth", variables["truth"])] if "truth" in variables else []
-            rows.setdefault(repeat, truth).append((setting, variables["image"]))
-        else:
-            rows.setdefault("", []).append((repeat, variables["image"]))
-    if not rows:
-        return None
-    room = max(1, _MOST_PICTURES // max(map(len, rows.values())))
-    drawn = [_pictures(title, row[:_MOST_PICTURES]) for title, row in list(rows.items())[:room]]
-    return {"rows": drawn, "shown": sum(len(row["pictures"]) for row in drawn), "count": sum(map(len, rows.values()))}
-
-
-def _pictures(title: str, row: list[tuple[str, Any]]) -> dict[str, Any]:
-    captions, volumes = zip(*row, strict=True)
-    slices = [central_slice(volume) for volume in volumes]
-    black, white = np.median([window_of([cut]) for cut in slices], axis=0)  # a few noisy ones do not decide it
-    urls = [data_url(as_png(cut, (black, white))) for cut in slices]
-    return {
-        "title": title,
-        "pictures": list(zip(captions, urls, strict=True)),
-        "window": (black, white),
-        "units": volumes[-1].attrs.get("units", ""),
-    }

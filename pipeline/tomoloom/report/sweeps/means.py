@@ -19,9 +19,14 @@ def varied(summary: dict[str, Any]) -> list[str]:
     return [f"{name}_value" if name in summary["sweep"] else name for name in names] + ["seconds"]
 
 
+def repeats_of(summary: dict[str, Any]) -> list[str]:
+    """The axes that repeat each setting."""
+    return [axis for axis, labels in summary["sweep"].items() if is_repeat(axis) and len(labels) > 1]
+
+
 def means_table(summary: dict[str, Any]) -> Table | None:
     """None unless a setting is repeated."""
-    repeats = [axis for axis, labels in summary["sweep"].items() if is_repeat(axis) and len(labels) > 1]
+    repeats = repeats_of(summary)
     if not repeats:
         return None
     settings = [axis for axis in summary["sweep"] if not is_repeat(axis)]
@@ -33,18 +38,22 @@ def means_table(summary: dict[str, Any]) -> Table | None:
     names = varied(summary) + [f"{step}.seconds" for step in swapped_steps]
     rows = []
     for setting, group in groups.items():
-        means = {name: _mean([row.get(name) for row in group]) for name in names}
+        means = {name: mean_of([row.get(name) for row in group]) for name in names}
         rows.append({**dict(zip(settings, setting, strict=True)), "cases": len(group), **means})
     return Table(f"Means over {' and '.join(repeats)}", rows, "Under each mean is its 90% interval.")
 
 
-def _mean(cells: list[Any]) -> Value | None:
+def number_in(cell: Any) -> Any:
+    return cell.value if isinstance(cell, Value) else cell
+
+
+def mean_of(cells: list[Any]) -> Value | None:
     """With Student's interval."""
     from scipy.special import stdtrit
 
     if all(cell is None for cell in cells):
         return None
-    values = np.array([cell.value if isinstance(cell, Value) else cell for cell in cells], float)
+    values = np.array([number_in(cell) for cell in cells], float)
     mean = float(values.mean())
     if not np.isfinite(values).all() or np.ptp(values) == 0:
         return Value(mean)
