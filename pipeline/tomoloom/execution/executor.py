@@ -102,7 +102,7 @@ class Executor:
         if "backend" in asked and "model" not in scene:
             choice = self.workers.choose(scene["geometry"], experiment.backend)
         settings = {"seed": experiment.seed, "backend": choice.backend}
-        context = {name: value for name, value in settings.items() if name in asked}
+        context: dict[str, Any] = {name: value for name, value in settings.items() if name in asked}
         context |= {f"step {name}": outcome.entry.name for name, outcome in used.items()}
         files = Snapshot.of(files_read(step.stage))
         files.require_as_in(self.checked)
@@ -142,7 +142,7 @@ class Executor:
                 variables=list(variables),
                 sources=manifest.sources,
                 scene=product.scene_after(step.id, step.stage, scene),
-                backend=context.get("backend"),  # type: ignore[arg-type]
+                backend=context.get("backend"),
                 computed_seconds=manifest.seconds,
                 file_digest=file_digest,
                 unkept=unkept(experiment.keep, step, manifest, variables),

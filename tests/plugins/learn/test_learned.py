@@ -126,3 +126,9 @@ def test_a_volume_is_read_and_reconstructed_within_the_memory(tmp_path):
     assert int(done.stdout.split()[-2]) * 1024 < budget
     middle = tomoloom.open_result(tmp_path / "out").image[:, 88:94, 88:94].mean(("y", "x"))
     np.testing.assert_allclose(middle, np.linspace(0, 0.4, 20), rtol=0.03, atol=1e-6)
+
+
+def test_a_network_reconstructs_arrays_in_memory():
+    scene = ellipse_scan()
+    result = tomoloom.reconstruct(scene["data"], scene["geometry"], "learned", weights="ellipses")
+    assert psnr(result.image, scene["truth"].values) > 33
