@@ -22,6 +22,7 @@ BRACKET = ROOT / "configs/parts/bracket.stl"
 GUIDE = (ROOT / "docs/planning.md").read_text("utf-8")
 (NIGHTLY,) = re.findall(r"^```yaml\n(.*?)^```", GUIDE, re.S | re.M)
 PLAN, TRIAL, SERVE = (shlex.split(line) for line in re.findall(r"^tomoloom (.*)", GUIDE, re.M))
+SMALL_PORE = [{"diameter_mm": 1, "at_mm": (2.5, 5, 8)}]
 NEST = [{"diameter_mm": 1.8, "at_mm": (x, 16, 2.5)} for x in (7, 9.8, 12.6)]
 
 
@@ -51,8 +52,8 @@ def scan_into(folder, flaws):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("flaws", "verdict"), [([{"diameter_mm": 1, "at_mm": (2.5, 5, 8)}], "pass"), (NEST, "fail")])
-def test_the_trial(flaws, verdict, cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("flaws", "broken"), [(SMALL_PORE, []), (NEST, ["largest_nest_mm"])])
+def test_the_trial(flaws, broken, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(BRACKET, tmp_path)
     Path("brackets.yaml").write_text(NIGHTLY)
@@ -61,4 +62,5 @@ def test_the_trial(flaws, verdict, cli, tmp_path, monkeypatch):
         status, printed = cli(*command)
         assert status == 0, printed
     summary = tomoloom.open_result("trial").attrs["summary"]
-    assert summary["verdict"] == verdict, summary["reason"]
+    assert summary["verdict"] == ("fail" if broken else "pass"), summary["reason"]
+    assert set(broken) <= {rule["quantity"] for rule in summary["rules"] if rule["verdict"] == "fail"}

@@ -13,6 +13,8 @@ from tomoloom_plugins.decide.accept import Accept
 from tomoloom_plugins.measure.measure import Measure
 from tomoloom_plugins.segment.regions import Regions
 
+pytestmark = pytest.mark.slow
+
 SLANT = np.array([0.48, 0.6, 0.64])
 PORES = [(3, -7.5 * SLANT), (3, 0 * SLANT), (2.5, 8 * SLANT), (2, (12, -11, -11)), (4, (-11, 10, -10))]
 """A slanted chain of three with gaps of 1.5 and 2.5, and two lone pores."""
