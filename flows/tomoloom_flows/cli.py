@@ -152,7 +152,7 @@ def try_center(
     scan: Annotated[Path, typer.Argument(metavar="SCAN", help="What the scanner wrote: a file or a folder.")],
     center: Annotated[float | None, typer.Option(metavar="COLUMN", help="The middle of the centers to try.")] = None,
     step: Annotated[float | None, typer.Option(metavar="COLUMNS", help="From one center to the next.")] = None,
-    count: Annotated[int | None, typer.Option(metavar="N", help="How many to try. Default: 41.")] = None,
+    count: Annotated[int | None, typer.Option(metavar="N", help="How many to try. Default: 21.")] = None,
     row: Annotated[int | None, typer.Option(metavar="N", help="The detector's row. Default: the middle one.")] = None,
     out: Out = None,
     geometry: GeometryFile = None,

@@ -265,7 +265,7 @@ ordinary = _changed(lambda random, setup: {})
 
 @_spoiled
 def dark_views(counts, flat, random, setup):
-    views = _some_views(random, setup, 0, 0.4)
+    views = _some_views(random, setup, 0.16, 0.4)
     share = random.choice([0, random.uniform(0, 0.6)])
     counts[views] = DARK + share * (counts[views] - float(DARK))
     return counts
@@ -273,7 +273,7 @@ def dark_views(counts, flat, random, setup):
 
 @_spoiled
 def blank_views(counts, flat, random, setup):
-    views = _some_views(random, setup, 0, 0.3)
+    views = _some_views(random, setup, 0.16, 0.3)
     counts[views] = random.poisson(flat, counts[views].shape)
     return counts
 

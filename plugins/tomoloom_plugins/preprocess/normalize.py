@@ -92,8 +92,8 @@ class Normalize(Stage):
         }
         if self.zingers:
             outputs["zinger_threshold"] = Value(max(_LEAST_ZINGER, _ZINGER_OVER_NOISE * band.noise(beam)))
-            outputs["spot_threshold"] = Value(max(_LEAST_ZINGER, _SPOT_OVER_NOISE / photons**0.5))
-            outputs["travel_pixels"] = Value(_travel(scene["geometry"]))
+            spots = {"spot": max(_LEAST_ZINGER, _SPOT_OVER_NOISE / photons**0.5), "travel": _travel(scene["geometry"])}
+            outputs["gain"] = xr.DataArray(gain, dims=("row", "column"), attrs=spots)
         if np.ptp(beam) > 0:
             outputs["beam_drift_percent"] = Value(float(100 * np.ptp(beam) / beam.mean()))
         return {**outputs, **about_air, **about_flats, "beam": beam}

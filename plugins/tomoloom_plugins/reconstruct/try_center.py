@@ -27,7 +27,7 @@ from tomoloom.operators import full_field, mean_of_groups
 # Plain choices.
 _FINE_STEP = 0.5
 _SEARCHED_SHARE = 0.1  # of the detector's width, if nothing says where the axis is
-_PICTURES = 9
+_PICTURES = 21
 _PICTURE_PIXELS = 256
 
 
@@ -39,7 +39,7 @@ class TryCenter(Stage):
     """The middle of the centers to try. By default the scan's own, or else the detector's middle."""
     step: float | None = Field(None, ge=0.01)
     """In columns. By default 0.5, or wider if no center is known, so that they span a tenth of the detector."""
-    count: int = Field(41, ge=2, le=1000)
+    count: int = Field(_PICTURES, ge=2, le=1000)
     """How many to try."""
     row: int | None = Field(None, ge=0)
     """Of the detector. By default the middle one, or in a cone the one that is level with the source."""
@@ -150,11 +150,11 @@ class _Show(Stage):
         pictures = {f"{float(part.z):g}": part.values[::-1] for part in chosen}
         first, *_, last = image.z.values
         text = (
-            f"The image holds one slice at the centers {first:g} to {last:g}, each as its z. Step through them in the"
-            " report, and give the one without arcs or doubled edges as `geometry.center`."
+            f"The image holds one slice at the centers {first:g} to {last:g}, each as its z. Find the one without arcs or"
+            " doubled edges among the report's pictures, and give it as `geometry.center`."
         )
         return {
-            "center_pictures": Pictures.of("A detail at some of the centers", pictures),
+            "center_pictures": Pictures.of("A detail at each center", pictures),
             "centers_tried": Note(text),
         }
 

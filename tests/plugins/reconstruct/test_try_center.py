@@ -33,7 +33,7 @@ def test_each_slice_is_what_fbp_gives_with_its_center(beam):
 
 def test_centers_beyond_the_detector_are_refused():
     with pytest.raises(InputError, match="leave the columns 0 to 63"):
-        apply(TryCenter(center=5), scanned("parallel"))
+        apply(TryCenter(center=2), scanned("parallel"))
 
 
 def test_it_does_not_depend_on_the_blocks():
@@ -50,4 +50,4 @@ def test_from_the_command_line(tmp_path):
     assert done.exit_code == 0
     image = tomoloom.open_result(tmp_path / "out").image.compute()
     assert float(abs(image).sum(["y", "x"]).idxmin()) == 33
-    assert "A detail at some of the centers" in (tmp_path / "out/report.html").read_text()
+    assert "A detail at each center" in (tmp_path / "out/report.html").read_text()

@@ -34,8 +34,8 @@ def limits_of(scene: Scene) -> Limits:
     least = float(np.exp(-scene["highest_line_integral"].value))
     if not scene.came_with("zinger_threshold", "gain"):
         return Limits(least, np.inf, np.inf, 0)
-    zinger, spot, travel = (scene[name].value for name in ("zinger_threshold", "spot_threshold", "travel_pixels"))
-    return Limits(least, float(zinger), float(spot), int(travel))
+    spots = scene["gain"].attrs
+    return Limits(least, float(scene["zinger_threshold"].value), float(spots["spot"]), int(spots["travel"]))
 
 
 def interpolated(data: Array) -> Array:

@@ -20,6 +20,11 @@ _STRAY_FACTOR = 2.5  # a flickering column strays this many times as far as is u
 _LEAST_STRAY = 1e-4  # and further by this
 _STRAY_PERCENTILE = 65
 _STRAY_NEIGHBORS = 17
+_LASTING_SHARE = 0.15  # of the views, in which it must stray
+_LASTING_FACTOR = 1.5  # this many times as far again,
+_LEAST_FAULT = 0.02  # and by this, as a pixel does that is off by 1%
+_BESIDE_COLUMNS = 2
+_MOST_LEFT = 0.4  # of its neighbors' stray, once it is interpolated
 _PEAK_SHARE = 0.75  # between a faulty column's stray and that of its neighbors, which is half of it
 
 # For telling a stripe from noise and from the object.
@@ -153,18 +158,35 @@ def _flickering(sinogram: Array) -> Array:
     is_peak = stray >= _PEAK_SHARE * ndimage.maximum_filter1d(stray, 3)
     usual = np.maximum(ndimage.percentile_filter(stray, _STRAY_PERCENTILE, _STRAY_NEIGHBORS), np.median(stray))
     limits = _STRAY_FACTOR * usual + _LEAST_STRAY
-    flickers = is_peak & (stray > limits)
-    # So does a crack that is seen edge on, or an edge where it turns back, but only in a few of the sectors.
-    suspects = bend[:, flickers[1:-1]]
-    suspects = np.abs(suspects - np.median(suspects, axis=0))
-    in_sectors = [sector.mean(axis=0) for sector in np.array_split(suspects, min(_SECTORS, len(suspects)))]
-    flickers[flickers] = np.median(in_sectors, axis=0) > limits[flickers]
-    for column in np.flatnonzero(flickers[2:-2]) + 2:
-        if not flickers[[column - 1, column + 1]].any():  # a faulty pixel also explains why its neighbors stray
-            beside = bend[:, [column - 2, column]]
-            mended = beside + bend[:, [column - 1]] / 2
-            flickers[column] = mended.std(axis=0).sum() < _PEAK_SHARE * beside.std(axis=0).sum()
+    suspects = is_peak & (stray > limits)
+    flickers = np.zeros_like(suspects)
+    for (run,) in ndimage.find_objects(ndimage.label(suspects)[0]):
+        flickers[run] = _is_fault(sinogram, run, limits[run].max())
     return flickers
+
+
+def _is_fault(sinogram: Array, run: slice, limit: float) -> bool:
+    """The object makes columns stray too: a crack that is seen edge on, or an edge where it turns back.
+
+    But a fault lasts, and without it the columns to both sides are smooth.
+    """
+    near = slice(max(run.start - _BESIDE_COLUMNS, 0), run.stop + _BESIDE_COLUMNS)
+    values = sinogram[:, near].copy()
+    before = _strays(values)
+    is_faulty = before.max(axis=1) > max(_LASTING_FACTOR * limit, _LEAST_FAULT)
+    if is_faulty.mean() < _LASTING_SHARE:
+        return False
+    is_suspect = np.zeros(values.shape[1], bool)
+    is_suspect[run.start - near.start : run.stop - near.start] = True
+    _interpolate(values, is_suspect)
+    is_beside = (ndimage.binary_dilation(is_suspect) & ~is_suspect)[1:-1]
+    after = _strays(values)[is_faulty][:, is_beside]
+    return bool(np.median(after.sum(axis=1) / before[is_faulty][:, is_beside].sum(axis=1).clip(1e-9)) < _MOST_LEFT)
+
+
+def _strays(values: Array) -> Array:
+    bend = np.diff(values, 2, axis=1)
+    return np.abs(bend - np.median(bend, axis=0))
 
 
 def _is_bent(slopes: Array, errors: Array, width: int) -> Array:

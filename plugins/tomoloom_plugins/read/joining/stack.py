@@ -16,7 +16,7 @@ from tomoloom_plugins.read.joining.tiles import Tile
 
 # Plain choices.
 _COLUMNS = 64  # of the volumes that are compared,
-_MOST_SLICES = 768  # which are fine along z
+_MOST_SLICES = 512  # which are fine along z
 _VIEWS = 90
 _DARKEST = 1e-4  # transmission
 _MATERIAL = 0.25  # of the densest,

@@ -18,6 +18,7 @@ _BANDS = 16  # of rows, and
 _PLACES = 256  # along them, at which the model's shadow is kept
 _FITTED_COLUMNS = 32
 _FITTED_VIEWS = 24
+_OUTER_RAYS = 0.75  # of the field's radius; a cylinder is fitted to these alone, since anything may lie within
 _NUDGE = 0.01  # of the sample's radius, for the derivatives
 _MOST_EVALUATIONS = 20
 _MOST_MISFIT = 0.1  # of the line integrals
@@ -55,7 +56,7 @@ class Surroundings(Stage):
         shadow = _of_cylinder(radius) if self.diameter_mm else _of_overview(scene["overview"])
         factor = ceil(geometry.columns / _FITTED_COLUMNS)
         data, small = reduced_scan(scene["data"].variable, geometry, factor, _FITTED_VIEWS)
-        shift, scale, misfit = _fitted(shadow, data, small, radius, is_upright_prism=bool(self.diameter_mm))
+        shift, scale, misfit = _fitted(shadow, data, small, radius, is_cylinder=bool(self.diameter_mm))
 
         coarse, attributes = _wide(geometry, radius + float(np.hypot(*shift[:2])))
         model = np.broadcast_to(scale * shadow(coarse, shift), coarse.shape).astype(np.float32)
@@ -132,17 +133,19 @@ def _of_overview(overview: xr.DataArray) -> Shadow:
 
 
 def _fitted(
-    shadow: Shadow, data: Array, geometry: Geometry, radius: float, is_upright_prism: bool
+    shadow: Shadow, data: Array, geometry: Geometry, radius: float, is_cylinder: bool
 ) -> tuple[Array, float, float]:
     """How far the sample was moved from the model's place, the factor on the model, and the relative misfit."""
     from scipy.optimize import least_squares
 
-    measured = np.nan_to_num(data.mean(axis=1, keepdims=True) if is_upright_prism else data).astype(float)
+    from_axis = np.abs(np.arange(geometry.columns) - geometry.center)
+    is_fitted = from_axis >= (_OUTER_RAYS * from_axis.max() if is_cylinder else 0)
+    measured = np.nan_to_num(data.mean(axis=1, keepdims=True) if is_cylinder else data)[..., is_fitted].astype(float)
     size = np.linalg.norm(measured) + 1e-30
-    free = np.eye(3)[: 2 if is_upright_prism else 3] * radius
+    free = np.eye(3)[: 2 if is_cylinder else 3] * radius
 
     def scaled(place: Array) -> tuple[Array, float]:
-        model = shadow(geometry, place @ free).astype(float)
+        model = shadow(geometry, place @ free)[..., is_fitted].astype(float)
         return model, float(np.vdot(model, measured) / (np.vdot(model, model) + 1e-30))
 
     def residual(place: Array) -> Array:
