@@ -107,6 +107,8 @@ _OTHERS = {
     "specific_surface_per": Term("Surface for each unit of volume"),
     "least_transmission": Term("Least transmission"),
     "center": Term("Column of the rotation axis"),
+    "photons": Term("Photons in a pixel of the open beam"),
+    "zingers_removed": Term("Pixels in zingers and spots"),
     "tilt": Term("Tilt of the rotation axis"),
     "roll": Term("Roll of the detector"),
     "lean": Term("Lean of the axis toward the source"),
