@@ -150,8 +150,8 @@ class _Show(Stage):
         pictures = {f"{float(part.z):g}": part.values[::-1] for part in chosen}
         first, *_, last = image.z.values
         text = (
-            f"The image holds one slice at the centers {first:g} to {last:g}, each as its z. Find the one without arcs or"
-            " doubled edges among the report's pictures, and give it as `geometry.center`."
+            f"The image holds one slice at the centers {first:g} to {last:g}, each as its z. In the report, find the"
+            " picture without arcs or doubled edges, and give its center as `geometry.center`."
         )
         return {
             "center_pictures": Pictures.of("A detail at each center", pictures),

@@ -5,7 +5,7 @@ from numba import float32
 
 from tomoloom import Array, inlined, kernel
 from tomoloom_plugins.preprocess.detector.readings import Limits, Readings
-from tomoloom_plugins.preprocess.detector.spots import find_hits, mark_suspects, replace_hits
+from tomoloom_plugins.preprocess.detector.spots import find_hits, mark_suspects, next_marked, replace_hits
 from tomoloom_plugins.preprocess.gaps import GAP_ROWS, NARROW_GAP, ZINGER_ROWS
 
 # Plain choices.
@@ -45,7 +45,7 @@ def line_integrals(
     """
     rows, columns = readings.gain.shape
     image = np.empty((rows, columns), np.float32)
-    is_suspect = np.empty((rows, columns), np.bool_)
+    is_suspect = np.empty((rows, columns), np.uint8)
     has_suspects = np.zeros(rows + 2, np.bool_)  # with a spare row at each end
     hits = np.zeros((rows, columns), np.uint8)
     taken = np.zeros(allowed.shape, np.uint8)
@@ -54,7 +54,9 @@ def line_integrals(
     struck = 0
     for number in range(len(views)):
         view = views[number]
-        for row in range(rows):
+        first_row, end_row = _rows_needed(wanted, allowed[number])
+        has_suspects[:] = False
+        for row in range(first_row, end_row):
             missing = _transmission(readings, view, row, image[row])
             if missing:
                 unusable += missing
@@ -62,11 +64,8 @@ def line_integrals(
                 starved += left_dark
                 if filled + left_dark < missing:
                     taken[number, row] = GAP_ROWS
-            is_searched = allowed[number, row] >= ZINGER_ROWS
-            if is_searched and not taken[number, row]:
+            if allowed[number, row] >= ZINGER_ROWS and not taken[number, row]:  # while the row is in the cache
                 has_suspects[row + 1] = mark_suspects(image[row], limits, is_suspect[row])
-            else:
-                has_suspects[row + 1] = False
         for row in range(rows):
             if taken[number, row]:
                 starved += _fill_wide_gaps(image, row, readings.gain[row], limits.least)
@@ -78,7 +77,8 @@ def line_integrals(
             if has_suspects[row + 1]:
                 find_hits(readings, view, image, row, limits, is_suspect[row], allowed[number], hits)
         for row in range(rows):
-            if has_suspects[row] or has_suspects[row + 1] or has_suspects[row + 2]:
+            is_near_suspects = has_suspects[row] or has_suspects[row + 1] or has_suspects[row + 2]
+            if is_near_suspects and next_marked(hits[row], 0) < columns:
                 count, reach = replace_hits(readings, view, image[row], row, hits[row])
                 struck += count
                 taken[number, row] = max(taken[number, row], reach)
@@ -88,6 +88,17 @@ def line_integrals(
             for column in range(columns):
                 result[column] = -_log(line[column])
     return taken, unusable - starved, starved, struck
+
+
+@inlined
+def _rows_needed(wanted: Array, allowed: Array) -> tuple[int, int]:
+    first = wanted[0]
+    last = wanted[-1]
+    for row in range(len(allowed)):
+        if allowed[row]:
+            first = min(first, row - np.int64(allowed[row]))
+            last = max(last, row + np.int64(allowed[row]))
+    return max(first, 0), min(last + 1, len(allowed))
 
 
 @inlined

@@ -14,6 +14,7 @@ from tomoloom_plugins.preprocess.gaps import SPOT_ROWS, WIDEST_SPOT, ZINGER_ROWS
 _DARKEST = 0.02  # in a deeper shadow, a spot must be as bright as in this one
 _BRIGHTEST_FRINGE = 1.5  # of phase contrast; what is brighter in the next view is another hit
 _RIM_SHARE = 0.3  # of the excess that makes a spot, for a pixel beside one
+_STRETCH = 64  # pixels
 _LINGERING = 0.25  # a drill hole that is seen end on keeps over this share of its contrast in the next view
 
 
@@ -35,9 +36,24 @@ def mark_suspects(line: Array, limits: Limits, is_suspect: Array) -> bool:
         for at_edge in (inward, columns - 1 - inward):
             near = _brightest_beside(line, at_edge, 1)
             far = _brightest_beside(line, at_edge, WIDEST_SPOT)
-            is_suspect[at_edge] = line[at_edge] - near > zinger or _exceeds(line[at_edge], far, spot)
+            is_suspect[at_edge] = (line[at_edge] - near > zinger) | _exceeds(line[at_edge], far, spot)
             suspects = np.int32(suspects + np.int32(is_suspect[at_edge]))
     return bool(suspects)
+
+
+@inlined
+def next_marked(marks: Array, start: int) -> int:
+    """The first index from `start` on that is not 0, or else the length. Empty stretches are skipped as vectors."""
+    while start + _STRETCH <= len(marks):
+        is_marked = np.uint8(0)
+        for offset in range(_STRETCH):
+            is_marked |= marks[uint64(start + offset)]
+        if is_marked:
+            break
+        start += _STRETCH
+    while start < len(marks) and not marks[start]:
+        start += 1
+    return start
 
 
 @kernel
@@ -45,9 +61,8 @@ def find_hits(
     readings: Readings, view: int, image: Array, row: int, limits: Limits, suspects: Array, allowed: Array, hits: Array
 ) -> None:
     """Mark each in `hits` by the rows that finding it took, which for no row is more than `allowed`."""
-    for column in range(len(suspects)):
-        if not suspects[column]:
-            continue
+    column = next_marked(suspects, 0)
+    while column < len(suspects):
         is_zinger = _is_zinger(image, row, column, limits)
         if is_zinger and _stands_alone(image, row, column, limits):
             hits[row, column] = max(hits[row, column], ZINGER_ROWS)
@@ -55,6 +70,7 @@ def find_hits(
             _mark_with_rim(readings, view, image, row, column, limits, allowed, hits)
         elif is_zinger:
             hits[row, column] = max(hits[row, column], ZINGER_ROWS)
+        column = next_marked(suspects, column + 1)
 
 
 @kernel
@@ -63,7 +79,7 @@ def replace_hits(readings: Readings, view: int, line: Array, row: int, hits: Arr
     columns = len(line)
     count = 0
     highest = 0
-    start = 0
+    start = next_marked(hits, 0)
     while start < columns:
         stop = start
         while stop < columns and hits[stop]:
@@ -79,7 +95,7 @@ def replace_hits(readings: Readings, view: int, line: Array, row: int, hits: Arr
             count += 1
             highest = max(highest, hits[column])
             hits[column] = 0
-        start = stop + 1
+        start = next_marked(hits, stop)
     return count, highest
 
 
