@@ -19,6 +19,7 @@ _ON_AXIS_COLUMNS = 2  # a column this near to its twin is its own
 
 # For what lies on the axis.
 _AXIS_ROWS = 15  # over which the axis' column is averaged
+_WIDTHS = 4  # that are tried
 _AXIS_ERROR = 1.5  # in columns
 _STANDS_OUT = 3.5  # times the spread of like sums along the row,
 _STANDS_OUT_ANYWHERE = 6  # or this many, if the axis may be anywhere
@@ -66,6 +67,7 @@ def round_walls(errors: Array, axis: float) -> Array:
 def on_axis(stripes: Array, axes: Array, stated_axis: float | None, width: int) -> Array:
     """A mask of the detector: what covers the axis, is two pixels wide and high, and stands out among the stripes."""
     rows, columns = stripes.shape
+    widths = np.unique(np.geomspace(2, max(min(width, columns // 4), 2), _WIDTHS).round().astype(int))
     is_object = np.zeros(stripes.shape, bool)
     for row in range(max(rows - 1, 1)):
         nearby = axes[max(row - _AXIS_ROWS // 2, 0) : row + _AXIS_ROWS // 2 + 1]
@@ -73,29 +75,29 @@ def on_axis(stripes: Array, axes: Array, stated_axis: float | None, width: int) 
         places = [float(np.median(known))] if len(known) else []
         if stated_axis is not None:
             places.append(stated_axis)
-        for span in _objects_in(stripes[row : row + 2], places, min(width, columns // 4)):
+        for span in _objects_in(stripes[row : row + 2], places, widths):
             is_object[max(row - 1, 0) : row + 3, span] = True
     return is_object
 
 
-def _objects_in(pair: Array, places: list[float], widest: int) -> list[slice]:
+def _objects_in(pair: Array, places: list[float], widths: Array) -> list[slice]:
     """In two rows. Without a place for the axis, any strong, wide dip may be a cavity."""
     line = pair.mean(axis=0)
     sums_before = np.r_[0, np.cumsum(line)]
     of_pixels = _spread(pair)
     spans = []
-    for width in np.unique(np.geomspace(2, max(widest, 2), 4).round().astype(int)):
+    for width in widths:
         sums = sums_before[width:] - sums_before[:-width]
         middles = np.arange(len(sums)) + (width - 1) / 2
         if places:
-            is_there = np.abs(middles[:, None] - places).min(axis=1) <= _AXIS_ERROR + width / 2
+            is_there = np.abs(np.subtract.outer(places, middles)).min(axis=0) <= _AXIS_ERROR + width / 2
             heights = np.where(is_there, np.abs(sums), 0) / _STANDS_OUT
         else:
             heights = -sums / _STANDS_OUT_ANYWHERE
         if np.abs(sums[heights > 0]).max(initial=0) < _LEAST_SHARE:
             continue
         start = int(heights.argmax())
-        if heights[start] <= max(_spread(sums), of_pixels * np.sqrt(width / len(pair))):
+        if heights[start] <= of_pixels * np.sqrt(width / len(pair)) or heights[start] <= _spread(sums):
             continue
         box = np.sign(sums[start]) * pair[:, start : start + width]
         is_wide = box.sum() - box.sum(axis=0).max() > _BESIDE_PEAK * box.sum()
@@ -108,4 +110,5 @@ def _objects_in(pair: Array, places: list[float], widest: int) -> list[slice]:
 
 def _spread(values: Array) -> float:
     """Their standard deviation about 0. A median would read low, since a median filter has left many at 0."""
-    return float(np.percentile(np.abs(values), 75) / _UPPER_QUARTILE)
+    sizes = np.sort(np.abs(values), axis=None)
+    return float(sizes[3 * len(sizes) // 4] / _UPPER_QUARTILE)

@@ -12,6 +12,7 @@ from scipy import ndimage
 from tomoloom import Array, kernel
 from tomoloom.operators import swap_last_axes
 from tomoloom_plugins.preprocess.rings.concentric import axis_in, round_walls
+from tomoloom_plugins.preprocess.rings.sums import changes_and_strays
 
 # All are plain choices. benchmarks/corrections.py measures the accuracy that they give.
 _STUCK_SHARE = 0.25  # a stuck column changes less than this share of what is usual
@@ -85,7 +86,8 @@ def _usual_steps(sinogram: Array) -> tuple[Array, Array]:
     for number, sector in enumerate(np.array_split(steps, _SECTORS, axis=1)):
         sector.sort()
         count = sector.shape[1]
-        means[:, number] = sector[:, count // 4 : count - count // 4].mean(axis=1)
+        kept = count - 2 * (count // 4)
+        means[:, number] = sector[:, count // 4 : count - count // 4] @ np.full(kept, 1 / kept, np.float32)
     usual = np.sort(means)[:, _MIDDLE].mean(axis=1)
     return usual, np.pad(np.cumsum(means - usual[:, None], axis=0), ((1, 0), (0, 0)))
 
@@ -93,7 +95,8 @@ def _usual_steps(sinogram: Array) -> tuple[Array, Array]:
 def _variance(strays: Array, detail: int, width: int) -> Array:
     """What noise and the object leave in errors up to `detail` columns wide, by how much the sectors disagree."""
     fine = strays - ndimage.uniform_filter1d(strays, detail, axis=0, mode="nearest")
-    deviation = np.ptp(np.sort(fine)[:, _MIDDLE], axis=1) / _MIDDLE_RANGE
+    fine.sort()
+    deviation = (fine[:, _MIDDLE.stop - 1] - fine[:, _MIDDLE.start]) / _MIDDLE_RANGE
     return np.maximum(ndimage.uniform_filter1d(deviation**2, width) / (_SECTORS / 2), 1e-20)
 
 
@@ -136,25 +139,23 @@ def _median(values: Array, width: int) -> Array:
 
 
 def broken_columns(sinogram: Array) -> Array:
-    return _stuck(sinogram) | _flickering(sinogram)
+    change, stray = changes_and_strays(sinogram)
+    return _stuck(sinogram, change) | _flickering(sinogram, stray)
 
 
-def _stuck(sinogram: Array) -> Array:
+def _stuck(sinogram: Array, change: Array) -> Array:
     """Columns that hardly change from view to view."""
-    changes = np.abs(np.diff(sinogram, axis=0))
-    change = changes.mean(axis=0)
     is_stuck = change < _STUCK_SHARE * _median(change, _STUCK_NEIGHBORS)
     # So does one that stays within a dense core, while its edges pass the neighbors. But it has their noise.
     for column in np.flatnonzero(is_stuck):
-        nearby = changes[:, max(column - _STUCK_NEIGHBORS // 2, 0) : column + _STUCK_NEIGHBORS // 2 + 1]
-        is_stuck[column] = np.median(changes[:, column]) < _STUCK_SHARE * np.median(nearby)
+        first = max(column - _STUCK_NEIGHBORS // 2, 0)
+        nearby = np.abs(np.diff(sinogram[:, first : column + _STUCK_NEIGHBORS // 2 + 1], axis=0))
+        is_stuck[column] = np.median(nearby[:, column - first]) < _STUCK_SHARE * np.median(nearby)
     return is_stuck
 
 
-def _flickering(sinogram: Array) -> Array:
+def _flickering(sinogram: Array, stray: Array) -> Array:
     """Columns that stray from their neighbors by ever other amounts."""
-    bend = np.diff(sinogram, 2, axis=1)
-    stray = np.pad(np.abs(bend - bend.mean(axis=0)).mean(axis=0), 1)
     is_peak = stray >= _PEAK_SHARE * ndimage.maximum_filter1d(stray, 3)
     usual = np.maximum(ndimage.percentile_filter(stray, _STRAY_PERCENTILE, _STRAY_NEIGHBORS), np.median(stray))
     limits = _STRAY_FACTOR * usual + _LEAST_STRAY

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from tomoloom import Array, Geometry, in_parallel, spans
-from tomoloom.formats import THICKNESS
 
 # All are plain choices. benchmarks/corrections.py measures the accuracy that they give.
 LEAST_SIZE = 8  # views and columns
 USUAL_WIDTH = 10  # of the widest ring, in pixels
 _MOST_SAMPLED_VIEWS = 256  # that are searched for broken columns
-_MOST_MEANS = 512  # more views are averaged in groups, which unlike skipping some adds no noise
+_MOST_MEANS = 256  # more views are averaged in groups, which unlike skipping some adds no noise
+_VIEWS_AT_ONCE = 64
 _COPIES = 4  # of a block's means: they, the sample, what is being read, and the work on single rows
 _IMAGES = 4  # of the detector's size, while the bands are joined
 
@@ -69,6 +69,8 @@ def survey_bytes(shape: tuple[int, ...], thickness: int) -> int:
 
 def _sample_and_means(data: Any, rows: slice) -> tuple[Array, Array]:
     """Some single views, and the means of groups of views, from one pass. Both are (row, view, column)."""
+    from tomoloom_plugins.preprocess.rings.sums import gather_views
+
     views, _, columns = data.shape
     height = rows.stop - rows.start
     stride = 1 + views // _MOST_SAMPLED_VIEWS
@@ -77,13 +79,8 @@ def _sample_and_means(data: Any, rows: slice) -> tuple[Array, Array]:
     means = np.empty((height, views // group, columns), np.float32)
 
     def gather(part: slice) -> None:
-        values = np.asarray(data[part, rows], np.float32)
-        first = ceil(part.start / stride)
-        chosen = values[first * stride - part.start :: stride]
-        sample[:, first : first + len(chosen)] = chosen.swapaxes(0, 1)
-        count = len(values) // group
-        groups = values[: count * group].reshape(count, group, height, columns)
-        means[:, part.start // group :][:, :count] = groups.mean(axis=1).swapaxes(0, 1)
+        values = np.require(data[part, rows], np.float32, ["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
+        gather_views(values, part.start, stride, group, sample, means)
 
-    in_parallel(gather, spans(views, group * THICKNESS))
+    in_parallel(gather, spans(views, group * ceil(_VIEWS_AT_ONCE / group)))
     return sample, means
