@@ -49,7 +49,7 @@ class Read(Stage):
 
     name = "read"
     reads_scans = True
-    path: Location | Annotated[list[Location], Field(min_length=2, max_length=_MOST_SCANS)]
+    path: Location | Annotated[list[Location], Field(min_length=1, max_length=_MOST_SCANS)]
     """A file or a folder, or its s3:// or https:// address. A list is of scans of one part, which are joined."""
     offsets_mm: list[float | tuple[float, float]] | None = None
     """For a list of scans: where on the part each lies, along the axis or as [along, across]. Else it is found."""
@@ -88,7 +88,7 @@ class Read(Stage):
             raise ValueError("give `blur`, or `model`, or what is for CT, such as `geometry`, `values` and `flats`")
         if self.views_per_scan and self.time_index is None:
             raise ValueError("`views_per_scan` needs a `time_index`, or `sweep: {read.time_index: {count: SCANS}}`")
-        if isinstance(self.path, list) and (self.blur or self.model or self.values == "image"):
+        if len(self._paths) > 1 and (self.blur or self.model or self.values == "image"):
             raise ValueError("only CT scans can be joined: give one `path`")
         if self.offsets_mm is not None and not len(self.offsets_mm) == len(self._paths) > 1:
             raise ValueError("`offsets_mm` takes one place for each scan in a list of `path`s")
@@ -173,7 +173,7 @@ class Read(Stage):
         with reading(path):
             if not self._is_volume(source):
                 return self._as_scan(source)
-            if isinstance(self.path, list):
+            if len(self._paths) > 1:
                 raise InputError("it is a volume, and only scans can be joined")
             return self._as_volume(source)
 
@@ -213,7 +213,7 @@ class Read(Stage):
 
     @cached_property
     def _copies(self) -> list[Stage]:
-        source = self._joined() if isinstance(self.path, list) else self._sources[0]
+        source = self._joined() if len(self._paths) > 1 else self._sources[0]
         with reading(self._path):
             return [self._copy_volume(source)] if isinstance(source, Volume) else self._copy_scan(source)
 

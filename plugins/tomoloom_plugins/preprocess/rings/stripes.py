@@ -147,7 +147,7 @@ def _stuck(sinogram: Array, change: Array) -> Array:
     """Columns that hardly change from view to view."""
     is_stuck = change < _STUCK_SHARE * _median(change, _STUCK_NEIGHBORS)
     # So does one that stays within a dense core, while its edges pass the neighbors. But it has their noise.
-    for column in np.flatnonzero(is_stuck):
+    for column in np.flatnonzero(is_stuck).tolist():
         first = max(column - _STUCK_NEIGHBORS // 2, 0)
         nearby = np.abs(np.diff(sinogram[:, first : column + _STUCK_NEIGHBORS // 2 + 1], axis=0))
         is_stuck[column] = np.median(nearby[:, column - first]) < _STUCK_SHARE * np.median(nearby)
