@@ -15,6 +15,7 @@ _TUBES = {"plastic": (70, 110, 0.1), "aluminum": (120, 180, 0.5), "steel": (190,
 """The least and the greatest voltage, and the mm of copper in the beam."""
 _RAYS = 2  # along each side of a pixel
 _MAGNIFICATION = 4
+_FAR = 5000  # widths, from where rays are as good as parallel
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -68,19 +69,39 @@ class Faults:
         return back, np.cos(roll) * across + np.sin(roll) * up, np.cos(roll) * up - np.sin(roll) * across
 
 
-def scan(part, faults=None, arc_deg=360):
-    """The counts, and the geometry as `read` takes it. The axis is a little off center, which is not told."""
-    faults = faults or Faults()
+@dataclass(frozen=True)
+class Mode:
+    beam: str = "cone"
+    arc_deg: float = 360
+    is_noisy: bool = True
+    is_linear: bool = False
+    """The beam has one energy, and nothing scatters."""
+
+
+def true_center(part):
+    return (part.size - 1) / 2 + _drawn(part)[-1]
+
+
+def _drawn(part):
+    """The scanner's random numbers, the views in a turn, the source's distance and the axis' offset."""
     random = np.random.default_rng([part.seed, 1])
+    return random, random.uniform(1.3, 1.8) * part.size, random.uniform(4, 9) * part.size, random.uniform(-2, 2)
+
+
+def scan(part, faults=Faults(), mode=Mode()):
+    """The counts, and the geometry as `read` takes it. The axis is a little off center, which is not told."""
+    random, views_per_turn, to_axis, offset = _drawn(part)
     size = part.size
-    views = round(random.uniform(1.3, 1.8) * size * arc_deg / 360)
-    to_axis = random.uniform(4, 9) * size
-    offset = random.uniform(-2, 2)
+    views = round(views_per_turn * mode.arc_deg / 360)
+    if mode.beam == "parallel":
+        to_axis = _FAR * size
     has_steel = part.material == "steel" or part.layout == "inserts"
     weights, attenuations = _spectrum(random, *_TUBES["steel" if has_steel else part.material])
     photons = np.exp(random.uniform(np.log(1.5e4), np.log(8e4)))
     blur = random.uniform(0.3, 0.7)
     scatter = random.uniform(0.005, 0.04) + faults.more_scatter
+    if mode.is_linear:
+        weights, attenuations, scatter = np.ones(1, np.float32), attenuations @ weights[:, None], 0
 
     solids = [*part.fixtures, *(item for body in part.bodies for item in body.solids)]
     additions = [item for body in part.bodies for item in body.additions]
@@ -90,7 +111,7 @@ def scan(part, faults=None, arc_deg=360):
     path = faults.path(part.seed, views)
     first_row = faults.height - size / 2
     first_column = -offset - size / 2
-    for view, angle in enumerate(np.radians(np.arange(views) * arc_deg / views)):
+    for view, angle in enumerate(np.radians(np.arange(views) * mode.arc_deg / views)):
         back, across, up = faults.frame(angle)
         moved = corners + path[view]
         zoom = to_axis / (to_axis - moved @ back)
@@ -104,14 +125,15 @@ def scan(part, faults=None, arc_deg=360):
         primary = rays.reshape(size, _RAYS, size, _RAYS).mean(axis=(1, 3))
         scattered = scatter * ndimage.gaussian_filter(4 * primary * (1 - primary), size / 8)
         signal = ndimage.gaussian_filter(primary, blur) + scattered
-        counts[view] = np.rint(random.poisson(photons * signal) * (WHITE / photons)).clip(0, 65535)
-    geometry = {
-        "beam": "cone",
-        "angles_deg": {"stop": arc_deg},
-        "detector": {"pixel_mm": _MAGNIFICATION * part.voxel_mm},
-        "source_to_axis_mm": to_axis * part.voxel_mm,
-        "source_to_detector_mm": _MAGNIFICATION * to_axis * part.voxel_mm,
-    }
+        detected = random.poisson(photons * signal) if mode.is_noisy else photons * signal
+        counts[view] = np.rint(detected * (WHITE / photons)).clip(0, 65535)
+    geometry = {"beam": mode.beam, "angles_deg": {"stop": mode.arc_deg}, "detector": {"pixel_mm": part.voxel_mm}}
+    if mode.beam == "cone":
+        geometry |= {
+            "detector": {"pixel_mm": _MAGNIFICATION * part.voxel_mm},
+            "source_to_axis_mm": to_axis * part.voxel_mm,
+            "source_to_detector_mm": _MAGNIFICATION * to_axis * part.voxel_mm,
+        }
     return counts, geometry
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tomoloom import Array, Grid, Pictures
+from tomoloom import Array, Geometry, Grid, Pictures
 from tomoloom_plugins.preprocess.correct.coarse import on_own_grid
 from tomoloom_plugins.preprocess.correct.projections import Projections
 
@@ -17,23 +17,23 @@ def before_and_after(title: str, before: Array, after: Array, window: tuple[floa
     return Pictures.of(title, {"Before": before[index, ::-1], "After": after[index, ::-1]}, window)
 
 
-def close_up(title: str, scans: dict[str, Projections], change: Array, grid: Grid) -> Pictures:
-    """At the scans' full resolution, about the place where a coarse image on this grid changes most."""
-    from tomoloom.operators import fbp
-
+def close_up_grid(change: Array, coarse: Grid, whole: Geometry) -> Grid:
+    """A part of one slice at full resolution, about the place where an image on the coarse grid changes most."""
     index = _most_changed(change)
     row, column = np.unravel_index(np.abs(change[index]).argmax(), change.shape[1:])
-    z, y, x = grid.axes
-    field = on_own_grid(list(scans.values())[-1].geometry).grid
+    z, y, x = coarse.axes
+    field = on_own_grid(whole).grid
     width = min(field.shape[2], _CLOSE_UP_VOXELS)
     room = (field.shape[2] - width) / 2 * field.voxel_mm[2]
     middle_y, middle_x = np.clip([y[row], x[column]], -room, room)
-    patch = Grid((1, width, width), field.voxel_mm, (z[index], middle_y, middle_x))
+    return Grid((1, width, width), field.voxel_mm, (z[index], middle_y, middle_x))
 
-    def image_of(scan: Projections) -> Array:
-        return fbp(lambda views, rows: scan[views, rows], replace(scan.geometry, grid=patch), slices=slice(0, 1))[0]
 
-    return Pictures.of(title, {caption: image_of(scan)[::-1] for caption, scan in scans.items()})
+def close_up(scan: Projections, grid: Grid) -> Array:
+    from tomoloom.operators import fbp
+
+    image = fbp(lambda views, rows: scan[views, rows], replace(scan.geometry, grid=grid), slices=slice(0, 1))
+    return image[0, ::-1]
 
 
 def _most_changed(change: Array) -> int:

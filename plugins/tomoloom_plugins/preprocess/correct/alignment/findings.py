@@ -9,7 +9,7 @@ from tomoloom import Array, Chart, Curve, Geometry, Outputs, Pictures, Value
 from tomoloom_plugins.preprocess.correct.alignment.choice import Alignment
 from tomoloom_plugins.preprocess.correct.alignment.pose import ACROSS, UP, Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
-from tomoloom_plugins.preprocess.correct.pictures import close_up
+from tomoloom_plugins.preprocess.correct.pictures import close_up, close_up_grid
 from tomoloom_plugins.preprocess.correct.projections import Projections
 
 _LEAST_SHOWN_PIXELS = 0.25  # a plain choice: a center that moves less gets no pictures
@@ -66,9 +66,12 @@ def alignment_pictures(scan: CoarseScan, pose: Pose, stated: Geometry) -> dict[s
         posed = some.applied(Projections(scan.geometry, lambda views, rows: scan.data[views, rows]))
         return replace(scan, data=posed[:, :], geometry=posed.geometry).image
 
-    after = coarse_image(pose)
-    pictures = {}
-    for (name, title), without in withouts.items():
-        wholes = {"Before": without.applied(scan.whole), "After": pose.applied(scan.whole)}
-        pictures[f"{name}_pictures"] = close_up(title, wholes, coarse_image(without) - after, scan.geometry.grid)
-    return pictures
+    image = coarse_image(pose)
+    changes = (np.abs(coarse_image(without) - image) for without in withouts.values())
+    change = np.sum([item / (item.mean() + 1e-30) for item in changes], axis=0)
+    grid = close_up_grid(change, scan.geometry.grid, scan.whole.geometry)
+    after = close_up(pose.applied(scan.whole), grid)
+    return {
+        f"{name}_pictures": Pictures.of(title, {"Before": close_up(without.applied(scan.whole), grid), "After": after})
+        for (name, title), without in withouts.items()
+    }
