@@ -1,4 +1,6 @@
-"""Whether scrap is caught: `python benchmarks/verdicts.py [lot] [cracks] [measured] [--first SEED] [--parts COUNT]`.
+"""Whether scrap is caught: `python benchmarks/verdicts.py [GROUP]... [--first SEED] [--parts COUNT]`.
+
+The groups are lot, cracks, measured, and faulty: the lot with faults in its scans, and the stage `correct`.
 
 The parts come from benchmarks/lot, whose scanner shares no code with tomoloom. The constants of `threshold` and
 `measure` were set on seeds under 3000.
@@ -17,7 +19,7 @@ import numpy as np
 import tomoloom
 from lot import flaws
 from lot.parts import MOST_POROSITY_PERCENT, SCRAP, Part, random_part
-from lot.scanner import WHITE, scan
+from lot.scanner import WHITE, Faults, scan
 
 VERDICTS = ("pass", "review", "fail")
 TOLERANCE = 0.25  # of a length or a volume
@@ -51,9 +53,9 @@ class Judged:
         return self.lengths[row] / flaw.length, self.volumes[row] / flaw.missing
 
 
-def judged(part):
+def judged(part, is_faulty=False):
     """By the manual's recipe, with no parameters but the scan's own and the limits."""
-    counts, geometry = scan(part)
+    counts, geometry = scan(part, Faults.random(part.seed) if is_faulty else Faults())
     limits = {
         "porosity_percent": MOST_POROSITY_PERCENT,
         "largest_diameter_mm": part.limit_mm,
@@ -64,7 +66,7 @@ def judged(part):
         steps = [
             {"read": {"path": path, "geometry": geometry}},
             {"normalize": {"white_level": WHITE}},
-            *("find_center", "fbp", "threshold", "measure"),
+            *("correct" if is_faulty else "find_center", "fbp", "threshold", "measure"),
             {"accept": {"rules": [{"quantity": name, "max": limit} for name, limit in limits.items()]}},
         ]
         result = tomoloom.run({"steps": steps}, Path(folder, "out"))
@@ -82,10 +84,10 @@ def within_tolerance(ratios):
     return share([abs(ratio - 1) <= TOLERANCE for ratio in ratios])
 
 
-def lot(seeds):
+def lot(seeds, is_faulty=False):
     results = []
     for seed in seeds:
-        results.append(result := judged(part := random_part(seed)))
+        results.append(result := judged(part := random_part(seed), is_faulty))
         if result.summary["verdict"] != ("fail" if part.scrap else "pass"):
             what = f"{part.size}, {part.material}, {part.layout}, {part.scrap or 'sound'}"
             print(f"Seed {seed} ({what}): {result.summary['verdict']}. {result.summary['reason']}", flush=True)
@@ -102,6 +104,10 @@ def lot(seeds):
         lengths, volumes = np.reshape(found, (-1, 2)).T
         print(f"Within 25%, of {kind}: the length of {within_tolerance(lengths)},", end=" ")
         print(f"and the volume of {within_tolerance(volumes)}.")
+
+
+def faulty(seeds):
+    lot(seeds, is_faulty=True)
 
 
 def cracks(seeds):

@@ -51,6 +51,15 @@ def test_a_long_rod_about_a_horizontal_axis():
     assert list(doubts(line_integrals(rod(50), setup).transpose(0, 2, 1), setup.geometry())) == ["horizontal_axis"]
 
 
+def test_the_noise_of_a_long_rod_on_a_flat_detector_is_no_horizontal_axis():
+    geometry = beads.scanner("parallel", np.arange(0, 180, 2), rows=24, columns=1600)
+    across = np.linspace(-1, 1, 1600)
+    widths = 0.7 + 0.0005 * np.cos(2 * np.radians(geometry["angles_deg"]))[:, None, None]
+    shadows = np.sqrt(np.maximum(1 - (across / widths) ** 2, 0)) / widths
+    data = shadows + np.random.default_rng(0).normal(0, 0.02, (90, 24, 1600))
+    assert "horizontal_axis" not in doubts(data.astype(np.float32), geometry)
+
+
 def test_a_round_part_that_slips_down_has_no_horizontal_axis():
     setup = replace(SETUP, beam="parallel", arc_deg=180)
     data = line_integrals(rod(6), setup)

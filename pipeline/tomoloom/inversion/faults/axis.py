@@ -24,7 +24,7 @@ _LEAST_PIXELS = 16  # along each side of the detector
 _LEAST_STEPS = 16
 _WIDEST_STEP_RAD = np.radians(13)
 _LEAST_BLUR_PIXELS = 2
-_BLUR_SHARE = 0.01  # of the detector
+_BLUR_SHARE = 0.01  # of the detector's shorter side
 _ROUNDING = 1e-3  # of a profile's edges; a smaller change is none
 _HORIZONTAL_RATIO = 4  # the rows' sums change this many times as much as the columns', in variance
 _LEAST_LEAN_DEG = 4
@@ -69,8 +69,8 @@ def axis_doubts(runs: list[Run], geometry: Geometry) -> dict[str, Doubt]:
     # The noise of a sum grows with the pixels in it.
     changes_more = rows.unexplained / geometry.columns > _HORIZONTAL_RATIO * columns.unexplained / geometry.rows
     moves_more = rows.unexplained_motion > _HORIZONTAL_RATIO * columns.unexplained_motion
-    only_rows_change = columns.is_steady and not rows.is_steady  # a long rod has no edges that could move
-    if changes_more and (moves_more or only_rows_change) and not rows.slips:
+    only_rows_change = columns.is_steady  # a long rod has no edges that could move
+    if changes_more and (moves_more or only_rows_change) and not (rows.slips or rows.is_steady):
         text = "The axis is horizontal: the object turns about the images' rows. Transpose the images and their flats."
         return {"horizontal_axis": Doubt(text, "scan")}
     height, width = geometry.pixel_at_axis_mm
@@ -90,7 +90,8 @@ def _fit(runs: list[tuple[Array, Array, Array]], middle: float, geometry: Geomet
 
     angles, sums, moments = zip(*runs, strict=True)
     size = sums[0].shape[1]
-    blur = max(_LEAST_BLUR_PIXELS, _BLUR_SHARE * size)
+    # It is the same for the rows and for the columns, or else the shorter side would seem to change more.
+    blur = max(_LEAST_BLUR_PIXELS, _BLUR_SHARE * min(geometry.rows, geometry.columns))
     inner = slice(round(2 * blur), size - round(2 * blur))
     heights = np.arange(size) - middle if geometry.beam == "cone" else np.zeros(size)
 

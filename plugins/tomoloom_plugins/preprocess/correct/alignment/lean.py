@@ -34,7 +34,7 @@ _MOST_LEAN_RAD = np.radians(4)  # from here on, too much goes unmeasured, and th
 def with_lean(matching: Matching, pose: Pose, free: Collection[Freedom], outlier: float) -> Pose:
     """By the secant method, with what is `free` fitted anew for each trial.
 
-    A pose without a lean gets one only if that leaves clearly less unexplained.
+    The pose gets a lean only if that leaves clearly less unexplained.
     """
     exact = Matching(replace(matching.scan, is_exact=True))
     change = _corners_of_rest(_per_lean(exact, pose), exact.posed(pose))
@@ -56,14 +56,14 @@ def with_lean(matching: Matching, pose: Pose, free: Collection[Freedom], outlier
             return pose
         step = np.clip(overlap / fall, -_LONGEST_STEP_RAD, _LONGEST_STEP_RAD)
         if abs(trial.lean + step) < _LEAST_LEAN_RAD / 2:
-            return replace(pose, lean=0)
+            return pose
         if abs(step) < _SETTLED_RAD:
             break
 
     was, left = (np.vdot(values * weights, values) for values in (first_rest, rest))
     size = abs(trial.lean) / _LEAST_LEAN_RAD
-    is_clear = size > 1 and (pose.lean or left < (1 - _LEAST_GAIN / size**2) * was)
-    return replace(trial, lean=float(trial.lean + step)) if is_clear else replace(pose, lean=0)
+    is_clear = size > 1 and left < (1 - _LEAST_GAIN / size**2) * was
+    return replace(trial, lean=float(trial.lean + step)) if is_clear else pose
 
 
 def _rest_in(matching: Matching, pose: Pose) -> Array:

@@ -58,7 +58,7 @@ def aligned(copies: list[CoarseScan], faults: Collection[Fault]) -> tuple[Alignm
             if is_enough:  # a finer copy has more noise, which would pass for something to go by
                 open_questions.remove("up")
         pose = fit.pose
-        if is_enough and "roll" in free and (not has_sought_lean or (pose.lean and copy is finest)):
+        if is_enough and "roll" in free and not has_sought_lean:
             pose = _leaning(matching, pose, free, outlier, limits)
             has_sought_lean = True
         if is_enough and free == open_questions and limits.is_sound(pose):
@@ -94,4 +94,4 @@ def _leaning(matching: Matching, pose: Pose, free: set[Freedom], outlier: float,
     has_moved = limits.has_moved(pose)
     still = {name for name, direction in _DIRECTIONS.items() if not has_moved[direction]}
     found = with_lean(matching, replace(pose, shifts=pose.shifts * has_moved), free - still, outlier)
-    return found if abs(found.lean) > limits.lean else replace(pose, lean=0)
+    return found if abs(found.lean) > limits.lean else pose
