@@ -60,7 +60,7 @@ def inspection(
     if rules and nominal:
         rules.append({"quantity": "mismatch_count", "max": 0})
     read = _read_step(scan, geometry_file)
-    steps = [read, *_steps_to_image(scan, read, method, settings), "threshold"]
+    steps = [read, *_steps_to_image(scan, read, method, settings, corrects=True), "threshold"]
     if nominal:
         tolerance = {"tolerance_mm": max_deviation_mm} if max_deviation_mm else {}
         steps.append({"align": {"nominal": Typed(nominal), **tolerance}})
@@ -80,13 +80,17 @@ def _read_step(scan: Path, geometry_file: Path | None) -> dict[str, Any]:
     return {"read": {"path": address_in(scan) or Typed(scan), **parameters}}
 
 
-def _steps_to_image(scan: Path, read: dict[str, Any], method: str, settings: list[str]) -> list[Any]:
-    """Normalize, find the center unless it is known and the axis upright, and reconstruct. A volume needs none."""
+def _steps_to_image(
+    scan: Path, read: dict[str, Any], method: str, settings: list[str], corrects: bool = False
+) -> list[Any]:
+    """Normalize, correct or else find a center that is unknown or tilted, and reconstruct. A volume needs none."""
     reading = _recipe(scan, [read], [item for item in settings if item.startswith("read.")])
     (found,) = forecast(reading.experiment())
     if "data" not in found.outputs:
         return []
     geometry = found.outputs["geometry"]
+    if corrects and geometry.is_circular:
+        return ["normalize", "correct", method]
     tilt = found.outputs.get("stated_tilt_deg")
     leans = tilt and abs(radians(tilt.value)) * geometry.rows > _HARMLESS_LEAN_PIXELS
     if geometry.center_known and not (leans and found.step.stage.geometry.center is None):  # type: ignore[attr-defined]

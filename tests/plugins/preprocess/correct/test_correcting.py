@@ -72,4 +72,4 @@ def test_a_helix_is_left_alone():
     helix = GEOMETRY.helical(np.linspace(-5, 5, 48))
     scene = apply(Steady(), scene_of(data=CLEAN, geometry=helix))
     np.testing.assert_array_equal(scene["data"], CLEAN)
-    assert "only circular" in scene["not_corrected"].text
+    assert "one circle" in scene["not_corrected"].text

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from tomoloom import Doubt, Geometry, InputError, Outputs, Scene, Value, data_template
-from tomoloom.operators import TURN, full_field, view_shares
+from tomoloom.operators import full_field
 from tomoloom_plugins.preprocess.center.axis import Axis
 from tomoloom_plugins.preprocess.correct.alignment.findings import alignment_facts, alignment_pictures, source_row
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching
 from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
-from tomoloom_plugins.preprocess.correct.alignment.search import Fault, aligned, copies_to_fit
+from tomoloom_plugins.preprocess.correct.alignment.search import Fault, aligned, copies_to_fit, is_whole_turn
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
 from tomoloom_plugins.preprocess.correct.projections import Projections
 from tomoloom_plugins.preprocess.find_center import FindCenter
@@ -67,14 +67,9 @@ def _centered_after_motion(scene: Scene, faults: Collection[Fault], failure: Inp
 def _guessed_center(scene: Scene) -> float:
     stated: Geometry = scene["geometry"]
     with suppress(InputError):
-        if _is_whole_turn(stated):
+        if is_whole_turn(stated):
             return Axis(scene["data"], stated).center_of_mean_view()
     return stated.center
-
-
-def _is_whole_turn(geometry: Geometry) -> bool:
-    _, _, arc = view_shares(geometry.angles, TURN)
-    return arc == TURN
 
 
 def _is_better(center: float, scene: Scene) -> bool:
@@ -109,7 +104,7 @@ def _aligned(scene: Scene, centered: Geometry, faults: Collection[Fault]) -> tup
 def _recentered(corrected: Projections, coarse_columns: int) -> Geometry:
     """In a whole turn, opposite rays give the center more exactly than a fit to a coarse copy does."""
     geometry = corrected.geometry
-    if not _is_whole_turn(geometry):
+    if not is_whole_turn(geometry):
         return geometry
     try:
         center = Axis(corrected, geometry).find_center().center

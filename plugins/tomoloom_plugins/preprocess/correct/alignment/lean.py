@@ -18,7 +18,7 @@ from tomoloom_plugins.preprocess.correct.alignment.pose import Pose, leaned
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
 
 # These were set on seeds under 100 of benchmarks/lot. benchmarks/alignment.py measures what they give.
-_RELAXATIONS = (1, 1, 2, 2)  # of the rounds of reconstructing the rest
+_REST_ROUNDS = 3
 _MOST_TRIALS = 6
 _REFITTING_ROUNDS = 4
 _SETTLED_RAD = np.radians(0.03)
@@ -34,7 +34,7 @@ _MOST_LEAN_RAD = np.radians(4)  # from here on, too much goes unmeasured, and th
 def with_lean(matching: Matching, pose: Pose, free: Collection[Freedom], outlier: float) -> Pose:
     """By the secant method, with what is `free` fitted anew for each trial.
 
-    The pose gets a lean only if that leaves clearly less unexplained.
+    A pose without a lean gets one only if that leaves clearly less unexplained.
     """
     exact = Matching(replace(matching.scan, is_exact=True))
     change = _corners_of_rest(_per_lean(exact, pose), exact.posed(pose))
@@ -62,7 +62,7 @@ def with_lean(matching: Matching, pose: Pose, free: Collection[Freedom], outlier
 
     was, left = (np.vdot(values * weights, values) for values in (first_rest, rest))
     size = abs(trial.lean) / _LEAST_LEAN_RAD
-    is_clear = size > 1 and left < (1 - _LEAST_GAIN / size**2) * was
+    is_clear = size > 1 and (pose.lean or left < (1 - _LEAST_GAIN / size**2) * was)
     return replace(trial, lean=float(trial.lean + step)) if is_clear else pose
 
 
@@ -73,8 +73,8 @@ def _rest_in(matching: Matching, pose: Pose) -> Array:
 
 def _corners_of_rest(views: Array, scan: CoarseScan) -> Array:
     """The mixed derivative of what no image explains, less all that does not turn. It uses up the views."""
-    for relaxation in _RELAXATIONS:
-        views -= scan.projected(relaxation * scan.reconstructed(views))
+    for _ in range(_REST_ROUNDS):
+        views -= scan.projected(scan.reconstructed(views))
     rows, columns = compared_pixels(scan.geometry)
     upward = views[:, rows + 1] - views[:, rows - 1]
     corners = upward[:, :, columns + 1] - upward[:, :, columns - 1]

@@ -58,7 +58,8 @@ def aligned(copies: list[CoarseScan], faults: Collection[Fault]) -> tuple[Alignm
             if is_enough:  # a finer copy has more noise, which would pass for something to go by
                 open_questions.remove("up")
         pose = fit.pose
-        if is_enough and "roll" in free and not has_sought_lean:
+        refines_lean = pose.lean and copy is finest and not is_whole_turn(copy.geometry)  # it is less sure there
+        if is_enough and "roll" in free and (refines_lean or not has_sought_lean):
             pose = _leaning(matching, pose, free, outlier, limits)
             has_sought_lean = True
         if is_enough and free == open_questions and limits.is_sound(pose):
@@ -70,6 +71,11 @@ def aligned(copies: list[CoarseScan], faults: Collection[Fault]) -> tuple[Alignm
     smallest = next(copy for copy in copies if _is_enough(copy, finest))
     free = _freedoms(smallest.geometry, faults) & open_questions
     return alignment, leftover_doubts(Matching.of(smallest), kept, free)
+
+
+def is_whole_turn(geometry: Geometry) -> bool:
+    _, _, arc = view_shares(geometry.angles, TURN)
+    return arc == TURN
 
 
 def _is_enough(copy: CoarseScan, finest: CoarseScan) -> bool:
