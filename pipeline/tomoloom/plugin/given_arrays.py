@@ -77,7 +77,7 @@ def saved(array: Any, folder: Path) -> Path:
 
 
 def _contents(array: Any) -> xr.DataArray | dict[str, Array]:
-    """A volume that has coordinates, or else plain arrays by the names that readers know."""
+    """A volume with any coordinates that it has, or else plain arrays by the names that readers know."""
     beside = {}
     if isinstance(array, xr.Dataset):
         beside = {name: array[name] for name in _CALIBRATION if name in array}
@@ -86,6 +86,8 @@ def _contents(array: Any) -> xr.DataArray | dict[str, Array]:
         return {"data": in_order(array)}
     if {"y", "x"} <= set(array.dims) <= set(VOLUME_DIMS) and {"y", "x"} <= array.coords.keys():
         return _as_volume(array)
+    if set(array.dims) == set(VOLUME_DIMS):
+        return xr.DataArray(in_order(array), dims=VOLUME_DIMS)
     contents = {"data": in_order(array)} | {name: in_order(image) for name, image in beside.items()}
     if (angles := angles_of(array)) is not None:
         contents |= angles

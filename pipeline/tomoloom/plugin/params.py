@@ -98,10 +98,10 @@ class Params(BaseModel):
     @field_validator("*", mode="wrap")
     @classmethod
     def _as_meant(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:
+        if is_array_like(given) or isinstance(given, list):
+            given = _with_arrays_as_paths(given, cls.model_fields[str(info.field_name)].annotation, info.context)
         if isinstance(given, InMemory):
             return given
-        if is_array_like(given) and _takes_only_paths(cls.model_fields[str(info.field_name)].annotation):
-            return info.context.of_array(given) if isinstance(info.context, Paths) else InMemory.of(given)
         value = validate(given)
         if isinstance(given, bool) and not isinstance(value, bool):
             raise ValueError(f"expected a number, not {str(given).lower()}")
@@ -122,16 +122,22 @@ class Params(BaseModel):
         return [type(self)]
 
 
-def _takes_only_paths(annotation: Any) -> bool:
-    """A parameter that also takes a list, as angles do, gets an array as one."""
-    forms = set(_forms_of(annotation))
-    return Path in forms and list not in forms
+def _with_arrays_as_paths(given: Any, annotation: Any, paths: Any) -> Any:
+    """Alone, or in a list of paths. A parameter that also takes a list of numbers, as angles do, gets them as that."""
+    forms = list(_forms_of(annotation))
+    in_lists = [form for listed in forms if get_origin(listed) is list for form in _forms_of(get_args(listed)[0])]
+    if isinstance(given, list) and Path in in_lists:
+        return [_with_arrays_as_paths(item, Path, paths) for item in given]
+    if is_array_like(given) and Path in forms and (not in_lists or Path in in_lists):
+        path = paths.of_array(given) if isinstance(paths, Paths) else InMemory.of(given)
+        return path if isinstance(path, InMemory) else Found(path)
+    return given
 
 
 def _forms_of(annotation: Any) -> Iterator[Any]:
     origin = get_origin(annotation)
     if origin not in (Annotated, Union, UnionType):
-        yield origin or annotation
+        yield annotation
         return
     arguments = get_args(annotation)
     for argument in arguments[:1] if origin is Annotated else arguments:

@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
 import numpy as np
 import xarray as xr
@@ -23,7 +24,7 @@ from tomoloom.operators.base import Operator
 from tomoloom.operators.foreign import MatrixOperator, astra_geometries
 from tomoloom.operators.geometry import Geometry
 from tomoloom.operators.projector import Projector
-from tomoloom.plugin.facts import Doubt, Note
+from tomoloom.plugin.facts import FACTS_JSON, Doubt, Note
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.plugin.given_arrays import angles_of, in_order
 from tomoloom.plugin.registry import components
@@ -111,6 +112,8 @@ def _scene_of(data: Any, geometry: Any, image_shape: tuple[int, ...] | None) -> 
         if "data" not in data:
             raise InputError("the dataset has no variable `data`")
         data = data["data"]
+    if isinstance(data, str | Path):
+        raise InputError("it takes the data as an array: for a file, use `tomoloom.run` or `tomoloom reconstruct`")
     values = in_order(data)
     if not np.isfinite(values).all():
         raise InputError("the data hold NaN or infinity: replace them, or run `normalize`, which repairs them")
@@ -159,7 +162,10 @@ def _built(geometry: Any, shape: tuple[int, ...] | None = None, angles: dict[str
     if isinstance(geometry, Mapping):
         if "type" in geometry:
             raise InputError("the geometry looks like ASTRA's: convert it with `tomoloom.from_astra`")
-        geometry = Document(geometry).validated(GeometrySpec, dict(geometry))
+        if geometry.get("kind") == "geometry":  # as a result has it in its attributes
+            geometry = FACTS_JSON.validate_python({"geometry": geometry})["geometry"]
+        else:
+            geometry = Document(geometry).validated(GeometrySpec, dict(geometry))
     if isinstance(geometry, GeometrySpec):
         spec = geometry.over(GeometrySpec(**angles)) if angles else geometry
         is_remembered = shape and not spec.files()  # a file may have changed
@@ -174,6 +180,8 @@ def _built(geometry: Any, shape: tuple[int, ...] | None = None, angles: dict[str
 
 
 def _backend_for(geometry: Geometry, preference: Preference) -> Backend:
+    if preference not in get_args(Preference):
+        raise InputError(f"`backend` cannot be {preference!r}. {suggestion(preference, get_args(Preference))}")
     choice = choose(geometry, preference)
     if choice.reason:
         warnings.warn(choice.reason, stacklevel=3)

@@ -22,7 +22,7 @@ TRUTH = beads.voxels(tomoloom.projector(GEOMETRY).geometry.grid.axes)
 @pytest.mark.parametrize("method", ["fbp", "tv", *slow("sirt"), *slow("bayes"), *slow("potts")])
 def test_it_gives_what_a_run_gives(method, tmp_path):
     ran = beads.run(tmp_path, DATA, GEOMETRY, method)
-    result = reconstruct(DATA, GEOMETRY, method)
+    result = reconstruct(ran, ran.attrs["geometry"], method)
     for name in result:
         xr.testing.assert_identical(result[name], ran[name].compute())
     assert result.attrs["summary"]["values"] == ran.attrs["summary"]["values"]
