@@ -55,10 +55,13 @@ class Nodes:
         to_rows, to_columns = (shares / shares.sum(axis=1, keepdims=True) for shares in self.shares(geometry))
         return to_rows.mT @ values @ to_columns
 
-    def blurred(self, field: Array, width: float) -> Array:
-        """By a Gaussian, whose `width` is a share of the detector's longer side. The field goes on past its border."""
+    def blurred(self, field: Array, width: float, beyond: float = 1) -> Array:
+        """By a Gaussian, whose `width` is a share of the detector's longer side.
+
+        The field goes on past its sides, and above and below with the share `beyond`.
+        """
         width *= max(np.ptp(self.heights), np.ptp(self.offsets))
-        return _blur(self.heights, width) @ field @ _blur(self.offsets, width).T
+        return _blur(self.heights, width, beyond) @ field @ _blur(self.offsets, width, 1).T
 
 
 def without_scatter(transmission: Array, scatter: Array) -> Array:
@@ -88,9 +91,14 @@ def _means(places: Array, nodes: Array, width: float) -> Array:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def _blur(nodes: Array, width: float) -> Array:
-    """Each node stands for the stretch about it, and the outer ones for all that lies beyond."""
+def _blur(nodes: Array, width: float, beyond: float) -> Array:
+    """Each node stands for the stretch about it, and the outer ones for a share of all that lies beyond."""
     from scipy.special import ndtr
 
-    borders = np.r_[-np.inf, (nodes[1:] + nodes[:-1]) / 2, np.inf]
-    return np.diff(ndtr((borders - nodes[:, None]) / width)).round(_DIGITS).astype(np.float32)
+    borders = np.r_[-np.inf, nodes[0], (nodes[1:] + nodes[:-1]) / 2, nodes[-1], np.inf]
+    stretches = np.diff(ndtr((borders - nodes[:, None]) / width))
+    weights = stretches[:, 1:-1].copy()
+    share = beyond if len(nodes) > 1 else 1
+    weights[:, 0] += share * stretches[:, 0]
+    weights[:, -1] += share * stretches[:, -1]
+    return weights.round(_DIGITS).astype(np.float32)

@@ -33,7 +33,7 @@ _CLEAR_BELOW = 0.08  # of the highest line integral
 _STEP_SHARES = (1, 0.5, 0.2)
 _SETTLED = 0.98  # of the misfit before
 _REWEIGHTINGS = 3
-_PRIOR = 2e-4 * np.array([1, 1, 0.3, 3, 3, 3, 3, 3, 3, 1, 1])  # the misfit that a unit of each parameter has to save
+_PRIOR = 2e-4 * np.array([1, 1, 0.3, 3, 3, 3, 3, 3, 3, 1, 1, 1])  # the misfit that a unit of each parameter has to save
 _TREND_PRIOR = 1e-6  # keeps the equations solvable where a class is empty
 
 

@@ -21,11 +21,13 @@ DENSE_SHARE = 9
 """How much of the hardening the inserts stand for, as against the line integral itself."""
 LIGHT_RELIEF = 10
 """How much less a lighter material hardens the beam than as much attenuation of the part's does."""
+BEYOND = 11
+"""How much the object scatters above and below the detector, as against in its outer rows. A collimator makes it 0."""
 
 # Plain choices, wide enough for any tube.
-START = np.array([0, 0, 0, 0, 0, 0, 0, 0, np.log(0.12), 0, 0.5])
-LOWEST = np.array([0, 0, 0, 0, 0, 0, 0, 0, np.log(0.04), 0, 0])
-HIGHEST = np.array([30, 30, 30, 1, 1, 1, 1, 1, np.log(0.35), 0.99, 1])
+START = np.array([0, 0, 0, 0, 0, 0, 0, 0, np.log(0.12), 0, 0.5, 1])
+LOWEST = np.array([0, 0, 0, 0, 0, 0, 0, 0, np.log(0.04), 0, 0, 0])
+HIGHEST = np.array([30, 30, 30, 1, 1, 1, 1, 1, np.log(0.35), 0.99, 1, 1])
 _KNEES = np.array([0.1, 0.5, 4])  # of the highest line integral
 _WIDE = 2.5  # times the width
 _GLARE_WIDTH = 0.07  # of the detector
@@ -34,7 +36,7 @@ _THICKEST = 0.9  # of the highest line integral
 _GRAZING = 0.3  # of the longest path through the inserts
 _MOST_IN_FLAT = 0.9
 _HIGHEST_MEASURED = 15  # a transmission of 3e-7: larger line integrals are in some other unit, and tell of no scatter
-_WIDTH_STEP = 0.05  # for its derivative
+_STEP = 0.05  # for the derivatives by the shape of the scatter
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,15 +80,15 @@ class Rays:
         to_rows, to_columns = self._shares
         return to_rows @ field.astype(np.float32) @ to_columns.mT
 
-    def forms(self, log_width: float) -> tuple[Array, Array]:
+    def forms(self, parameters: Array) -> tuple[Array, Array]:
         """The fields that scatter is taken to be a mix of, and their values in the open beam.
 
         A ray of line integral p sends out p exp(-p) photons that are scattered once. They spread a little, far, or
         evenly. The room adds the same everywhere, and the detector's glare is a blurred copy of the view.
         """
         sent, passed, thickest = self._at_nodes
-        width = np.exp(log_width)
-        near, far = (self.nodes.blurred(sent, factor * width) for factor in (1, _WIDE))
+        width = np.exp(parameters[WIDTH])
+        near, far = (self.nodes.blurred(sent, factor * width, parameters[BEYOND]) for factor in (1, _WIDE))
         even = np.broadcast_to(sent.mean(axis=(1, 2), keepdims=True), sent.shape)
         fields = np.array([near, far, even, np.ones_like(sent), self.nodes.blurred(passed, _GLARE_WIDTH)])
         units = self._darkest / np.maximum(np.tensordot(fields, thickest, 3), 1e-30)
@@ -113,7 +115,7 @@ class Trial:
     def __init__(self, rays: Rays, parameters: Array) -> None:
         self.rays = rays
         self.parameters = parameters
-        self.forms, self.forms_in_flat = rays.forms(parameters[WIDTH])
+        self.forms, self.forms_in_flat = rays.forms(parameters)
         self.field = np.tensordot(parameters[SCATTERS], self.forms, 1).astype(np.float32)
         self.in_flat = min(float(parameters[SCATTERS] @ self.forms_in_flat), _MOST_IN_FLAT)
         self.scatter = rays.spread(self.field)
@@ -150,10 +152,11 @@ class Trial:
         by_scatter = by_p / np.maximum(2 * self.primary - rays.transmission + self.scatter, 1e-9)
         for number, (form, in_flat) in enumerate(zip(self.forms, self.forms_in_flat, strict=True), SCATTERS.start):
             yield number, by_scatter * rays.spread(form) - by_p * np.float32(in_flat / (1 - self.in_flat))
-        if self.field.any():
-            wider, _ = rays.forms(self.parameters[WIDTH] + _WIDTH_STEP)
-            change = np.tensordot(self.parameters[SCATTERS], wider, 1) - self.field
-            yield WIDTH, by_scatter * rays.spread(change / _WIDTH_STEP)
+        for number in (WIDTH, BEYOND) if self.field.any() else ():
+            nearby = self.parameters.copy()
+            nearby[number] += _STEP
+            change = np.tensordot(self.parameters[SCATTERS], rays.forms(nearby)[0], 1) - self.field
+            yield number, by_scatter * rays.spread(change / _STEP)
 
     def _by_materials(self, slope: Array) -> Iterator[tuple[int, Array]]:
         rays = self.rays
