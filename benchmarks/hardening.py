@@ -1,7 +1,7 @@
-"""What `beam_hardening` leaves of cupping and streaks: `python benchmarks/hardening.py [shading] [pores] [harm] [speed]`.
+"""What is left of cupping and streaks: `python benchmarks/hardening.py [shading] [pores] [harm] [speed]`.
 
-The scans come from tests/support/tube.py, whose spectrum and scatter have other forms than the fitted model. No constant
-was set on these random ones.
+The scans come from tests/support/tube.py, whose spectrum and scatter have other forms than the fitted model. No
+constant was set on these random ones.
 """
 
 import sys
@@ -60,7 +60,7 @@ def random_solids(random, material):
 def shading():
     print("| Part | Unevenness before | Share that is left | In a clean scan |\n|---|--:|--:|--:|")
     for seed, material in enumerate(["steel", "aluminum", "plastic"]):
-        random = np.random.default_rng([3000, seed])
+        random = np.random.default_rng([4000, seed])
         rows = []
         for number in range(SCANS):
             bench = random_bench(random, number)
@@ -69,7 +69,10 @@ def shading():
             scans = (data, corrected(bench, data)["data"].values, bench.clean.line_integrals(solids))
             rows.append([tube.shading(bench, solids, scan) for scan in scans])
         before, after, clean = np.transpose(rows)
-        cells = (f"{np.median(row):.0%} ({row.min():.0%} to {row.max():.0%})" for row in (before, after / before, clean / before))
+        cells = (
+            f"{np.median(row):.0%} ({row.min():.0%} to {row.max():.0%})"
+            for row in (before, after / before, clean / before)
+        )
         print(f"| {material} | {' | '.join(cells)} |", flush=True)
 
 
@@ -77,12 +80,15 @@ def pores():
     """Like pores between the pins, beside one, and far from both, by `measure`."""
     places = {"between": (0, 0, 0.08), "beside": (0.32, 0.26, -0.08), "far": (-0.1, -0.45, 0)}
     for seed, material in enumerate(["aluminum", "plastic"]):
-        random = np.random.default_rng([3001, seed])
+        random = np.random.default_rng([4001, seed])
         ratios = []
         false_defects = 0
         for number in range(SCANS // 2):
             bench = random_bench(random, number)
-            solids = [*random_solids(random, material), *(ball(material, at, PORE_RADIUS, -1) for at in places.values())]
+            solids = [
+                *random_solids(random, material),
+                *(ball(material, at, PORE_RADIUS, -1) for at in places.values()),
+            ]
             scene = corrected(bench, bench.line_integrals(solids))
             for stage in (Fbp(), Threshold(), Measure()):
                 scene = apply(stage, scene)
@@ -91,12 +97,14 @@ def pores():
             volume_mm3 = 4 / 3 * np.pi * (PORE_RADIUS * bench.width_mm / 2) ** 3
             ratios.append(is_near @ scene["defect_volume_mm3"].values / volume_mm3)
             false_defects += np.count_nonzero(~is_near.any(axis=0))
-        ranges = (f"{name} {min(row):.0%} to {max(row):.0%}" for name, row in zip(places, np.transpose(ratios), strict=True))
+        ranges = (
+            f"{name} {min(row):.0%} to {max(row):.0%}" for name, row in zip(places, np.transpose(ratios), strict=True)
+        )
         print(f"Volumes in {material}: {', '.join(ranges)}; {false_defects} false defects", flush=True)
 
 
 def harm():
-    random = np.random.default_rng(3002)
+    random = np.random.default_rng(4002)
     for name, solids in tube.UNEVEN_PARTS.items():
         bench = random_bench(random, 0).clean
         data = bench.line_integrals(solids)

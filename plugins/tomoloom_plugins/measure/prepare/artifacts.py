@@ -14,6 +14,13 @@ _HALO = 0.25  # of an insert's excess, blurred
 _HALO_WIDTH = 1.5  # cells
 _BAND = 0.06  # of an insert's excess
 _BAND_AFTER_CORRECTION = 0.04
+_RAYS = 0.016  # of an insert's excess, as is the next
+_SHEET = 0.03
+_SHEET_REACH = 3  # cells beside an end,
+_END_REACH = 2  # and above and below it
+_ELONGATED = 2  # the inserts of a slice, taken together
+_ABRUPT = 4  # times the least area within that reach
+_FEWEST_CELLS = 6
 _MOST = 0.8
 _CONE_REACH = 2  # voxels
 _CONE_PER_FACE = 0.4  # for a face as large as the part's section
@@ -23,7 +30,7 @@ _FULL_CONE_ANGLE = 0.06
 _DEEPEST_CONE = 0.1
 
 
-def tolerance_map(flat: Array, sound: Array, dense: Array, is_corrected: bool) -> Array:
+def tolerance_map(flat: Array, sound: Array, dense: Array, is_corrected: bool, angles: Array) -> Array:
     """`flat` are the cells' means over their level. A flaw is only dark, but a dark streak has bright neighbors."""
     usual = _BRIGHT_SPREADS * spread(flat[sound])
     bright = np.where(sound, np.maximum(flat - 1 - usual, 0), 0)
@@ -32,13 +39,39 @@ def tolerance_map(flat: Array, sound: Array, dense: Array, is_corrected: bool) -
         excess = np.where(dense, flat - 1, 0).astype(np.float32)
         tolerance += _HALO * smoothed(excess, _HALO_WIDTH)
         band = _BAND_AFTER_CORRECTION if is_corrected else _BAND
-        tolerance += band * np.median(excess[dense]) * smoothed(_between(dense).astype(np.float32), 1)
+        usual_excess = np.median(excess[dense])
+        tolerance += band * usual_excess * smoothed(_between(dense).astype(np.float32), 1)
+        tolerance = np.maximum(
+            tolerance, excess.max() * np.maximum(_RAYS * _in_line(dense), _at_level_ends(dense, angles))
+        )
     return np.minimum(tolerance, _MOST)
 
 
 def _between(dense: Array) -> Array:
     """Beam hardening draws dark bands between the dense bodies of each slice."""
     return grown(np.concatenate([convex_hull(plane[None]) for plane in dense]))
+
+
+def _in_line(dense: Array) -> Array:
+    """Rays that graze two inserts draw thin streaks, which go on through the whole slice."""
+    in_line = np.zeros(dense.shape, bool)
+    places = np.indices(dense.shape[1:]).transpose(1, 2, 0)
+    for plane, band in zip(dense, in_line, strict=True):
+        if plane.sum() < _FEWEST_CELLS:
+            continue
+        variances, directions = np.linalg.eigh(np.cov(places[plane].T))
+        if variances[1] > _ELONGATED**2 * variances[0]:
+            across = places @ directions[:, 0]
+            band[:] = (across >= across[plane].min() - 1) & (across <= across[plane].max() + 1)
+    return in_line
+
+
+def _at_level_ends(dense: Array, angles: Array) -> Array:
+    """An insert's level end draws a dark sheet beside it, and in a cone beam through the whole slice."""
+    area = dense.sum(axis=(1, 2))
+    is_end = grown(area, _END_REACH) > _ABRUPT * eroded(area, _END_REACH) + _FEWEST_CELLS
+    beside = smoothed(grown(dense, _SHEET_REACH).astype(np.float32), 1)
+    return is_end[:, None, None] * _SHEET * np.maximum(beside, np.minimum(angles / _FULL_CONE_ANGLE, 1)[:, None, None])
 
 
 def cone_map(means: Array, solid: Array, voxels_per_cell: float, angles: Array) -> Array:

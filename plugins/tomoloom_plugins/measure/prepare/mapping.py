@@ -114,14 +114,15 @@ class Mapping(OverviewPhase):
         shading = Shading.of(means, samples, mass, sound)
         within = ~grown(outside, edge) & drawn
         flat = means / shading.level
-        tolerance = tolerance_map(flat, sound, dense, is_corrected(scene))
+        angles = _cone_angles(overview, scene)
+        tolerance = tolerance_map(flat, sound, dense, is_corrected(scene), angles)
         return {
             "level": shading.level * materials.contrast,
             "ground": _ground(flat, outside, solid, edge),
             "noise": shading.noise,
             "sound": sound,
             "tolerance": tolerance,
-            "cone": cone_map(np.where(overview.seen, means, 0), solid, voxels_per_cell, _cone_angles(overview, scene)),
+            "cone": cone_map(np.where(overview.seen, means, 0), solid, voxels_per_cell, angles),
             "zones": faint_zones(flat, within, unclear, shading.scatter, tolerance, voxels_per_cell),
             "unevenness": shading.unevenness,
         }
