@@ -151,3 +151,12 @@ def test_the_order_of_the_views_hardly_changes_noise_std():
         for order in (np.arange(60), np.random.default_rng(0).permutation(60))
     )
     assert float(shuffled.noise_std.mean()) == pytest.approx(float(in_order.noise_std.mean()), rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_flat_image_does_not_make_the_prior_collapse():
+    random = np.random.default_rng(0)
+    data = random.random(40)
+    result = tomoloom.reconstruct(data, random.random((40, 9)), "bayes", image_shape=(3, 3))
+    assert beads.value(result, "spread") > 0
+    assert np.isfinite(result["std"]).all()

@@ -22,6 +22,7 @@ _LEAST_SQUARE = 1e-4  # of t^2 / v_f: keeps the Laplace prior's stiffness finite
 _PROBES = 4  # draws in each variational round
 _PROBE_SMOOTHING = 1  # voxels; neighbors make up for the few probes
 _START_SMOOTHING = 0.7  # voxels; a mode's edges are sharper than the posterior's
+_LEAST_PRIOR_SHARE = 1e-6  # v_f over v_e; where the data show a flat image, it would fall to zero
 _LEAST_FREEDOM = 0.02  # the share of the data that the fit is taken to leave free
 
 
@@ -98,7 +99,7 @@ class Hierarchy:
     def updated(self, f: Tensor, scales: Tensor, v_e: float, v_f: float, converged: bool = True) -> "Hierarchy":
         """With new estimates. A variance that is known stays as it is."""
         v_e = self.posterior.noise_variance if self.knows_noise else max(v_e, self.least_noise_variance)
-        v_f = self.prior_variance if self.knows_prior else v_f
+        v_f = self.prior_variance if self.knows_prior else max(v_f, _LEAST_PRIOR_SHARE * v_e)
         return replace(self.at([f, v_e / v_f * scales, v_e, v_f]), converged=converged)
 
     def with_prior_variance(self, variance: float) -> "Hierarchy":
