@@ -92,6 +92,17 @@ def test_given_places_that_leave_a_gap_are_refused(tmp_path):
         read(tmp_path, "parallel", [(0, 0), (34, 0)], offsets_mm=[0, 34])
 
 
+def test_line_integrals_of_other_levels_leave_no_seam(tmp_path):
+    spec = fields.scanner("parallel", columns=36)
+    for name, across, level in ("left", -10, 0), ("right", 10.5, 0.05):
+        np.save(tmp_path / f"{name}.npy", fields.line_integrals(BAR, spec, across=across) + level)
+    scene = lab.after(
+        Scene(), Read(path=[tmp_path / "left.npy", tmp_path / "right.npy"], values="line_integrals", geometry=spec)
+    )
+    whole = fields.line_integrals(BAR, fields.scanner("parallel", columns=56))
+    assert np.abs((scene["data"].values[..., :56] - whole).mean(axis=(0, 1))).max() < 0.005
+
+
 def test_a_large_detector_is_matched_coarsely_and_then_finely(tmp_path):
     spec = fields.scanner("parallel", rows=12, columns=300, views=12)
     solids = fields.porous_bar(np.random.default_rng(0), (230, 200, 50), 300, (130, 130, 6))

@@ -1,7 +1,7 @@
 """Removes the stripes that uneven pixels leave in a sinogram, and that reconstruct as rings.
 
 From one column to the next, the object's share of the step changes with the angle, and a stripe's does not.
-So the median step over all views holds the stripes and a smooth trend, and hardly any of the object's edges.
+So the usual step over all views holds the stripes and a smooth trend, and hardly any of the object's edges.
 """
 
 from typing import NamedTuple
@@ -9,26 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from tomoloom import Array, kernel
+from tomoloom import Array
 from tomoloom.operators import swap_last_axes
+from tomoloom_plugins.preprocess.rings.broken import interpolate
 from tomoloom_plugins.preprocess.rings.concentric import axis_in, round_walls
-from tomoloom_plugins.preprocess.rings.sums import changes_and_strays
 
 # All are plain choices. benchmarks/corrections.py measures the accuracy that they give.
-_STUCK_SHARE = 0.25  # a stuck column changes less than this share of what is usual
-_STUCK_NEIGHBORS = 15
-_STRAY_FACTOR = 2.5  # a flickering column strays this many times as far as is usual,
-_LEAST_STRAY = 1e-4  # and further by this
-_STRAY_PERCENTILE = 65
-_STRAY_NEIGHBORS = 17
-_LASTING_SHARE = 0.15  # of the views, in which it must stray
-_LASTING_FACTOR = 1.5  # this many times as far again,
-_LEAST_FAULT = 0.05  # and by this, as a pixel does that is off by 2.5%
-_BESIDE_COLUMNS = 2
-_MOST_LEFT = 0.4  # of its neighbors' stray, once it is interpolated
-_PEAK_SHARE = 0.75  # between a faulty column's stray and that of its neighbors, which is half of it
-
-# For telling a stripe from noise and from the object.
 _SECTORS = 8  # of the turn; a stripe is alike in all
 _MIDDLE = slice(2, 6)
 _LEAST_SECTOR_VIEWS = 3
@@ -50,7 +36,7 @@ class Stripes(NamedTuple):
 
 def stripes_in(sinogram: Array, angles: Array, broken: Array, width: int) -> Stripes:
     """Of an (angle, column) sinogram, whose `broken` columns are overwritten."""
-    _interpolate(sinogram, broken)
+    interpolate(sinogram, broken)
     steps, strays = _usual_steps(sinogram)
     profile = np.r_[0, np.cumsum(steps)]
     errors, slopes = _errors(profile, width)
@@ -68,7 +54,7 @@ def stripes_in(sinogram: Array, angles: Array, broken: Array, width: int) -> Str
 def remove_stripes(views: Array, stripes: Array, broken: Array) -> None:
     """In place. The last two arguments are images of the detector."""
     for row in np.flatnonzero(broken.any(axis=1)):
-        _interpolate(views[:, row], broken[row])
+        interpolate(views[:, row], broken[row])
     views -= stripes
 
 
@@ -114,80 +100,8 @@ def _trusted(errors: Array, narrow: Array, strays: Array, width: int) -> Array:
     return trusted
 
 
-@kernel
-def _interpolate(sinogram: Array, broken: Array) -> None:
-    """Between the working columns to either side. At the detector's edge, the one that there is stands for both."""
-    columns = len(broken)
-    start = 0
-    while start < columns:
-        stop = start
-        while stop < columns and broken[stop]:
-            stop += 1
-        if 0 < stop - start < columns:
-            left = start - 1 if start > 0 else stop
-            right = stop if stop < columns else left
-            for view in range(len(sinogram)):
-                line = sinogram[view]
-                for column in range(start, stop):
-                    share = (column - left) / max(right - left, 1)
-                    line[column] = line[left] + share * (line[right] - line[left])
-        start = stop + 1
-
-
 def _median(values: Array, width: int) -> Array:
     return ndimage.median_filter(values, width, mode="nearest")
-
-
-def broken_columns(sinogram: Array) -> Array:
-    change, stray = changes_and_strays(sinogram)
-    return _stuck(sinogram, change) | _flickering(sinogram, stray)
-
-
-def _stuck(sinogram: Array, change: Array) -> Array:
-    """Columns that hardly change from view to view."""
-    is_stuck = change < _STUCK_SHARE * _median(change, _STUCK_NEIGHBORS)
-    # So does one that stays within a dense core, while its edges pass the neighbors. But it has their noise.
-    for column in np.flatnonzero(is_stuck).tolist():
-        first = max(column - _STUCK_NEIGHBORS // 2, 0)
-        nearby = np.abs(np.diff(sinogram[:, first : column + _STUCK_NEIGHBORS // 2 + 1], axis=0))
-        is_stuck[column] = np.median(nearby[:, column - first]) < _STUCK_SHARE * np.median(nearby)
-    return is_stuck
-
-
-def _flickering(sinogram: Array, stray: Array) -> Array:
-    """Columns that stray from their neighbors by ever other amounts."""
-    is_peak = stray >= _PEAK_SHARE * ndimage.maximum_filter1d(stray, 3)
-    usual = np.maximum(ndimage.percentile_filter(stray, _STRAY_PERCENTILE, _STRAY_NEIGHBORS), np.median(stray))
-    limits = _STRAY_FACTOR * usual + _LEAST_STRAY
-    suspects = is_peak & (stray > limits)
-    flickers = np.zeros_like(suspects)
-    for (run,) in ndimage.find_objects(ndimage.label(suspects)[0]):
-        flickers[run] = _is_fault(sinogram, run, limits[run].max())
-    return flickers
-
-
-def _is_fault(sinogram: Array, run: slice, limit: float) -> bool:
-    """The object makes columns stray too: a crack that is seen edge on, or an edge where it turns back.
-
-    But a fault lasts, and without it the columns to both sides are smooth.
-    """
-    near = slice(max(run.start - _BESIDE_COLUMNS, 0), run.stop + _BESIDE_COLUMNS)
-    values = sinogram[:, near].copy()
-    before = _strays(values)
-    is_faulty = before.max(axis=1) > max(_LASTING_FACTOR * limit, _LEAST_FAULT)
-    if is_faulty.mean() < _LASTING_SHARE:
-        return False
-    is_suspect = np.zeros(values.shape[1], bool)
-    is_suspect[run.start - near.start : run.stop - near.start] = True
-    _interpolate(values, is_suspect)
-    is_beside = (ndimage.binary_dilation(is_suspect) & ~is_suspect)[1:-1]
-    after = _strays(values)[is_faulty][:, is_beside]
-    return bool(np.median(after.sum(axis=1) / before[is_faulty][:, is_beside].sum(axis=1).clip(1e-9)) < _MOST_LEFT)
-
-
-def _strays(values: Array) -> Array:
-    bend = np.diff(values, 2, axis=1)
-    return np.abs(bend - np.median(bend, axis=0))
 
 
 def _is_bent(slopes: Array, errors: Array, width: int) -> Array:

@@ -30,7 +30,8 @@ class Rings:
     @classmethod
     def in_rows(cls, data: Any, rows: slice, angles: Array, width: int) -> Self:
         """Of lazy line integrals."""
-        from tomoloom_plugins.preprocess.rings.stripes import broken_columns, stripes_in
+        from tomoloom_plugins.preprocess.rings.broken import broken_columns
+        from tomoloom_plugins.preprocess.rings.stripes import stripes_in
 
         sample, means = _sample_and_means(data, rows)
         count, groups, columns = means.shape

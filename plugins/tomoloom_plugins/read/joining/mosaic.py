@@ -5,11 +5,11 @@ from dataclasses import replace
 from math import ceil
 
 import numpy as np
-from scipy import ndimage
 
 from tomoloom import Array, InputError
 from tomoloom.formats import Frames
 from tomoloom.operators import mean_of_groups
+from tomoloom_plugins.read.joining.blend import Blend
 from tomoloom_plugins.read.joining.overlap import Images, overlapping, refined_shift, rough_shift
 from tomoloom_plugins.read.joining.tiles import Tile
 
@@ -20,7 +20,6 @@ _FINE_PIXELS = 2**22  # of the overlap in all those views; a wider one is compar
 _SAME_ANGLE_RAD = 1e-3
 _WHOLE_PIXEL = 0.08  # a shift that is nearer to a whole number is taken as that, and then nothing is resampled
 _MOST_CUT = 0.1  # of a tile, at each side of the mosaic
-_TAPS = np.arange(-1, 3)
 
 
 def shift_between(first: Tile, second: Tile) -> Array:
@@ -57,14 +56,10 @@ def mosaic(tiles: Sequence[Tile], places: Array) -> Tile:
     places = np.where(np.abs(places - np.round(places)) < _WHOLE_PIXEL, np.round(places), places)
     start, shape = _covered(tiles, places)
     places = places - start
-    blend = _Blend(places, [tile.frames.shape[1:] for tile in tiles], shape)
+    blend = Blend(places, [tile.frames.shape[1:] for tile in tiles], shape)
     exposures = [_mean_beam(first) / _mean_beam(tile) for tile in tiles]
-    stacks = [
-        tile.frames.scaled(1, -np.log(gain) * first.unit)
-        if first.quantity == "line_integrals"
-        else tile.frames.scaled(gain * exposure, 0)
-        for tile, gain, exposure in zip(tiles, _gains(tiles, places), exposures, strict=True)
-    ]
+    gains = np.multiply(_gains(tiles, places), exposures).tolist()
+    stacks = [_brightened(tile, gain, first.unit) for tile, gain in zip(tiles, gains, strict=True)]
     open_beam = None
     if first.open_beam is not None:
         flats = [Frames.of(tile.open_beam[None] * scale) for tile, scale in zip(tiles, exposures, strict=True)]  # type: ignore[index]
@@ -77,6 +72,12 @@ def mosaic(tiles: Sequence[Tile], places: Array) -> Tile:
             changes[name] = getattr(spec, name) - float(offset)
     scan = replace(first.scan, frames=blend.frames(stacks), geometry=spec.model_copy(update=changes))
     return Tile(" and ".join(tile.name for tile in tiles), scan, first.quantity, open_beam)
+
+
+def _brightened(tile: Tile, gain: float, unit: float) -> Frames:
+    if tile.quantity == "line_integrals":
+        return tile.frames.scaled(1, -np.log(gain) * unit)
+    return tile.frames.scaled(gain, 0)
 
 
 def _images(transmission: Array) -> Images:
@@ -155,60 +156,3 @@ def _covered(tiles: Sequence[Tile], places: Array) -> tuple[Array, tuple[int, in
             raise InputError("the scans leave a gap between them, or do not fill a rectangle")
         is_covered = np.delete(is_covered, -end, axis)
     return corner + cuts[:, 0], is_covered.shape
-
-
-class _Blend:
-    """Each tile counts in proportion to a pixel's distance from its edges, so one fades into the next."""
-
-    def __init__(self, places: Array, sizes: list[tuple[int, ...]], shape: tuple[int, int]) -> None:
-        self.shape = shape
-        self.places = places
-        self.ramps = [
-            [_ramp(*along) for along in zip(place, size, shape, strict=True)]
-            for place, size in zip(places, sizes, strict=True)
-        ]
-
-    def frames(self, stacks: list[Frames]) -> Frames:
-        def load(numbers: Array, rows: slice) -> Array:
-            wanted = np.arange(self.shape[0])[rows]
-            values = np.zeros((len(numbers), len(wanted), self.shape[1]), np.float32)
-            total = sum(np.outer(by_row[wanted], by_column) for by_row, by_column in self.ramps)
-            for stack, place, (by_row, by_column) in zip(stacks, self.places, self.ramps, strict=True):
-                own_rows = np.flatnonzero(by_row[wanted])
-                own_columns = np.flatnonzero(by_column)
-                if not len(own_rows):
-                    continue
-                region = np.s_[own_rows[0] : own_rows[-1] + 1, own_columns[0] : own_columns[-1] + 1]
-                weights = (np.outer(by_row[wanted], by_column) / total)[region]
-                values[:, *region] += weights * _sampled(
-                    stack, numbers, wanted[own_rows] - place[0], own_columns - place[1]
-                )
-            return values
-
-        return Frames(
-            (len(stacks[0]), *self.shape), np.dtype(np.float32), load, max(stack.together for stack in stacks)
-        )
-
-
-def _ramp(place: float, size: int, length: int) -> Array:
-    positions = np.arange(length) - round(place)
-    return np.maximum(np.minimum(positions + 1, size - positions), 0).astype(np.float32)
-
-
-def _sampled(stack: Frames, numbers: Array, rows: Array, columns: Array) -> Array:
-    """At these places, which rise by one, by cubic interpolation."""
-    first = max(int(np.floor(rows[0])) + _TAPS[0], 0)
-    end = min(int(np.floor(rows[-1])) + _TAPS[-1] + 1, stack.shape[1])
-    values = stack.load(numbers, slice(first, end))
-    for axis, places in ((1, rows - first), (2, columns)):
-        whole = np.floor(places + 1e-6).astype(int)
-        if (fraction := places[0] - whole[0]) > 1e-6:
-            values = ndimage.correlate1d(values, _cubic(_TAPS - fraction), axis, mode="nearest", origin=-1)
-        values = values.take(whole, axis, mode="clip")
-    return values
-
-
-def _cubic(offsets: Array) -> Array:
-    """Keys' kernel (1981)."""
-    x = np.abs(offsets)
-    return np.where(x < 1, (1.5 * x - 2.5) * x**2 + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2)
