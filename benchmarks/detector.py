@@ -15,9 +15,9 @@ import numpy as np
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import beads
-import fields_of_view as fields
 import lab
 import tomoloom
+from large_parts import fields_of_view as fields
 from tomoloom.operators import fbp
 from tomoloom.testing import scene_of
 from tomoloom_plugins.preprocess.correct.projections import Projections

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import beads
-import fields_of_view as fields
 import lab
 import tomoloom
+from large_parts import fields_of_view as fields
 from tomoloom import InputError, Scene
 from tomoloom.testing import block_test
 from tomoloom_plugins.read.read import Read

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import beads
-import fields_of_view as fields
 import lab
 import tomoloom
+from large_parts import fields_of_view as fields
 from tomoloom import InputError
 from tomoloom.testing import block_test, scene_of
 from tomoloom_plugins.reconstruct.fbp import Fbp
