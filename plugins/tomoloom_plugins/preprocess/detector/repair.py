@@ -1,4 +1,4 @@
-"""Turns counts into transmission, and replaces the pixels that measure nothing or were struck."""
+"""Turns counts into line integrals, and replaces the pixels that measure nothing or were struck."""
 
 import numpy as np
 from numba import float32

@@ -90,7 +90,8 @@ def replace_hits(readings: Readings, view: int, line: Array, row: int, hits: Arr
             value = left + (right - left) * (column - start + 1) / (stop - start + 1)
             if hits[column] == SPOT_ROWS:  # a spot may lie across an edge, which the other views show
                 before, after = _in_next_views(readings, view, row, column, 0, 0)
-                value = min(max(value, min(before, after)), max(before, after)) if min(before, after) > 0 else value
+                if min(before, after) > 0:
+                    value = _median(before, after, value)
             line[column] = value
             count += 1
             highest = max(highest, hits[column])
@@ -104,6 +105,12 @@ def _exceeds(value: float, level: float, excess_in_air: float) -> bool:
     """Noise falls with the square root of the level."""
     excess = value - level
     return (excess > float32(0)) & (excess * excess > excess_in_air * excess_in_air * max(level, float32(_DARKEST)))
+
+
+@inlined
+def _median(first: float, second: float, third: float) -> float:
+    """Any one of the three may be another hit."""
+    return min(max(third, min(first, second)), max(first, second))
 
 
 @inlined
@@ -169,7 +176,8 @@ def _mark_with_rim(
     hits[row, column] = SPOT_ROWS
     for rim_row in range(max(row - 1, 0), min(row + 2, rows)):
         for rim_column in range(max(column - 1, 0), min(column + 2, columns)):
-            usual = max(_in_next_views(readings, view, rim_row, rim_column, 0, 0))
+            before, after = _in_next_views(readings, view, rim_row, rim_column, 0, 0)
+            usual = _median(before, after, _brightest_beside(image[rim_row], rim_column, WIDEST_SPOT))
             if allowed[rim_row] >= SPOT_ROWS and _exceeds(image[rim_row, rim_column], usual, _RIM_SHARE * limits.spot):
                 hits[rim_row, rim_column] = SPOT_ROWS
 
