@@ -9,7 +9,7 @@ from tomoloom.base.types import Array
 from tomoloom.inversion.beam.layout import HOLLOW
 from tomoloom.inversion.beam.samples import Samples
 from tomoloom.inversion.beam.search import Search
-from tomoloom.inversion.beam.trial import Trial
+from tomoloom.inversion.beam.trial import EDGE, Trial
 
 # These were set on the tests' scans, and on seeds under 3000 of benchmarks/lot.
 _LEAST_SCALE = 0.02  # of the part's level, under which nothing counts as a flaw here
@@ -35,7 +35,9 @@ def is_borne_out(search: Search, trial: Trial) -> bool:
     That is what shows in the air, in rays that miss the part, or in its hollows. Hardening in a round, solid part
     leaves no such trace. There the beam has to explain much that a smooth gradient does not.
     """
-    comparison = _Comparison.of(search, trial)
+    parameters = trial.parameters.copy()
+    parameters[EDGE] = 0  # a clean scan has that loss too
+    comparison = _Comparison.of(search, Trial(trial.rays, parameters))
     is_outside = comparison.samples.is_outside
     gain = comparison.gain(degree=1)
     unevenness, left = comparison.misfits(degree=1, among=~is_outside)

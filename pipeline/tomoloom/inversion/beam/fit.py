@@ -11,7 +11,7 @@ from tomoloom.inversion.beam.layout import Layout
 from tomoloom.inversion.beam.model import BeamModel
 from tomoloom.inversion.beam.outlines import Box, Read, finer_inserts
 from tomoloom.inversion.beam.search import Search
-from tomoloom.inversion.beam.trial import SCATTERS, STRENGTHS, Trial
+from tomoloom.inversion.beam.trial import EDGE, SCATTERS, STRENGTHS, Trial
 from tomoloom.materials.roles import Materials
 from tomoloom.operators.analytic.reconstruction import fbp
 from tomoloom.operators.coverage import view_shares
@@ -23,6 +23,7 @@ _ROUGH_ITERATIONS = 3
 _ITERATIONS = 5
 _MOST_WIDTH = 200  # voxels
 _VIEWS_PER_VOXEL = 1  # across the grid, at least
+_LEAST_SHARE = 1e-3  # keeps a divisor above zero
 _LEAST_ARC = np.radians(170)
 _CUT_OFF_FROM = 0.25  # of the highest line integral, at the detector's edge,
 _CUT_OFF_SHARE = 0.05  # on so many of the rows that reach it anywhere
@@ -38,6 +39,7 @@ def fit_beam(
     """
     if not _shows_all(data, geometry):
         return None
+    pixel_mm = (whole[1] if whole else geometry).pixel_at_axis_mm[1]
     data, geometry = _narrowed(data, geometry)
     image = fbp(data, geometry, "hann")
     layout = Layout.of(image, geometry, materials)
@@ -49,18 +51,18 @@ def fit_beam(
         return None
 
     # Streaks and cupping spoil the first layout, and scatter the first guess of its own sources.
-    rough = _model(trial, layout, geometry)
+    rough = _model(trial, layout, geometry, pixel_mm)
     layout = layout.redrawn(fbp(rough.corrected(data, geometry), geometry, "hann"), image)
     if not layout.has_part:
         return None
     if whole and layout.dense.any() and not layout.light.any():
         fine = finer_inserts(Box.around(layout.dense, geometry), layout.materials.part, *whole)
         layout = replace(layout, fine_dense=fine)
-    search = Search.of(data, geometry, layout, rough)
+    search = Search.of(data, geometry, layout, rough, pixel_mm)
     trial = search.sparing_flaws().best(trial.parameters, _ITERATIONS)
     if not is_borne_out(search, trial):
         return None
-    return _model(trial, layout, geometry)
+    return _model(trial, layout, geometry, pixel_mm)
 
 
 def _narrowed(data: Array, geometry: Geometry) -> tuple[Array, Geometry]:
@@ -80,7 +82,7 @@ def _shows_all(data: Array, geometry: Geometry) -> bool:
     return bool(arc > _LEAST_ARC and cut_off < _CUT_OFF_SHARE * is_deep.any(axis=2).sum())
 
 
-def _model(trial: Trial, layout: Layout, geometry: Geometry) -> BeamModel:
+def _model(trial: Trial, layout: Layout, geometry: Geometry, pixel_mm: float) -> BeamModel:
     rays = trial.rays
     others = Box.around(trial.others(layout.dense, layout.light), geometry)
     if layout.fine_dense:
@@ -90,6 +92,7 @@ def _model(trial: Trial, layout: Layout, geometry: Geometry) -> BeamModel:
         knees=rays.knees,
         own_share=float(trial.own_share),
         mean_slope=trial.mean_slope,
+        edge_mm2=float(trial.parameters[EDGE] * (pixel_mm / max(trial.dense_share, _LEAST_SHARE)) ** 2),
         others=others.values,
         others_voxel_mm=np.array(others.grid.voxel_mm),
         others_center_mm=np.array(others.grid.center_mm),

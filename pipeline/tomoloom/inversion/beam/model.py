@@ -5,10 +5,11 @@ Attenuation is the sum of Compton scattering, which hardly changes with the ener
 how much photoelectric absorption lies along its ray. That follows from the line integral p itself, and from the ray's
 path d through other materials than the part's:
 
-    corrected = p + loss(own_share p + d) - mean_slope d,    where p = -log(transmission - scatter).
+    corrected = p + loss(own_share p + d) - mean_slope d + edge d'^2,    where p = -log(transmission - scatter).
 
-The loss never falls, so a pore can only gain contrast. The last term keeps the inserts at about
-the level that the data give them, so that an error in their outline matters little.
+The loss never falls, so a pore can only gain contrast. The term in d keeps the inserts at about
+the level that the data give them, so that an error in their outline matters little. The last term is
+for their sharp edges: a detector blurs the transmission and not its logarithm, which loses the square of the slope.
 """
 
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ class BeamModel:
     """The loss is the sum of strength q^2 / (q + knee)."""
     own_share: float
     mean_slope: float
+    edge_mm2: float
     others: Array
     """The volume whose projections are d. It is all zeros for a single material."""
     others_voxel_mm: Array
@@ -64,7 +66,8 @@ class BeamModel:
         grid = Grid(self.others.shape, tuple(self.others_voxel_mm.tolist()), tuple(self.others_center_mm.tolist()))
         d = Box(self.others, grid).projected(geometry)
         exposure = np.float32(self.own_share) * p + d
-        return p + loss(exposure, self.strengths, self.knees) - np.float32(self.mean_slope) * d - np.float32(self.air)
+        lost = loss(exposure, self.strengths, self.knees) + np.float32(self.edge_mm2) * squared_slopes(d, geometry)
+        return p + lost - np.float32(self.mean_slope) * d - np.float32(self.air)
 
     def unscattered(self, views: Array, geometry: Geometry) -> Array:
         if not self.scatter.any():
@@ -94,6 +97,11 @@ def loss(exposure: Array, strengths: Array, knees: Array) -> Array:
         if strength:
             factor += strength / (q + knee)
     return factor * q * q
+
+
+def squared_slopes(paths: Array, geometry: Geometry) -> Array:
+    """Along the rows, per mm at the axis."""
+    return np.gradient(paths, np.float32(geometry.pixel_at_axis_mm[1]), axis=2) ** 2
 
 
 def loss_slope(exposure: Array, strengths: Array, knees: Array) -> Array:

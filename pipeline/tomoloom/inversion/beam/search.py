@@ -11,7 +11,7 @@ import numpy as np
 
 from tomoloom.base.types import Array
 from tomoloom.inversion.beam.layout import AIR, HOLLOW, PART, UNKNOWN, Layout
-from tomoloom.inversion.beam.model import BeamModel
+from tomoloom.inversion.beam.model import BeamModel, squared_slopes
 from tomoloom.inversion.beam.outlines import Box
 from tomoloom.inversion.beam.samples import Samples
 from tomoloom.inversion.beam.trial import DENSE_SHARE, HIGHEST, LOWEST, START, Rays, Trial
@@ -33,7 +33,9 @@ _CLEAR_BELOW = 0.08  # of the highest line integral
 _STEP_SHARES = (1, 0.5, 0.2)
 _SETTLED = 0.98  # of the misfit before
 _REWEIGHTINGS = 3
-_PRIOR = 2e-4 * np.array([1, 1, 0.3, 3, 3, 3, 3, 3, 3, 1, 1, 1])  # the misfit that a unit of each parameter has to save
+_PRIOR = 2e-4 * np.array(
+    [1, 1, 0.3, 3, 3, 3, 3, 3, 3, 1, 1, 1, 1]
+)  # the misfit that a unit of each parameter has to save
 _TREND_PRIOR = 1e-6  # keeps the equations solvable where a class is empty
 
 
@@ -48,7 +50,14 @@ class Search:
     """A long path through the part."""
 
     @classmethod
-    def of(cls, data: Array, geometry: Geometry, layout: Layout, so_far: BeamModel | None = None) -> Self:
+    def of(
+        cls,
+        data: Array,
+        geometry: Geometry,
+        layout: Layout,
+        so_far: BeamModel | None = None,
+        pixel_mm: float | None = None,
+    ) -> Self:
         """On a copy of the scan with thicker slices."""
         factor, classes = _in_thick_slices(
             layout.classes, _MOST_SLICES if layout.materials.inserts is None else _MOST_SLICES_WITH_INSERTS
@@ -67,7 +76,13 @@ class Search:
         is_clear = data < _CLEAR_BELOW * highest
         is_open = is_clear & (projected(grown(layout.filled, _SHADOW_MARGIN)) == 0)
         dense = layout.fine_dense.projected(thin) if layout.fine_dense else projected(layout.dense)
-        rays = Rays(data, thin, highest, unscattered, dense, projected(layout.light), is_open)
+        edges = None
+        if pixel_mm and dense is not None and not layout.light.any():
+            columns = max(round(thin.pixel_at_axis_mm[1] / pixel_mm), 1)
+            fine = thin.subdivided(1, columns)
+            paths = (layout.fine_dense or Box.around(layout.dense, geometry)).projected(fine)
+            edges = mean_of_groups(squared_slopes(paths, fine), 1, columns) * np.float32(pixel_mm**2)
+        rays = Rays(data, thin, highest, unscattered, dense, projected(layout.light), is_open, edges)
         # What no clear ray passes may be a light material, however dark it looks.
         is_passed = projector_for(thin, "cpu").adjoint(is_clear.astype(np.float32)) > 0
         classes[(classes == AIR) & ~is_passed] = HOLLOW

@@ -23,11 +23,13 @@ LIGHT_RELIEF = 10
 """How much less a lighter material hardens the beam than as much attenuation of the part's does."""
 BEYOND = 11
 """How much the object scatters above and below the detector, as against in its outer rows. A collimator makes it 0."""
+EDGE = 12
+"""What is lost at the inserts' edges, in square pixels. It is about half the variance of the detector's blur."""
 
 # Plain choices, wide enough for any tube.
-START = np.array([0, 0, 0, 0, 0, 0, 0, 0, np.log(0.12), 0, 0.5, 1])
-LOWEST = np.array([0, 0, 0, 0, 0, 0, 0, 0, np.log(0.04), 0, 0, 0])
-HIGHEST = np.array([30, 30, 30, 1, 1, 1, 1, 1, np.log(0.35), 0.99, 1, 1])
+START = np.array([0, 0, 0, 0, 0, 0, 0, 0, np.log(0.12), 0, 0.5, 1, 0])
+LOWEST = np.array([0, 0, 0, 0, 0, 0, 0, 0, np.log(0.04), 0, 0, 0, 0])
+HIGHEST = np.array([30, 30, 30, 1, 1, 1, 1, 1, np.log(0.35), 0.99, 1, 1, 2])
 _KNEES = np.array([0.1, 0.5, 4])  # of the highest line integral
 _WIDE = 2.5  # times the width
 _GLARE_WIDTH = 0.07  # of the detector
@@ -53,6 +55,8 @@ class Rays:
     """The line integrals of those two materials alone."""
     is_open: Array
     """The rays that meet only air."""
+    edges: Array | None
+    """The squared slopes of `dense`, from pixel to pixel at the scan's full size."""
 
     @cached_property
     def transmission(self) -> Array:
@@ -129,6 +133,8 @@ class Trial:
         self.exposure = self.own_share * self.p + self.d
         self.mean_slope = self._mean_slope(parameters[STRENGTHS])
         self.data = self.p + loss(self.exposure, parameters[STRENGTHS], rays.knees) - self.mean_slope * self.d
+        if rays.edges is not None:
+            self.data += np.float32(parameters[EDGE]) * rays.edges
 
     def others(self, dense: Array | None, light: Array | None) -> Array:
         """The mix of the other materials, or of their projections."""
@@ -146,6 +152,8 @@ class Trial:
             yield from self._by_scatter(1 + self.own_share * slope)
         if slope.any():
             yield from self._by_materials(slope)
+        if rays.edges is not None:
+            yield EDGE, rays.edges
 
     def _by_scatter(self, by_p: Array) -> Iterator[tuple[int, Array]]:
         rays = self.rays
