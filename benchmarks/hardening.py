@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tomoloom import Scene, data_template, in_parallel, spans
+from tomoloom import in_parallel, spans
 from tomoloom.testing import apply
 from tomoloom_plugins.measure.measure import Measure
 from tomoloom_plugins.preprocess.beam_hardening import BeamHardening
@@ -30,8 +30,7 @@ PORE_RADIUS = 0.045
 
 
 def corrected(bench, data):
-    variable = data_template(bench.geometry, "line_integrals").copy(data=data)
-    return apply(BeamHardening(), Scene().updated({"data": variable, "geometry": bench.geometry}))
+    return apply(BeamHardening(), bench.scene(data))
 
 
 def random_bench(random, number):

@@ -77,6 +77,10 @@ class Bench:
     def line_integrals(self, solids):
         return -np.log(np.maximum(self.transmission(solids), np.float32(1e-5)))
 
+    def scene(self, data):
+        variable = tomoloom.data_template(self.geometry, "line_integrals").copy(data=data)
+        return tomoloom.Scene().updated({"data": variable, "geometry": self.geometry})
+
     def image(self, data):
         return fbp(data, self.geometry)
 

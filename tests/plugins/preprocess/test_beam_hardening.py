@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+import tube
 from simulating import simulated
 from tomoloom.testing import apply, block_test
 from tomoloom_plugins.measure.measure import Measure
@@ -60,3 +61,12 @@ def test_measure_does_not_correct_again():
     assert "restored" in alone
     assert "restored" not in after
     assert after["porosity_percent"].value == pytest.approx(alone["porosity_percent"].value, rel=0.05)
+
+
+@pytest.mark.slow
+def test_the_streaks_of_pins_that_end_are_no_sure_defects():
+    bench = tube.Bench(rows=80, scatter=0.01)
+    scene = bench.scene(bench.line_integrals(tube.pinned("plastic", half_height=0.5, radius=0.14)))
+    for stage in (Fbp(), Threshold(), Measure()):
+        scene = apply(stage, scene)
+    assert scene["defect_count"].low == 0

@@ -17,34 +17,40 @@ _LEAST_GAIN = 0.005  # the same
 _MOST_LEFT = 0.08  # the same: with more, the object is not made of even materials
 _BETTER = 0.95  # of the misfit before
 _CLEARER = 0.7
+_CLEAR = 0.6
 _NOISE_PER_GAIN = 0.08  # by which the misfit outside may grow, since a correction raises the noise
 _EXPLAINED = 0.5  # of the unevenness
 _FEWEST_HOLLOWS = 5  # patches
 _LEAST_HAZE = 0.02  # of the part's level
 _HAZE_LEFT = 0.35
-_BEYOND_GRADIENT = 0.27  # of the gain. A round bar's cupping has 0.35 to 0.7, and a smooth gradient under 0.1
+_BEYOND_GRADIENT = 0.17  # of the gain. A round part's cupping has 0.2 to 0.7, and a smooth gradient under 0.1
 
 
 def is_worthwhile(search: Search, trial: Trial) -> bool:
-    return _Comparison.of(search, trial).gain(degree=1) > _LEAST_GAIN
+    comparison = _Comparison.of(search, trial)
+    return comparison.gain(degree=1) > _LEAST_GAIN or comparison.clears_air()
 
 
 def is_borne_out(search: Search, trial: Trial) -> bool:
-    """It has to explain most of the materials' unevenness, and something that no density inside the part could.
+    """It has to explain something that no density inside the part could, and make the part no less even.
 
-    That is what shows in the air, in rays that miss the part, or in its hollows. Hardening in a round, solid part
-    leaves no such trace. There the beam has to explain much that a smooth gradient does not.
+    That is best seen in the air. Otherwise it has to explain most of the unevenness, and a fainter trace outside the
+    part or in its hollows. A round, solid part has none, and there it has to explain what a smooth gradient does not.
     """
     parameters = trial.parameters.copy()
     parameters[EDGE] = 0  # a clean scan has that loss too
     comparison = _Comparison.of(search, Trial(trial.rays, parameters))
     is_outside = comparison.samples.is_outside
-    gain = comparison.gain(degree=1)
     unevenness, left = comparison.misfits(degree=1, among=~is_outside)
-    before, after = comparison.misfits(degree=1, among=is_outside)
-    if gain < max(_LEAST_GAIN, _EXPLAINED * unevenness) or left > _MOST_LEFT or after > before + _NOISE_PER_GAIN * gain:
+    if left > min(unevenness, _MOST_LEFT):
         return False
-    if not comparison.helps_away_from_inserts():
+    if comparison.clears_air():
+        return True
+
+    gain = comparison.gain(degree=1)
+    before, after = comparison.misfits(degree=1, among=is_outside)
+    explains_most = gain > max(_LEAST_GAIN, _EXPLAINED * unevenness) and comparison.helps_away_from_inserts()
+    if not explains_most or after > before + _NOISE_PER_GAIN * gain:
         return False
     is_beyond_gradient = comparison.gain(degree=2) > _BEYOND_GRADIENT * gain
     return is_beyond_gradient or after < _CLEARER * before or comparison.empties_hollows()
@@ -77,6 +83,10 @@ class _Comparison:
         """The size of the unevenness that was taken out. The noise, which both have, cancels."""
         before, after = self.misfits(degree, among=~self.samples.is_outside)
         return float(np.sqrt(max(before**2 - after**2, 0)))
+
+    def clears_air(self) -> bool:
+        before, after = self.misfits(degree=1, among=self.samples.is_outside)
+        return after < _CLEAR * before and before**2 - after**2 > _LEAST_GAIN**2
 
     def helps_away_from_inserts(self) -> bool:
         """A streak between inserts goes on beyond them, and a porous zone there does not."""

@@ -52,6 +52,8 @@ def fit_beam(
 
     # Streaks and cupping spoil the first layout, and scatter the first guess of its own sources.
     rough = _model(trial, layout, geometry, pixel_mm)
+    parameters = trial.parameters
+    del search, trial  # before the next ones take their memory
     layout = layout.redrawn(fbp(rough.corrected(data, geometry), geometry, "hann"), image)
     if not layout.has_part:
         return None
@@ -59,7 +61,7 @@ def fit_beam(
         fine = finer_inserts(Box.around(layout.dense, geometry), layout.materials.part, *whole)
         layout = replace(layout, fine_dense=fine)
     search = Search.of(data, geometry, layout, rough, pixel_mm)
-    trial = search.sparing_flaws().best(trial.parameters, _ITERATIONS)
+    trial = search.sparing_flaws().best(parameters, _ITERATIONS)
     if not is_borne_out(search, trial):
         return None
     return _model(trial, layout, geometry, pixel_mm)

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from tomoloom.base.threads import spans
 from tomoloom.base.types import Array
 from tomoloom.materials.masks import grown
 from tomoloom.operators.backend import projector_for
@@ -18,7 +19,8 @@ Read = Callable[[slice, slice], Array]
 # These were set on the tests' scans, and on seeds under 3000 of benchmarks/lot.
 _RAMP = (0.25, 0.75)  # of the way from the part's level to the inserts': the edge is then as sharp as in the data
 _CORE = 0.6  # the same: an insert reaches this somewhere, and a bright streak does not
-_MOST_FINE_VOXELS = 2**22
+_MOST_FINE_VOXELS = 3_000_000
+_ROWS_AT_ONCE = 48  # which bounds the memory
 _FINE_VIEWS = 360  # suffice for an outline
 
 
@@ -34,10 +36,10 @@ class Box:
         spare = ceil(geometry.cone_slope * grid.shape[2] / 2 * grid.voxel_mm[2] / grid.voxel_mm[0])
         volume = np.pad(volume, ((spare, spare), (0, 0), (0, 0)), "edge")
         used = [np.flatnonzero(volume.any(axis=others)) for others in [(1, 2), (0, 2), (0, 1)]]
-        spans = tuple(slice(max(along[0] - 1, 0), along[-1] + 2) if len(along) else slice(1) for along in used)
-        axes = [axis[span] for axis, span in zip(replace(grid, shape=volume.shape).axes, spans, strict=True)]
+        box = tuple(slice(max(along[0] - 1, 0), along[-1] + 2) if len(along) else slice(1) for along in used)
+        axes = [axis[span] for axis, span in zip(replace(grid, shape=volume.shape).axes, box, strict=True)]
         z, y, x = (float(axis[0] + axis[-1]) / 2 for axis in axes)
-        values = np.ascontiguousarray(volume[spans], np.float32)
+        values = np.ascontiguousarray(volume[box], np.float32)
         return cls(values, Grid(values.shape, grid.voxel_mm, (z, y, x)))
 
     def projected(self, geometry: Geometry) -> Array:
@@ -70,7 +72,9 @@ def finer_inserts(coarse: Box, part: float, read: Read, whole: Geometry) -> Box 
     def some(views: slice, rows: slice) -> Array:
         return np.concatenate([read(slice(number, number + 1), rows) for number in numbers[views]])
 
-    image = fbp(some, replace(whole.views(slice(None, None, step)), grid=grid), "hann", cutoff=factor / finest)
+    sparse = replace(whole.views(slice(None, None, step)), grid=grid)
+    slabs = spans(shape[0], ceil(_ROWS_AT_ONCE * factors[0] / z_finest))
+    image = np.concatenate([fbp(some, sparse, "hann", factor / finest, "direct", slices=slab) for slab in slabs])
     seen = np.flatnonzero(image.any(axis=(1, 2)))
     image = image[np.arange(len(image)).clip(seen[0], seen[-1])]  # an insert that leaves the cone goes on
     # A thin insert reaches a higher level than in the coarse image.

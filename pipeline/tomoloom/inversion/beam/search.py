@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from tomoloom.base.threads import spans
 from tomoloom.base.types import Array
 from tomoloom.inversion.beam.layout import AIR, HOLLOW, PART, UNKNOWN, Layout
 from tomoloom.inversion.beam.model import BeamModel, squared_slopes
@@ -27,6 +28,7 @@ _MOST_SLICES = 32  # are fitted to,
 _MOST_SLICES_WITH_INSERTS = 64
 _LEAST_KEPT = 0.3  # unless a smaller share of the part's inner voxels would be left
 _VIEWS_PER_DERIVATIVE = 48  # at least. Their streaks slow the search a little, but do not move its end
+_VIEWS_AT_ONCE = 32
 _SHADOW_MARGIN = 3  # voxels
 _HIGHEST_PERCENTILE = 99.5
 _CLEAR_BELOW = 0.08  # of the highest line integral
@@ -58,7 +60,7 @@ class Search:
         so_far: BeamModel | None = None,
         pixel_mm: float | None = None,
     ) -> Self:
-        """On a copy of the scan with thicker slices."""
+        """On a copy of the scan with thicker slices. With the width of the real pixels, it seeks the loss at edges."""
         factor, classes = _in_thick_slices(
             layout.classes, _MOST_SLICES if layout.materials.inserts is None else _MOST_SLICES_WITH_INSERTS
         )
@@ -78,10 +80,7 @@ class Search:
         dense = layout.fine_dense.projected(thin) if layout.fine_dense else projected(layout.dense)
         edges = None
         if pixel_mm and dense is not None and not layout.light.any():
-            columns = max(round(thin.pixel_at_axis_mm[1] / pixel_mm), 1)
-            fine = thin.subdivided(1, columns)
-            paths = (layout.fine_dense or Box.around(layout.dense, geometry)).projected(fine)
-            edges = mean_of_groups(squared_slopes(paths, fine), 1, columns) * np.float32(pixel_mm**2)
+            edges = _edges(layout.fine_dense or Box.around(layout.dense, geometry), thin, pixel_mm)
         rays = Rays(data, thin, highest, unscattered, dense, projected(layout.light), is_open, edges)
         # What no clear ray passes may be a light material, however dark it looks.
         is_passed = projector_for(thin, "cpu").adjoint(is_clear.astype(np.float32)) > 0
@@ -153,6 +152,14 @@ class Search:
         step = np.zeros_like(trial.parameters)
         step[free] = change[: len(free)]
         return step
+
+
+def _edges(inserts: Box, geometry: Geometry, pixel_mm: float) -> Array:
+    """The squared slopes of their shadow between columns of this width, merged to the geometry's."""
+    columns = max(round(geometry.pixel_at_axis_mm[1] / pixel_mm), 1)
+    batches = (geometry.views(views).subdivided(1, columns) for views in spans(geometry.shape[0], _VIEWS_AT_ONCE))
+    slopes = [mean_of_groups(squared_slopes(inserts.projected(fine), fine), 1, columns) for fine in batches]
+    return np.concatenate(slopes) * np.float32(pixel_mm**2)
 
 
 def _in_thick_slices(classes: Array, most: int) -> tuple[int, Array]:

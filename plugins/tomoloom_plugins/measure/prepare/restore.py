@@ -24,7 +24,7 @@ from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
 _PROJECTED_SLICES = 2 * SLAB
 _MOST_COARSE_VOXELS = 10**6
 _VIEWS_PER_VOXEL = 2  # across the coarse grid
-_BYTES_PER_COARSE_VOXEL = 120
+_BYTES_PER_COARSE_VOXEL = 170  # by tracemalloc, with inserts
 _VIEWS_HELD = 8  # at full size, while the scan is reduced
 
 

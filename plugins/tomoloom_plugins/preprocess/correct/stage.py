@@ -19,7 +19,7 @@ from tomoloom_plugins.preprocess.rings.survey import survey_bytes
 
 _LEAST_ARC_RAD = np.radians(175)  # under it, a scan has the doubt `limited_angle`
 _COARSE_COPIES = 10  # that a fit may hold
-_BLOCK_COPIES = 6  # while a block of views is corrected
+_BLOCK_COPIES = 9  # while a block of views is corrected
 
 
 class Correcting(Stage):
