@@ -94,7 +94,7 @@ def _model(trial: Trial, layout: Layout, geometry: Geometry, pixel_mm: float) ->
         knees=rays.knees,
         own_share=float(trial.own_share),
         mean_slope=trial.mean_slope,
-        edge_mm2=float(trial.parameters[EDGE] * (pixel_mm / max(trial.dense_share, _LEAST_SHARE)) ** 2),
+        edge_mm2=float(trial.parameters[EDGE] * (pixel_mm / max(float(trial.dense_share), _LEAST_SHARE)) ** 2),
         others=others.values,
         others_voxel_mm=np.array(others.grid.voxel_mm),
         others_center_mm=np.array(others.grid.center_mm),
