@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from tomoloom import Access, Array, Doubt, Geometry, Outputs, Reduce, Scene, Stage, Tally, template
+from tomoloom import Access, Array, Doubt, Outputs, Reduce, Scene, Stage, Tally, data_template, template
 from tomoloom_plugins.preprocess.detector.passes import interpolated, limits_of, readings_of
 from tomoloom_plugins.preprocess.faults.fields import FIELDS, PROFILE
 from tomoloom_plugins.preprocess.faults.missing import left_out
@@ -53,7 +53,8 @@ class _Judging(Stage):
             "pixels_repaired": Tally(),
         }
 
-    def combine(self, parts: list[_Part], geometry: Geometry, saturated: Doubt | None = None) -> Outputs:
+    def combine(self, parts: list[_Part], scene: Scene, saturated: Doubt | None = None) -> Outputs:
+        geometry = scene["geometry"]
         tables = {name: np.concatenate([part.tables[name] for part in parts]) for name in parts[0].tables}
         records = tables["view_records"]
         faults = faulty_views(records, geometry)
@@ -67,12 +68,14 @@ class _Judging(Stage):
             is_out, facts = left_out(faults, records[:, PROFILE:], geometry.angles)
             outputs = {**facts}
         kept = np.flatnonzero(~is_out)
+        coords = {"angle": scene["data"].angle}
         if is_out.any():
             outputs["geometry"] = geometry.views(kept)
+            coords = {"angle": data_template(geometry.views(kept), "line_integrals").angle}
 
-        outputs["kept_frames"] = xr.DataArray(kept, dims="angle")
+        outputs["kept_frames"] = xr.DataArray(kept, coords, "angle")
         for name, table in tables.items():
-            outputs[name] = xr.DataArray(table[kept], dims=("angle", _LINES[name]))
+            outputs[name] = xr.DataArray(table[kept], coords, ("angle", _LINES[name]))
         return outputs | {name: Tally(sum(part.tallies[name] for part in parts)) for name in parts[0].tallies}
 
 
