@@ -1,7 +1,7 @@
 """Networks, their training and their use. docs/api.md explains the public names.
 
-They are listed in __init__.pyi, and imported when first used. Only `UNet`, `activation`, `train` and `TrainedNetwork`
-import PyTorch, so an experiment is checked without it.
+They are listed in __init__.pyi, and imported when first used. Only `UNet`, `activation`, `train`, `TrainedNetwork`
+and `Refinement` import PyTorch, so an experiment is checked without it.
 """
 
 import lazy_loader

@@ -3,11 +3,14 @@ from .blocks import activation as activation
 from .card import Card as Card
 from .card import Task as Task
 from .examples import Examples as Examples
+from .held_out import Fold as Fold
 from .network import Inputs as Inputs
 from .network import NamedNetwork as NamedNetwork
 from .network import Network as Network
 from .network import UNetSize as UNetSize
 from .placement import Placement as Placement
+from .refining.design import Refiner as Refiner
+from .refining.refinement import Refinement as Refinement
 from .slices import stacked as stacked
 from .trained import TrainedNetwork as TrainedNetwork
 from .training.fit import train as train

@@ -41,7 +41,8 @@ class NetworkWithTask(nn.Module):
         """A typical value of the image."""
         self.norms = nn.Buffer(torch.ones(2))
         """Those of its ScaledOperator."""
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        layout = torch.channels_last_3d if card.network.takes == "tv" else torch.channels_last
+        self.to(memory_format=layout)  # type: ignore[call-overload]
 
     def calibrate(self, scale: float, layer: Layer | None) -> None:
         """Set what is measured and not learned."""

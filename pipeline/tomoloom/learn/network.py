@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from tomoloom.learn.scaled_operator import ScaledOperator
 
-Takes = Literal["data", "fbp", "image", "noisy image"]
+Takes = Literal["data", "fbp", "image", "noisy image", "tv"]
 DEFAULT_KIND = "unet"
 
 # For the memory forecast of a network that does not state its size. Both are plain choices.
@@ -46,7 +46,10 @@ class Network(Params):
 
     name: ClassVar[str]
     takes: ClassVar[Takes] = "fbp"
-    """The sinograms, their filtered back-projection, the scene's `image`, or an image with noise to remove."""
+    """The sinograms, their filtered back-projection, the scene's `image`, or an image with noise to remove.
+
+    `tv` is only for the network of `learned: {weights: self}`.
+    """
     fixed_size: ClassVar[bool] = False
     """Its weights serve only the very geometry that they were trained for."""
     learns: ClassVar[bool] = True

@@ -52,10 +52,12 @@ class Predictor:
             return np.concatenate(images), None
         return np.concatenate(images), np.concatenate(probabilities)
 
+    def projected(self, images: Array) -> Array:
+        assert self.H
+        return self.H.layer(torch.from_numpy(images).to(self.device)).numpy(force=True)
+
     def squares(self, images: Array, sinograms: Array) -> Array:
         """For each slice, the sums of the squares of the residual and of the data."""
-        assert self.H
-        projected = self.H.layer(torch.from_numpy(images).to(self.device)).numpy(force=True)
-        of_residual = np.square(projected - sinograms, dtype=float).sum(axis=(1, 2))
+        of_residual = np.square(self.projected(images) - sinograms, dtype=float).sum(axis=(1, 2))
         of_data = np.square(sinograms, dtype=float).sum(axis=(1, 2))
         return np.column_stack([of_residual, of_data])

@@ -19,6 +19,8 @@ class ScaledOperator:
     """The layer's, which it is divided by."""
     filtered_norm: float = 1.0
     """That of H' F H, which the filter F is divided by."""
+    view_weights: Tensor | float = 1.0
+    """As (angle, 1). Projections are multiplied by them, so a view with a weight of 0 is as if it were not measured."""
 
     @classmethod
     def measured(cls, layer: Layer) -> Self:
@@ -28,7 +30,7 @@ class ScaledOperator:
         return cls(layer, norm, filtered_norm)
 
     def __call__(self, image: Tensor) -> Tensor:
-        return self.layer(image) / self.norm
+        return self.layer(image) * (self.view_weights / self.norm)
 
     def adjoint(self, data: Tensor) -> Tensor:
         return self.layer.adjoint(data) / self.norm

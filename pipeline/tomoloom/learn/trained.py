@@ -49,10 +49,8 @@ class TrainedNetwork:
         """From `placement.sinograms`, onto the scan's own grid."""
         gains = self.card.gains(sinograms)
         sinograms = sinograms * gains
-        # Always on the CPU kernels: the network has learned their very weights, and ASTRA's differ.
-        predictor = Predictor(self.module, Slices(placement.geometry))
-        first = back_projected(sinograms, placement.geometry) if self.card.network.needs_fbp else None
-        images, probabilities = predictor(Examples(data=sinograms, image=first))
+        predictor = self._predictor(placement)
+        images, probabilities = predictor(self._examples(sinograms, placement))
         findings = self._findings(probabilities, lambda maps: placement.resampled(maps, grid, order=1))
         if not self.card.network.makes_image:
             return findings
@@ -61,6 +59,13 @@ class TrainedNetwork:
             image=placement.resampled(images / (gains * placement.zoom), grid),
             residual_squares=predictor.squares(images, sinograms) / gains[:, 0].astype(float) ** 2,
         )
+
+    def projected(self, sinograms: Array, placement: Placement) -> Array:
+        """The sinograms of the images that it makes of these."""
+        gains = self.card.gains(sinograms)
+        predictor = self._predictor(placement)
+        images, _ = predictor(self._examples(sinograms * gains, placement))
+        return predictor.projected(images) / gains
 
     def segment(self, images: Array) -> Prediction:
         """What the task finds in (slice, y, x) images, for a network that takes an image."""
@@ -74,6 +79,14 @@ class TrainedNetwork:
         noises = np.full((len(images), 1, 1), noise * scale)
         denoised, _ = predictor(Examples(image=images * scale, noise=noises))
         return denoised / scale
+
+    def _predictor(self, placement: Placement) -> Predictor:
+        """Always on the CPU kernels: the network has learned their very weights, and ASTRA's differ."""
+        return Predictor(self.module, Slices(placement.geometry))
+
+    def _examples(self, sinograms: Array, placement: Placement) -> Examples:
+        first = back_projected(sinograms, placement.geometry) if self.card.network.needs_fbp else None
+        return Examples(data=sinograms, image=first)
 
     def _findings(self, probabilities: Array | None, on_grid: Callable[[Array], Array]) -> Prediction:
         if probabilities is None or self.card.task is None:

@@ -1,6 +1,7 @@
 """The stage `learned`: it checks that a scan suits its weights, reconstructs it, and checks the fit."""
 
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,17 @@ from tomoloom.formats import THICKNESS
 from tomoloom.inversion import ScanSample
 from tomoloom.learn import Card, Placement
 from tomoloom_plugins.learn.findings import FindingProbability, describe_findings
-from tomoloom_plugins.learn.weights import UsesWeights, Weights, card_of, load
+from tomoloom_plugins.learn.refine import Refine
+from tomoloom_plugins.learn.weights import (
+    SELF,
+    FileName,
+    UsesWeights,
+    Weights,
+    card_of,
+    load,
+    require_pytorch,
+    target_of,
+)
 
 _BLOCK_COPIES = 4  # an estimate: it is sorted, scaled, projected again and resampled
 
@@ -34,13 +45,22 @@ _NO_FIT = 5  # and over this, the image is refused
 
 
 class Learned(Stage, UsesWeights):
-    """Reconstruct slice by slice with a trained network. It refuses a scan that its weights were not trained for."""
+    """Reconstruct with a network that learns from the scan itself, or with weights that were trained for such scans."""
 
     name = "learned"
     weights: Weights
-    """`ellipses`, `low-dose`, `low-dose-unet`, `helsinki`, a file, or `trained` for those of an earlier step."""
+    """`self` trains on the scan at hand. Else `ellipses`, `low-dose`, `low-dose-unet`, `helsinki`, a file, or
+    `trained` for those of an earlier step."""
+    save_as: FileName = "self"
+    """The name of the file that `weights: self` writes, before .safetensors."""
+
+    def targets(self, out: Path) -> list[Path]:
+        return [target_of(self.save_as, out)] if self.weights == SELF else []
 
     def phases(self, scene: Scene) -> list[Stage]:
+        require_pytorch()
+        if self.weights == SELF or card_of(self.weights, scene).network.takes == "tv":
+            return [Refine(weights=self.weights, save_as=self.save_as)]
         card = card_of(self.weights, scene)
         if not card.network.takes_scan:
             user = "the prior learned_denoiser" if card.network.takes == "noisy image" else "the stage unet"

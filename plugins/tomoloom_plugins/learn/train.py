@@ -5,16 +5,27 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
-import xarray as xr
 from pydantic import Field
 
-from tomoloom import Array, Chart, Destination, InputError, Note, Outputs, Scene, Stage, Value, grid_of, template
+from tomoloom import Array, Chart, Destination, InputError, Note, Outputs, Scene, Stage, Value, grid_of
 from tomoloom.learn import Card, Examples, NamedNetwork, Schedule, Task, stacked
 from tomoloom.solvers import Checkpoint
 from tomoloom_plugins.learn.networks.designs import FbpUnet
-from tomoloom_plugins.learn.weights import SHIPPED, Weights, card_of, load, require_pytorch
+from tomoloom_plugins.learn.weights import (
+    SHIPPED,
+    FileName,
+    Weights,
+    as_variable,
+    card_of,
+    describe_weights,
+    load,
+    require_pytorch,
+    save,
+    target_of,
+)
 
 _PREVIEW_STEPS = 10
+_LEAST_VIEWS = 3
 _LEAST_LOSS = 1e-30  # so that a loss of zero has a logarithm
 # How much memory the examples take, over their own size. Both are estimates.
 _EXAMPLE_COPIES = 1.2
@@ -42,7 +53,7 @@ class Train(Stage, Schedule):
     """The scanner's coefficients, which `learned` then applies to a scan that has not been corrected."""
     about: str = Field("", max_length=2000)
     """What the data are, and their credit. It is kept in the weights."""
-    save_as: str = Field("weights", pattern=r"^[\w-]{1,100}$")
+    save_as: FileName = "weights"
     """The file's name, before .safetensors."""
 
     def previewed(self) -> Stage:
@@ -54,16 +65,18 @@ class Train(Stage, Schedule):
         return [*super().files(), *shipped]
 
     def targets(self, out: Path) -> list[Path]:
-        return [out / f"{self.save_as}.safetensors"]
+        return [target_of(self.save_as, out)]
 
     def describe(self, scene: Scene) -> Outputs:
         require_pytorch()
+        if self.network.takes == "tv":
+            raise InputError(f"a `{self.network.name}` network is trained by `learned: {{weights: self}}`")
         self._check_task()
         self._check_settings()
         self._check_shapes(self._shapes(scene))
         if self.initial:
             self._check_initial(card_of(self.initial, scene))
-        return {"weights": template({"byte": 1}, np.uint8, card=self._card(scene).model_dump_json())}
+        return {"weights": describe_weights(self._card(scene))}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         shapes = self._shapes(scene)
@@ -89,15 +102,9 @@ class Train(Stage, Schedule):
         held_out = held_out_of(groups, self.validation_percent / 100, seed)
         initial = load(self.initial, scene) if self.initial else None
         result = train(card, self, examples, held_out, seed, initial, self.frozen, checkpoint, progress)
-        if destination:
-            (target,) = self.targets(destination.out)
-            with destination.writing(target) as draft:
-                draft.write_bytes(result.content)
+        save(result.content, self.save_as, destination)
 
-        content = np.frombuffer(result.content, np.uint8)
-        outputs: Outputs = {
-            "weights": xr.DataArray(content, dims="byte", attrs={"card": result.card.model_dump_json()})
-        }
+        outputs: Outputs = {"weights": as_variable(result.card, result.content)}
         outputs |= {name: Value(score) for name, score in result.scores.items()}
         steps, training_loss, validation_loss = result.history.T
         outputs["training_curve"] = _loss_chart("Training loss", steps, training_loss)
@@ -136,6 +143,8 @@ class Train(Stage, Schedule):
         count, height, width = expected
         if count < 2:
             raise InputError("it needs at least two slices, since one is held out")
+        if self.loss == "data" and shapes["data"][1] < _LEAST_VIEWS:
+            raise InputError("there are too few views for `loss: data` to hold any out")
         for name, shape in shapes.items():
             if name != "data" and shape != expected:
                 raise InputError(f"the {name} has the shape {shape}, but the image has {expected}")

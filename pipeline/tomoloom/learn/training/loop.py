@@ -14,15 +14,8 @@ from tomoloom.learn.predictor import Predictor
 from tomoloom.learn.spline_activation import Spline
 from tomoloom.learn.training.batches import Batches
 from tomoloom.learn.training.losses import loss_of
-from tomoloom.learn.training.muon import Muon, suits_muon
+from tomoloom.learn.training.optimizer import Optimizer
 from tomoloom.solvers.driver import Checkpoint
-
-_MOST_GRADIENT_NORM = 1  # as in Adler and Oktem 2018
-
-# These are plain choices. The shipped weights were trained with them, and benchmarks/learned.py scores those.
-_ADAM_BETAS = (0.9, 0.99)
-_ADAM_EPSILON = 1e-12
-_WARM_UP_SHARE = 0.02  # of the steps
 
 # These only set what is reported.
 _VALIDATIONS = 12
@@ -36,10 +29,9 @@ class TrainingLoop:
         self.module = predictor.module
         self.batches = batches
         self.schedule = batches.schedule
-        self.parameters = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
         splines = [part for part in self.module.modules() if isinstance(part, Spline)]
         self.splines = [spline for spline in splines if spline.values.requires_grad]
-        self.optimizers = self._optimizers()
+        self.optimizer = Optimizer(self.module, self.schedule)
         self.history = torch.zeros(0, 3, dtype=torch.float64)
         """Rows of the step, the mean training loss since the row before, and the validation loss."""
         self.losses = torch.zeros(self.schedule.steps, device=predictor.device)
@@ -66,31 +58,10 @@ class TrainingLoop:
         batch = self.batches.of_step(step)
         self.module.train()
         with seeded(self.batches.seed + 1 + step):  # for layers such as dropout
-            loss = loss_of(batch, self.predictor, self.schedule)
+            loss = loss_of(batch, self.predictor, self.schedule, fold=step)
         bends = sum(spline.bends().abs().sum() for spline in self.splines)
-        self.module.zero_grad()
-        (loss + self.schedule.spline_penalty * bends).backward()
-        torch.nn.utils.clip_grad_norm_(self.parameters, _MOST_GRADIENT_NORM)
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = self._learning_rate(step)
-            optimizer.step()
+        self.optimizer.descend(loss + self.schedule.spline_penalty * bends, step)
         return loss.detach()
-
-    def _optimizers(self) -> list[torch.optim.Optimizer]:
-        optimizers: list[torch.optim.Optimizer] = []
-        if wide := [parameter for parameter in self.parameters if suits_muon(parameter)]:
-            optimizers.append(Muon(wide, self.schedule.learning_rate, self.schedule.weight_decay))
-        if others := [parameter for parameter in self.parameters if not suits_muon(parameter)]:
-            optimizers.append(torch.optim.Adam(others, betas=_ADAM_BETAS, eps=_ADAM_EPSILON, foreach=True))
-        return optimizers
-
-    def _learning_rate(self, step: int) -> float:
-        """It rises briefly, and then falls in a straight line to zero."""
-        steps = self.schedule.steps
-        rising = (step + 1) / (1 + _WARM_UP_SHARE * steps)
-        falling = 1 - step / steps
-        return self.schedule.learning_rate * min(rising, falling)
 
     @torch.no_grad()
     def _validate(self, sample: Examples) -> None:
@@ -107,7 +78,7 @@ class TrainingLoop:
         tensors = {"history": self.history, "losses": self.losses, "done": torch.tensor(self.done)}
         for name, tensor in self.module.state().items():
             tensors[f"module/{name}"] = tensor
-        for number, optimizer in enumerate(self.optimizers):
+        for number, optimizer in enumerate(self.optimizer.parts):
             for index, state in optimizer.state_dict()["state"].items():
                 for name, tensor in state.items():
                     tensors[f"{number}/{index}/{name}"] = tensor.contiguous()
@@ -121,7 +92,7 @@ class TrainingLoop:
         self.losses.copy_(tensors["losses"])
         self.done = int(tensors["done"])
         self.module.load_state_dict(under("module/"))
-        for number, optimizer in enumerate(self.optimizers):
+        for number, optimizer in enumerate(self.optimizer.parts):
             indices = {int(name.partition("/")[0]) for name in under(f"{number}/")}
             state = {index: under(f"{number}/{index}/") for index in indices}
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -1,27 +1,29 @@
 """The loss of a batch: the image's error, mixed with that of the task (Adler et al. 2018)."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
 from tomoloom.learn.examples import Examples
+from tomoloom.learn.folds import is_held_out
 from tomoloom.learn.predictor import Predictor
+from tomoloom.learn.slices import back_projected
 from tomoloom.learn.training.schedule import Schedule
 
 _DICE_SMOOTHING = 1  # in pixels; it gives a class that is rightly absent a Dice of 1
 
 
-def loss_of(batch: Examples, predictor: Predictor, schedule: Schedule) -> Tensor:
-    inputs = predictor.inputs(batch)
-    image, logits = predictor.module(inputs)
+def loss_of(batch: Examples, predictor: Predictor, schedule: Schedule, fold: int = 0) -> Tensor:
+    """`fold` says which views `loss: data` holds out."""
     if schedule.loss == "data":
-        variation = sum(image.diff(dim=axis).abs().mean() for axis in (2, 3))
-        error = mse_loss(inputs.H(image), inputs.data) + schedule.tv_weight * variation
-    elif batch.truth is not None:
-        error = mse_loss(image, predictor.tensor(batch.truth))
+        image, logits, error = _without_fold(batch, predictor, fold)
+        error = error + schedule.tv_weight * sum(image.diff(dim=axis).abs().mean() for axis in (2, 3))
     else:
-        error = image.new_zeros(())
+        image, logits = predictor.module(predictor.inputs(batch))
+        error = image.new_zeros(()) if batch.truth is None else mse_loss(image, predictor.tensor(batch.truth))
 
     task = predictor.module.card.task
     if task is None or batch.labels is None:
@@ -29,6 +31,28 @@ def loss_of(batch: Examples, predictor: Predictor, schedule: Schedule) -> Tensor
     labels = torch.from_numpy(batch.labels.astype(np.int64)).to(image.device)
     task_loss = _of_classification if task.kind == "classify" else _of_segmentation
     return (1 - task.share) * error + task.share * task_loss(logits, labels)
+
+
+def _without_fold(batch: Examples, predictor: Predictor, fold: int) -> tuple[Tensor, Tensor | None, Tensor]:
+    """The image and the logits from most of the views, and that image's error on the others.
+
+    On views that it is given, a network would do best by returning their noise.
+    """
+    assert batch.data is not None
+    assert predictor.H
+    H = predictor.H
+    is_held = is_held_out(batch.data.shape[1], fold)
+    inputs = predictor.inputs(batch)
+    measured = inputs.data
+    if predictor.module.card.network.needs_fbp:
+        geometry = H.layer.geometry.views(~is_held)  # type: ignore[attr-defined]
+        inputs = replace(inputs, image=predictor.tensor(back_projected(batch.data[:, ~is_held], geometry)))
+    weights = torch.tensor(~is_held / np.mean(~is_held), dtype=torch.float32, device=measured.device)[:, None]
+    image, logits = predictor.module(replace(inputs, data=weights * measured, H=replace(H, view_weights=weights)))
+
+    residual = (H(image) - measured)[:, :, is_held]
+    error = (residual * H.filter(residual)).sum() / (float(is_held.mean()) * image.numel())  # about the image's
+    return image, logits, error
 
 
 def _of_classification(logits: Tensor, labels: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ _LEAST_NORM = 1e-12
 
 def suits_muon(parameter: Tensor) -> bool:
     """Whether it is a convolution between many channels."""
-    return parameter.ndim == 4 and min(parameter.shape[:2]) >= _LEAST_CHANNELS
+    return parameter.ndim >= 4 and min(parameter.shape[:2]) >= _LEAST_CHANNELS
 
 
 class Muon(torch.optim.Optimizer):

@@ -25,6 +25,6 @@ class Schedule(Params):
     spline_penalty: NonNegativeFloat = 1e-4
     """The weight of the second-order total variation of spline activations in the loss."""
     loss: Literal["truth", "data"] = "truth"
-    """The image's error against the truth, or its residual in the data plus `tv_weight` times its total variation."""
+    """The image's error against the truth, or its error on views that the network is not given."""
     tv_weight: NonNegativeFloat = 0.001
-    """The weight of the total variation in `loss: data`."""
+    """The weight of the image's total variation in `loss: data`."""

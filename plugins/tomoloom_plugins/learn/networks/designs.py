@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from tomoloom import InputError, Params
-from tomoloom.learn import NamedNetwork, Network, UNetSize
+from tomoloom.learn import NamedNetwork, Network, Refiner, UNetSize
 
 if TYPE_CHECKING:
     from torch import nn
@@ -253,4 +253,5 @@ NETWORKS = [
     PlainFbp,
     PlainImage,
     Direct,
+    Refiner,
 ]

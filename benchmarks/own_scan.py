@@ -1,0 +1,115 @@
+"""`learned: {weights: self}` against `tv`: `python benchmarks/own_scan.py [low_dose] [few_views] [crack] [walnut] [large]`.
+
+Its constants were set on the concrete and the snow of porous_volumes, which are not scored here.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter, process_time
+
+import numpy as np
+from scipy.ndimage import binary_erosion
+
+import tomoloom
+from scans import data_folder, micro_ct, psnr, scanned
+from tomoloom.operators.sampling import mean_of_groups
+from tomoloom_plugins.simulate.shapes import line_integrals, rasterize, scaled, solid
+
+CONE = {"beam": "cone", "source_to_axis_mm": 400, "source_to_detector_mm": 800}
+
+
+def both(data, geometry, weights="self"):
+    """The results of `tv` and of `learned`."""
+    plain = tomoloom.reconstruct(data, geometry, "tv")
+    wall = perf_counter()
+    cpu = process_time()
+    learned = tomoloom.reconstruct(data, geometry, "learned", weights=weights)
+    summary = learned.attrs["summary"]
+    print(
+        f"  {perf_counter() - wall:.0f} s, {process_time() - cpu:.0f} s of processor time;",
+        f"held-out error {summary['values']['held_out_error_percent']['value']:.1f}% of tv's;",
+        f"doubts: {[doubt['name'] for doubt in summary['doubts']]}",
+    )
+    return plain, learned
+
+
+def scored(title, scene, weights="self"):
+    plain, learned = both(scene["data"].values, scene["geometry"], weights)
+    before = psnr(plain.image, scene)
+    after = psnr(learned.image, scene)
+    print(f"{title}: tv {before:.2f} dB, learned {after:.2f} dB, a gain of {after - before:.2f}", flush=True)
+    return learned
+
+
+def low_dose():
+    """The weights from the first half of each volume also serve its second half."""
+    for name in ("cement", "bone"):
+        first, second = (scanned(micro_ct(name, 64, 128, start), 192, 1e3) for start in (0, 64))
+        learned = scored(f"{name}, 192 views, 1,000 photons", first)
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "self.safetensors")
+            path.write_bytes(learned.weights.values.tobytes())
+            scored(f"{name}, the next scan", second, path)
+
+
+def few_views():
+    for name in ("cement", "bone"):
+        scored(f"{name}, 48 views, 10,000 photons", scanned(micro_ct(name, 64, 128, 0), 48, 1e4))
+
+
+def part_scan(solids):
+    """A low-dose cone beam through exact solids, with four rays to a pixel."""
+    detector = {"rows": 48, "columns": 96, "pixel_mm": 2}
+    geometry = tomoloom.projector({**CONE, "angles_deg": {"stop": 360, "count": 192}, "detector": detector}).geometry
+    table = scaled(solids, 1, 0.025)
+    exact = mean_of_groups(line_integrals(table, geometry.subdivided(2, 2)), 2, 2)
+    counts = np.random.default_rng(0).poisson(1e3 * np.exp(-exact))
+    return np.log(1e3 / np.maximum(counts, 0.5)), exact, geometry, rasterize(table, geometry.grid)
+
+
+def crack():
+    """A crack's depth is taken along its middle, and held against what FBP shows of it without any noise."""
+    ring = [solid((0, 0, 0), (40, 40, 18), 1, form="cylinder"), solid((10, 0, 0), (9, 9, 18), -1, form="cylinder")]
+    data, _, geometry, sound = part_scan(ring)
+    material = sound.max()
+    inside = binary_erosion(sound > 0.99 * material, iterations=2)
+    for name, result in zip(("tv", "learned"), both(data, geometry), strict=True):
+        print(f"A sound part, {name}: its darkest voxel has {result.image.values[inside].min() / material:.0%}")
+
+    data, exact, geometry, cracked = part_scan([*ring, solid((-18, 4, 0), (14, 0.5, 10), -1, turn_deg=25)])
+    middle = sound - cracked > 0.6 * material
+    clean = tomoloom.reconstruct(exact, geometry).image.values
+    for name, result in zip(("tv", "learned"), both(data, geometry), strict=True):
+        depth = np.mean(material - result.image.values[middle])
+        print(
+            f"A crack a voxel wide, {name}: {depth / np.mean(material - clean[middle]):.0%} of the depth in a clean FBP,",
+            f"{depth / np.mean(material - cracked[middle]):.0%} of the true one",
+        )
+
+
+def walnut():
+    """The reference is FDK from all 240 views."""
+    data = np.load(data_folder() / "helsinki_walnut_cone/walnut_cone.npz")["sinogram"][:240].astype(np.float32)
+    scanner = {"beam": "cone", "source_to_axis_mm": 210.66, "source_to_detector_mm": 553.74}
+    scanner["detector"] = {"pixel_mm": 0.4}
+    full = tomoloom.reconstruct(data, {**scanner, "angles_deg": {"stop": 360}}).image.values
+    for name, result in zip(("tv", "learned"), both(data[::6], {**scanner, "angles_deg": {"stop": 360}}), strict=True):
+        decibels = 10 * np.log10(np.ptp(full) ** 2 / np.mean((result.image.values - full) ** 2))
+        print(f"Walnut from 40 views, {name}: {decibels:.2f} dB")
+
+
+def large():
+    """Only the time counts: the scan is made by the operator that reconstructs it."""
+    H = tomoloom.projector({"angles_deg": {"stop": 180, "count": 384}, "detector": {"rows": 256, "columns": 256}})
+    counts = np.random.default_rng(0).poisson(1e3 * np.exp(-H(micro_ct("bone", 128, 128, 0) / 2)))
+    data = np.log(1e3 / np.maximum(counts, 0.5))
+    wall = perf_counter()
+    cpu = process_time()
+    tomoloom.reconstruct(data, H.geometry, "learned", weights="self")
+    print(f"256 cubed, 384 views: {perf_counter() - wall:.0f} s, {process_time() - cpu:.0f} s of processor time")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["low_dose", "few_views", "crack", "walnut", "large"]:
+        globals()[name]()
