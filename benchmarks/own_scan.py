@@ -1,6 +1,7 @@
-"""`learned: {weights: self}` against `tv`: `python benchmarks/own_scan.py [low_dose] [few_views] [crack] [walnut] [large]`.
+"""`learned: {weights: self}` against `tv`: `python benchmarks/own_scan.py [PART]...`.
 
-Its constants were set on the concrete and the snow of porous_volumes, which are not scored here.
+The parts are low_dose, few_views, crack, walnut and large. The method's constants were set on the concrete and the snow
+of porous_volumes and on TomoPy's tooth, which are not scored here.
 """
 
 import sys
@@ -83,7 +84,7 @@ def crack():
     for name, result in zip(("tv", "learned"), both(data, geometry), strict=True):
         depth = np.mean(material - result.image.values[middle])
         print(
-            f"A crack a voxel wide, {name}: {depth / np.mean(material - clean[middle]):.0%} of the depth in a clean FBP,",
+            f"A thin crack, {name}: {depth / np.mean(material - clean[middle]):.0%} of the depth in a clean FBP,",
             f"{depth / np.mean(material - cracked[middle]):.0%} of the true one",
         )
 

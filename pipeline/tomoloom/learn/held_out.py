@@ -9,7 +9,6 @@ import numpy as np
 
 from tomoloom.arrays.functions import TINY, Tensor, dot, filtered, via_host
 from tomoloom.base.types import Array
-from tomoloom.learn.folds import is_held_out
 from tomoloom.plugin.facts import Doubt, Value
 from tomoloom.plugin.scene import Outputs
 from tomoloom.solvers.driver import State, solve
@@ -20,6 +19,8 @@ from tomoloom.solvers.problem import Problem
 _ITERATIONS = 150
 _TOLERANCE = 1e-3
 _STANDARD_ERRORS = 2  # by which a network has to be worse than the prior, for a doubt
+
+_KNEE = 0.2  # of the highest frequency; set by trial on concrete, snow and a tooth
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,13 @@ class Fold:
     """The filter in the norm of a prediction's error."""
 
     @classmethod
-    def of(cls, problem: Problem, number: int, start: Callable[[Problem], Tensor]) -> Self:
+    def of(cls, problem: Problem, is_held: Array, start: Callable[[Problem], Tensor]) -> Self:
         """`start` gives a first estimate from a problem's own data. Any other would carry the held-out noise."""
-        is_held = is_held_out(problem.H.data_shape[0], number)
         kept = problem.subset(np.flatnonzero(~is_held))
         f = solve(pdhg(kept, State(start(kept))), _ITERATIONS, _TOLERANCE).f
         held = problem.subset(np.flatnonzero(is_held))
         modeled = replace(held.data, g=via_host(held.H.as_modeled, held.data.g))
-
-        # A ramp would give the image's error, most of which is then the finest noise. Its root trains better.
-        spectrum = np.asarray(problem.H.spectrum())
-        response = 1 / (problem.curvatures.weighted * np.sqrt(spectrum * spectrum.min()))
-        return cls(is_held, kept, f, replace(held, data=modeled), response.astype(np.float32))
+        return cls(is_held, kept, f, replace(held, data=modeled), _response(problem))
 
     def residual(self) -> Tensor:
         """What `f` leaves unexplained of the held-out views."""
@@ -79,3 +75,14 @@ class Fold:
 def weighted(residual: Tensor, root: Tensor, response: Array) -> Tensor:
     """Filtered along the detector, between the roots of the rays' weights."""
     return root * filtered(root * residual, response)
+
+
+def _response(problem: Problem) -> Array:
+    """A ramp, which by the Fourier slice theorem turns an error in the views into that of the image.
+
+    Above a knee it rises only as the root of the frequency, or else the finest noise would drown all that is learned.
+    """
+    spectrum = np.asarray(problem.H.spectrum())
+    frequency = 1 / (1 + spectrum - spectrum.min())  # as a share of the highest, since H H' falls as its inverse
+    response = frequency / np.sqrt(np.hypot(1, frequency / _KNEE))
+    return (response / problem.curvatures.weighted).astype(np.float32)

@@ -9,6 +9,7 @@ import numpy as np
 from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
 from tomoloom.learn.card import Card
+from tomoloom.learn.folds import is_held_out
 from tomoloom.learn.slices import require_slices, sinograms_of, source_distance, stacked
 from tomoloom.operators.coverage import TURN, view_shares
 from tomoloom.operators.geometry import Geometry
@@ -66,6 +67,10 @@ class _Arc(NamedTuple):
     def step(self) -> float:
         return self.length / self.views
 
+    @property
+    def is_limited(self) -> bool:
+        return self.length < np.pi - self.step / 2
+
     def __str__(self) -> str:
         return f"{self.views} views over {np.degrees(self.length):.0f} degrees"
 
@@ -105,9 +110,8 @@ class Placement:
         _require_same_axis_and_fan(binned, trained, binning, tolerances)
 
         # With views from all sides no direction is special, and the operator can take the turn without interpolating.
-        is_limited = trained_arc.length < np.pi - trained_arc.step / 2
         turn = 0.0
-        if fixed_size or is_limited:
+        if fixed_size or trained_arc.is_limited:
             turn = float((arc.start - trained_arc.start + np.pi) % TURN - np.pi)
         zoom = binned.pixel_at_axis_mm[1] / trained.pixel_at_axis_mm[1]
         return cls(_in_frame(binned, trained.grid, turn, zoom), order, binning, turn, zoom)
@@ -123,6 +127,14 @@ class Placement:
         if hardening:
             sinograms = np.polynomial.polynomial.polyval(sinograms, np.array([0, 1, *hardening], np.float32))
         return mean_of_groups(sinograms[:, self.order], 1, self.binning)
+
+    def views_to_hold_out(self) -> Array:
+        """A mask of evenly spread views or, of a limited arc, its last ones: what lies beyond is hard to tell."""
+        arc = _Arc.of(self.geometry)
+        is_held = is_held_out(arc.views, 0)
+        if arc.is_limited:
+            return arc.offsets >= np.sort(arc.offsets)[-is_held.sum()]
+        return is_held
 
     def resampled(self, images: Array, grid: Grid, order: int = 3) -> Array:
         """The network's (..., y, x) images on a grid of the scan's, by splines of this order."""

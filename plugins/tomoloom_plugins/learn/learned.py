@@ -22,9 +22,9 @@ from tomoloom import (
 )
 from tomoloom.formats import THICKNESS
 from tomoloom.inversion import ScanSample
-from tomoloom.learn import Card, Placement
+from tomoloom.learn import Card, Fold, Placement, stacked
 from tomoloom_plugins.learn.findings import FindingProbability, describe_findings
-from tomoloom_plugins.learn.refine import Refine
+from tomoloom_plugins.learn.refine import TV, Refine
 from tomoloom_plugins.learn.weights import (
     SELF,
     FileName,
@@ -40,6 +40,10 @@ _BLOCK_COPIES = 4  # an estimate: it is sorted, scaled, projected again and resa
 
 # These are plain choices.
 _SURVEYED_SLICES = 9
+_COMPARED_SLICES = 4  # with `tv`, on held-out views
+_COMPARED_PIXELS = 2**18
+_LEAST_VIEWS = 3
+_ROUNDS = 4  # of predicting the held-out views
 _POOR_FIT = 2  # times the worst residual of the validation: over this, there is a doubt
 _NO_FIT = 5  # and over this, the image is refused
 
@@ -73,7 +77,7 @@ class Learned(Stage, UsesWeights):
         }
         phases: list[Stage] = [_CheckSignal(**shared), _Reconstruct(**shared)]
         if card.network.makes_image:
-            phases.append(_CheckFit(**shared))
+            phases += [_CheckFit(**shared), _CheckHeldOut(**shared)]
         if card.task:
             phases.append(FindingProbability())
         return phases
@@ -156,6 +160,49 @@ class _CheckFit(_Phase):
             # Such an image may also show defects that are not there, so the doubt is about the scan.
             return outputs | {"poor_fit": Doubt(f"Do not trust the image, since {cause}.", "scan")}
         raise _refusal(cause, scene)
+
+
+class _CheckHeldOut(_Phase):
+    """Holds the network against `tv`, on a few slices and on views that neither is given."""
+
+    def describe(self, scene: Scene) -> Outputs:
+        if len(self.placement.order) < _LEAST_VIEWS:
+            return {}
+        return {"held_out_error_percent": Value()}
+
+    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
+        geometry = self.placement.geometry
+        pixels = prod(geometry.grid.shape)
+        rays = prod(geometry.shape)
+        volumes, scans = TV.copies()
+        of_tv = 4 * self._slice_count() * (volumes * pixels + scans * rays)
+        return of_tv + self.card.memory_to_apply(pixels, rays) + 4 * THICKNESS * scene["data"][:, 0].size
+
+    def run(self, scene: Scene) -> Outputs:
+        geometry, rows = scene["geometry"].slab(self._strongest_slices(scene))
+        sinograms = self.sinograms(scene["data"][:, rows].values, geometry, scene)
+        data = np.ascontiguousarray(sinograms.swapaxes(0, 1), np.float32)
+        as_placed = scene.updated({"geometry": stacked(self.placement.geometry, len(sinograms))})
+        inversion = TV.inversion(data, as_placed, "cpu")
+        problem = TV.model_copy(update={"iterations": 1}).minimum(inversion).problem  # only its weight is needed
+        fold = Fold.of(problem, self.placement.views_to_hold_out(), inversion.first_estimate)
+
+        # A network needs all the views of its training, so predictions stand in: first `tv`'s, and then its own.
+        network = load(self.weights, scene)
+        predicted = fold.held.H(fold.f) * inversion.scale
+        for _ in range(_ROUNDS):
+            data[fold.is_held] = predicted
+            predicted = network.projected(data.swapaxes(0, 1), self.placement).swapaxes(0, 1)[fold.is_held]
+        return fold.verdict(predicted / inversion.scale)
+
+    def _slice_count(self) -> int:
+        return int(np.clip(_COMPARED_PIXELS // prod(self.placement.geometry.grid.shape), 1, _COMPARED_SLICES))
+
+    def _strongest_slices(self, scene: Scene) -> slice:
+        of_data = scene["residual_squares"].values[:, 1]
+        count = min(self._slice_count(), len(of_data))
+        first = int(np.convolve(of_data, np.ones(count), "valid").argmax())
+        return slice(first, first + count)
 
 
 def _refusal(cause: str, scene: Scene) -> InputError:

@@ -38,6 +38,7 @@ def test_the_ellipses_weights_serve_any_like_scan(changes):
     assert psnr(result["image"], scene["truth"].values) > 33
     assert result["residual_percent"].value == pytest.approx(2, abs=0.7)
     assert "poor_fit" not in result
+    assert "worse_than_tv" not in result
 
 
 @pytest.mark.parametrize(
@@ -77,6 +78,17 @@ def test_an_image_that_fits_poorly_is_a_doubt_about_the_scan():
     a_little_too_wide = scaled([solid((0, 0, 0), (1, 1, 9), 1, form="cylinder")], 69, 1)
     scene = apply(Learned(weights="ellipses"), exact_scan(a_little_too_wide, ELLIPSES, 0.025))
     assert scene["poor_fit"].about == "scan"
+
+
+def test_a_network_that_predicts_views_worse_than_tv_is_a_doubt():
+    """Rods with many round pores are unlike its ellipses, and `tv` gains from the neighboring slices."""
+    places = [(x, y) for x in np.arange(-0.6, 0.7, 0.2) for y in np.arange(-0.6, 0.7, 0.2) if np.hypot(x, y) < 0.75]
+    pores = [solid((x, y, 0), (0.06, 0.06, 9), -1, form="cylinder") for x, y in places]
+    solids = scaled([solid((0, 0, 0), (0.9, 0.9, 9), 1, form="cylinder"), *pores], 64, 1)
+    geometry = {**ELLIPSES, "detector": {"rows": 4, "columns": 183}, "grid": {"shape": [4, 128, 128]}}
+    scene = apply(Learned(weights="ellipses"), exact_scan(solids, geometry, 0.025))
+    assert scene["held_out_error_percent"].value > 100
+    assert scene["worse_than_tv"].about == "scan"
 
 
 def test_a_scan_with_far_less_noise_than_the_training_is_a_doubt():

@@ -63,6 +63,14 @@ def test_the_data_alone_train_an_unrolled_network(tiny):
 
 
 @pytest.mark.slow
+def test_the_data_alone_train_a_unet_to_beat_a_smooth_fbp(tiny):
+    measured = scene_of(data=tiny["data"], geometry=tiny["geometry"])
+    trained = apply(Train(network={"kind": "unet", **SMALL}, loss="data", steps=100, learning_rate=0.01), measured)
+    smooth = psnr(apply(Fbp(filter="hann"), measured)["image"], tiny["truth"].values)
+    assert psnr(apply(Learned(weights="trained"), trained)["image"], tiny["truth"].values) > smooth + 1
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("network", [{"kind": "shrinkage"}, {"kind": "denoiser", **SMALL}], ids=str)
 def test_denoisers_learn(network, tiny):
     before, after = (
@@ -132,6 +140,8 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypat
     [
         ({"network": "fbp"}, "without a `task`"),
         ({"network": "primal_dual", "patch": 8}, "do not use the data"),
+        ({"network": "refiner"}, "weights: self"),
+        ({"initial": "self"}, "only the stage learned"),
         ({"patch": 32}, "slices are 16 x 16"),
         ({"task": {}}, "needs `labels`"),
         ({"initial": "ellipses"}, "another network"),

@@ -82,4 +82,5 @@ def test_shipped_weights_are_small_and_are_those_of_their_configs(data):
         assert card.network == maker.network
         assert card.about == maker.about
         assert card.beam_hardening == maker.beam_hardening
-        assert all(card.training[setting] == getattr(maker, setting) for setting in Schedule.model_fields)
+        used = Schedule.model_fields.keys() - {"tv_weight"}  # that one is only for `loss: data`
+        assert all(card.training[setting] == getattr(maker, setting) for setting in used)

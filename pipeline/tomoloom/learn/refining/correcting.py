@@ -18,8 +18,9 @@ from tomoloom.solvers.driver import State
 from tomoloom.solvers.priors import Constraint
 from tomoloom.solvers.problem import Problem
 
-# Set by trial on concrete and snow.
+# Set by trial on concrete, snow and a tooth.
 _MOST_MISFIT = 1.02  # times that of the uncorrected image
+_LEAST_ITERATIONS = 3
 _MOST_ITERATIONS = 10
 
 
@@ -36,16 +37,17 @@ def corrected(network: nn.Module, evidence: Evidence, levels: Levels, symmetries
 def true_to_data(image: Tensor, f: Tensor, problem: Problem) -> Tensor:
     """Take back what the measured views see of a correction, until the image fits them about as well as `f` does.
 
-    The network has learned to fill gaps that held-out views had widened. With few views, it would overdo that.
+    The first iterations take back its broadest shades, which patches cannot teach. Few views need more, since the
+    network has learned to fill gaps that held-out views had widened.
     """
     H = problem.H
     predicted = H(f)
     most_misfit = _MOST_MISFIT * problem.data.value(predicted)
-    image = problem.constraint.project(image)
+    image = problem.constraint.project(H.to_device(image))
     toward_f = replace(problem, data=replace(problem.data, g=predicted), penalties=(), constraint=Constraint())
     solver = conjugate_gradient(toward_f, State(image))
-    for _ in range(_MOST_ITERATIONS):
-        if problem.data.value(H(image)) <= most_misfit:
+    for done in range(_MOST_ITERATIONS):
+        if done >= _LEAST_ITERATIONS and problem.data.value(H(image)) <= most_misfit:
             break
         image = next(solver).f
     return problem.constraint.project(image)

@@ -35,6 +35,8 @@ class Lesson:
     root: Tensor
     """The roots of their rays' weights."""
     response: Array
+    low: float | None
+    """The least value that the image may take."""
 
     @classmethod
     def of(cls, fold: Fold, spectrum: Array) -> Self:
@@ -43,7 +45,9 @@ class Lesson:
         some = fold.held.subset(np.linspace(0, views, min(views, _MOST_VIEWS), endpoint=False).astype(int))
         geometry = some.H.geometry  # type: ignore[attr-defined]
         evidence = Evidence.of(fold.kept, fold.f, spectrum)
-        return cls(evidence, off_gpu(pull), geometry, off_gpu(some.data.w**0.5), fold.response)
+        return cls(
+            evidence, off_gpu(pull), geometry, off_gpu(some.data.w**0.5), fold.response, fold.kept.constraint.low
+        )
 
     def gradient(self, correction: Array, box: Box) -> Array:
         """Half that of the error, for a correction that is zero outside a box."""

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from torch import nn
 
 from tomoloom.arrays.functions import TINY, Tensor, dot
 from tomoloom.base.types import Array
 from tomoloom.learn.card import Card
+from tomoloom.learn.folds import is_held_out
 from tomoloom.learn.held_out import Fold
 from tomoloom.learn.module import NetworkWithTask, seeded
 from tomoloom.learn.predictor import Predictor
 from tomoloom.learn.refining.correcting import corrected, true_to_data
 from tomoloom.learn.refining.design import Refiner
 from tomoloom.learn.refining.evidence import Evidence, Levels
-from tomoloom.learn.refining.layers import SYMMETRIES, Symmetry
+from tomoloom.learn.refining.layers import SYMMETRIES
 from tomoloom.learn.refining.lessons import Lesson
 from tomoloom.learn.refining.training import fit
 from tomoloom.learn.trained import TrainedNetwork, weights_file
@@ -41,7 +43,7 @@ class Refinement:
         card = Card(network=Refiner())
         with seeded(seed):
             module = NetworkWithTask(card)
-        network = Predictor(module).module.network
+        network = _network_of(module)
         count = Refiner.lesson_count(self.problem.H.data_shape[0], self.f.size)
         lessons = [Lesson.of(self._fold(1 + number), self._spectrum) for number in range(count)]
         fit(network, lessons, self._levels, seed, progress)
@@ -62,21 +64,17 @@ class Refinement:
         return fold.verdict(fold.held.H(fold.f) + self._change(weights.module, fold))
 
     def image(self, weights: TrainedNetwork) -> Tensor:
-        image = self._corrected(weights.module, self._evidence, SYMMETRIES[:_SYMMETRIES_TO_APPLY])
+        image = corrected(_network_of(weights.module), self._evidence, self._levels, SYMMETRIES[:_SYMMETRIES_TO_APPLY])
         return true_to_data(image, self.f, self.problem)
 
     def _change(self, module: NetworkWithTask, fold: Fold) -> Tensor:
         """What the network adds to the prediction of a fold's held-out views."""
         evidence = Evidence.of(fold.kept, fold.f, self._spectrum)
-        image = self._corrected(module, evidence, SYMMETRIES[:_SYMMETRIES_TO_CHECK])
-        return fold.held.H(image - fold.f)
-
-    def _corrected(self, module: NetworkWithTask, evidence: Evidence, symmetries: list[Symmetry]) -> Tensor:
-        network = Predictor(module).module.network
-        return self.problem.H.to_device(corrected(network, evidence, self._levels, symmetries))
+        image = corrected(_network_of(module), evidence, self._levels, SYMMETRIES[:_SYMMETRIES_TO_CHECK])
+        return fold.held.H(true_to_data(image, fold.f, fold.kept) - fold.f)
 
     def _fold(self, number: int) -> Fold:
-        return Fold.of(self.problem, number, self.start)
+        return Fold.of(self.problem, is_held_out(self.problem.H.data_shape[0], number), self.start)
 
     @cached_property
     def _spectrum(self) -> Array:
@@ -89,3 +87,8 @@ class Refinement:
     @cached_property
     def _levels(self) -> Levels:
         return self._evidence.levels()
+
+
+def _network_of(module: NetworkWithTask) -> nn.Module:
+    """On the device that it is to run on."""
+    return Predictor(module).module.network

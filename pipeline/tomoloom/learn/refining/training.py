@@ -8,19 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tomoloom.arrays.functions import TINY
 from tomoloom.learn.refining.evidence import Box, Levels
 from tomoloom.learn.refining.layers import SYMMETRIES, Symmetry
 from tomoloom.learn.refining.lessons import Lesson
 from tomoloom.learn.training.optimizer import Optimizer
 from tomoloom.learn.training.schedule import Schedule
 
-# Set by trial on concrete and snow. `python benchmarks/own_scan.py` scores them on other objects.
-_SCHEDULE = Schedule(steps=1500, batch=3, learning_rate=0.01, weight_decay=0.2)
+# Set by trial on concrete, snow and a tooth. `python benchmarks/own_scan.py` scores them on other objects.
+_SCHEDULE = Schedule(steps=1000, batch=3, learning_rate=0.01, weight_decay=0.2)
 _PATCH_SIDE = 24
 _MOST_EPOCHS = 12  # a small scan has too few rays for more: the network would learn their noise
 _LEAST_STEPS = 100
+_PLACES = 6  # from which each patch is drawn
 _SMOOTHNESS = (
-    0.004  # the weight of the correction's squared differences, for the finest detail, which views hardly show
+    0.002  # the weight of the correction's squared differences, for the finest detail, which views hardly show
 )
 
 
@@ -56,10 +58,11 @@ def _patch_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
 
 
 def _drawn(lessons: list[Lesson], size: tuple[int, int, int], random: np.random.Generator) -> _Patch:
-    """Of two places, the one with more detail: much of a scan is often air."""
+    """Places with more detail are more likely, since much of a scan is often air."""
     lesson = lessons[random.integers(len(lessons))]
-    boxes = [_box(lesson.pull.shape, size, random) for _ in range(2)]
-    box = max(boxes, key=lambda box: np.abs(lesson.evidence.detail[box]).sum())
+    boxes = [_box(lesson.pull.shape, size, random) for _ in range(_PLACES)]
+    details = np.array([np.abs(lesson.evidence.detail[box]).sum(dtype=float) + TINY for box in boxes])
+    box = boxes[random.choice(_PLACES, p=details / details.sum())]
     return _Patch(lesson, box, SYMMETRIES[random.integers(len(SYMMETRIES))])
 
 
@@ -78,8 +81,12 @@ def _inputs(patch: _Patch, levels: Levels) -> Tensor:
 
 def _loss(output: Tensor, patch: _Patch, levels: Levels) -> Tensor:
     """Its gradient is that of the error on the held-out views. The network's corrections are in units of the detail."""
+    lesson = patch.lesson
     correction = patch.symmetry.undone(output)
-    gradient = patch.lesson.gradient(levels.detail * correction.numpy(force=True), patch.box) / levels.detail
+    if lesson.low is not None:
+        room = (lesson.low - lesson.evidence.image[patch.box]) / levels.detail
+        correction = correction.clamp(min=torch.from_numpy(room).to(correction.device))
+    gradient = lesson.gradient(levels.detail * correction.numpy(force=True), patch.box) / levels.detail
     of_views = (correction * torch.from_numpy(gradient).to(correction.device)).sum()
     roughness = sum(correction.diff(dim=axis).square().sum() for axis in range(3))
     return (of_views + _SMOOTHNESS * roughness) / correction.numel()

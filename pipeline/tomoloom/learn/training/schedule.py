@@ -26,5 +26,5 @@ class Schedule(Params):
     """The weight of the second-order total variation of spline activations in the loss."""
     loss: Literal["truth", "data"] = "truth"
     """The image's error against the truth, or its error on views that the network is not given."""
-    tv_weight: NonNegativeFloat = 0.001
+    tv_weight: NonNegativeFloat = 0.1
     """The weight of the image's total variation in `loss: data`."""
