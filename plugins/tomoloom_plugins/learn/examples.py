@@ -46,8 +46,9 @@ class MakeExamples(Stage):
     """
 
     name = "examples"
-    kind: Literal["ellipses", "discs"] | None = None
-    """Random overlapping ellipses, or discs with holes of many shapes. Beside `path`, they are every other slice."""
+    kind: Literal["ellipses", "discs", "parts"] | None = None
+    """Random overlapping ellipses, or discs with holes of many shapes. Beside `path`, they are every other slice.
+    `parts` have bores and small pores, and half of them have a large pore, which `true_labels` marks."""
     path: Path | None = None
     """A volume, or a folder with volumes at any depth. Each slice is stretched to fill the grid."""
     masks: Path | None = None
@@ -89,6 +90,8 @@ class MakeExamples(Stage):
     def _check_sources(self) -> None:
         if not (self.kind or self.path):
             raise InputError("give `kind` or `path`")
+        if self.kind == "parts" and self.path:
+            raise InputError("`parts` have labels, and cannot be mixed with the volumes of `path`")
         if self.masks and self.lesions:
             raise InputError("give `masks` or `lesions`, not both")
         if self.kind and (self.masks or self.lesions):

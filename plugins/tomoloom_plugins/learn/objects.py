@@ -49,8 +49,8 @@ def disc(size: int, random: Random) -> Array:
     blur = size * random.uniform(0.001, 0.014)
     is_hole = np.asarray(canvas.filter(ImageFilter.GaussianBlur(blur))) > _HOLE_AFTER_BLUR
 
-    center = _point_within(0.045, random)
-    oval = _point_within(0.003, random)  # how far it is from round, and in which direction
+    center = point_within(0.045, random)
+    oval = point_within(0.003, random)  # how far it is from round, and in which direction
     radius = random.uniform(0.905, 0.93)
     axis = np.linspace(-1 + 1 / size, 1 - 1 / size, size, dtype=np.float32)
     x = axis - center.real
@@ -63,7 +63,7 @@ def disc(size: int, random: Random) -> Array:
 def _scattered(size: int, random: Random) -> Image.Image:
     """Holes of one or a few shapes, which keep away from each other and from the rim."""
     canvas = Image.new("L", (size, size))
-    taken = ~_filled(random.uniform(0.76, 0.86) * CIRCLE, _COARSE_SIZE)
+    taken = ~filled(random.uniform(0.76, 0.86) * CIRCLE, _COARSE_SIZE)
     shape_count = random.choice([1, 1, 1, 2, 7])
     shapes = [list(SHAPES)[number] for number in random.choice(len(SHAPES), shape_count, p=list(SHAPES.values()))]
     radius = np.exp(random.uniform(np.log(0.1), np.log(0.28)))
@@ -80,7 +80,7 @@ def _scattered(size: int, random: Random) -> Image.Image:
         if place is None:
             continue
         ImageDraw.Draw(canvas).polygon(_pixels(outline + place, size), _HOLE)
-        taken |= _filled(outline + place, _COARSE_SIZE, gap)
+        taken |= filled(outline + place, _COARSE_SIZE, gap)
         missing -= 1
         if not missing:
             break
@@ -89,7 +89,7 @@ def _scattered(size: int, random: Random) -> Image.Image:
 
 def _free_place(outline: Array, taken: Array, random: Random) -> complex | None:
     """The first of a few random places at which the outline covers nothing that is taken."""
-    rows, columns = np.nonzero(_filled(outline, _COARSE_SIZE))
+    rows, columns = np.nonzero(filled(outline, _COARSE_SIZE))
     last = _COARSE_SIZE - 1
     for place in _points_within(0.75, _PLACES_TRIED, random):
         down = round(place.imag * _COARSE_SIZE / 2)
@@ -133,7 +133,7 @@ def _cells(size: int, random: Random) -> Image.Image:
 
 def _spread_points(random: Random) -> list[complex]:
     """Each is the farthest of a few candidates from those before it, which gives cells of like size."""
-    points = [_point_within(0.7, random)]
+    points = [point_within(0.7, random)]
     candidate_count = int(random.integers(2, 12))
     for _ in range(random.integers(5, 22)):
         candidates = _points_within(0.72, candidate_count, random)
@@ -151,10 +151,10 @@ def _maze(size: int, random: Random) -> Image.Image:
     else:
         is_hole = field > random.uniform(0, 0.7)
     rim = random.uniform(0.7, 0.82) * wobbly(random, amount=0.04)
-    return Image.fromarray(np.where(is_hole & _filled(rim, size), _HOLE, 0).astype(np.uint8))
+    return Image.fromarray(np.where(is_hole & filled(rim, size), _HOLE, 0).astype(np.uint8))
 
 
-def _point_within(radius: float, random: Random) -> complex:
+def point_within(radius: float, random: Random) -> complex:
     return radius * np.sqrt(random.random()) * direction(random)
 
 
@@ -167,7 +167,7 @@ def _pixels(outline: Array, size: int) -> list[float]:
     return ((outline + 1 + 1j) * size / 2).view(float).tolist()
 
 
-def _filled(outline: Array, size: int, margin: int = 0) -> Array:
+def filled(outline: Array, size: int, margin: int = 0) -> Array:
     """The pixels within an outline, and those under a line of the margin's width along it."""
     canvas = Image.new("L", (size, size))
     points = _pixels(np.r_[outline, outline[:1]], size)

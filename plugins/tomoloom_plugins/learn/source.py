@@ -13,6 +13,7 @@ _OBJECT_STREAM = 10  # of random numbers
 # How many times finer than the truth's grid the scanned one is. Both are plain choices.
 _FINENESS_OF_VOLUMES = 2
 _FINENESS_OF_RANDOM_OBJECTS = 3
+_MOSTLY = 0.5  # of a pixel, for it to count as part of a flaw
 
 
 class Drawn(NamedTuple):
@@ -37,7 +38,7 @@ class Source:
 
     @property
     def has_labels(self) -> bool:
-        return bool(self.masks or self.lesions)
+        return bool(self.masks or self.lesions) or self.kind == "parts"
 
     def groups(self) -> Array:
         """A number for the object or patient of each example. Each random object has its own."""
@@ -50,7 +51,7 @@ class Source:
         return np.array(groups, np.int32)
 
     def drawn(self, index: int, seed: int) -> Drawn:
-        from tomoloom_plugins.learn import objects
+        from tomoloom_plugins.learn import objects, parts
 
         random = np.random.default_rng([seed, _OBJECT_STREAM, index])
         position = self._position_in_volumes(index)
@@ -61,6 +62,11 @@ class Source:
         if self.kind == "ellipses":
             truth = self.attenuation * objects.ellipses(size, random)
             return Drawn(truth, _resized(truth, (fine_size, fine_size), smooth=True))
+        if self.kind == "parts":
+            fine, flaw = parts.part(fine_size, random)
+            fine *= self.attenuation
+            labels = mean_of_groups(flaw.astype(np.float32), self.fineness, self.fineness) > _MOSTLY
+            return Drawn(mean_of_groups(fine, self.fineness, self.fineness), fine, labels)
         fine = self.attenuation * objects.disc(fine_size, random)
         return Drawn(mean_of_groups(fine, self.fineness, self.fineness), fine)
 

@@ -31,3 +31,15 @@ def test_patients_are_groups_and_lesions_are_labels(data):
     scene = apply(MakeExamples(path=data / "lidc_slices", lesions={"probability": 1}, geometry=geometry), Scene())
     assert np.bincount(scene["group"]).tolist() == [16, 12]
     assert np.median(scene["truth"].values[scene["true_labels"].values > 0]) == pytest.approx(0.02, rel=0.1)
+
+
+def test_the_labels_of_parts_mark_one_large_pore_in_about_half():
+    from scipy.ndimage import binary_fill_holes, label
+
+    scene = apply(MakeExamples(kind="parts", count=60, geometry={"grid": {"shape": [1, 64, 64]}}), Scene())
+    flaws = scene["true_labels"].values > 0
+    assert np.mean([label(flaw)[1] for flaw in flaws]) == pytest.approx(0.5, abs=0.2)
+    for flaw, image in zip(flaws, scene["truth"].values, strict=True):
+        material = image > 0.5 * image.max()
+        assert not material[flaw].any()
+        assert binary_fill_holes(image > 0)[flaw].all()

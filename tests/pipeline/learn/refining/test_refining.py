@@ -34,26 +34,27 @@ def test_the_symmetries_differ_and_can_be_undone():
     assert all(torch.equal(symmetry.undone(symmetry.applied(volume)), volume) for symmetry in SYMMETRIES)
 
 
-@pytest.mark.parametrize("beam", [{}, CONE], ids=["parallel", "cone"])
-def test_a_patch_has_the_gradient_of_the_whole_error(beam):
+@pytest.mark.parametrize(("beam", "tolerance"), [({}, 1e-4), (CONE, 0.05)], ids=["parallel", "cone"])
+def test_a_patch_has_the_gradient_of_the_whole_error(beam, tolerance):
+    """The kernels for a cone magnify a strip of voxels as one, and a patch is cut into other strips."""
     H = tomoloom.projector({**SCAN, **beam, "detector": {**SCAN["detector"], "pixel_mm": 1}})
     random = np.random.default_rng(0)
     data = LeastSquares(*(0.5 + random.random(H.data_shape, np.float32) for _ in range(2)))
-    problem = Problem(H, data, (Penalty(Huber(0.1), Gradient(H.image_shape, (1, 1, 1))),))
+    problem = Problem(H, data, (Penalty(Huber(0.1), Gradient.on(H.image_shape)),))
     fold = Fold.of(problem, is_held_out(16, 0), Problem.zeros)
     box = np.s_[1:5, 6:11, 2:7]
     correction = np.zeros(H.image_shape, np.float32)
     correction[box] = random.standard_normal((4, 5, 5))
     whole = fold.held.H.adjoint(fold.weighted(fold.held.H(correction) - fold.residual()))
     found = Lesson.of(fold, H.spectrum()).gradient(correction[box], box)
-    np.testing.assert_allclose(found, whole[box], atol=0.01 * np.abs(whole).max())
+    assert np.linalg.norm(found - whole[box]) < tolerance * np.linalg.norm(whole[box])
 
 
 def test_tiles_leave_no_seams(monkeypatch):
     torch.manual_seed(0)
     network = VolumeUNet()
     network.exit.reset_parameters()
-    evidence = Evidence(*np.random.default_rng(0).standard_normal((3, 17, 21, 18), np.float32))
+    evidence = Evidence(*np.random.default_rng(0).standard_normal((3, 18, 22, 18), np.float32))
     whole = correcting.corrected(network, evidence, evidence.levels(), SYMMETRIES[:4])
     monkeypatch.setattr(correcting, "TILE", (8, 10, 8))
     tiled = correcting.corrected(network, evidence, evidence.levels(), SYMMETRIES[:4])
