@@ -6,9 +6,10 @@ from pydantic import ValidationError
 
 import tomoloom
 from learning import SMALL, TINY, psnr, tiny_discs
-from tomoloom import InputError
+from tomoloom import InputError, Scene
 from tomoloom.learn import Card
 from tomoloom.testing import apply, block_test, scene_of
+from tomoloom_plugins.learn.examples import MakeExamples
 from tomoloom_plugins.learn.learned import Learned
 from tomoloom_plugins.learn.train import Train
 from tomoloom_plugins.learn.unet import Unet
@@ -63,11 +64,13 @@ def test_the_data_alone_train_an_unrolled_network(tiny):
 
 
 @pytest.mark.slow
-def test_the_data_alone_train_a_unet_to_beat_a_smooth_fbp(tiny):
-    measured = scene_of(data=tiny["data"], geometry=tiny["geometry"])
+def test_the_data_alone_train_a_unet_to_beat_a_smooth_fbp():
+    geometry = {"angles_deg": {"stop": 180, "count": 32}, "detector": {"columns": 32}}
+    noisy = apply(MakeExamples(kind="parts", count=48, noise_percent=20, geometry=geometry), Scene())
+    measured = scene_of(data=noisy["data"], geometry=noisy["geometry"])
     trained = apply(Train(network={"kind": "unet", **SMALL}, loss="data", steps=100, learning_rate=0.01), measured)
-    smooth = psnr(apply(Fbp(filter="hann"), measured)["image"], tiny["truth"].values)
-    assert psnr(apply(Learned(weights="trained"), trained)["image"], tiny["truth"].values) > smooth + 1
+    smooth = psnr(apply(Fbp(filter="hann"), measured)["image"], noisy["truth"].values)
+    assert psnr(apply(Learned(weights="trained"), trained)["image"], noisy["truth"].values) > smooth + 1
 
 
 @pytest.mark.slow

@@ -20,7 +20,8 @@ def loss_of(batch: Examples, predictor: Predictor, schedule: Schedule, fold: int
     """`fold` says which views `loss: data` holds out."""
     if schedule.loss == "data":
         image, logits, error = _without_fold(batch, predictor, fold)
-        error = error + schedule.tv_weight * sum(image.diff(dim=axis).abs().mean() for axis in (2, 3))
+        variation = sum(image.diff(dim=axis).abs().mean() for axis in (2, 3))
+        error = error + schedule.tv_weight * error.detach().sqrt() * variation  # so that clean scans are smoothed less
     else:
         image, logits = predictor.module(predictor.inputs(batch))
         error = image.new_zeros(()) if batch.truth is None else mse_loss(image, predictor.tensor(batch.truth))

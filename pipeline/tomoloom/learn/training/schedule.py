@@ -27,4 +27,4 @@ class Schedule(Params):
     loss: Literal["truth", "data"] = "truth"
     """The image's error against the truth, or its error on views that the network is not given."""
     tv_weight: NonNegativeFloat = 0.1
-    """The weight of the image's total variation in `loss: data`."""
+    """The weight of the image's total variation in `loss: data`, as a share of the root of the error."""
