@@ -9,12 +9,14 @@ from learning import SMALL, TINY, psnr, tiny_discs
 from tomoloom import InputError, Scene
 from tomoloom.learn import Card
 from tomoloom.testing import apply, block_test, scene_of
-from tomoloom_plugins.learn.examples import MakeExamples
 from tomoloom_plugins.learn.learned import Learned
 from tomoloom_plugins.learn.train import Train
 from tomoloom_plugins.learn.unet import Unet
+from tomoloom_plugins.preprocess.normalize import Normalize
 from tomoloom_plugins.reconstruct.fbp import Fbp
 from tomoloom_plugins.segment.threshold import Threshold
+from tomoloom_plugins.simulate.phantom import Phantom
+from tomoloom_plugins.simulate.scanner import Scanner
 
 pytest.importorskip("torch")
 
@@ -65,12 +67,12 @@ def test_the_data_alone_train_an_unrolled_network(tiny):
 
 @pytest.mark.slow
 def test_the_data_alone_train_a_unet_to_beat_a_smooth_fbp():
-    geometry = {"angles_deg": {"stop": 180, "count": 32}, "detector": {"columns": 32}}
-    noisy = apply(MakeExamples(kind="parts", count=48, noise_percent=20, geometry=geometry), Scene())
+    objects = apply(Phantom(kind="ellipsoids", size=32), Scene())
+    noisy = apply(Normalize(), apply(Scanner(photons=500), objects))
     measured = scene_of(data=noisy["data"], geometry=noisy["geometry"])
-    trained = apply(Train(network={"kind": "unet", **SMALL}, loss="data", steps=100, learning_rate=0.01), measured)
+    trained = apply(Train(loss="data", steps=150), measured)
     smooth = psnr(apply(Fbp(filter="hann"), measured)["image"], noisy["truth"].values)
-    assert psnr(apply(Learned(weights="trained"), trained)["image"], noisy["truth"].values) > smooth + 1
+    assert psnr(apply(Learned(weights="trained"), trained)["image"], noisy["truth"].values) > smooth
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ class VolumeUNet(nn.Module):
     def amplify(self, factor: float) -> None:
         """Multiply all its corrections by a factor."""
         for parameter in self.exit.parameters():
-            parameter *= factor
+            parameter.mul_(factor)
 
 
 class Symmetry(NamedTuple):

@@ -54,6 +54,6 @@ class Lesson:
         whole = self.geometry.grid
         z, y, x = (float(axis[span].mean()) for axis, span in zip(whole.axes, box, strict=True))
         patch = Grid(correction.shape, whole.voxel_mm, (z, y, x))
-        geometry, rows = replace(self.geometry, grid=patch, whole_cone_slope=self.geometry.cone_slope).slab(slice(None))
+        geometry, rows = replace(self.geometry, grid=patch).slab(slice(None))
         H = projector_for(geometry, "cpu")
         return H.adjoint(weighted(H(correction), self.root[:, rows], self.response)) - self.pull[box]

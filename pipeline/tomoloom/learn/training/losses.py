@@ -13,6 +13,10 @@ from tomoloom.learn.predictor import Predictor
 from tomoloom.learn.slices import back_projected
 from tomoloom.learn.training.schedule import Schedule
 
+# For `loss: data`; set by trial on simulated parts and bone.
+_FOLDS = 4
+_BEND_WEIGHT = 0.3
+
 _DICE_SMOOTHING = 1  # in pixels; it gives a class that is rightly absent a Dice of 1
 
 
@@ -20,14 +24,13 @@ def loss_of(batch: Examples, predictor: Predictor, schedule: Schedule, fold: int
     """`fold` says which views `loss: data` holds out."""
     if schedule.loss == "data":
         image, logits, error = _without_fold(batch, predictor, fold)
-        variation = sum(image.diff(dim=axis).abs().mean() for axis in (2, 3))
-        error = error + schedule.tv_weight * error.detach().sqrt() * variation  # so that clean scans are smoothed less
+        error = error + _roughness(image, error.detach(), schedule.tv_weight)
     else:
         image, logits = predictor.module(predictor.inputs(batch))
         error = image.new_zeros(()) if batch.truth is None else mse_loss(image, predictor.tensor(batch.truth))
 
     task = predictor.module.card.task
-    if task is None or batch.labels is None:
+    if task is None or logits is None or batch.labels is None:
         return error
     labels = torch.from_numpy(batch.labels.astype(np.int64)).to(image.device)
     task_loss = _of_classification if task.kind == "classify" else _of_segmentation
@@ -42,7 +45,7 @@ def _without_fold(batch: Examples, predictor: Predictor, fold: int) -> tuple[Ten
     assert batch.data is not None
     assert predictor.H
     H = predictor.H
-    is_held = is_held_out(batch.data.shape[1], fold)
+    is_held = is_held_out(batch.data.shape[1], fold, _FOLDS)
     inputs = predictor.inputs(batch)
     measured = inputs.data
     if predictor.module.card.network.needs_fbp:
@@ -54,6 +57,13 @@ def _without_fold(batch: Examples, predictor: Predictor, fold: int) -> tuple[Ten
     residual = (H(image) - measured)[:, :, is_held]
     error = (residual * H.filter(residual)).sum() / (float(is_held.mean()) * image.numel())  # about the image's
     return image, logits, error
+
+
+def _roughness(image: Tensor, error: Tensor, tv_weight: float) -> Tensor:
+    """Views hardly show an image's finest noise, so this keeps it out. It grows with the error, as the noise does."""
+    variation = sum(image.diff(dim=axis).abs().mean() for axis in (2, 3))
+    bends = sum(image.diff(2, dim=axis).square().mean() for axis in (2, 3))
+    return tv_weight * error.sqrt() * variation + _BEND_WEIGHT * error * bends
 
 
 def _of_classification(logits: Tensor, labels: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from tomoloom.learn.refining.layers import SYMMETRIES, VolumeUNet  # noqa: E402
 from tomoloom.learn.refining.lessons import Lesson  # noqa: E402
 
 SCAN = {"angles_deg": {"stop": 360, "count": 16}, "detector": {"rows": 10, "columns": 12}}
-CONE = {"beam": "cone", "source_to_axis_mm": 40, "source_to_detector_mm": 80}
+CONE = {"beam": "cone", "source_to_axis_mm": 100, "source_to_detector_mm": 200}
 
 
 @settings(derandomize=True, max_examples=30)
