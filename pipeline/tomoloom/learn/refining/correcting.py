@@ -10,9 +10,9 @@ from torch import nn
 from tomoloom.arrays.functions import Tensor
 from tomoloom.base.threads import spans
 from tomoloom.base.types import Array
-from tomoloom.learn.refining.design import REACH, TILE
 from tomoloom.learn.refining.evidence import Box, Evidence, Levels
 from tomoloom.learn.refining.layers import Symmetry
+from tomoloom.learn.refining.sizes import REACH, TILE
 from tomoloom.solvers.conjugate_gradients import conjugate_gradient
 from tomoloom.solvers.driver import State
 from tomoloom.solvers.priors import Constraint

@@ -7,16 +7,10 @@ from tomoloom.base.arithmetic import ceil_div
 from tomoloom.learn.folds import fold_count
 from tomoloom.learn.footprint import peak_bytes
 from tomoloom.learn.network import Network
+from tomoloom.learn.refining.sizes import REACH, TILE, WIDTH
 
 if TYPE_CHECKING:
     from torch import nn
-
-WIDTH = 16
-"""Channels at the finer level. Set by trial on concrete and snow: a wider network learns more of a scan's noise."""
-TILE = (64, 96, 96)
-"""The voxels that it corrects at once; a plain choice."""
-REACH = 6
-"""A corrected voxel depends on none that is farther away. It is even, so that all tiles are halved alike."""
 
 # Plain choices.
 _ENOUGH_VOXELS = 2**23  # in all the folds together

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from tomoloom.learn.refining.design import WIDTH
+from tomoloom.learn.refining.sizes import WIDTH
 
 _INPUTS = 3  # the volumes of an `Evidence`
 
