@@ -82,4 +82,4 @@ def difference_of(first, second):
 
 
 if __name__ == "__main__":
-    main([int(seed) for seed in sys.argv[1:]] or [0, 1])
+    main([int(seed) for seed in sys.argv[1:]] or [0])

@@ -108,6 +108,13 @@ def training_tumor(run):
     assert "validation_accuracy" in scores["direct"]
 
 
+def training_parts(run):
+    steps = [f"{step}.steps=5" for step in ("reconstruction", "sequential", "joint", "direct")]
+    summary = run("examples.count=50", *steps).attrs["summary"]
+    scores = {step["id"]: step["values"] for step in summary["steps"] if "values" in step}
+    assert all("validation_accuracy" in scores[id] for id in ("sequential", "joint", "direct"))
+
+
 def low_dose(run):
     result = run("sweep.phantom.path=[$TOMOLOOM_DATA/lidc_slices/LIDC-IDRI-0001/-100.000000.dcm]")
     fbp, tv, *networks = result.psnr_db.values.ravel()

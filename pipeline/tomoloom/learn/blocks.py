@@ -53,6 +53,14 @@ class UNet(nn.Module):
         output, _ = self.continued(None, *inputs)
         return output
 
+    @torch.no_grad()
+    def randomize_exit(self, gain: float) -> None:
+        """So that it gives no zeros at first, but so many times what a new layer does."""
+        last = self.exit[-1]
+        assert isinstance(last, nn.Conv2d)
+        last.reset_parameters()
+        last.weight.mul_(gain)
+
     def continued(self, memory: Tensor | None, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The output and the last features, which another U-Net of this size can take as its `memory`."""
         height, width = inputs[0].shape[2:]

@@ -132,7 +132,7 @@ def _installed(recorded: dict[str, Any], path: Path) -> dict[str, Any]:
         )
     is_from_0_1_0 = recorded.keys() >= _WRITTEN_FOR_EVERY_KIND - {"dual_limit"}  # the shipped weights predate that
     unused = _WRITTEN_FOR_EVERY_KIND - network.model_fields.keys() if is_from_0_1_0 else set()
-    parameters = {name: value for name, value in recorded.items() if name not in unused}
+    parameters = network.formerly | {name: value for name, value in recorded.items() if name not in unused}
     if isinstance(start := parameters.get("start"), dict) and "kind" in start:
         parameters["start"] = _installed(start, path)
     return parameters

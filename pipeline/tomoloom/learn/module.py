@@ -16,6 +16,9 @@ from tomoloom.learn.scaled_operator import ScaledOperator
 
 _ONE_AT_A_TIME = threading.Lock()  # all threads share PyTorch's generator
 
+# Where all pixels are alike, a soft maximum is a mean, in which a small finding teaches nothing. Set by trial on parts.
+_FIRST_EVIDENCE = 3
+
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
@@ -37,6 +40,8 @@ class NetworkWithTask(nn.Module):
         if not isinstance(self.network, nn.Module):
             raise InputError(f"`build` of the network `{card.network.name}` must return a torch.nn.Module")
         self.head = UNet(1, card.task.classes, card.task) if card.task else None
+        if self.head and card.task and card.task.kind == "classify":
+            self.head.randomize_exit(_FIRST_EVIDENCE)
         self.scale = nn.Buffer(torch.tensor(1.0))
         """A typical value of the image."""
         self.norms = nn.Buffer(torch.ones(2))

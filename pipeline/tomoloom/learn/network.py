@@ -56,6 +56,8 @@ class Network(Params):
     """If not, it only hands its input to the task."""
     makes_image: ClassVar[bool] = True
     """If not, only the task uses what it returns."""
+    formerly: ClassVar[dict[str, Any]] = {}
+    """For a parameter that was added later, its value in the weights that do not record it."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -1,7 +1,7 @@
 """The networks that `train` offers. Each imports its module, and so PyTorch, only when it is built."""
 
 from math import prod
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -213,7 +213,7 @@ class _ForTask(Network):
     def build(self, image_shape: Shape, data_shape: Shape) -> "nn.Module":
         from tomoloom_plugins.learn.networks.on_images import Unchanged
 
-        return Unchanged("image" if self.makes_image else "data")
+        return Unchanged("image")
 
 
 class PlainFbp(_ForTask):
@@ -237,6 +237,14 @@ class Direct(_ForTask):
     takes = "data"
     fixed_size = True
     makes_image = False
+    formerly: ClassVar = {"filtered": False}
+    filtered: bool = True
+    """Each view first passes a ramp filter. Without it, a small flaw's trace is lost in the object's own shadow."""
+
+    def build(self, image_shape: Shape, data_shape: Shape) -> "nn.Module":
+        from tomoloom_plugins.learn.networks.on_images import Filtered, Unchanged
+
+        return Filtered() if self.filtered else Unchanged("data")
 
 
 NETWORKS = [

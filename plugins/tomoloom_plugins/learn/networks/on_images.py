@@ -10,6 +10,7 @@ from tomoloom.learn import Inputs, UNet, UNetSize, activation
 
 _FILTER_SIDE = 5  # a plain choice, which weights files depend on
 _LEAST_THRESHOLD = 1e-9  # so that an image without noise is not divided by zero
+_FILTERED_GAIN = 4  # set by trial on parts; weights files depend on it
 
 
 def soft_threshold(x: Tensor, threshold: Tensor | float) -> Tensor:
@@ -65,3 +66,10 @@ class Unchanged(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         return getattr(inputs, self.name)
+
+
+class Filtered(nn.Module):
+    """Returns the data, with each view filtered."""
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return _FILTERED_GAIN * inputs.H.filter(inputs.data)
