@@ -14,7 +14,6 @@ _CELL_SPACINGS = 2
 _MOST_CELLS = 4_000_000
 _SAME_FACE = 0.7  # the least cosine between two normals of one face
 _GAUSSIAN_ENDS = 2.6  # standard deviations
-_EDGE_REACH = 1.8  # the same
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,9 @@ class Neighbors:
     def sums(self, values: Array, radius: float) -> Array:
         return self._for_each(_sum, values.shape[1], radius / self.side, values[self.order])
 
-    def heights(self, width: float, *sharp: float) -> Array:
-        """Columns of the mean height, and the number of neighbors whose normals' cosines lie in the range `sharp`."""
-        return self._for_each(_weigh_heights, 2, width / self.side, *sharp) * (self.side, 1)
+    def heights(self, width: float, reach: float, *sharp: float) -> Array:
+        """Columns of the mean height, and the number of probes within `reach` whose cosines lie in `sharp`."""
+        return self._for_each(_weigh_heights, 2, width / self.side, reach / self.side, *sharp) * (self.side, 1)
 
     def hits(self, starts: Array, directions: Array, sense: float, reach: float, disc: float) -> tuple[Array, Array]:
         rays = np.c_[(starts - self.origin) / self.side, directions].astype(np.float32)
@@ -104,7 +103,14 @@ def _sum(probes: Array, starts: Array, own: Array, radius: float, values: Array,
 
 @kernel
 def _weigh_heights(
-    probes: Array, starts: Array, own: Array, width: float, sharp_from: float, sharp_to: float, found: Array
+    probes: Array,
+    starts: Array,
+    own: Array,
+    width: float,
+    reach: float,
+    sharp_from: float,
+    sharp_to: float,
+    found: Array,
 ) -> None:
     radius = _GAUSSIAN_ENDS * width
     for number in range(len(own)):
@@ -118,7 +124,7 @@ def _weigh_heights(
                         weight = np.exp(-square / (2 * width**2))
                         total += weight
                         found[number, 0] += weight * height
-                    elif square < (_EDGE_REACH * width) ** 2 and cosine > sharp_from:
+                    elif square < reach**2 and cosine > sharp_from:
                         found[number, 1] += 1
         found[number, 0] /= total
 

@@ -13,6 +13,7 @@ from tomoloom.meshes.mesh import Mesh
 _LATTICE_SHIFT = (0.414, 0.732, 0.236)  # keeps the lattice off the round coordinates at which edges lie
 _DISC = 1.1  # spacings from a probe to the furthest place that it stands for, on a slanted face
 _SHARP_EDGE = (-0.8, 0.6)  # the cosines between the normals of two faces that meet at one
+_EDGE_REACH = 1.8  # standard deviations of the blur
 _HULL_PROBES = 10_000
 _WIDEST_GAP = 12  # spacings: no blur reaches across a wider one
 
@@ -78,7 +79,7 @@ class Probes:
         A Gaussian blur moves a surface by the weighted mean of its height over the tangent plane.
         """
         width = max(blur, 0.75 * self.spacing)  # a narrower Gaussian would miss the neighbors
-        heights, at_edge = self._neighbors.heights(width, *_SHARP_EDGE).T
+        heights, at_edge = self._neighbors.heights(width, max(_EDGE_REACH * blur, self.spacing), *_SHARP_EDGE).T
         return heights * (blur / width) ** 2, at_edge == 0
 
     def first_hits(self, starts: Array, directions: Array, from_inside: bool, reach: float) -> tuple[Array, Array]:

@@ -15,10 +15,12 @@ _UNITS = {"in": 25.4, "cm": 10.0, "m": 1000.0, "um": 0.001}
 _SAME_SIZE = 1.25  # the ratio within which a size suits a unit
 _OTHER_PART_FROM = 3  # the ratio of sizes
 _SEARCHED_PROBES = 100_000
-_FEWEST_PLAIN = 0.2  # of the probes. With fewer, all are used
-_BLUR = 0.7
+_FEWEST_USABLE = 0.2  # of the probes. With fewer, all are used
+_BLUR = 0.6
 _THINNEST = 1.8  # a thinner wall or gap may show no edge
-_LEAST_WIDTH = 0.1  # of the robust fit
+_REFINED_PROBES = 50_000
+_REFINING_WIDTHS = (0.8, 0.4, 0.2)  # of the robust fit
+_SAME_DIRECTION = 0.7  # the least cosine between the nominal's normal and the image's
 _POOR_FIT = 0.8  # of the surface is found
 _WRONG_PART = 0.5
 _FITS_WHEN_SCALED = 0.95
@@ -133,27 +135,34 @@ class Placer:
 
     def _refined(self, pose: Array) -> Array:
         """Against the local levels, and without what the blur does to a curved face."""
-        chosen, bends = self._plain
-        placed = self.probes[chosen].moved(pose)
-        offsets = self.gray.edges(placed.points, placed.normals, self.tolerance_mm, _BLUR).offsets - bends
-        found = np.isfinite(offsets)
-        if found.sum() < 2:
-            return pose
-        width = _LEAST_WIDTH * self.gray.voxel
-        return best_motion(placed.points[found], placed.normals[found], offsets[found], width) @ pose
+        some = self._chosen[:_REFINED_PROBES]
+        for width in _REFINING_WIDTHS:
+            placed = self.probes[some].moved(pose)
+            edges = self.gray.edges(placed.points, placed.normals, self.tolerance_mm, _BLUR)
+            offsets = edges.offsets - self._bends[0][some]
+            found = np.isfinite(offsets) & (edges.cosines > _SAME_DIRECTION)
+            if found.sum() > 1:
+                motion = best_motion(
+                    placed.points[found], placed.normals[found], offsets[found], width * self.gray.voxel
+                )
+                pose = motion @ pose
+        return pose
 
     @cached_property
-    def _plain(self) -> tuple[Array, Array]:
-        """Some probes that lie clear of sharp edges, thin walls and slits, in a random order; and their bends."""
-        probes = self.probes
-        bends, is_plain = probes.bends(_BLUR * self.gray.voxel)
-        chosen = np.random.default_rng(0).permutation(len(probes))[:_SEARCHED_PROBES]
-        is_plain &= np.minimum(self.walls.thicknesses, self.walls.gaps) > _THINNEST * self.gray.voxel
-        if is_plain.mean() > _FEWEST_PLAIN:
-            chosen = chosen[is_plain[chosen]]
-        return chosen, bends[chosen]
+    def _bends(self) -> tuple[Array, Array]:
+        return self.probes.bends(_BLUR * self.gray.voxel)
+
+    @cached_property
+    def _chosen(self) -> Array:
+        """Some probes that are not on thin walls or in slits, in a random order."""
+        chosen = np.random.default_rng(0).permutation(len(self.probes))[:_SEARCHED_PROBES]
+        shows_edge = np.minimum(self.walls.thicknesses, self.walls.gaps)[chosen] > _THINNEST * self.gray.voxel
+        return chosen[shows_edge] if shows_edge.mean() > _FEWEST_USABLE else chosen
 
     @cached_property
     def _search(self) -> Search:
-        probes = self.probes[self._plain[0]]
-        return Search(probes, probes.areas / probes.areas.mean(), Moments.of_mesh(self.mesh), self.gray)
+        probes = self.probes[self._chosen]
+        weights = probes.areas / probes.areas.mean()
+        if (is_plain := self._bends[1][self._chosen]).mean() > _FEWEST_USABLE:
+            weights[~is_plain] = 0
+        return Search(probes, weights, Moments.of_mesh(self.mesh), self.gray)

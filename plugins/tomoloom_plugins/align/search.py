@@ -30,7 +30,6 @@ _TELLING_PROBES = 300
 _SAME_POSE = 1.5
 _HARMLESS_OFFSET = 0.4
 _UNEXPLAINED_OFFSET = 1.2
-_LEAST_WIDTH = 0.15  # of the robust fit
 _EVEN_COST = 3  # probes: a smaller difference in cost is chance
 
 
@@ -39,7 +38,7 @@ class Search:
     probes: Probes
     """Those that the image can show, in a random order."""
     weights: Array
-    """Their areas, over the mean."""
+    """Their areas, over the mean. Those at a sharp edge, which the blur rounds off, help to fit but have no weight."""
     moments: Moments
     gray: Gray
 
@@ -50,14 +49,13 @@ class Search:
             poses = self._drawn(poses, body, reach * self.moments.radius, steps)[:kept]
         some = self.probes[:_SETTLED_PROBES]
         poses = self._settled(self._distinct(poses), some)
-        costs = self._costs(poses, some).mean(axis=1)
+        costs = self._costs(poses, some) @ self.weights[:_SETTLED_PROBES] / len(some)
         order = np.argsort(costs)
         rivals = self._distinct(poses[order[costs[order] <= costs.min() + _RIVAL_COST]])
         best = self._polished(rivals[0])
-        each = self._costs(best[None], self.probes)[0]
-        cost = each @ self.weights
+        each = self._costs(best[None], self.probes)[0] * self.weights
         challengers = [rivals[np.argsort(-np.trace(rivals, axis1=1, axis2=2))[:1]]]
-        if cost > _EVEN_COST:
+        if each.sum() > _EVEN_COST:
             telling = self.probes[np.flatnonzero(each >= min(each.max(), 0.5))[:_TELLING_PROBES]]
             challengers += [self._likeliest(rivals, telling)[:_SHORTLIST], self._spun(rivals, telling)]
         contenders = np.concatenate([best[None], *challengers])
@@ -108,8 +106,7 @@ class Search:
             offsets = self.gray.crossings(placed.points, placed.normals, reach)
             found = np.isfinite(offsets)
             if found.sum() > 1:
-                width = max(_LEAST_WIDTH * self.gray.voxel, reach / 3)
-                pose = best_motion(placed.points[found], placed.normals[found], offsets[found], width) @ pose
+                pose = best_motion(placed.points[found], placed.normals[found], offsets[found], reach) @ pose
         return pose
 
     def _stepped(self, poses: Array, some: Probes, offsets: Array, weights: Array) -> Array:

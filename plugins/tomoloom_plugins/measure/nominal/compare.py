@@ -147,7 +147,6 @@ class Compare(Gather):
         from tomoloom_plugins.measure.prepare.flatten import smoothed
 
         nominal = self._nominal(scene)
-        contrast = Contrast.of(scene)
         halo = Mismatch.halo(self._tolerance(scene))
         near = slice(max(block.start - halo, seen.start), min(block.stop + halo, seen.stop))
         grid = self.grid(scene)
@@ -158,15 +157,16 @@ class Compare(Gather):
             voxels = part.voxels(slab)
             inside |= voxels
             between |= between_walls(voxels)
+        values = gray.values[near.start - seen.start : near.stop - seen.start]
         mismatch = Mismatch(
             self.marks_with_air(near, scene),
-            smoothed(gray.values[near.start - seen.start : near.stop - seen.start]),
+            values,
+            smoothed(values),
             inside,
             nominal.voxels(nominal.probes().hull(), slab),
             between,
             self._tolerance(scene),
-            contrast.blur,
-            contrast.smooth_noise,
+            Contrast.of(scene),
         )
         regions = len(self._regions(scene))
         return [

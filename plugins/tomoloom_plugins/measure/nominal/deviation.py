@@ -16,11 +16,15 @@ _PATCHES = (2.2, 4.5)  # the radii over which offsets are averaged, in spacings 
 _SAME_DIRECTION = 0.8  # the least cosine between the nominal's normal and the image's
 _NARROWEST_GAP = 3.0  # standard deviations of the blur
 _THINNEST_WALL = 1.0
+_FULL_CREST = 5.0
+_THICKENING = 1.0  # of a thinner wall, if its own crest is taken for the level
+_THICK_SHARE = 0.25  # of the surface
 _MOST_BEND = 0.25
 _CHECKED_FROM = 1.5  # an edge that is so far away may be another face's
 _NEARER_BY = 0.7
 _OPPOSITE = -np.cos(np.radians(25))  # faces at a wider angle make an edge, and no wall
 _LEAST_COVER = 0.4  # of a patch must have been measured
+_SMALLEST_PATCH = 0.45  # its weights over its squared radius. A whole one has 0.9 to 1.6
 _LEAST_WIDTH = 0.1  # of the robust fit
 _NOISE_PEAK = 2.5  # standard deviations that the highest of many patches owes to noise
 _PLAINLY = 0.15  # of the contrast, from the air's level or the part's
@@ -52,6 +56,11 @@ class Shape:
         is_plain &= np.abs(bends) < _MOST_BEND * self.voxel
         is_plain &= ~self.is_in_slit & (self.walls.thicknesses > _THINNEST_WALL * self.blur)
         return (np.zeros_like(bends) if self.is_scanned else bends), is_plain
+
+    @property
+    def shows_level(self) -> bool:
+        """Whether enough of it is so thick that the image reaches the material's level."""
+        return bool(np.mean(self.walls.thicknesses > _FULL_CREST * self.blur) > _THICK_SHARE)
 
     @cached_property
     def is_in_slit(self) -> Array:
@@ -129,7 +138,7 @@ class Deviation:
         means = []
         for radius in _PATCHES:
             total, found, cover = probes.sums_around(columns, radius * probes.spacing).T
-            is_covered = is_found & (found > _LEAST_COVER * cover)
+            is_covered = is_found & (found > np.maximum(_LEAST_COVER * cover, _SMALLEST_PATCH * radius**2))
             means.append(np.divide(total, found, out=np.full(len(total), np.nan), where=is_covered))
         return means
 
@@ -182,6 +191,8 @@ class Deviation:
         margins = np.where(self.shape.is_in_slit, _MARGIN_IN_SLIT * self.shape.voxel, self.margins)
         margins = np.maximum(margins, margins[self.shape.walls.opposites])[chosen]
         value, high, low = -np.array(self._highest([-walls[chosen] for walls in self.thicknesses], noises, margins))
+        if value < _FULL_CREST * self.shape.blur and not self.shape.shows_level:
+            low -= _THICKENING * self.shape.blur
         designed = self.shape.walls.thicknesses[chosen & self.shape.is_wall]
         if np.count_nonzero(designed <= _THINNEST_WALL * self.shape.blur) > _PATCHES[1] ** 2:
             return Value(float(np.fmin(value, designed.min())), 0, float(np.fmin(high, self.shape.blur)))

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from tomoloom import Access, Array, Outputs, Scene, like
+from tomoloom import Access, Array, Outputs, Scene, grid_of, like
 from tomoloom.inversion import slab_bytes, slabs_of_fbp
+from tomoloom.meshes import Nominal, mapped
 from tomoloom.operators import Backend
 from tomoloom_plugins.measure.phase import Phase
 from tomoloom_plugins.measure.prepare.maps import Maps
 
 STEPS_PER_LEVEL = 127  # in which it is stored, as one byte
+_MARGIN = 8  # voxels around the parts; a plain choice
 
 
 class EdgeLoss(Phase):
@@ -43,8 +45,30 @@ class EdgeLoss(Phase):
             return result
 
         maps = replace(Maps.of(scene, self.cells(scene)), air=0)
-        loss = fbp(read, scene["geometry"], backend=backend, slices=block)
+        geometry = scene["geometry"]
+        loss = np.zeros(scene["image"].variable[block].shape, np.float32)
+        slices, rows, columns = _box_of_parts(scene)
+        wanted = slice(max(block.start, slices.start), min(block.stop, slices.stop))
+        if wanted.start < wanted.stop:
+            z, y, x = geometry.grid.axes
+            y, x = y[rows], x[columns]
+            center = (geometry.grid.center_mm[0], float(y.mean()), float(x.mean()))
+            narrow = replace(geometry, grid=replace(geometry.grid, shape=(len(z), len(y), len(x)), center_mm=center))
+            own = slice(wanted.start - block.start, wanted.stop - block.start)
+            loss[own, rows, columns] = fbp(read, narrow, backend=backend, slices=wanted)
         steps = flattened(loss, block.start, maps, scale=STEPS_PER_LEVEL)
         return {
             "edge_loss": np.rint(steps, out=steps).clip(-STEPS_PER_LEVEL, STEPS_PER_LEVEL, out=steps).astype(np.int8)
         }
+
+
+def _box_of_parts(scene: Scene) -> list[slice]:
+    """Along z, y and x."""
+    nominal = Nominal(scene)
+    grid = grid_of(scene["labels"])
+    points = nominal.probes().points
+    ends = np.concatenate([np.percentile(mapped(pose, points), (0, 100), axis=0) for pose in nominal.poses()])
+    indices = (ends - grid.corners[0])[:, ::-1] / grid.voxel_mm
+    starts = (indices.min(axis=0) - _MARGIN).clip(0, np.array(grid.shape) - 1).astype(int)
+    stops = (indices.max(axis=0) + _MARGIN + 1).clip(starts + 1, grid.shape).astype(int)
+    return [slice(start, stop) for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]

@@ -27,7 +27,7 @@ _HAZE_LEVEL = 0.15  # a dimmer lump is haze, unless it fills its place
 _HAZE_FRONT = 0.5  # of its surface then faces the air
 _FEWEST_DIM_CORES = 20
 _DETACHED = 3
-_BETWEEN_CENTERS = 1  # what a distance between the voxels at the two ends of a lump lacks
+_BETWEEN_CENTERS = 0.5  # what a distance between the voxels at the two ends of a lump lacks
 _OF_SURFACE = 0.25  # the margin of its place
 
 

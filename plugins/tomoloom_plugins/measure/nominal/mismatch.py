@@ -7,11 +7,13 @@ import numpy as np
 
 from tomoloom import Array
 from tomoloom.materials import grown, squared_depths
+from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.search import codes
 
 # These were set on seeds under 1000 of benchmarks/nominal.py. Lengths are in voxels, and levels shares of the part's.
 _BETWEEN_CENTERS = 0.3  # what a distance between voxels' centers adds to that from the surface
 _CLEAR_OF_BLUR = 2
+_FAINTEST_RIB = 0.2
 _OFF_MIDDLE = 0.7
 _LIGHTEST_FILLING = 0.15
 _DIMMEST_FILLING = 0.05  # between two walls, where no fixture is, and little haze
@@ -26,16 +28,17 @@ class Mismatch:
     """All arrays have the block's halo."""
 
     marks: Array
+    gray: Array
+    """The flattened image."""
     smooth: Array
-    """The flattened image, under the weights 1, 2, 1."""
+    """The same under the weights 1, 2, 1."""
     inside: Array
     """The nominal's material."""
     in_hull: Array
     between: Array
     """Where the nominal has material on both sides, along x or y."""
     tolerance: float
-    blur: float
-    noise: float
+    contrast: Contrast
 
     @staticmethod
     def halo(tolerance: float) -> int:
@@ -48,7 +51,9 @@ class Mismatch:
         """
         is_air = self.marks == codes.AIR
         lacking = self.inside & is_air
-        cores = lacking & (self._is_deep(self.inside) | self._is_deep(is_air))
+        cores = lacking & self._is_deep(self.inside)
+        if (is_bare := lacking & (self.smooth < _FAINTEST_RIB)).any():
+            cores |= is_bare & self._is_deep(is_air)
         if not cores.any():
             return cores, {}
         return self._grown_within(cores, lacking), {"cores": cores, "front": grown(self.inside & ~is_air)}
@@ -66,7 +71,11 @@ class Mismatch:
         middles = is_light & self.in_hull & (depths > 1)
         squares = depths[middles]
         is_central = np.sqrt(squares) > np.sqrt(grown(depths)[middles]) - _OFF_MIDDLE
-        middles[middles] = is_central & (self.smooth[middles] > self._allowed(most)[squares])
+        variance = max(self.contrast.blur, _LEAST_BLUR) ** 2
+        is_filled = self.smooth[middles] > _allowed(most, variance + _SMOOTHING_VARIANCE)[squares]
+        noise = _FILLING_NOISES * self.contrast.noise
+        is_filled |= self.gray[middles] > (_allowed(most, variance) + noise)[squares]  # it is sharper
+        middles[middles] = is_central & is_filled
         is_dim = air & (self.smooth > self._lightest(_DIMMEST_FILLING)) & (self.marks != codes.UNSEEN)
         middles |= is_dim & self.between & (depths == most)
         cores = middles | (is_solid & (depths > self._squared_tolerance))
@@ -83,15 +92,7 @@ class Mismatch:
         return self._grown_within(cores, is_solid | (is_dim & self.in_hull & grown(middles, 3))), counted
 
     def _lightest(self, level: float) -> float:
-        return max(level, _FILLING_NOISES * self.noise)
-
-    def _allowed(self, most: int) -> Array:
-        """By squared depth, the level in the middle of an empty gap. A round channel is the most blurred."""
-        radii = np.maximum(np.sqrt(np.arange(most + 1)) - 0.5, 0)
-        variance = max(self.blur, _LEAST_BLUR) ** 2 + _SMOOTHING_VARIANCE
-        allowed = np.exp(-(radii**2) / (2 * variance)) + _OVER_BLUR
-        allowed[most] -= _OVER_BLUR - _LIGHTEST_FILLING
-        return allowed
+        return max(level, _FILLING_NOISES * self.contrast.smooth_noise)
 
     @property
     def _squared_tolerance(self) -> int:
@@ -103,6 +104,14 @@ class Mismatch:
     def _grown_within(self, cores: Array, mask: Array) -> Array:
         """Back to the surface, but not on along the thin layer that any part has within its tolerance."""
         return grown(cores, ceil(self.tolerance) + 1) & mask
+
+
+def _allowed(most: int, variance: float) -> Array:
+    """By squared depth, the level in the middle of an empty gap. A round channel is the most blurred."""
+    radii = np.maximum(np.sqrt(np.arange(most + 1)) - 0.5, 0)
+    allowed = np.exp(-(radii**2) / (2 * variance)) + _OVER_BLUR
+    allowed[most] -= _OVER_BLUR - _LIGHTEST_FILLING
+    return allowed
 
 
 def between_walls(inside: Array) -> Array:
