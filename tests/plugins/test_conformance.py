@@ -50,7 +50,7 @@ SOLVERS = {
     "potts": {"iterations": 2, "weight": 0.1, "rounds": 2},
 }
 """Each of these is tested on the scene that `fbp` gets."""
-WITH_OWN_TESTS = {"plan", "read", "overview", "try_center", "examples", "learned", "unet"}
+WITH_OWN_TESTS = {"align", "plan", "read", "overview", "try_center", "examples", "learned", "unet"}
 """Further down in this file, or beside their other tests."""
 CORRECTING = {name for name, stage in STAGES.items() if issubclass(stage, Correcting)}
 """They share one pass over the views, and only a faulty scan has it. preprocess/correct tests that."""

@@ -7,10 +7,11 @@ import pytest
 from typer.testing import CliRunner
 
 import tomoloom
-from designed import PART, TURNED, aligned, box, compared, image_of, rod, saved
+from designed import PART, TURNED, aligned, box, compared, image_of, rod, saved, segmented
 from drawn import holds, kinds
 from tomoloom.testing import apply, block_test
 from tomoloom_flows.cli import app
+from tomoloom_plugins.align.align import Align
 from tomoloom_plugins.decide.accept import Accept
 from tomoloom_plugins.measure.measure import Measure
 from tomoloom_plugins.segment.regions import Regions
@@ -85,8 +86,9 @@ def test_regions_follow_the_part(part, tmp_path):
 
 
 def test_blocks_change_nothing(part):
-    scene = aligned(image_of([*PART, PORE, SHORT_FILL]), part)
-    block_test(Measure(), scene, thicknesses=(19,), tolerance=1e-3)
+    scene = segmented(image_of([*PART, PORE, SHORT_FILL]))
+    block_test(Align(nominal=part), scene, thicknesses=(19,))
+    block_test(Measure(), apply(Align(nominal=part), scene), thicknesses=(19,), tolerance=1e-3)
 
 
 def test_each_part_on_a_tray_has_its_own_pose_and_verdict(tmp_path):

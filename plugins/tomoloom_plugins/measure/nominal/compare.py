@@ -11,7 +11,6 @@ from tomoloom_plugins.measure import names
 from tomoloom_plugins.measure.nominal.edge_loss import STEPS_PER_LEVEL
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import Maps
-from tomoloom_plugins.measure.prepare.restore import is_straightened
 from tomoloom_plugins.measure.sizes.gather import Gather, region_bits
 
 if TYPE_CHECKING:
@@ -64,7 +63,7 @@ class Compare(Gather):
         from tomoloom_plugins.measure.nominal.recession import Scan
 
         outputs = super().combine([part.gathered for part in parts], scene)
-        scan = Scan(max(scene["geometry"].pixel_at_axis_mm), is_straightened(scene)) if "edge_loss" in scene else None
+        scan = Scan(max(scene["geometry"].pixel_at_axis_mm)) if "edge_loss" in scene else None
         is_gray = bool(Contrast.of(scene).is_gray)
         comparison = Comparison.of(parts, self._nominal(scene), self.grid(scene), scan, is_gray)
         return comparison.added_to(outputs, self._regions(scene))

@@ -13,7 +13,7 @@ from tomoloom_plugins.measure.search import codes
 # These were set on seeds under 1000 of benchmarks/nominal.py. Lengths are in voxels, and levels shares of the part's.
 _BETWEEN_CENTERS = 0.3  # what a distance between voxels' centers adds to that from the surface
 _CLEAR_OF_BLUR = 2
-_FAINTEST_RIB = 0.2
+_FAINTEST_RIB = 0.12
 _OFF_MIDDLE = 0.7
 _LIGHTEST_FILLING = 0.15
 _DIMMEST_FILLING = 0.05  # between two walls, where no fixture is, and little haze
@@ -42,7 +42,7 @@ class Mismatch:
 
     @staticmethod
     def halo(tolerance: float) -> int:
-        return 2 * ceil(tolerance) + _CLEAR_OF_BLUR + 2
+        return 2 * ceil(tolerance) + _CLEAR_OF_BLUR + 4
 
     def missing(self) -> tuple[Array, dict[str, Array]]:
         """Air that is far from the nominal's air, or so far from any material that a whole rib is gone.
@@ -70,7 +70,7 @@ class Mismatch:
         depths = squared_depths(air, most)
         middles = is_light & self.in_hull & (depths > 1)
         squares = depths[middles]
-        is_central = np.sqrt(squares) > np.sqrt(grown(depths)[middles]) - _OFF_MIDDLE
+        is_central = np.sqrt(squares) > np.sqrt(grown(depths, 2)[middles]) - _OFF_MIDDLE
         variance = max(self.contrast.blur, _LEAST_BLUR) ** 2
         is_filled = self.smooth[middles] > _allowed(most, variance + _SMOOTHING_VARIANCE)[squares]
         noise = _FILLING_NOISES * self.contrast.noise

@@ -19,8 +19,7 @@ _LEVELS_AT = 2.8  # standard deviations of the blur, where `Gray.edges` reads th
 # These were set on seeds under 1000 of benchmarks/nominal.py.
 _OF_INTERPOLATION = 0.17  # the variance that reading the image adds to its blur, in voxels squared
 _OF_RECONSTRUCTION = 0.14  # the same for the back-projection, in pixels squared
-_GAIN = 1.5  # differences between pixels miss part of the gradient
-_GAIN_WHEN_STRAIGHTENED = 2.7  # a correction for beam hardening makes more of the effect
+_GAIN = 1.6  # differences between pixels miss part of the gradient
 _OF_EXPECTED = (0.1, 0.25)  # its standard error: this, and this share of it
 _OF_PATTERN = 0.012  # voxels of other errors that go with the pattern
 _LEAST_WIDTH = 0.12  # voxels, of the robust fit
@@ -32,7 +31,6 @@ _MOST_PROBES = 20_000
 class Scan:
     pixel: float
     """The detector's, at the axis."""
-    is_straightened: bool
 
     def variance(
         self, probes: Probes, offsets: Array, pattern: Array, blur: float, voxel: float
@@ -43,7 +41,7 @@ class Scan:
         an even allowance or a shrinkage would make, so that those are not taken for it.
         """
         of_scanner = max((blur**2 - _OF_INTERPOLATION * voxel**2) / self.pixel**2 - _OF_RECONSTRUCTION, 0)
-        expected = of_scanner * (_GAIN_WHEN_STRAIGHTENED if self.is_straightened else _GAIN)
+        expected = _GAIN * of_scanner
         error = _OF_EXPECTED[0] + _OF_EXPECTED[1] * expected
         found = np.flatnonzero(np.isfinite(offsets))
         some = found[:: 1 + len(found) // _MOST_PROBES]
