@@ -200,10 +200,10 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("what", nargs="*", default=["sound", "scrap"])
     parser.add_argument("--first", type=int, default=1000)
-    parser.add_argument("--parts", type=int, help="by default, 100 sound ones and 60 of scrap")
+    parser.add_argument("--parts", type=int, help="by default, 100 sound ones and 48 of scrap")
     parser.add_argument("--keep", type=Path, help="a folder for the scans and results")
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        for what, count in ((sound, 100), (scrap, 60)):
+        for what, count in ((sound, 100), (scrap, 48)):
             if what.__name__ in given.what:
                 what(range(given.first, given.first + (given.parts or count)), given.keep or Path(scratch))

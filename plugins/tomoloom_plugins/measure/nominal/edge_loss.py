@@ -35,17 +35,14 @@ class EdgeLoss(Phase):
         from tomoloom_plugins.measure.prepare.flatten import flattened
 
         data = scene["data"].variable
-        # The misfit of FBP's own image is what straightens the data.
-        straightening = (
-            scene["misfit"].variable if "misfit" in scene and scene.origins["image"].stage == "fbp" else None
-        )
+        is_straightened_here = "misfit" in scene and scene.origins["image"].stage == "fbp"
 
         def read(views: slice, rows: slice) -> Array:
             start, stop, _ = rows.indices(data.shape[1])
             first = max(start - 1, 0)
             values = np.asarray(data[views, first : stop + 1].values, np.float32)
-            if straightening is not None:
-                values = values + straightening[views, first : stop + 1].values
+            if is_straightened_here:  # the misfit of FBP's own image is what straightens the data
+                values = values + scene["misfit"].variable[views, first : stop + 1].values
             result = np.empty((len(values), stop - start, values.shape[2]), np.float32)
             half_squared_gradient(values, start - first, result)
             return result

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tomoloom import Array, Value
+from tomoloom import Z_90, Array, Value
 from tomoloom.materials import spread
 from tomoloom.meshes import Probes
 from tomoloom_plugins.measure.nominal.deviation import Deviation
@@ -27,7 +27,8 @@ def feature_value(quantity: str, numbers: Array, deviation: Deviation) -> Value:
         probes = shape.probes[found]
         surfaces.append(Probes(probes.points + deviation.offsets[found, None] * probes.normals, probes.normals, 0))
     value, error = _diameter(*surfaces) if quantity == "diameter" else _distance(*surfaces)
-    margin = float(np.hypot(_MARGIN * deviation.margins[numbers > 0].mean(), 2 * error))
+    of_both_sides = 2 * deviation.recession[1][numbers > 0].mean()
+    margin = float(np.hypot(_MARGIN * deviation.margins[numbers > 0].mean(), Z_90 * np.hypot(error, of_both_sides)))
     return Value(value, value - margin, value + margin)
 
 

@@ -19,8 +19,9 @@ _LEVELS_AT = 2.8  # standard deviations of the blur, where `Gray.edges` reads th
 # These were set on seeds under 1000 of benchmarks/nominal.py.
 _OF_INTERPOLATION = 0.17  # the variance that reading the image adds to its blur, in voxels squared
 _OF_RECONSTRUCTION = 0.14  # the same for the back-projection, in pixels squared
-_GAIN = 1.6  # differences between pixels miss part of the gradient
+_GAIN = 1.85  # differences between pixels miss part of the gradient
 _OF_EXPECTED = (0.1, 0.25)  # its standard error: this, and this share of it
+_OF_MODEL = 0.2  # of the recession: how far single faces differ from the pattern
 _OF_PATTERN = 0.012  # voxels of other errors that go with the pattern
 _LEAST_WIDTH = 0.12  # voxels, of the robust fit
 _ROUNDS = 6
@@ -56,7 +57,8 @@ class Scan:
             precision = np.average(own**2, weights=weights) / _OF_PATTERN**2 + 1 / error**2
             change = -np.average(own * left, weights=weights) / _OF_PATTERN**2 / precision
             weights = 1 / (1 + ((left + change * own) / _LEAST_WIDTH) ** 2) ** 2
-        return float(np.clip(expected + change, 0, expected + 2 * error)), float(precision**-0.5)
+        variance = float(np.clip(expected + change, 0, expected + 2 * error))
+        return variance, float(np.hypot(precision**-0.5, _OF_MODEL * variance))
 
 
 def recessions(loss: Gray, edges: Probes, blur: float) -> Array:
