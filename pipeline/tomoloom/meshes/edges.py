@@ -9,10 +9,12 @@ from tomoloom.base.jit import kernel
 from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Grid
 
+# These were set on seeds under 1000 of benchmarks/nominal.py.
 _STEP = 0.5  # voxels between the values of a profile
 _FIRST_REACH = 1.5  # voxels, within which nearly all edges are found
 _LEVEL_FROM = 2.0  # standard deviations of the blur, from an edge to where its levels are read
 _LEVEL_TO = 3.6
+_FURTHER_ON = 5.6
 _LEAST_BLUR = 0.7  # voxels: that of the interpolation and of the sharpest reconstruction
 _OTHER_FACE = 0.25  # of the contrast: so much further on, the level has turned back, as in a thin wall
 _LEAST_STEP = 0.2  # of the contrast
@@ -68,7 +70,7 @@ class Gray:
         """
         rough = self.crossings(points, normals, reach, (1 + ground) / 2)
         on_edge = points + np.nan_to_num(rough)[:, None] * normals
-        away = max(blur, _LEAST_BLUR) * self.voxel * np.array([*np.linspace(_LEVEL_FROM, _LEVEL_TO, 3), _LEVEL_TO + 2])
+        away = max(blur, _LEAST_BLUR) * self.voxel * np.array([*np.linspace(_LEVEL_FROM, _LEVEL_TO, 3), _FURTHER_ON])
         inner = _level(self.profiles(on_edge, normals, -away), 1)
         outer = -_level(-self.profiles(on_edge, normals, away), -ground)
         offsets = rough + self.crossings(on_edge, normals, _FIRST_REACH * self.voxel, (inner + outer) / 2)

@@ -10,8 +10,10 @@ from tomoloom.base.threads import in_parallel, shares
 from tomoloom.base.types import Array
 from tomoloom.materials.masks import grown
 
+# All are plain choices.
 _CELL_SPACINGS = 2
 _MOST_CELLS = 4_000_000
+_RAYS_AT_ONCE = 20_000
 _SAME_FACE = 0.7  # the least cosine between two normals of one face
 _GAUSSIAN_ENDS = 2.6  # standard deviations
 
@@ -55,7 +57,7 @@ class Neighbors:
         lengths = (reach / self.side, disc / self.side)
         in_parallel(
             lambda some: _trace(self.probes, self.starts, is_near, rays[some], sense, *lengths, found[some]),
-            shares(len(rays), 20_000),
+            shares(len(rays), _RAYS_AT_ONCE),
         )
         distances, numbers = found.T
         return distances * self.side, np.where(numbers < 0, -1, self.order[numbers.astype(int)])

@@ -14,6 +14,8 @@ _LATTICE_SHIFT = (0.414, 0.732, 0.236)  # keeps the lattice off the round coordi
 _DISC = 1.1  # spacings from a probe to the furthest place that it stands for, on a slanted face
 _SHARP_EDGE = (-0.8, 0.6)  # the cosines between the normals of two faces that meet at one
 _EDGE_REACH = 1.8  # standard deviations of the blur
+_NARROWEST_GAUSSIAN = 0.75  # spacings: a narrower one would miss the neighbors
+_JIGGLE = 1e-3  # spacings
 _HULL_PROBES = 10_000
 _WIDEST_GAP = 12  # spacings: no blur reaches across a wider one
 
@@ -78,7 +80,7 @@ class Probes:
 
         A Gaussian blur moves a surface by the weighted mean of its height over the tangent plane.
         """
-        width = max(blur, 0.75 * self.spacing)  # a narrower Gaussian would miss the neighbors
+        width = max(blur, _NARROWEST_GAUSSIAN * self.spacing)
         heights, at_edge = self._neighbors.heights(width, max(_EDGE_REACH * blur, self.spacing), *_SHARP_EDGE).T
         return heights * (blur / width) ** 2, at_edge == 0
 
@@ -96,7 +98,7 @@ class Probes:
 
         points = self.points[:: 1 + len(self) // _HULL_PROBES]
         # Points in one plane would give triangles with no area, which face no way.
-        points = points + np.random.default_rng(0).normal(0, 1e-3 * self.spacing, points.shape)
+        points = points + np.random.default_rng(0).normal(0, _JIGGLE * self.spacing, points.shape)
         hull = ConvexHull(points)
         corners, faces = np.unique(hull.simplices, return_inverse=True)
         loose = Mesh(points[corners], faces.reshape(-1, 3).astype(np.int32))

@@ -21,7 +21,7 @@ _WIDEST_TOLERANCE = 100  # voxels
 _MOST_PROBES = 400_000
 _FEWEST_ACROSS = 30  # probes along the diagonal of a very small part
 _FEWEST_SLICES = 4
-_BYTES_PER_PROBE = 250  # by tracemalloc
+_BYTES_PER_PROBE = 250  # an estimate, which benchmarks/nominal_speed.py checks
 
 
 class Align(Stage):

@@ -15,11 +15,14 @@ if TYPE_CHECKING:
     from tomoloom.meshes import Gray
 
 _MOST_CELLS = 256**3
-_BYTES_PER_CELL = 16  # by tracemalloc, as is the next
+_BYTES_PER_CELL = 16  # this and the next are estimates, which benchmarks/nominal_speed.py checks
 _BYTES_PER_VOXEL = 9
+# The rest are plain choices.
 _SOLID_FROM = 0.35  # of a cell's voxels: under a half, so that a thin wall between two cells has no holes
 _AIR_WITHIN = 3  # cells from the part
 _THIN_PERCENTILE = 75  # of the part's cells, most of which may lie on its edges
+_THIN_BELOW = 0.25  # of its cells lie clear of its edges
+_MOST_SAMPLES = 100_000
 _GRAY_RANGE = (-0.3, 1.3)  # so that padding and dense inserts do not move an edge
 
 
@@ -98,7 +101,7 @@ class Reduction:
         if not around.any():
             raise InputError("the material fills the volume, so it has no surface to align")
         inner = eroded(solid)
-        is_thin = np.count_nonzero(inner) < np.count_nonzero(solid) / 4
+        is_thin = np.count_nonzero(inner) < _THIN_BELOW * np.count_nonzero(solid)
         part = _percentile(means[solid], _THIN_PERCENTILE) if is_thin else _percentile(means[inner], 50)
         return _percentile(means[around], 50), part
 
@@ -116,4 +119,4 @@ class Reduction:
 
 
 def _percentile(values: Array, percent: float) -> float:
-    return float(np.nanpercentile(values[:: 1 + len(values) // 100_000], percent))
+    return float(np.nanpercentile(values[:: 1 + len(values) // _MOST_SAMPLES], percent))

@@ -30,6 +30,10 @@ _TELLING_PROBES = 300
 _SAME_POSE = 1.5
 _HARMLESS_OFFSET = 0.4
 _UNEXPLAINED_OFFSET = 1.2
+_TELLING_COST = 0.5
+_DAMPING = 1e-4  # holds still what the probes do not fix
+_SLIDING_WIDTHS = (0.1, 0.05, 0.03, 0.02)  # of a robust fit: how far a turn moves a probe off the surface, over its way
+_LEAST_TURN = 0.1  # the share of a sliding motion that is no shift
 _EVEN_COST = 3  # probes: a smaller difference in cost is chance
 
 
@@ -56,7 +60,7 @@ class Search:
         each = self._costs(best[None], self.probes)[0] * self.weights
         challengers = [rivals[np.argsort(-np.trace(rivals, axis1=1, axis2=2))[:1]]]
         if each.sum() > _EVEN_COST:
-            telling = self.probes[np.flatnonzero(each >= min(each.max(), 0.5))[:_TELLING_PROBES]]
+            telling = self.probes[np.flatnonzero(each >= min(each.max(), _TELLING_COST))[:_TELLING_PROBES]]
             challengers += [self._likeliest(rivals, telling)[:_SHORTLIST], self._spun(rivals, telling)]
         contenders = np.concatenate([best[None], *challengers])
         totals = np.array([self._costs(pose[None], self.probes)[0] @ self.weights for pose in contenders])
@@ -113,7 +117,7 @@ class Search:
         """One step of weighted least squares for each pose, as a small motion in the part's coordinates."""
         effects = self._effects(some)
         matrices = (weights @ np.einsum("ij,ik->ijk", effects, effects).reshape(-1, 36)).reshape(-1, 6, 6)
-        damping = 1e-4 * (weights.sum(axis=1) + 1)[:, None, None] * np.eye(6)
+        damping = _DAMPING * (weights.sum(axis=1) + 1)[:, None, None] * np.eye(6)
         amounts = np.linalg.solve(matrices + damping, ((weights * offsets) @ effects)[..., None])[..., 0]
         return poses @ self._motions(amounts[:, :3] / self.moments.radius, self.moments.center, amounts[:, 3:])
 
@@ -175,11 +179,11 @@ class Search:
         """The direction and a point of the axis about which most of the surface slides in itself, if there is one."""
         effects = self._effects(self.probes[:_POLISHED_PROBES])
         weights = np.ones(len(effects))
-        for width in (0.1, 0.05, 0.03, 0.02):  # of the sliding, as a share of the motion
+        for width in _SLIDING_WIDTHS:
             screw = np.linalg.eigh((effects.T * weights) @ effects)[1][:, 0]
             weights = 1 / (1 + (effects @ screw / width) ** 2) ** 2
-        turn, shift = screw[:3], screw[3:]
-        if np.median(np.abs(effects @ screw)) > 0.1 or turn @ turn < 0.1:
+        turn, shift = np.split(screw, 2)
+        if np.median(np.abs(effects @ screw)) > _SLIDING_WIDTHS[0] or turn @ turn < _LEAST_TURN:
             return None
         pivot = self.moments.center + self.moments.radius * np.cross(turn, shift) / (turn @ turn)
         return turn / np.linalg.norm(turn), pivot

@@ -12,7 +12,7 @@ from tomoloom.formats import THICKNESS
 from tomoloom.meshes import Gray, Mesh, load_mesh
 from tomoloom_plugins.align.reduction import Copy, Reduction
 
-_BYTES_PER_TRIANGLE = 250  # by tracemalloc
+_BYTES_PER_TRIANGLE = 250  # an estimate, which benchmarks/nominal_speed.py checks
 # These are plain choices.
 _LARGEST_PORE = 0.05  # its equivalent diameter, over the part's diagonal. A larger cavity is taken for designed
 _SMALLEST_BODY = 0.01  # of the largest

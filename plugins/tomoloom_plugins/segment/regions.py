@@ -12,7 +12,7 @@ from tomoloom.meshes import Nominal
 
 Range = tuple[float, float] | None
 _TAKEN = {"true", "local", "defect", "open", "total"}  # these begin the names of other values
-_BYTES_PER_VOXEL_OF_DEPTH = 8  # by tracemalloc
+_BYTES_PER_VOXEL_OF_DEPTH = 8  # an estimate: three masks, and two maps of two bytes
 
 
 class Region(Params):

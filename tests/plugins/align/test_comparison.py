@@ -118,3 +118,17 @@ def test_inspect_takes_a_good_parts_result_for_the_nominal(tmp_path):
     against = ("--nominal", tmp_path / "good", "--max-porosity", "1", "--max-deviation-mm", "0.6")
     assert verdict("sound", image_of(PART), *against) == "pass"
     assert verdict("short", image_of([*PART, SHORT_FILL]), *against) == "fail"
+
+
+def test_the_faces_of_steel_do_not_recede_under_the_detectors_blur(tmp_path):
+    """The two faces each seem to lie almost half a voxel too deep."""
+    block = saved([box((0, 0, 0), (17, 13, 10), 1), rod((9, -4, 0), 4.5, 11, 0)], tmp_path / "block.stl", 0.25)
+    steps = [
+        {"phantom": {"path": block, "voxel_mm": 0.25, "material": "Fe", "turn_deg": (20, 30, 40)}},
+        {"scan": {"blur_pixels": 0.7, "spectrum": {"kvp": 160}, "geometry": {"beam": "cone"}}},
+        *("normalize", "fbp", "threshold"),
+        {"align": {"nominal": block, "features": {"height": {"faces_at_mm": ((0, 0, 2.5), (0, 0, -2.5))}}}},
+        "measure",
+    ]
+    values = tomoloom.run({"steps": steps}, tmp_path / "out").attrs["summary"]["values"]
+    assert values["height_distance_mm"]["value"] == pytest.approx(5, abs=0.1 * 0.25)

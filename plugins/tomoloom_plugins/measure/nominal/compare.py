@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tomoloom_plugins.measure.nominal.lumps import Lumps
     from tomoloom_plugins.measure.nominal.readings import Readings
 
-_BYTES_PER_VOXEL = 20  # by tracemalloc, as is the next
+_BYTES_PER_VOXEL = 20  # this and the next are estimates, which benchmarks/nominal_speed.py checks
 _BYTES_FOR_NOMINAL = 160_000_000
 _GROUND_AT = 2  # voxels outside the surface
 

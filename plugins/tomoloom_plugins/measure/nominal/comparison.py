@@ -41,12 +41,8 @@ class Comparison:
         voxel = max(grid.voxel_mm)
         shape = Shape(probes, nominal.walls(), voxel, scan, blur_of(readings, voxel), nominal.is_scanned, is_gray)
         lumps = {name: np.concatenate([missing[name], extra[name]]) for name in missing}
-        return cls(
-            nominal,
-            grid,
-            lumps,
-            [Deviation(shape, *of_part) for of_part in zip(readings, nominal.poses(), strict=True)],
-        )
+        deviations = [Deviation(shape, *of_part) for of_part in zip(readings, nominal.poses(), strict=True)]
+        return cls(nominal, grid, lumps, deviations)
 
     def added_to(self, outputs: dict[str, Any], regions: list[str]) -> Outputs:
         """To those of `Gather`."""
@@ -64,10 +60,8 @@ class Comparison:
         added |= self._with_lumps(outputs, "", everywhere)
         for bit, region in enumerate(regions):
             is_there = self.lumps["region_shares"][:, bit] > 0
-            each = [
-                self._of_surface(part, part.readings.regions >> np.uint64(bit) & np.uint64(1) > 0, is_there)
-                for part in self.deviations
-            ]
+            flag = np.uint64(1 << bit)
+            each = [self._of_surface(part, (part.readings.regions & flag) > 0, is_there) for part in self.deviations]
             added |= {f"{region}_{name}": _worst(name, [part[name] for part in each]) for name in each[0]}
             added |= self._with_lumps(outputs, f"{region}_", is_there)
         return outputs | added | self._table(outputs) | self._maps() | self._doubts()
@@ -89,14 +83,15 @@ class Comparison:
         count = Value(int(chosen.sum()), int(sure.sum()), int(chosen.sum()))
 
         def largest(name: str, sizes: Array, margins: Array | float) -> Value:
-            own = sizes[chosen].max(initial=0), (sizes - margins)[sure].max(initial=0), (sizes + margins)[chosen]
             old = values[place + name]
-            return Value(*np.maximum([old.value, *old.ends], [*own[:2], own[2].max(initial=0)]).tolist())
+            low = (sizes - margins)[sure].max(initial=old.low)
+            high = (sizes + margins)[chosen].max(initial=old.high)
+            return Value(float(sizes[chosen].max(initial=old.value)), float(low), float(high))
 
         old = values[f"{place}defect_count"]
         changed = {
             "mismatch_count": count,
-            "defect_count": Value(*np.add([old.value, *old.ends], [count.value, *count.ends]).tolist()),
+            "defect_count": Value(old.value + count.value, old.low + count.low, old.high + count.high),
             "largest_diameter_mm": largest(
                 "largest_diameter_mm", self.lumps["largest_diameter"], _LENGTH_MARGIN * max(self.grid.voxel_mm)
             ),

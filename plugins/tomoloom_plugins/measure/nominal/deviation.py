@@ -14,11 +14,12 @@ from tomoloom_plugins.measure.nominal.recession import Scan
 # These were set on seeds under 1000 of benchmarks/nominal.py. Lengths are in voxels.
 _PATCHES = (2.2, 4.5)  # the radii over which offsets are averaged, in spacings of the probes
 _SAME_DIRECTION = 0.8  # the least cosine between the nominal's normal and the image's
-_NARROWEST_GAP = 3.0  # standard deviations of the blur
+_NARROWEST_GAP = 3.0  # this and the next three are in standard deviations of the blur
 _THINNEST_WALL = 1.0
-_FULL_CREST = 5.0
+_FULL_CREST = 5.0  # a thinner wall does not reach the material's level
 _THICKENING = 1.0  # of a thinner wall, if its own crest is taken for the level
 _THICK_SHARE = 0.25  # of the surface
+_MOST_RECESSION = 0.5  # of the blur. The first-order pattern overstates it where a hard beam was straightened
 _MOST_BEND = 0.25
 _CHECKED_FROM = 1.5  # an edge that is so far away may be another face's
 _NEARER_BY = 0.7
@@ -26,10 +27,12 @@ _OPPOSITE = -np.cos(np.radians(25))  # faces at a wider angle make an edge, and 
 _LEAST_COVER = 0.4  # of a patch must have been measured
 _SMALLEST_PATCH = 0.45  # its weights over its squared radius. A whole one has 0.9 to 1.6
 _LEAST_WIDTH = 0.1  # of the robust fit
+_FITTED_PROBES = 50_000
+_NOISE_PER_DIFFERENCE = 1.2  # the two sizes of patch share some of their noise
 _NOISE_PEAK = 2.5  # standard deviations that the highest of many patches owes to noise
 _PLAINLY = 0.15  # of the contrast, from the air's level or the part's
-_LEVEL = np.cos(np.radians(8))
-_MARGIN = 0.15
+_LEVEL = np.cos(np.radians(8))  # between the normal of a level face and the axis
+_MARGIN = 0.15  # half the 90% interval
 _MARGIN_OF_LEVEL = 0.25
 _MARGIN_WITHOUT_SCAN = 0.25  # of the blur, for the recession that is then not known
 _MARGIN_IN_SLIT = 0.5
@@ -112,9 +115,9 @@ class Deviation:
         shape = self.shape
         pattern = np.nan_to_num(self.readings.recessions).clip(-shape.voxel, shape.voxel)
         if shape.scan is None or shape.is_scanned:  # the faces of a good part have receded as far
-            return np.zeros((2, len(pattern)))  # type: ignore[return-value]
+            return np.zeros_like(pattern), np.zeros_like(pattern)
         variance, error = shape.scan.variance(shape.probes, self._seen, pattern, shape.blur, shape.voxel)
-        return variance * pattern, error * np.abs(pattern)
+        return np.minimum(variance * pattern, _MOST_RECESSION * shape.blur), error * np.abs(pattern)
 
     @cached_property
     def offsets(self) -> Array:
@@ -125,7 +128,7 @@ class Deviation:
         found = np.flatnonzero(np.isfinite(offsets))
         if len(found) < 2:
             return offsets
-        some = found[:: 1 + len(found) // 50_000]
+        some = found[:: 1 + len(found) // _FITTED_PROBES]
         motion = best_motion(probes.points[some], probes.normals[some], offsets[some], _LEAST_WIDTH * shape.voxel)
         return offsets - np.einsum("ij,ij->i", mapped(motion, probes.points) - probes.points, probes.normals)
 
@@ -146,7 +149,7 @@ class Deviation:
     def noises(self) -> list[float]:
         """Of the means, as the difference of the two shows it."""
         differences = self.means[0] - self.means[1]
-        small = 1.2 * spread(differences[np.isfinite(differences)])
+        small = _NOISE_PER_DIFFERENCE * spread(differences[np.isfinite(differences)])
         return [small, small * _PATCHES[0] / _PATCHES[1]]
 
     @cached_property
@@ -180,9 +183,8 @@ class Deviation:
 
     def largest(self, chosen: Array) -> Value:
         """Among the chosen probes."""
-        value, low, high = self._highest(
-            [np.abs(mean[chosen]) for mean in self.means], self.noises, self.margins[chosen]
-        )
+        sizes = [np.abs(mean[chosen]) for mean in self.means]
+        value, low, high = self._highest(sizes, self.noises, self.margins[chosen])
         return Value(max(value, 0), max(low, 0), high) if np.isfinite(value) else Value()
 
     def thinnest(self, chosen: Array) -> Value:

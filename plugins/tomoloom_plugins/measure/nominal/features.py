@@ -34,7 +34,7 @@ def feature_value(quantity: str, numbers: Array, deviation: Deviation) -> Value:
 
 def _diameter(wall: Probes) -> tuple[float, float]:
     """Each round moves and tilts the axis by what the radii still show of that."""
-    *_, along, across = np.split(np.linalg.eigh(wall.normals.T @ wall.normals)[1], [1], axis=1)
+    along, across = np.split(np.linalg.eigh(wall.normals.T @ wall.normals)[1], [1], axis=1)
     points = wall.points - wall.points.mean(axis=0)
     heights = points @ along
     arms = points @ across

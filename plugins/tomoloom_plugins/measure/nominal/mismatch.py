@@ -14,6 +14,7 @@ from tomoloom_plugins.measure.search import codes
 _BETWEEN_CENTERS = 0.3  # what a distance between voxels' centers adds to that from the surface
 _CLEAR_OF_BLUR = 2
 _FAINTEST_RIB = 0.12
+_FILLING_REACH = 3  # from its middle
 _OFF_MIDDLE = 0.7
 _LIGHTEST_FILLING = 0.15
 _DIMMEST_FILLING = 0.05  # between two walls, where no fixture is, and little haze
@@ -89,7 +90,7 @@ class Mismatch:
             "in_hull": self.in_hull,
             "at_fixture": grown(is_light & ~is_solid & ~self.in_hull & (depths == most)),
         }
-        return self._grown_within(cores, is_solid | (is_dim & self.in_hull & grown(middles, 3))), counted
+        return self._grown_within(cores, is_solid | (is_dim & self.in_hull & grown(middles, _FILLING_REACH))), counted
 
     def _lightest(self, level: float) -> float:
         return max(level, _FILLING_NOISES * self.contrast.smooth_noise)
