@@ -28,7 +28,7 @@ from lot.parts import random_part
 from lot.scanner import WHITE, Faults, Mode, scan, true_center
 from tomoloom import GeometrySpec, Stage
 from tomoloom.base.threads import spans
-from tomoloom.operators import fbp
+from tomoloom.operators import fbp, smoothed
 from tomoloom.plugin.registry import components
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
@@ -114,7 +114,11 @@ def recovery(options):
 
 
 def difference_in_place(image, reference):
-    """Their mean squared difference, after the translation that makes it least. The outer tenth is left out."""
+    """Their mean squared difference, after the translation that makes it least. The outer tenth is left out.
+
+    Both are first smoothed by a voxel. Otherwise the aliasing of sharp faces, which any shift changes, outweighs blur.
+    """
+    image, reference = smoothed(image, 1), smoothed(reference, 1)
     inner = tuple(slice(size // 10, -(size // 10)) for size in image.shape)
     slopes = np.array([slope[inner].ravel() for slope in np.gradient(reference)]).T
     spectrum = fft.rfftn(image)

@@ -43,6 +43,10 @@ class ScanSample:
             doubts |= roll_doubts(self.runs, self._geometry)
         return self.not_yet_raised(doubts)
 
+    def is_truncated(self) -> bool:
+        """Whether the detector's edge cuts the part, and not only its fixture."""
+        return bool(truncation_doubts(self._data, self.runs, self._geometry))
+
     def axis_doubts(self) -> dict[str, Doubt]:
         """Whether it is horizontal, or leans toward the source."""
         if self._has_any((*_SPOIL_AGREEMENT, "saturated"), {}):

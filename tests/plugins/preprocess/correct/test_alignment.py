@@ -147,6 +147,13 @@ def test_stretched_angles_are_doubted_and_not_taken_for_drift():
     assert "farther than the angles say" in scene["inconsistent"].text
 
 
+def test_an_interior_scan_gets_no_drift_and_keeps_its_center():
+    scene = scanned(replace(SCANNERS["half turn"], width_mm=12, rows=12), solids=beads)
+    result = apply(Align(), scene.updated({"geometry": scene["geometry"].with_center(28.8)}))
+    assert "view_shifts" not in result
+    assert result["center"].value == pytest.approx(28.8, abs=0.3)
+
+
 def test_a_limited_angle_passes_with_a_stated_center_and_is_refused_without():
     scene = scanned(replace(SCANNERS["one slice"], arc_deg=90))
     with pytest.raises(InputError, match="cover 90 degrees"):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tomoloom import Doubt, Geometry, InputError, Outputs, Scene, Value, data_template
+from tomoloom.inversion import ScanSample
 from tomoloom.operators import full_field
 from tomoloom_plugins.preprocess.center.axis import Axis
 from tomoloom_plugins.preprocess.correct.alignment.findings import alignment_facts, alignment_pictures, source_row
@@ -76,6 +77,8 @@ def _is_better(center: float, scene: Scene) -> bool:
     stated = scene["geometry"]
     if abs(center - stated.center) < _STATED_CENTER_PIXELS:
         return False
+    if not is_whole_turn(stated) and ScanSample(scene).is_truncated():  # neither test can then be trusted
+        return False
     matching = Matching.of(CoarseScan.of(Projections.of(scene["data"], stated.with_center(center))))
     pose = Pose(np.zeros((len(matching.scan.numbers), 2)))
     as_stated = replace(pose, center=(stated.center - center) * stated.pixel_at_axis_mm[1])
@@ -88,7 +91,7 @@ def _aligned(scene: Scene, centered: Geometry, faults: Collection[Fault]) -> tup
     copies = copies_to_fit(scan) if faults else []
     if not copies:
         return scan, {}
-    alignment, doubts = aligned(copies, faults)
+    alignment, doubts = aligned(copies, faults, ScanSample(scene.updated({"geometry": centered})).is_truncated())
     pose = alignment.pose
     outputs: Outputs = {**doubts, **alignment_pictures(copies[min(1, len(copies) - 1)], pose, stated)}
     if not (pose.center or pose.lean or pose.moves_pixels):

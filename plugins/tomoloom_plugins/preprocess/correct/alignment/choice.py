@@ -12,8 +12,9 @@ from tomoloom_plugins.preprocess.correct.alignment.pose import ACROSS, UP, Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
 
 # These were set on seeds under 100 of tests/support/lab.py and benchmarks/lot. benchmarks/alignment.py measures them.
-_LEAST_PIXELS = 0.15  # a smaller shift blurs less than the interpolation that undoes it
+_LEAST_PIXELS = 0.12  # a smaller shift blurs less than the interpolation that undoes it
 _LEAST_COARSE_PIXELS = 0.06  # which a fit can be off by
+_BESIDE_OTHERS = 0.5
 _LEAST_PARALLEL_PIXELS = 0.5
 _LEAST_ERRORS = 2.5  # standard errors, of jitter
 _LEAST_GAIN = 0.006  # of the mismatch
@@ -25,6 +26,8 @@ class Limits:
     """What is worth correcting, and can be trusted, in a fit to this scan."""
 
     scan: CoarseScan
+    is_truncated: bool
+    """Without the air about the part, an image explains any slow motion, and only jitter can be found."""
 
     @property
     def shifts(self) -> Array:
@@ -74,12 +77,18 @@ class Choice:
     def alignment(self, errors_mm: Array, free: set[Freedom]) -> Alignment:
         """`errors_mm` are those of a view's shifts."""
         scan = self._matching.scan
-        drift = drift_in(self._pose.shifts, scan.numbers, scan.whole.geometry)
+        drift = drift_in(self._pose.shifts, scan)
         jitter = self._pose.shifts - drift[scan.numbers]
-        least_jitter = np.maximum(self._limits.shifts, _LEAST_ERRORS * errors_mm)
-        shaken = [direction for direction in (UP, ACROSS) if self._keeps_shifts(jitter, direction, least_jitter)]
-        for direction in (UP, ACROSS):  # jitter has a slow part too, which stays with it
-            if direction not in shaken and not self._keeps_shifts(drift[scan.numbers], direction, self._limits.shifts):
+        is_clear = jitter.std(axis=0) > np.maximum(self._limits.shifts, _LEAST_ERRORS * errors_mm)
+        shaken = [direction for direction in (UP, ACROSS) if self._keeps_shifts(jitter, direction, is_clear[direction])]
+        sizes = drift.std(axis=0) / np.maximum(self._limits.shifts, errors_mm)
+        # Where the views are interpolated anyway, a smaller drift is worth correcting too.
+        least = _BESIDE_OTHERS if shaken or sizes.max() > 1 / _BESIDE_OTHERS else 1
+        is_clear = (sizes > least) & (not self._limits.is_truncated)
+        for direction in (UP, ACROSS):
+            if direction in shaken and not self._limits.is_truncated:  # jitter has a slow part too
+                continue
+            if not self._keeps_shifts(drift[scan.numbers], direction, is_clear[direction]):
                 drift[:, direction] = 0
         roll = abs(self._pose.roll) / self._limits.angle
         is_rolled = self._keeps(replace(self._pose, roll=0), roll > 1, _LEAST_ROLL_GAIN / max(roll, 1) ** 2)
@@ -95,11 +104,11 @@ class Choice:
         shifts = with_skipped_views(self._matching, self._pose, drift, shaken, self._outlier) if shaken else drift
         return Alignment(replace(self._pose, shifts=shifts), drift)
 
-    def _keeps_shifts(self, part: Array, direction: int, least: Array) -> bool:
+    def _keeps_shifts(self, part: Array, direction: int, matters: bool) -> bool:
         shifts = self._pose.shifts.copy()
         shifts[:, direction] -= part[:, direction]
-        shifts[np.abs(shifts) < 1e-9 * least] = 0  # what rounding has left
-        return self._keeps(replace(self._pose, shifts=shifts), part[:, direction].std() > least[direction], _LEAST_GAIN)
+        shifts[np.abs(shifts) < 1e-9 * self._limits.shifts] = 0  # what rounding has left
+        return self._keeps(replace(self._pose, shifts=shifts), matters, _LEAST_GAIN)
 
     def _keeps(self, without: Pose, matters: bool, least_gain: float) -> bool:
         mismatch_without = None

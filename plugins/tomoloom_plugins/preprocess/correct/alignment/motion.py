@@ -3,29 +3,52 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.polynomial.legendre import legvander
 
 from tomoloom import Array, Geometry
 from tomoloom.operators import TURN
 from tomoloom_plugins.preprocess.correct.alignment.edges import NO_OUTLIERS
 from tomoloom_plugins.preprocess.correct.alignment.fitting import view_steps
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching, compared_with, solid_image
-from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
-from tomoloom_plugins.preprocess.correct.coarse import binned_views
+from tomoloom_plugins.preprocess.correct.alignment.pose import ACROSS, UP, Pose
+from tomoloom_plugins.preprocess.correct.coarse import CoarseScan, binned_views
 
 # Plain choices.
 _LEAST_DEGREE = 4  # of the polynomial in time that a drift follows,
 _DEGREES_PER_TURN = 4  # and more for each turn, since the shadow of a straight path swings
+_MOST_TURNS = 3
+_PATH_DEGREES = (1, 2)  # of the simpler paths. One is taken if it differs from that polynomial
+_SIMPLER_PIXELS = 0.05  # by less than so many coarse pixels,
+_SIMPLER_SHARE = 0.25  # and less than this share of the drift
+_ALIKE_TERMS = 1e-3
 _LEAST_VIEWS_PER_DEGREE = 4
 _MOST_ROUNDS = 10
 _SETTLED_PIXELS = 0.02
 
 
-def drift_in(shifts: Array, numbers: Array, geometry: Geometry) -> Array:
-    """The slow part of the shifts of the views with these numbers, for all views of the geometry."""
-    turns = abs(np.diff(np.unwrap(geometry.angles)).sum()) / TURN
-    degree = min(_LEAST_DEGREE + round(_DEGREES_PER_TURN * min(turns, 3)), len(numbers) // _LEAST_VIEWS_PER_DEGREE)
-    terms = np.polynomial.legendre.legvander(np.linspace(-1, 1, geometry.shape[0]), degree)
-    return terms @ np.linalg.lstsq(terms[numbers], shifts)[0]
+def drift_in(shifts: Array, scan: CoarseScan) -> Array:
+    """The slow part of a coarse scan's shifts, for all views.
+
+    It is the shadow of the simplest path that fits, since that follows the errors of the fit least.
+    """
+    angles = scan.whole.geometry.angles
+    times = np.linspace(-1, 1, len(angles))
+    turns = min(abs(np.diff(np.unwrap(angles)).sum()) / TURN, _MOST_TURNS)
+    most = min(_LEAST_DEGREE + round(_DEGREES_PER_TURN * turns), len(shifts) // _LEAST_VIEWS_PER_DEGREE)
+
+    def fitted_by(terms: Array, direction: int) -> Array:
+        return terms @ np.linalg.lstsq(terms[scan.numbers], shifts[:, direction], rcond=_ALIKE_TERMS)[0]
+
+    drift = np.empty((len(angles), 2))
+    for direction, seen in ((UP, [1]), (ACROSS, [1, np.cos(angles), np.sin(angles)])):
+        drift[:, direction] = free = fitted_by(legvander(times, most), direction)
+        tolerance = min(_SIMPLER_PIXELS * scan.geometry.pixel_at_axis_mm[direction], _SIMPLER_SHARE * free.std())
+        for degree in _PATH_DEGREES:
+            simple = fitted_by(np.hstack([(share * legvander(times, degree).T).T for share in seen]), direction)
+            if np.std(simple - free) < tolerance:
+                drift[:, direction] = simple
+                break
+    return drift
 
 
 def with_skipped_views(matching: Matching, pose: Pose, guess: Array, directions: list[int], outlier: float) -> Array:

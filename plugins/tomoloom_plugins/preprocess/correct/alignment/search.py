@@ -39,13 +39,19 @@ def copies_to_fit(scan: CoarseScan) -> list[CoarseScan]:
     return [copy for copy in copies if _LEAST_COLUMNS <= copy.geometry.columns <= most_columns]
 
 
-def aligned(copies: list[CoarseScan], faults: Collection[Fault]) -> tuple[Alignment, dict[str, Doubt]]:
+def aligned(
+    copies: list[CoarseScan], faults: Collection[Fault], is_truncated: bool
+) -> tuple[Alignment, dict[str, Doubt]]:
     """Their center must be right to a few pixels of the first."""
     finest = copies[-1]
-    limits = Limits(finest)
+    limits = Limits(finest, is_truncated)
     open_questions = _freedoms(finest.geometry, faults)
+    if is_truncated and not is_whole_turn(finest.geometry):
+        open_questions.discard("roll")
+    if is_truncated:
+        open_questions.discard("center")
     pose = Pose(np.zeros((len(finest.numbers), 2)))
-    has_sought_lean = False
+    has_sought_lean = is_truncated
     for copy in copies:
         matching = Matching.of(copy)
         is_enough = _is_enough(copy, finest)
@@ -66,6 +72,8 @@ def aligned(copies: list[CoarseScan], faults: Collection[Fault]) -> tuple[Alignm
             break
     errors_mm = fit.comparison.errors * matching.geometry.pixel_at_axis_mm
     alignment = Choice(matching, pose, outlier, limits).alignment(errors_mm, free)
+    if is_truncated:  # it has a doubt already
+        return alignment, {}
 
     kept = replace(alignment.pose, shifts=alignment.pose.shifts[finest.numbers])
     smallest = next(copy for copy in copies if _is_enough(copy, finest))
