@@ -32,7 +32,8 @@ def rings_found(whole: Projections) -> Outputs:
     middle = bands[len(bands) // 2 if rows >= 2 * THICKNESS else 0]
     tried = Rings.in_rows(whole, middle, angles, USUAL_WIDTH)
     stripes, _ = tried.sparing_the_axis(whole.geometry, USUAL_WIDTH)
-    if not _are_strong(stripes, tried.stuck, _noise_in(whole, middle)):
+    is_off_axis = np.abs(np.arange(columns) - whole.geometry.center) > USUAL_WIDTH / 2  # nearer, it may be a pin
+    if not _are_strong(stripes * is_off_axis, tried.stuck, _noise_in(whole, middle)):
         return {}
 
     rings = Rings.joined(

@@ -53,12 +53,13 @@ class Correcting(Stage):
         from tomoloom_plugins.preprocess.correct.alignment.aligning import aligned_scan
 
         can_be_fitted = _can_be_fitted(scene)
-        outputs = rings_found(Projections.of(scene["data"], geometry)) if self.removes_rings and can_be_fitted else {}
+        outputs: Outputs = {}
         if self.aligns:
-            scan, of_axis = aligned_scan(scene, self.aligns if can_be_fitted else ())
-            outputs |= of_axis
+            scan, outputs = aligned_scan(scene, self.aligns if can_be_fitted else ())
         else:
             scan = CoarseScan.of(Projections.of(scene["data"], geometry))
+        if self.removes_rings and can_be_fitted:  # only the center tells a ring from a pin on the axis
+            outputs |= rings_found(Projections.of(scene["data"], scan.whole.geometry))
         for kind in self.corrections() if can_be_fitted else []:
             correction = kind.fitted(scan)
             if correction is None:

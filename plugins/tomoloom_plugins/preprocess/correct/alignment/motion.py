@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from tomoloom import Array, Geometry
+from tomoloom import Array
 from tomoloom.operators import TURN
 from tomoloom_plugins.preprocess.correct.alignment.edges import NO_OUTLIERS
 from tomoloom_plugins.preprocess.correct.alignment.fitting import view_steps
