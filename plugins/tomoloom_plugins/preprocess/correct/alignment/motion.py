@@ -40,11 +40,12 @@ def drift_in(shifts: Array, scan: CoarseScan) -> Array:
         return terms @ np.linalg.lstsq(terms[scan.numbers], shifts[:, direction], rcond=_ALIKE_TERMS)[0]
 
     drift = np.empty((len(angles), 2))
-    for direction, seen in ((UP, [1]), (ACROSS, [1, np.cos(angles), np.sin(angles)])):
+    steady = np.ones_like(angles)
+    for direction, seen in ((UP, [steady]), (ACROSS, [steady, np.cos(angles), np.sin(angles)])):
         drift[:, direction] = free = fitted_by(legvander(times, most), direction)
         tolerance = min(_SIMPLER_PIXELS * scan.geometry.pixel_at_axis_mm[direction], _SIMPLER_SHARE * free.std())
         for degree in _PATH_DEGREES:
-            simple = fitted_by(np.hstack([(share * legvander(times, degree).T).T for share in seen]), direction)
+            simple = fitted_by(np.hstack([share[:, None] * legvander(times, degree) for share in seen]), direction)
             if np.std(simple - free) < tolerance:
                 drift[:, direction] = simple
                 break
