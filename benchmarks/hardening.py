@@ -1,4 +1,4 @@
-"""What is left of cupping and streaks: `python benchmarks/hardening.py [shading] [pores] [harm] [speed]`.
+"""What is left of cupping and streaks: `python benchmarks/hardening.py [shading] [pores] [harm] [flaws] [speed]`.
 
 The scans come from tests/support/tube.py, whose spectrum and scatter have other forms than the fitted model. No
 constant was set on these random ones.
@@ -109,13 +109,17 @@ def harm():
         data = bench.line_integrals(solids)
         change = np.linalg.norm(corrected(bench, data)["data"].values - data) / np.linalg.norm(data)
         print(f"Clean, {name}: changed by {change:.2%}", flush=True)
+
+
+def flaws():
+    random = np.random.default_rng(4003)
     sound = random_solids(random, "steel")[:1]
-    flaws = {
+    kinds = {
         "pore": ball("steel", (0.1, 0, 0), 0.07, -1),
         "crack": ball("steel", (0.1, 0, 0), (0.3, 0.035, 0.15), -1),
         "sponge in the core": ball("steel", (0, 0, 0), (0.25, 0.25, 0.2), -0.1),
     }
-    for name, flaw in flaws.items():
+    for name, flaw in kinds.items():
         flawed = [*sound, flaw]
         benches = [replace(random_bench(random, number), width_mm=24) for number in range(SCANS // 2)]
         scans = [corrected(bench, bench.line_integrals(flawed))["data"].values for bench in benches]
@@ -146,6 +150,6 @@ def speed():
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", default=["shading", "pores", "harm", "speed"])
+    parser.add_argument("groups", nargs="*", default=["shading", "pores", "harm", "flaws", "speed"])
     for group in parser.parse_args().groups:
         globals()[group]()

@@ -7,9 +7,9 @@ path d through other materials than the part's:
 
     corrected = p + loss(own_share p + d) - mean_slope d + edge d'^2,    where p = -log(transmission - scatter).
 
-The loss never falls, so a pore can only gain contrast. The term in d keeps the inserts at about
-the level that the data give them, so that an error in their outline matters little. The last term is
-for their sharp edges: a detector blurs the transmission and not its logarithm, which loses the square of the slope.
+The loss never falls, so a pore can only gain contrast. The term in d keeps the inserts at about the level that the data
+give them, so that an error in their outline matters little. The last term is for their sharp edges: a detector blurs
+the transmission and not its logarithm, which loses the square of the slope d' along the row.
 """
 
 from dataclasses import dataclass
