@@ -1,6 +1,6 @@
-"""Sound or scrap by the networks of configs/training/parts.yaml: `python benchmarks/decision_networks.py [SEED]...`.
+"""The networks of configs/training/parts.yaml: `python benchmarks/decision_networks.py [direct] [joint]`.
 
-Each seed trains on the same examples. All then judge the same fresh parts, which ASTRA projects.
+They judge fresh parts, which ASTRA projects.
 """
 
 import sys
@@ -51,35 +51,39 @@ def with_interval(statistic):
     return f"{statistic(np.arange(FRESH_PARTS)):.4f} ({low:.4f} to {high:.4f})"
 
 
-def main(seeds):
-    examples, *steps = load(CONFIG).steps
-    scenes = {examples.id: apply(examples.stage, Scene(), thickness=64)}
+def judged(steps, seed):
+    """For each network with a task, its ROC area as a function of some fresh parts' numbers."""
+    examples, *trainings = steps
+    scenes = {examples.id: apply(examples.stage, Scene(), thickness=64, seed=seed)}
     fresh, truth, is_scrap = fresh_parts(examples.stage)
-    mass = fresh["data"].values.sum(axis=(0, 2))
-    print(f"{is_scrap.sum()} of {FRESH_PARTS} are scrap. By mass alone: ROC area {roc_auc_score(is_scrap, -mass):.3f}")
-    for seed in seeds:
-        scores = {}
-        for step in steps:
-            scenes[step.id] = apply(step.stage, scenes[step.parent], seed=seed)
-            if not step.stage.task:
-                continue
-            result = apply(Learned(weights="trained"), fresh.updated({"weights": scenes[step.id]["weights"]}))
-            scores[step.id] = result["slice_probability"].values[:, 1]
-            print(f"Seed {seed}, {step.id}: ROC area {with_interval(area_of(scores[step.id], is_scrap))}", flush=True)
-            if "image" in result:
-                print(f"  {10 * np.log10(np.ptp(truth) ** 2 / np.mean((result['image'].values - truth) ** 2)):.1f} dB")
-        joint = area_of(scores["joint"], is_scrap)
-        sequential = area_of(scores["sequential"], is_scrap)
-        print(f"Seed {seed}, joint less sequential: {with_interval(difference_of(joint, sequential))}", flush=True)
+    by_mass = roc_auc_score(is_scrap, -fresh["data"].values.sum(axis=(0, 2)))
+    print(f"{examples.stage.photons:.0f} photons, {is_scrap.sum()} scrap. By mass alone: ROC area {by_mass:.3f}")
+    areas = {}
+    for step in trainings:
+        scenes[step.id] = apply(step.stage, scenes[step.parent], seed=seed)
+        if not step.stage.task:
+            continue
+        result = apply(Learned(weights="trained"), fresh.updated({"weights": scenes[step.id]["weights"]}))
+        areas[step.id] = area_of(result["slice_probability"].values[:, 1], is_scrap)
+        print(f"{step.id}: ROC area {with_interval(areas[step.id])}", flush=True)
+        if "image" in result:
+            print(f"  {10 * np.log10(np.ptp(truth) ** 2 / np.mean((result['image'].values - truth) ** 2)):.1f} dB")
+    return areas
 
 
 def area_of(scores, is_scrap):
     return lambda some: roc_auc_score(is_scrap[some], scores[some])
 
 
-def difference_of(first, second):
-    return lambda some: first(some) - second(some)
+def direct(seed=0):
+    judged(load(CONFIG).steps[:2], seed)
+
+
+def joint(seed=0):
+    areas = judged(load(CONFIG).steps[2:], seed)
+    print(f"Joint less sequential: {with_interval(lambda some: areas['joint'](some) - areas['sequential'](some))}")
 
 
 if __name__ == "__main__":
-    main([int(seed) for seed in sys.argv[1:]] or [0])
+    for name in sys.argv[1:] or ["direct", "joint"]:
+        globals()[name]()

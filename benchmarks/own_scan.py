@@ -1,7 +1,7 @@
 """`learned: {weights: self}` against `tv`: `python benchmarks/own_scan.py [PART]...`.
 
-The parts are low_dose, few_views, crack, walnut and large. The method's constants were set on the concrete and the snow
-of porous_volumes and on TomoPy's tooth, which are not scored here.
+The parts are low_dose, few_views, crack, walnut, binned_walnut and large. The method's constants were set on the
+concrete and the snow of porous_volumes and on TomoPy's tooth, which are not scored here.
 """
 
 import sys
@@ -89,15 +89,20 @@ def crack():
         )
 
 
-def walnut():
+def walnut(binning=1):
     """The reference is FDK from all 240 views."""
     data = np.load(data_folder() / "helsinki_walnut_cone/walnut_cone.npz")["sinogram"][:240].astype(np.float32)
+    data = mean_of_groups(data, binning, binning)
     scanner = {"beam": "cone", "source_to_axis_mm": 210.66, "source_to_detector_mm": 553.74}
-    scanner["detector"] = {"pixel_mm": 0.4}
+    scanner["detector"] = {"pixel_mm": 0.4 * binning}
     full = tomoloom.reconstruct(data, {**scanner, "angles_deg": {"stop": 360}}).image.values
     for name, result in zip(("tv", "learned"), both(data[::6], {**scanner, "angles_deg": {"stop": 360}}), strict=True):
         decibels = 10 * np.log10(np.ptp(full) ** 2 / np.mean((result.image.values - full) ** 2))
         print(f"Walnut from 40 views, {name}: {decibels:.2f} dB")
+
+
+def binned_walnut():
+    walnut(binning=2)
 
 
 def large():

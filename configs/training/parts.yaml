@@ -1,7 +1,7 @@
 # Sound or scrap, from 16 views of simulated parts: straight from the data, and through an image in two ways.
 name: train-parts
 steps:
-  - examples:
+  - examples: &examples
       kind: parts
       count: 10000
       attenuation_per_mm: 0.04
@@ -17,8 +17,9 @@ steps:
       batch: 16
       validation_percent: 2
       save_as: direct
+  - id: noisy                                   # at the dose above, neither way through an image makes a mistake
+    examples: {<<: *examples, count: 4000, photons: 200}
   - id: reconstruction
-    from: examples
     train: &reconstruction
       network: {kind: unet, widths: [16, 24]}
       steps: 400

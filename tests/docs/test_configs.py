@@ -110,9 +110,10 @@ def training_tumor(run):
 
 def training_parts(run):
     steps = [f"{step}.steps=5" for step in ("reconstruction", "sequential", "joint", "direct")]
-    summary = run("examples.count=50", *steps).attrs["summary"]
+    summary = run("examples.count=50", "noisy.count=50", *steps).attrs["summary"]
     scores = {step["id"]: step["values"] for step in summary["steps"] if "values" in step}
-    assert all("validation_accuracy" in scores[id] for id in ("sequential", "joint", "direct"))
+    assert "validation_accuracy" in scores["direct"]
+    assert "validation_dice" in scores["joint"]
 
 
 def low_dose(run):
