@@ -232,7 +232,7 @@ if __name__ == "__main__":
     parser.add_argument("--parts", type=int, default=8)
     parser.add_argument("--out", type=Path, default=Path("measured"))
     parser.add_argument("--python", default=sys.executable)
-    parser.add_argument("--memory", default="600MB")
+    parser.add_argument("--memory", default="700MB")
     arguments = parser.parse_args()
     for group in arguments.groups:
         globals()[group](arguments)

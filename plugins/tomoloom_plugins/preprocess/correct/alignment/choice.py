@@ -96,6 +96,8 @@ class Choice:
         fit = fitted(
             self._matching, self._pose, free & ({"center", "roll"} if is_rolled else {"center"}), self._outlier
         )
+        if is_rolled and abs(fit.pose.roll) < self._limits.angle:  # it only made up for shifts that were dropped
+            fit = fitted(self._matching, replace(self._pose, roll=0), free & {"center"}, self._outlier)
         self._pose = replace(fit.pose, shifts=self._pose.shifts)
         self._mismatch = fit.comparison.mismatch
         if not (self._pose.moves_pixels or self._pose.lean):  # then a center that was found at full size is better

@@ -12,7 +12,7 @@ from tomoloom_plugins.preprocess.correct.alignment.fitting import Freedom, fitte
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching
 from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
 
-# These were set on seeds under 100 of tests/support/lab.py. benchmarks/scan_doubts.py measures what they find.
+# These were set on seeds under 100 of tests/support/lab.py.
 _TRIAL_PIXELS = 1  # by which a trial moves the field's rim, at the scan's ends
 _FARTHER = 3  # times as far goes a second trial, if the first one helps at all
 _TRIAL_ROUNDS = 3
