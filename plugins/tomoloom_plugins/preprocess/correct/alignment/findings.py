@@ -12,7 +12,9 @@ from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
 from tomoloom_plugins.preprocess.correct.pictures import close_up, close_up_grid
 from tomoloom_plugins.preprocess.correct.projections import Projections
 
-_LEAST_SHOWN_PIXELS = 0.25  # a plain choice: a center that moves less gets no pictures
+# Plain choices.
+_LEAST_SHOWN_PIXELS = 0.25  # a center that moves less gets no pictures
+_DRIFT_OVER_CHANCE = 4.5  # jitter alone has a slow part of about 3 times its size, over the root of the views' number
 
 
 def alignment_facts(alignment: Alignment, corrected: Geometry) -> Outputs:
@@ -39,10 +41,11 @@ def _motion_facts(shifts: Array, drift: Array) -> Outputs:
     outputs: Outputs = {
         "view_shifts": xr.DataArray(shifts, dims=("angle", "up_and_across"), attrs={"units": "pixel"}),
         "motion_chart": Chart("How the shadow moved", "view", "pixels", curves),
-        "drift_pixels": Value(np.hypot(*np.ptp(drift, axis=0))),
     }
     if jitter := (shifts - drift).std(axis=0).max():
         outputs["jitter_pixels"] = Value(jitter)
+    if drift.std(axis=0).max() > _DRIFT_OVER_CHANCE * jitter / np.sqrt(len(shifts)):
+        outputs["drift_pixels"] = Value(np.hypot(*np.ptp(drift, axis=0)))
     return outputs
 
 
