@@ -25,10 +25,12 @@ def show_one(name: str) -> None:
     known = {name.rpartition(".")[2]: component for name, component in named.items()} | named
     if name not in known:
         raise InputError(f"there is no stage `{name}`. {suggestion(name, sorted(known))}")
+    from rich.markdown import Markdown
+
     table = plain_table("parameter", "default", "meaning")
     for row in _rows(known[name]):
         table.add_row(*row)
-    console.print(summary(known[name]), "", table if table.rows else "It has no parameters.", sep="\n")
+    console.print(Markdown(summary(known[name])), "", table if table.rows else "It has no parameters.", sep="\n")
 
 
 def _rows(component: type, prefix: str = "") -> Iterator[tuple[str, str, str]]:

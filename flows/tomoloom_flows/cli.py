@@ -122,7 +122,17 @@ def run(
     prefect: Prefect = False,
     preview: Preview = False,
 ) -> None:
-    """Run an experiment. Steps that are already in the result folder are not computed again."""
+    """Run an experiment. Steps that are already in the result folder are not computed again.
+
+    --set takes a path into the file, as in accept.rules.0.max=2. What stands beside `steps:` needs no step, as in
+    seed=3, and STEP=STAGE swaps a stage. --preview takes the 8 central slices, or those in the middle of crop.rows, and
+    ignores an export's path. --prefect without a server starts a temporary one, which takes 10 to 20 s.
+
+    Given a result folder, it runs that folder's experiment.yaml. The scans must still be at their paths, and a note
+    says if one has been replaced. A sweep runs the same cases, and a case's folder that case alone. A preview runs
+    whole with --set preview=false. A served scan runs without its watch or schedule. Results of 0.1.0 hold no
+    experiment.
+    """
     _execute(_recipe(file, settings), out, memory, scheduler, prefect, preview)
 
 
@@ -211,7 +221,31 @@ def serve(
         typer.Option(metavar="DAYS", callback=_limit, help="The same for scans that passed; 0 removes them at once."),
     ] = None,
 ) -> None:
-    """Run experiments on arriving scans or on a schedule."""
+    """Run experiments on arriving scans or on a schedule, one at a time, until it is stopped.
+
+    The files are read at the start, so restart it after editing one. A scan's result goes to DIR/NAME/SCAN. A folder
+    that holds nothing that `read` takes is listed as `unknown files`, since its name may be a patient's.
+
+    A passing fault, such as a full disk, a lost share or a crash, is tried again after 5, 60 and 600 s while other
+    scans go on. The scan is then an `error` until the next start. So is one that finishes no block, iteration or case
+    for --timeout minutes; DIR/.tomoloom/last-hang.log shows where it stood. A deployment or a waiting run that is
+    deleted in Prefect is made again. The log and the index say when the folder, the server or a recipient cannot be
+    reached, or the schedule is paused.
+
+    DIR/index.html has the latest 100 to 200 scans and the last day's that did not pass, and links to older pages. It
+    reloads after 30 idle seconds. DIR/index.csv has all scans, in the columns day, arrived, experiment, scan, folder,
+    status, verdict, reason, doubts, notes, signed_verdict, signed_by, signed_date and signed_reason, and NAME, NAME_low
+    and NAME_high for each value. A value that is not finite is empty. Scripts must read `status`, since `verdict` stays
+    when a later attempt is an `error`.
+
+    A notification has the scan's name, the doubts, the reason and the report's path. One that cannot be sent is tried
+    again each minute for a day, also after a restart. A low disk, and any other trouble that lasts five minutes, is
+    told at most once a day.
+
+    The Prefect server and the supervising process take 350 to 400 MB beside --memory. The first start takes some 10 s
+    to make Prefect's database. Stopping the service, even with kill -9, leaves no process behind. On Windows, a locked
+    file is a passing fault, and index.csv stays as it is while Excel has it open.
+    """
     load_library()
     from tomoloom_flows.records.retention import Retention
     from tomoloom_flows.unattended import supervisor
@@ -242,7 +276,13 @@ def sign(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why.")],
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decided. Default: your account's name.")] = None,
 ) -> None:
-    """Settle a `review`. Who, when and why are kept, and shown in the report and the index."""
+    """Settle a `review`. Who, when and why are kept, and shown in the report and the index.
+
+    The verdict stays `review`, and the signature stands beside it. To correct one, sign again: all are kept in the
+    folder's signatures.jsonl, and the last one counts. They outlast retention and a repeated run, but do not carry over
+    to a different result. They are a record and no proof, since anyone who can write to the folder can sign under any
+    name.
+    """
     load_library()
     from tomoloom_flows.records.signing import settle
 
@@ -277,7 +317,11 @@ def prune(
         bool, typer.Option("--unfinished", help="Also the work of runs that did not finish.")
     ] = False,
 ) -> None:
-    """Remove the stored steps that no result needs."""
+    """Remove the stored steps that no result needs.
+
+    It leaves exports alone, and folders that a run is using or whose summary it cannot read. The work of a run that did
+    not finish stays, so that it can resume.
+    """
     from tomoloom.store.pruning import survey
     from tomoloom_flows.display import show_disk_use
 

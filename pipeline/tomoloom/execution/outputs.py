@@ -44,7 +44,7 @@ class PluginFault(InputError):
 
     def __str__(self) -> str:
         stage, fault = self.args
-        return f"the stage `{stage}` {fault}. This is a fault in its plugin; docs/contract.md has the rules"
+        return f"the stage `{stage}` {fault}. This is a fault in its plugin; docs/api.md has the rules"
 
 
 def is_array(item: Any) -> bool:

@@ -16,7 +16,24 @@ _FOR_JOBS = ("memory", "queue", "account", "walltime", "interface", "wait_minute
 
 
 class Cluster(Params):
-    """Workers that are started for a run and stopped after it. They talk over TLS, with keys made for the run."""
+    """Workers that are started for a run and stopped after it. They talk over TLS, with keys made for the run.
+
+    The run starts with the first worker. A job that ends is not replaced. `queue`, `account`, `walltime` and
+    `interface` come before the site's settings of dask-jobqueue. The site's `resource-spec` replaces ours for PBS and
+    SGE, and a `-pe` directive replaces SGE's `-pe smp`. Local workers and all status pages listen on loopback only.
+
+    Each worker is checked before it gets any work. The run stops, naming the worker, if it lacks a plugin, cannot see
+    the files, or has another version of Python, tomoloom, a plugin, numpy, scipy, numba, xarray or pydantic.
+
+    A worker runs one task at a time, with all its threads. Tasks hold paths and slices, never voxels. A solve is spread
+    as arrays on disk once its views times its voxels pass a billion. A smaller one, or one that fits a worker with a
+    GPU, is a single task. In a spread solve, the search for `weight: auto` runs on a few slices in the run's own
+    process.
+
+    When a worker dies, another takes its block, and a spread solve goes back to its checkpoint. If no worker is left,
+    or Dask has paused them all for lack of memory, the run says so and waits for a minute, or with jobs in a queue for
+    `wait_minutes`. It then stops with the cause, and resumes when it is started again.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 

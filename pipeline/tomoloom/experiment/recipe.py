@@ -26,7 +26,63 @@ Keep = Literal["all", "results", "report"]
 
 
 class Outline(Params):
-    """What stands at the top of the file."""
+    """What stands at the top of the file.
+
+    **Sweeps.** Each key of `sweep` is an axis:
+
+    - `STEP.PARAM`, such as `scan.geometry.angles_deg.count`, takes a list, or evenly spaced numbers as `{start: 30,
+      step: 30, count: 4}`.
+    - `seed` and `backend` take the same. `seed: {count: 20}` is 0 to 19.
+    - `read.path`, or any other path, also takes patterns such as `scans/*.h5`, where `**` reaches into subfolders.
+      Matches are in numeric order.
+    - `STEP` takes entries as under `steps:`. A list is several stages in a row, and `null` leaves the step out. An `id`
+      gives the choice its label. The bare name of the step's own stage keeps its parameters.
+
+    `--set` narrows an axis to one choice, and `--set sweep=null` runs the steps as they are written. Cases share one
+    process, and run side by side as far as `--memory` allows; `parallel_cases: 1` keeps their times fair. Each step of
+    each case holds 30 kB until the report is written.
+
+    All cases are checked before any runs. If one still fails, the others finish, the table gives its `error`, and the
+    run ends with exit status 2. Such a sweep never has the verdict `pass`.
+
+    | In a sweep's folder | Holds |
+    |---|---|
+    | `report.html` | The scores, the best setting, a chart of each value, up to 36 slices, and the cases |
+    | `table.csv` | Each case's choices, verdict, values and seconds. Text like a formula starts with `'` |
+    | `means.csv` | Each setting's means over seeds and input files, with their 90% intervals |
+    | `differences.csv` | For each pair of methods, the mean difference over the same seeds and files |
+    | `figures/` | The charts as SVG, and the central slices as PNG |
+    | `cases/NUMBER-CHOICES/` | A result with its exports, and with its own report if there are up to 50 cases |
+    | `summary.json` | `sweep`, `cases`, `tables`, the `values` of all cases, and the worst `verdict` |
+
+    **About.** The values of `about` stay as they are written, so `007` is not 7. They come before what the scan's file
+    says of the part, the operator and the settings.
+
+    **Keep.** A scan is large from 16.8 million values, such as 256 views of 256 x 256 pixels.
+
+    - `results` keeps volumes, tables, values and small scans. It keeps a large scan only if that took over a minute a
+      gigabyte, or cannot be made again. A scan cannot be made again if its step does not work in blocks, or comes after
+      an address, a DICOM path or a stage that a script or a notebook defines.
+    - `all` keeps every array of every step. Use it if you will delete the scan, and still want its projections.
+    - `report` keeps no volume. Another rule then costs nothing, but another threshold needs a new reconstruction.
+
+    Changing `keep` computes only the steps whose arrays are now wanted. During a run, `read` leaves large uncompressed
+    HDF5, `.npy` and raw files where they are, and copies others until the run ends. The corrections store only what
+    they have found out, such as gains and stripes, and later steps get the corrected views computed on the way.
+
+    **Backend.** ASTRA is installed by default on x86-64 Linux and Windows, and `auto` takes it when it finds a CUDA
+    device. It must first agree within 5% with the CPU kernels on a small version of the geometry; if it does not, the
+    CPU is used and the run says why.
+
+    - ASTRA does the projections of iterative stages, and FDK's back-projection.
+    - With the extra `gpu` (CuPy), FDK's filter and the iterates of 3D solves are on the GPU too, if they fit. That
+      extra is for CUDA 12; with CUDA 13, install `cupy-cuda13x` instead.
+    - The CPU always does `fbp` of a helix, of a parallel or fan beam, or with `method: hierarchical`. It also sets
+      tilted views upright, and projects stacks of 8 or more fan-beam slices.
+
+    ASTRA's two directions are not exact transposes. That costs `tv` no accuracy at a fitting weight, but with far too
+    small a weight the two back ends fit the noise differently.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 

@@ -13,7 +13,11 @@ _CRON_FIELDS = 5  # libraries disagree on what a sixth means
 
 
 class Schedule(Params):
-    """With `watch`, the scans that have arrived wait for it."""
+    """When `tomoloom serve` runs the experiment. With `watch`, the scans that have arrived wait for it.
+
+    Without `watch`, each result goes to `DIR/NAME/DATE_TIME`. These share unchanged steps through hard links, and any
+    of them can be deleted. Of the runs that were missed while the service was stopped or busy, the last is made up.
+    """
 
     cron: str | None = None
     """Minute, hour, day, month and weekday, as in "0 2 * * *"."""
@@ -47,7 +51,30 @@ class Schedule(Params):
 
 
 class Watch(Params):
-    """Each scan that arrives becomes the path of `read`, and gets a result folder of its own."""
+    """Each scan that arrives becomes the path of `read`, and gets a result folder of its own.
+
+    A scan is taken when none of its files has changed for `settle_s`, and none is open for writing in a process that
+    the service can see. Its files are all of a folder; for a file that is alone in its subfolder, all of that
+    subfolder; and otherwise the file and those whose names start like it. A folder that has been seen to fill with
+    pauses gets twice the longest pause, up to 12 times `settle_s`. Hidden names, endings such as `.part` and `.tmp`,
+    and empty folders are passed over. So it is safest to copy under such a name, and then rename.
+
+    A copy can stall for longer than any `settle_s`, and a folder of images does not say how many belong to it. So that
+    number must come from the angles (their `count`, a list, or the scanner's file) or from `images`. Until the rest
+    arrives, the scan is an `error`.
+
+    Scans are never moved or changed. New ones are seen within a second or so. Judged ones are looked at in turns, so
+    among thousands, one that is overwritten may wait for minutes or hours.
+
+    - A scan that changes while it runs gets no verdict, and is taken again once it has settled.
+    - A judged scan that is touched, copied again with the same bytes, archived or deleted keeps its verdict in the
+      index.
+    - One that gains files, such as darks that came late, is judged again in the same folder.
+    - One that is overwritten gets a new folder, and the index marks the earlier result `replaced`. A `fail` or a
+      `review` is never replaced by a scan of fewer files.
+    - A scan with bad input is tried again when it changes, and at a start after the experiment, `--memory`, tomoloom or
+      a file that it lacked has changed.
+    """
 
     folder: Path
     """Where scans arrive."""

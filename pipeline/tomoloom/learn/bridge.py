@@ -39,7 +39,20 @@ class _Linear(torch.autograd.Function):
 
 
 class Layer:
-    """An operator on tensors, with any number of batch axes before its own."""
+    """An operator on tensors, with any number of batch axes before its own.
+
+    ```python
+    import torch
+    import tomoloom
+    from tomoloom.learn.bridge import Layer
+
+    H = Layer(tomoloom.projector({"angles_deg": {"stop": 180, "count": 30}, "detector": {"columns": 64}}))
+    images = torch.rand(8, 1, 64, 64, requires_grad=True)
+    back = torch.autograd.grad(H(images).square().sum(), images)
+    ```
+
+    `Slices` projects a batch of slices in one call, which is several times as fast.
+    """
 
     def __init__(self, operator: Operator) -> None:
         self.operator = operator

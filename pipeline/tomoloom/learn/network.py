@@ -42,7 +42,12 @@ class Inputs:
 
 
 class Network(Params):
-    """The design of a network. Its fields are its parameters, and a weights file records them."""
+    """The design of a network. Its fields are its parameters, and a weights file records them.
+
+    The module may be used for `learned` if it takes `"fbp"` or `"data"`, for `unet` if it takes `"image"`, and for the
+    prior `learned_denoiser` if it takes `"noisy image"`. A network with layers much wider than 32 channels states its
+    size in `feature_count`. Its code is part of the key of each step that trains or applies its weights.
+    """
 
     name: ClassVar[str]
     takes: ClassVar[Takes] = "fbp"

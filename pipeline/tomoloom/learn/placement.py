@@ -21,7 +21,7 @@ _SAME_PLACE = 1e-4  # pixels; grids that agree this well need no interpolation
 
 
 class _Tolerances(NamedTuple):
-    """How far a scan may differ from the training's. They are plain choices, listed in docs/learning.md."""
+    """How far a scan may differ from the training's. They are plain choices, listed in docs/stages.md."""
 
     spare_views: int
     view_steps: float

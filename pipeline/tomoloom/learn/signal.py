@@ -9,7 +9,7 @@ from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
 from tomoloom.plugin.params import Params
 
-# How far a scan may lie outside the training's range, as factors. They are plain choices, listed in docs/learning.md.
+# How far a scan may lie outside the training's range, as factors. They are plain choices, listed in docs/stages.md.
 _MOST_ABOVE = 1.5
 _MOST_BELOW = 2.25
 _NO_NOISE = 1e-6  # in line integrals: about the rounding of float32

@@ -72,7 +72,19 @@ class GridSpec(Params):
 
 
 class GeometrySpec(Params):
-    """Anything may be left out that a file or the data's shape supplies."""
+    """A scan's geometry. Anything may be left out that a file or the data's shape supplies.
+
+    Angles may come in any order and over several turns. Degrees that span at most 4π are refused as being radians.
+    Radians are refused if they span more than 4π in steps over 0.6, or more than 55 in all. Each row of a fan beam is a
+    plane of its own, spaced by the row pitch over the magnification.
+
+    Given only `voxel_mm`, the grid keeps its extent. A default grid follows `crop` and `bin`, and spans a helix's
+    travel. It widens to the whole field of view for a full turn whose axis is off center by over 2% of the width and by
+    over four columns.
+
+    `helix_pitch_mm`, `laminography_deg` and `vectors` take a cone or a parallel beam, and level `vectors` also a fan. A
+    view's vectors are its source or ray, its detector's center, a column's step and a row's step.
+    """
 
     beam: Beam | None = None
     """Parallel, unless the file says otherwise."""

@@ -51,7 +51,12 @@ class Unknowns:
 
 
 class ForwardModel(Params):
-    """Its fields are what users give under `read: {model: {NAME: ...}}`. Only `operator` is required."""
+    """Its fields are what users give under `read: {model: {NAME: ...}}`. Only `operator` is required.
+
+    The fact `model` stores its name, version, parameters and grid. Any arrays that the operator needs are further
+    outputs of `read`, so later steps never open its files again. An operator's `dtype` may be `complex64`. The report
+    shows those volumes of `results` that have a `title`.
+    """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1

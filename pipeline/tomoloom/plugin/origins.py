@@ -1,4 +1,4 @@
-"""Which step made each output, from what, and how long the output holds. docs/contract.md states these rules.
+"""Which step made each output, from what, and how long the output holds. docs/concepts.md states these rules.
 
 Every output belongs to a subject: the object, its scan, the image or the labels. Each subject is made from the one
 before it, so a step that replaces a subject retires what belongs to it and to those after it.

@@ -44,7 +44,12 @@ class Domain:
 
 
 class Prior(Params):
-    """What is believed about the image. Its fields are its parameters."""
+    """What is believed about the image. Its fields are its parameters.
+
+    Before any work, `terms` is tried on a small image, and its slopes, adjoints and norms are checked. The solvers find
+    the minimum only if each potential is convex. One isotropic penalty on the gradient runs nearly as fast as `tv`,
+    whatever its potential.
+    """
 
     name: ClassVar[str]
 

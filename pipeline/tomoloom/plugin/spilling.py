@@ -5,7 +5,12 @@ from tomoloom.plugin.stage import Stage
 
 
 class Spilling(Stage):
-    """A stage whose `run` gets its volumes as `DiskArray`s if they do not fit, or if a cluster can share the work."""
+    """A stage whose `run` gets its volumes as `DiskArray`s if they do not fit, or if a cluster can share the work.
+
+    Arithmetic and the functions of `tomoloom.arrays` work on those as on NumPy's, and indexing reads that part. Wrap
+    whatever looks at neighbors in `slabwise` or `via_host`. Pass the argument `checkpoint` to `solve_resumably` or
+    `repeat`.
+    """
 
     def least_memory(self, scene: Scene) -> int:
         """Peak bytes of `run` with its arrays on disk, in the smallest tiles."""

@@ -71,6 +71,22 @@ class Stage(Params):
     In `tomoloom.reconstruct`, which writes no file, `destination` and `checkpoint` are None.
 
     An argument with a default is optional.
+
+    `run` returns a dict of arrays and facts. Anything that breaks these rules is refused, with a message for the
+    author:
+
+    - An array holds numbers, and has the shape that `describe` stated. Its type holds its values with no loss but
+      rounding. Labels are whole numbers, and a table's columns are equally long.
+    - Axes of one name are alike in all of a step's arrays, and their coordinates are numbers. `image`, `std`, `labels`
+      and `truth` lie on `z`, `y` and `x`, whose coordinates have `units` and rise by their `spacing`.
+    - An array that was not described has the axes and the unit of the variable that it replaces, or else the axes of an
+      input. It inherits nothing more.
+    - A `Value` is one real number, perhaps with an interval. All blocks that give a `Value` or a `Decision` give the
+      same.
+    - Of several blocks that give another fact under one name, the first counts, except that a `Tally` is summed, and a
+      doubt about the scan comes before one about the result. All give the same kind.
+
+    A stage must give the same values each time, since an output that was not kept is computed again.
     """
 
     name: ClassVar[str]

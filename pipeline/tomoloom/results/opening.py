@@ -23,6 +23,10 @@ def open_result(folder: str | Path, *, previous: bool = False, step: str | None 
 
     With `step`, they are those that held after the step of this id, on whichever branch it is.
     With `previous`, they are of the run that finished before the latest one began.
+
+    A large scan that was not kept is made again from the scan's files when you read it. If those have gone or changed,
+    or another version of a stage is installed, that raises an error; `tomoloom run FOLDER` then brings the result up to
+    date. In a sweep, open one case's folder for such a scan, or for `step`.
     """
     folder = Path(folder).expanduser().absolute()
     summary = read_summary(folder, previous)

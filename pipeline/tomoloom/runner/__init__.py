@@ -27,6 +27,9 @@ def run(
     """Run an experiment file, a mapping or a result folder's experiment, and return its variables, lazily.
 
     `out` defaults to results/NAME. The other options are as on the command line.
+
+    It is a lazy `xarray.Dataset`, with the summary in `attrs["summary"]`. A sweep's has a dimension for each axis, and
+    holds the table's columns, and each volume or scan that has the same grid in all cases.
     """
     prepared = prepare(recipe_of(experiment, settings), out, memory, scheduler, preview)
     prepared.execute()

@@ -43,7 +43,18 @@ Described = Mapping[str, Any] | GeometrySpec | Geometry | Projector
 
 
 def projector(geometry: Described, backend: Preference = "auto") -> Projector:
-    """The CT operator for the mapping that `read` takes under `geometry`."""
+    """The CT operator for the mapping that `read` takes under `geometry`.
+
+    On the CPU this is Joseph's method with its exact adjoint. Where voxels are much finer than pixels, a pixel averages
+    several rays. In a cone beam, up to six steps along a ray share one height. So the ray is a staircase, which is
+    exact in the cone's middle and within about a third of a voxel at its edge. A very flat cone takes up to twelve
+    steps, within an eighth of a voxel.
+
+    For helices, tilted detectors and laminography, the rays go to an upright detector, and each real pixel interpolates
+    cubically between them. A few weights are then slightly negative. `sirt`, `sart` and `mlem` cannot have those, so
+    they project one ray at a time, which is some 10 times slower. So do all stages where the rays are steeper than 45°,
+    or the detector is tilted by more.
+    """
     built = _built(geometry)
     return projector_for(built, _backend_for(built, backend))
 
@@ -71,6 +82,8 @@ def reconstruct(
     `image_shape` of its unknowns. `callback(iteration, image)` is called after each iteration.
 
     The result has the stage's arrays, and its values, doubts and notes in `attrs["summary"]`. Each doubt also warns.
+
+    Every method that has them takes arrays as `start` and `mask`.
     """
     stage = _stage_of(method, parameters)
     scene = _scene_of(data, geometry, image_shape)

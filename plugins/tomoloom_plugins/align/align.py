@@ -29,6 +29,53 @@ class Align(Stage):
 
     Later positions and regions are in the part's coordinates. `measure` then takes designed cavities for air, finds
     missing and extra material, and gives `largest_deviation_mm` and `thinnest_wall_mm`.
+
+    ```yaml
+    - threshold
+    - align:
+        nominal: bracket.stl
+        features:                                    # optional
+          seat: {bore_at_mm: [12, 0, 4]}             # a point on the bore's axis
+          height: {faces_at_mm: [[0, 0, 0], [0, 0, 8]]}
+    - regions: {named: {machined: {depth_mm: [0, 1.5]}}}
+    - measure
+    - accept:
+        rules:
+          - {quantity: largest_deviation_mm, max: 0.3}
+          - {quantity: thinnest_wall_mm, min: 1.8}
+          - {quantity: seat_diameter_mm, min: 9.95, max: 10.05}
+    ```
+
+    `pose` is the matrix from the part to the scan, and a defect's place in the scan is `defect_scan_x_mm` and so on.
+    Material that is off by more than `tolerance_mm` is a defect of the kind `missing` or `extra`. So is a plug or a
+    light filling in a designed gap, whatever the tolerance. These count toward `largest_diameter_mm`, but are no
+    porosity.
+
+    - `largest_deviation_mm` is the greatest distance between the part's surface and the nominal's, after the best fit.
+    - `thinnest_wall_mm` is the least thickness between two faces that are within 25° of opposite. An edge is no wall.
+    - `mismatch_count` counts the places of missing or extra material. Each region has these three values too.
+    - `NAME_diameter_mm` is that of a least-squares cylinder, and `NAME_distance_mm` that of two parallel planes.
+
+    The surface is where the image is halfway between its local levels on both sides. It is corrected for what blur does
+    to a curved face. If the scan is at hand, it is also corrected for the detector's blur, which makes long faces of a
+    dense part seem to recede. The report draws the deviation and the walls from the table `surface`.
+
+    | Doubt | Means |
+    |---|---|
+    | `poor_fit`, `wrong_part` | Under 80%, or under half, of the nominal's surface was found: see `fit_percent` |
+    | `mirrored` | The nominal's mirror image fits better. The slices may be in reverse order |
+    | `wrong_unit` | The nominal fits at another size. Give its `unit`, or check the voxel size |
+    | `partly_seen` | The part leaves the volume |
+    | `blocked` | A designed gap may be closed or filled |
+    | `off_nominal` | Material is missing or extra, and no rule limits the deviation or `mismatch_count` |
+
+    In a mesh, loose corners are joined, triangles are turned outward, small holes are closed, and overlapping bodies
+    are united. A note tells of any repair. A mesh is refused if it is empty, or has a hole of over 0.2% of its surface
+    that is more than a missing facet.
+
+    Of the poses that a symmetry makes equal, the least turned one is taken, so give such a part symmetric regions. In a
+    good part that serves as the nominal, closed cavities under 5% of its diagonal are taken for pores, and slits under
+    two voxels are not known to be designed.
     """
 
     name = "align"

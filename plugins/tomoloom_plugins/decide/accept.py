@@ -93,6 +93,24 @@ class Accept(Stage):
     """Give the verdict: fail if any rule fails, review if an interval straddles a limit, and otherwise pass.
 
     Of several such steps, the worst counts. A doubt turns pass into review, and one about the scan fail too.
+
+    ```yaml
+    - measure: {ignore_below_mm: 0.2}
+    - accept:
+        rules:
+          - {quantity: porosity_percent, max: 1.0}
+          - {quantity: largest_diameter_mm, max: 0.8}
+          - {quantity: smallest_depth_mm, min: 0.5}
+    ```
+
+    A value that is not a number goes to `review`. The probability that a rule holds takes each half of the interval as
+    half a normal law. So a rule with one limit passes from 95%, and fails under 5%.
+
+    A rule on `porosity_percent` does not count open void. If the part would fail with that counted, there is the doubt
+    `open_void`. Add a rule on `total_porosity_percent` or `open_porosity_percent` to say what you mean.
+
+    Each separate part in a scan is judged on its own. A rule on the whole scan or on a region does not say which part
+    is at fault, so its `fail` sends each part to `review`.
     """
 
     name = "accept"

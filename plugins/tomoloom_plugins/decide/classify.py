@@ -19,6 +19,27 @@ class Classify(Stage, Classifier):
     """Train a classifier on a table of examples, and give each defect its calibrated probability of each class.
 
     For a class `crack`, rules can test `crack_count` and `crack_probability`, which is the highest of any defect.
+
+    ```yaml
+    - measure
+    - classify: {examples: graded.csv, method: forest}
+    - accept: {rules: [{quantity: crack_count, max: 0}]}
+    ```
+
+    `crack_count` is a median with its 90% interval, and `defect_probability_crack` has each defect's probability. To
+    make the table, export the defects as CSV and add a column `class`. Commas, semicolons and tabs all serve, up to 20
+    MB and 20 classes.
+
+    - A row that has no class, starts with `#`, or stands above the row of names is left out, and a note gives its line.
+    - A column that has no name, or that the defect table lacks, is left out with a note. If its name is close to that
+      of a missing feature, the table is refused unless you list the `features`.
+    - A class without a letter or digit is refused, as are two that differ only in signs, such as `A+` and `A-`.
+    - If a class has letters beyond ASCII in a file that is not UTF-8 or UTF-16, a note says how it was read. If letters
+      are lost, it is refused.
+
+    The classifier is scikit-learn's, and is fitted from the table on each run, always alike. A sigmoid calibrates its
+    probabilities: the forest's on the examples that each tree has not seen, and the others' on three folds, in which
+    they see the ranks of the features. The probabilities hold where the classes are as common as among the examples.
     """
 
     name = "classify"

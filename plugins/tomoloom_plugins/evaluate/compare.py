@@ -34,6 +34,9 @@ class Compare(References, Stage):
 
     The image gets PSNR, SSIM and a resolution by Fourier shell correlation. The labels get Dice and the Matthews
     correlation, against as many Otsu classes of the reference as they have. Dice is for all classes above 0 together.
+
+    A large volume's shell correlation is sampled in 27 boxes, and gives at best two voxels. Noise that both images
+    share makes the resolution look finer than it is. SSIM is scikit-image's, with a window of 7.
     """
 
     name = "compare"

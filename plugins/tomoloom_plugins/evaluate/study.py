@@ -35,6 +35,29 @@ class Study(Stage):
     """Compare the defects that were found with the phantom's own.
 
     Over a sweep, each setting gets its ROC areas, its probability of detection against size, and its false calls.
+
+    The objects are castings, meshes with flaws, or chest slices with `lesions`. Seeds and input files repeat a trial,
+    and each combination of the other axes is a setting. Files in one folder count as one patient. A finding is a true
+    defect if it is the nearest to it, and within its radius or two voxels. A `classifier` is trained in five folds.
+
+    The report and `detection.csv` have these columns, with 90% intervals from resampling parts or patients:
+
+    - `scan_roc_area`: how well a scan's highest score tells scans with a defect from those without, if there are both.
+    - `defect_roc_area`: the chance that a true defect outscores a scan's worst false finding.
+    - `found_percent` and `false_calls_per_scan`, of the findings that score over `call_above`.
+    - `a90_mm`: the equivalent diameter that is found 90% of the time, by a logistic law in its logarithm. Its upper end
+      is a90/95. It is not finite if no size tried reaches that.
+
+    Pores are found by the whole chain, in which `measure` goes back to the data for those that a prior erased. To judge
+    the labels alone, give it `subvoxel: false`. No conformity with any standard is claimed.
+
+    To judge single scans, keep a study's findings with `--set study.examples=true`, and train on them:
+
+    ```yaml
+    - measure: {label: 1}
+    - classify: {examples: results/tumor/examples.csv}
+    - accept: {rules: [{quantity: real_probability, max: 0.5}]}
+    ```
     """
 
     name = "study"

@@ -27,7 +27,33 @@ _SUFFIXES: dict[Format, tuple[str, ...]] = {  # the first is for a default name
 class Export(Stage):
     """Write a volume with its voxel size and position, or the defect table, in a standard format.
 
-    It replaces a file only if it wrote that file for this result folder, and the file has not changed since.
+    ```yaml
+    - export                                   # image.ome.zarr in the result folder
+    - export: {path: part.nii.gz}
+    - export: {variable: labels, format: tiff, path: slices}
+    - export: {path: part.vgi, bits: 16}       # with part.raw, for VGSTUDIO
+    - export: {format: csv}                    # the defects
+    ```
+
+    | Format | Form |
+    |---|---|
+    | `ome-zarr` | OME-Zarr 0.5, halved until no side is over 64. Level n is the group `sn`, which xarray opens |
+    | `tiff` | An ImageJ stack, or one file a slice. The first row is the lowest y |
+    | `nifti`, `nrrd` | `.nii` or `.nii.gz`; one uncompressed `.nrrd` |
+    | `hdf5` | One dataset with the variable's name, with its voxels stated for netCDF, Fiji and ITK |
+    | `raw` | A `.raw` of little-endian values, and a `.vgi` that describes it |
+    | `csv` | One row for each defect, with the unit in each column's name |
+
+    In NIfTI, NRRD and HDF5, a volume that was read lies on its source in ITK and 3D Slicer, and a reconstruction has
+    each voxel at its coordinates, taken as RAS. The other formats hold the coordinates, but no direction.
+
+    Whole numbers keep their values and their width. With `bits`, the scale is recorded so that `read` gives the values
+    back: as `scl_slope` in NIfTI, as ImageJ's calibration in TIFF, in the description of a `.vgi`, and otherwise as
+    `scale_factor` and `add_offset`.
+
+    It replaces a file only if it wrote that file for this result folder, and the file has not changed since. Anything
+    else at its path is an error before any work. An export to an address is written into the result folder first, then
+    uploaded and removed there. The files that describe a Zarr store are uploaded last.
     """
 
     name = "export"

@@ -49,7 +49,57 @@ _NO_FIT = 5  # and over this, the image is refused
 
 
 class Learned(Stage, UsesWeights):
-    """Reconstruct with a network that learns from the scan itself, or with weights that were trained for such scans."""
+    """Reconstruct with a network that learns from the scan itself, or with weights that were trained for such scans.
+
+    ```yaml
+    steps:
+      - read: {path: scan.npy, values: line_integrals, geometry: {angles_deg: {stop: 180}}}
+      - learned: {weights: self}                  # or a shipped name, a file, or `trained`
+    ```
+
+    It needs the extra `learn`, and uses a CUDA device if PyTorch finds one.
+
+    **`self`** needs no examples, and takes any geometry. It solves `tv` with an eighth of the views held out, and
+    trains a small 3D network to correct that image so that it predicts them. The network then corrects the `tv` image
+    of all views. Another eighth is never trained on, and decides how much of the correction to keep. The same seed
+    gives the same image. The weights are saved as `self.safetensors`; give that file as `weights` for the next scans of
+    a series.
+
+    For any network, `held_out_error_percent` is its error on views that it was not given, as a share of `tv`'s. Noise
+    is most of both errors, so 99% can be a large gain. If the network is clearly the worse one, there is the doubt
+    `worse_than_tv`. For a 2D network this takes up to four slices, and can miss a loss of under 1 dB.
+
+    **The shipped weights**, and all that `train` makes, work slice by slice on parallel and fan beams. The files in
+    `configs/training` made them, mostly on an H100 GPU.
+
+    - `ellipses` is Learned Primal-Dual, trained on random ellipses of any contrast within the middle 128 x 128 pixels.
+      The scan is parallel, with 30 views over 180°, 183 columns and 2.5% noise.
+    - `low-dose` is Learned Primal-Dual, started from `low-dose-unet`, which is FBP with a U-Net. Both are trained on
+      chest slices. The scan is a fan, with 1,000 views over 360°, 1,000 columns of 0.72 mm, distances of 500 and 1,000
+      mm, and 10,000 photons.
+    - `helsinki` is Learned Primal-Dual, trained on synthetic acrylic discs with holes. The scan is that of the Helsinki
+      Tomography Challenge, with 61 views over 30°.
+    - `denoiser` is a U-Net for the prior `learned_denoiser`, trained on chest slices and ellipses. Try it with `weight:
+      4`.
+
+    The chest slices are from The Cancer Imaging Archive (Clark et al. 2013): TCGA-LUAD, TCGA-LUSC, COVID-19-NY-SBU,
+    Lung-PET-CT-Dx, NSCLC Radiogenomics and 4D-Lung, under CC BY. They are for research, not for diagnosis.
+
+    A weights file is safetensors, and records its network, geometry, signal, noise, data and validation scores. A 2D
+    network takes only a scan like those:
+
+    - The views may have any start, order and direction, and be one or 1% more or fewer. Another arc or spacing is
+      refused.
+    - The pixels may have any size, and a whole multiple of the columns is binned. Over 6% more or fewer columns are
+      refused, as is an axis over 5% of them away, another kind of beam, or a fan over 20% wider or narrower. The image
+      is interpolated to any grid.
+    - Much less noise is the doubt `unlike_training`. Refused are 1.5 times the training's most noise, and line
+      integrals over 1.5 times its strongest or 2.25 times under its weakest.
+    - `residual_percent` is the share of the data's norm that the image leaves unexplained. Over twice the validation's
+      worst is the doubt `poor_fit`, and over five times is refused.
+    - `dense`, `fourier`, `svd` and `direct` need their exact geometry: the same views to 0.05 of a step, the same
+      columns, the axis to a quarter of a column, and the fan to 1%.
+    """
 
     name = "learned"
     weights: Weights

@@ -33,7 +33,33 @@ _SCALED_EXAMPLE_COPIES = 2
 
 
 class Train(Stage, Schedule):
-    """Train a network on the slices that earlier steps give, and write its weights into the result folder."""
+    """Train a network on the slices that earlier steps give, and write its weights into the result folder.
+
+    ```yaml
+    steps:
+      - examples:
+          path: volumes/                          # or kind: ellipses, discs, or parts
+          photons: 10000
+          geometry:
+            angles_deg: {stop: 180, count: 60}
+            detector: {columns: 384, pixel_mm: 0.1}
+            grid: {shape: [1, 256, 256]}
+      - train: {network: primal_dual, steps: 5000}
+    ```
+
+    The file is `weights.safetensors`, later steps find it as `trained`, and the report has the loss curves. An
+    interrupted run resumes from its last checkpoint, on a CPU to the same bits.
+
+    Each slice along z is one example, so it also follows `phantom` and `scan`, or `read`. Whole objects are held out
+    for validation: a volume file is one object, and so are the single-slice files of one folder. `loss: data` trains
+    without a truth, by predicting a quarter of the views from the others. It stays well below `tv`.
+
+    `activation: spline` makes any network's activations learned splines. After training, knots that move no value by
+    0.01 are removed.
+
+    With a `task`, the reconstruction and the task train together, or with `initial: trained` and `frozen: true`, one
+    after the other. `learned` then also gives `finding_probability`, and `labels` if it segments.
+    """
 
     name = "train"
     outlives_inputs = True

@@ -23,6 +23,78 @@ class Measure(Stage):
     """Find the part and its defects, and measure them with 90% intervals.
 
     Defects are pores, cracks, sponge, trapped powder and inclusions. Without a pixel size, names end in `px`.
+
+    | Kind | Is |
+    |---|---|
+    | Pore | A void that is not flat |
+    | Crack | A thin sheet that is darker than both its sides. It may be a third of a voxel wide |
+    | Sponge, powder | A zone that lies 7% or more under the level. Sponge is grainy, and powder is even |
+    | Inclusion | A body that is 25% or more denser than the material |
+
+    - A bore, a pocket or a slot is air. A cavity that is 1.7 times as wide as its way in is an open defect.
+    - A dense body that is long for the part is an insert if it is a pin or a bushing, reaches the surface, or is one of
+      three alike. Where the top of the gray scale cuts off values inside the part, an inclusion could hide, which is
+      the doubt `clipped`.
+    - Where the part leaves the volume, the face is a cut. Pores that it cuts count, and a bore that runs right through
+      does not.
+    - Streaks near inserts, and the sheets that a cone beam draws at a shoulder, are no defects. A flaw that could be
+      either is `unsure`. It can send a part to `review`, but cannot fail it.
+    - In a porous sample, air runs through the material in forty or more places. All its voids count, and its envelope
+      is what a ball of three times the usual pore cannot enter. A volume that is cut from within a sample is its own
+      envelope, and four such places are enough. From sixteen places there is the doubt `maybe_porous`.
+
+    **Values.** Each has a 90% interval, and each region has them too.
+
+    - `porosity_percent` is the material that the closed defects lack, as a share of the part with its defects.
+      `open_porosity_percent` is the same for those that reach the surface, and `total_porosity_percent` for both.
+    - `local_porosity_percent` is that of the worst cube of side `window_mm` that the part at least half fills. The cube
+      moves in thirds of its side.
+    - `defect_count` counts the defects that lack material, and `open_count` the open ones among them.
+    - `largest_diameter_mm` is the greatest extent of any of those, and `largest_volume_mm3` the most material that one
+      lacks.
+    - `largest_inclusion_mm` has a rule of its own, since some parts are meant to hold dense grains.
+    - `smallest_gap_mm` is from a defect's edge to the next closed one, and `smallest_depth_mm` to the surface. They are
+      infinite, and null in the summary, if there is no such defect. Where no surface is in view, the depth is not a
+      number.
+    - `part_volume_mm3` is the material with its inserts and its defects.
+    - `detection_limit_mm` is the equivalent diameter under which a pore may be missed, at the worst place in the part.
+
+    Bodies that do not touch are measured one by one, and `body_count` counts them. The scan's counts and its volume are
+    sums, and its other values are those of the worst body. With one or two slices, diameters are those of discs. With a
+    `label` above 0, `porosity` in the names becomes `fraction`, and there is no depth, kind, open porosity or body.
+
+    **The table.** The variables `defect_*` have a row for each defect: first the closed ones, then the open ones and
+    the inclusions, each with the largest first.
+
+    - `kind` is 0 to 6: pore, crack, sponge, powder, inclusion, missing or extra. Its attribute `names` has these words.
+    - `volume_mm3` is the material that it lacks, or an inclusion's own volume, and `volume_margin_mm3` the 90% margin
+      of that. `zone_volume_mm3` is the whole zone that sponge or powder fills.
+    - `equivalent_diameter_mm`, `largest_diameter_mm` and `sphericity` give its shape, and `z_mm`, `y_mm`, `x_mm`,
+      `depth_mm` and `gap_mm` its place.
+    - `open` is 1 if it reaches the surface, `faint` if no voxel of it is half void, and `unsure` if it may be an
+      artifact or a designed gap.
+    - `body` is the number of its part, and `region` that of the last region that it touches.
+
+    **Method.** If the scan is at hand and circular, `measure` goes back to it and works on the volume `restored`. It
+    corrects hardening and scatter there unless an earlier step has. Unless the image is FBP's own, it also adds the FBP
+    of the data's misfit, which undoes a prior's bias. What shading is left is fitted to the part's shape, and each
+    voxel is held against the local level and the local noise. A defect's volume is the attenuation that is missing
+    around it. Blur does not change that sum, and the threshold hardly does. On labels alone, volumes are counts of
+    voxels, and the interval moves each edge by a quarter of a voxel.
+
+    The intervals allow for:
+
+    - noise and streaks, from the material around each pore, or from the `draws` of `bayes` if they spread more;
+    - the levels of the material and the void, the edge's blur, and shading that could not be corrected;
+    - pores near the detection limit, and pores under the skin, where only those that are half void are found;
+    - noise over about a third of the contrast, which is also the doubt `too_noisy`;
+    - unsure defects, open pores whose wall may be too thin to see, and pores near `ignore_below_mm`, which count at one
+      end and not at the other;
+    - the share of the half turn that the scan lacks.
+
+    Its memory grows with the pores' surface, which `tomoloom check` cannot know: a foam takes about twice its forecast,
+    and pure noise six times. The run sizes its blocks by the surface that it finds, and takes about 1 kB a defect
+    beyond them.
     """
 
     name = "measure"

@@ -16,6 +16,22 @@ class BeamHardening(Correcting):
 
     A model of the beam is fitted to the scan itself, which needs the center and at least half a turn. A scan that shows
     neither fault is left as it is.
+
+    The model is fitted on a coarse copy, so that each material comes out even and the air empty.
+
+    - Scatter is smooth fields from the object, the room and the detector's glare, which are subtracted from each view.
+      `scatter_percent` is its share behind the thickest material.
+    - Hardening is a convex function of the line integral, and of the ray's path through one denser and one lighter
+      material. It never lowers a pore's contrast in the data, and its size is `cupping_percent`.
+    - A ray with under 16 photons is blended with its neighbors' counts (`starved_rays_percent`). No value comes from a
+      model.
+
+    The model is kept only if it explains something that no density in the part could: streaks in the air, haze in a
+    bore, or the sharp rim of cupping. Dark places count for little in the fit, so that it does not fill a porous zone.
+    Iterative methods then weigh each ray by the noise that the corrected data show.
+
+    It leaves alone a part that the detector cuts off, one with only thin walls, and objects of uneven materials. Noise
+    grows where much scatter is taken away.
     """
 
     name = "beam_hardening"

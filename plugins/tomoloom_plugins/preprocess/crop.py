@@ -71,7 +71,10 @@ class _Shrink(Stage):
 
 
 class Crop(_Shrink):
-    """Keep part of the scan, or of the image. Each range runs from its first number to before its second."""
+    """Keep part of the scan, or of the image. Each range runs from its first number to before its second.
+
+    The geometry, the flat and the dark follow, so nothing moves in mm.
+    """
 
     name = "crop"
     rows: Span = None

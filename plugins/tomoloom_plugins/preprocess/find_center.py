@@ -12,7 +12,17 @@ from tomoloom.operators import full_field
 
 
 class FindCenter(Stage):
-    """Find the column that the rotation axis projects to. It takes at least 180 degrees of views."""
+    """Find the column that the rotation axis projects to. It takes at least 180 degrees of views.
+
+    In half a turn of a parallel beam, the mirrored sinogram must continue the measured one smoothly (Vo et al. 2014),
+    and the axis may lie at 15% to 85% of the width. In any other scan, each ray must equal the one that retraces it,
+    and for a full turn the axis may lie at 2% to 98%. It fails with a message when no column fits, when two fit equally
+    well, or when the angles of a fan or cone beam have the wrong sign. The report plots the mismatch for every column.
+
+    With 16 rows or more, the center is found in up to four bands. If they agree on a tilt of more than 0.4 pixel, the
+    projections are turned upright by cubic interpolation, and `tilt_deg`, `center_first_row` and `center_last_row` are
+    reported.
+    """
 
     name = "find_center"
     tilt: bool = True

@@ -29,6 +29,25 @@ class Normalize(Stage):
 
     It leaves out dark and blank views, and doubts a scan with too many of those, with repeated views, a saturated
     detector or a starved beam.
+
+    Counts become `-log((counts - dark) / (flat - dark))`. Line integrals pass unchanged, except that NaN and infinity
+    are interpolated. Without a flat it takes `air_columns`, `white_level` or the scanner's own white level. Each repair
+    gives a value:
+
+    - `dead_pixels` respond to the flat under a quarter or over four times as much as their neighbors. They are
+      interpolated, as are `pixels_repaired`, which read no more than the dark among bright pixels.
+    - `pixels_starved` read that little in a patch or in deep shadow. They are not repaired, and get the scan's
+      `highest_line_integral`, that of half a photon or count.
+    - `zingers_removed` are pixels, or spots of up to 4 x 4, that are far brighter than their neighbors. A spot must
+      also be brighter than all nearby in the next views.
+    - `views_left_out` are suddenly a quarter dimmer, or show no object. A note names them.
+    - `flat_change_percent` tells that flats from several times differ by more than their noise. They are interpolated
+      linearly.
+    - `air_level` tells that level air beside the object reads over 2% away from the flat, as with another exposure. All
+      views are rescaled. A bath or a slab that covers the whole detector evenly looks like air, so give `air_level:
+      false` for one.
+    - `beam_drift_percent` comes from level air at both edges of the detector, or in `air_columns`. Each view is
+      rescaled.
     """
 
     name = "normalize"

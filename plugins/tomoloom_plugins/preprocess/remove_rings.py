@@ -23,7 +23,17 @@ from tomoloom_plugins.preprocess.rings.survey import LEAST_SIZE, USUAL_WIDTH, Ri
 
 
 class RemoveRings(Stage):
-    """Remove rings, which come from pixels that respond unevenly, stick or flicker."""
+    """Remove rings, which come from pixels that respond unevenly, stick or flicker.
+
+    For each pair of neighboring columns it takes the usual step over all views. That holds the stripes and hardly any
+    of the object, whose edges move with the angle. Stripes are subtracted as far as they are alike all through the
+    turn, and nothing is smoothed. Columns that stick, flicker or respond nonlinearly are interpolated, and counted as
+    `stuck_pixels`. Over 256 views are first averaged in small groups. The images `stripes` and `stuck` show what was
+    found.
+
+    A round wall about the axis is kept if it shows on both sides. So is a cavity on the axis, if it is two pixels wide
+    and stands out among the stripes (`rows_kept_on_axis`); a stripe just like it stays too.
+    """
 
     name = "remove_rings"
     width: int = Field(USUAL_WIDTH, ge=1, le=200)

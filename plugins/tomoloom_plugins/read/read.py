@@ -43,7 +43,40 @@ _FOR_CT = ("values", "geometry", "flats", "darks", "dataset", "time_index", "vie
 
 
 class Read(Stage):
-    """Bring in a scan, or a volume that is already reconstructed. The path decides the reader."""
+    """Bring in a scan, or a volume that is already reconstructed. The path decides the reader.
+
+    ```yaml
+    steps:
+      - read:
+          path: scans/bracket
+          flats: scans/open_beam       # optional, as is `darks`
+          geometry: {center: 31.5}     # optional: completes or overrides the file's geometry
+    ```
+
+    For a series in time, write `sweep: {read.time_index: {count: 20}}` beside `steps:`. With `views_per_scan`, the
+    angles are those of all views or of one scan. With `axis: horizontal`, the images are turned a quarter clockwise, so
+    that their left edge becomes row 0; for the other way round, negate the angles.
+
+    A list as `path` joins scans of one part, in any order. Between them, the part may be raised, or the detector be
+    moved sideways. The overlap must show some detail that fits at only one shift; otherwise the scans are refused, and
+    you can give `offsets_mm`. Stacked cones that miss the part's rim between them are refused too. Each scan's flats
+    are averaged.
+
+    Spots are left out of the flats and darks, as are a dark frame among the flats and a bright one among the darks.
+    When each flat was taken is known from NXtomo's order of frames, from DXchange's `theta_white` or `flat_field_mode`,
+    and for images from words such as `before` and `after`, or from one counter that runs through flats and views.
+
+    | Doubt | Raised when |
+    |---|---|
+    | `partial_scan` | Not all connected SkyScan scans are listed, or a Waygate scan has `[Multiscan]` |
+    | `extra_images` | A scanner's folder has at least two images more than its metadata count |
+    | `drift_not_applied` | A SkyScan scan has a `_2DTransform.csv`, whose form is not published |
+    | `shifts_unsure` | A SkyScan log says "TS modified", and the views do not tell whether they were shifted |
+    | `angles_assumed` | A DXchange file has no angles, and none are given |
+    | `uneven_exposure` | NXtomo's `count_time` differs by over 5% among the views |
+    | `unfinished_file` | An HDF5 file is still open for writing |
+    | `missing_chunks` | A Zarr store lacks chunks, which may be blank or lost. In our own stores it is an error |
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)  # a series or an entry may be named by a number
 

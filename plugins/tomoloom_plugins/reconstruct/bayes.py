@@ -35,6 +35,37 @@ class Bayes(Iterative):
     By default the image is that of `tv`, and `std` is no posterior's. Its part `noise_std` comes from draws of the
     scan's own noise. The rest is an `allowance` for what the scan cannot see, from a formula that was fitted on
     simulated scans. With `variances: variational` or `gibbs`, all three are the posterior's under the `prior`.
+
+    ```yaml
+    steps:
+      - phantom: {size: 48, slices: 4, count: 4}
+      - scan: {photons: 1e4, geometry: {angles_deg: {stop: 180, count: 20}}}
+      - normalize
+      - bayes: {draws: 4}
+      - compare
+    ```
+
+    `image` ± 1.645 `std` is a voxel's 90% interval. Neighbors' errors are correlated, so take an interval for a region
+    from `draws`. The default is no posterior because real objects do not follow the prior: a posterior's intervals are
+    too wide in flat regions, and hold only about half of the edges that a limited arc hides. The squares of its two
+    parts add up.
+
+    - `noise_std` is how the image scatters when the scan is repeated. The image is scanned with draws of the fit's
+      residual, and solved for again. No constant is fitted.
+    - For `allowance`, a sharpened mirror image is scanned and reconstructed, and a formula with 13 fitted constants
+      turns that error into a standard deviation.
+    - `draws` have the size of `std`, and roughly the correlation of the Gaussian at the mode. They may be negative.
+
+    `variational` integrates the image out with random probes. `jmap` finds the joint mode, with priors that keep the
+    variances from collapsing. `gibbs` runs two chains, drops their first halves, and reports `r_hat` and
+    `effective_samples`. With `noise`, `spread` and a Gaussian prior, the posterior is exact: each draw is one solve
+    with perturbed data and prior, and the variance is Rao-Blackwellized. `student_t` has three degrees of freedom.
+
+    | Doubt | Raised when | Give |
+    |---|---|---|
+    | `unconverged` | A solve used up its iterations, as `jmap` with few views often does | More `iterations` |
+    | `unsettled` | The last round changed `noise` or `spread` by over 5% | More `rounds`, or those values |
+    | `unmixed` | The R-hat of the Gibbs chains is over 1.1, as is usual | More `rounds`, or those values |
     """
 
     name = "bayes"

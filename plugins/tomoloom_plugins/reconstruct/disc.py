@@ -35,7 +35,12 @@ _COPIES = 30
 
 
 class Disc(Stage):
-    """Reconstruct and segment one slice of a round disc with holes, from as little as 30 degrees."""
+    """Reconstruct and segment one slice of a round disc with holes, from as little as 30 degrees.
+
+    It is for the Helsinki Tomography Challenge 2022, as in `configs/helsinki.yaml`. It fits a circle to the shadow's
+    edges, and then finds the holes inside it by a two-class Potts energy, on a grid of about 128². The outer 4% of the
+    radius is taken to be solid.
+    """
 
     name = "disc"
     attenuation_per_mm: PositiveFloat

@@ -16,7 +16,31 @@ _SHADOW = 0.1  # of the highest line integral
 
 
 class Fbp(Stage):
-    """Filtered back-projection: FBP for parallel and fan beams, FDK for cone beams, Katsevich's for a helix."""
+    """Filtered back-projection: FBP for parallel and fan beams, FDK for cone beams, Katsevich's for a helix.
+
+    - Each view counts by the angle that it covers, so uneven, repeated and unsorted angles leave no shading. Short
+      scans and offset detectors get smooth redundancy weights, so half-acquisition needs no stitching.
+    - Rows fade out past the detector's edges, so an object that is too wide leaves no bright rim. Its attenuations may
+      still be offset, which is the doubt `truncated`.
+    - The image is zero outside the field of view. Where a long object leaves the cone, the last row stands in for those
+      beyond it.
+    - Fourier gridding agrees with direct back-projection within about 0.3% in flat regions.
+
+    **Large cone-beam scans** are back-projected hierarchically on the CPU, from about 300 views a turn and 10¹⁰ views
+    times voxels. A small part of the grid changes little from view to view, so the views are merged for each tile of
+    the grid, and again for each of its blocks. It is not used if the views come in no order, if slices are over 1.3
+    rows thick, or if the source is off its path by over 0.1% of the radius or within 180 voxels of the grid.
+
+    **A tilted detector**, given as `vectors`, may be up to 10° from upright, or upside down. Its views are first
+    interpolated cubically onto an upright one, which smooths them a little. Where that reaches past the real one, the
+    outer pixels stand in. A cone beam's axis may lean as far, but a parallel beam's rays must be level.
+
+    **A helix** has an exact formula, so flat faces come out as well far from the middle as in it. Its pitch may be from
+    four rows to about 1.7 times the detector's height, both measured at the axis, and the axis must project to about
+    the detector's middle. Each voxel takes the views of about half a turn, in a band of rows half as high as the pitch.
+    So a flat helix is no less noisy than a steep one, whereas an iterative stage uses all rows. The slices within about
+    a third of a pitch of either end are left empty.
+    """
 
     name = "fbp"
     filter: Literal["ramp", "shepp-logan", "cosine", "hamming", "hann"] = "ramp"

@@ -73,7 +73,18 @@ class _Options(Params):
 
 
 class Potts(_Options, Stage):
-    """Reconstruct and segment together, by the Gauss-Markov-Potts model; or only segment an existing image."""
+    """Reconstruct and segment together, by the Gauss-Markov-Potts model; or only segment an existing image.
+
+    Each voxel belongs to a class, most likely that of its neighbors, and is Gaussian within it. The stage starts from
+    `tv`, and then updates the labels and the image in turn, on a fixed schedule with no test of convergence. A voxel on
+    a boundary may hold some of each class. It gives `image`, `labels`, `probabilities` and `std`, and reports
+    `classes`, `class_K_mean`, `class_K_std` and `noise`.
+
+    `classes: auto` also adds a class for specks that are far denser than all peaks, but misses specks of a density in
+    between. `inference: jmap` mislabels more than the default. `std` is the classes' own spread plus the disagreement
+    with `tv`. Neither it nor `probabilities` is calibrated. Correct beam hardening first, or cupping may become a
+    class.
+    """
 
     name = "potts"
 

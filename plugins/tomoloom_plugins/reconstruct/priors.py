@@ -60,7 +60,10 @@ class L2(_Penalty):
 
 
 class WaveletSparsity(L1):
-    """The sum of |details| in two levels of the undecimated Haar transform."""
+    """The sum of |details| in two levels of the undecimated Haar transform.
+
+    The transform wraps around at the borders.
+    """
 
     name = "wavelet"
     on: Literal["wavelet"] = "wavelet"

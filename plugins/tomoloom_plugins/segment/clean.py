@@ -18,7 +18,10 @@ _BYTES_PER_VOXEL = 12  # an estimate, which a test holds against pure noise
 
 
 class Clean(EditsLabels):
-    """Tidy the labels: open, close, and then absorb specks and holes. `measure` counts only what is left."""
+    """Tidy the labels: open, close, and then absorb specks and holes. `measure` counts only what is left.
+
+    With more than two classes, it does so at each boundary between classes.
+    """
 
     name = "clean"
     opening_voxels: int = Field(0, ge=0, le=8)

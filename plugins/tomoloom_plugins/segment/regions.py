@@ -67,7 +67,11 @@ def _between(axis: Array, low: float, high: float) -> slice:
 
 
 class Regions(Stage):
-    """Name regions of interest. `measure` then also gives each value for each, such as `flange_porosity_percent`."""
+    """Name regions of interest. `measure` then also gives each value for each, such as `flange_porosity_percent`.
+
+    A defect counts, with its whole size, in every region that it touches. Only for the porosity is its volume shared
+    out. A region that holds none of the part is a doubt, such as `flange_empty`.
+    """
 
     name = "regions"
     outlives_inputs = True  # they depend on the grid alone

@@ -40,6 +40,21 @@ class Threshold(Stage):
     """Split the image into classes by its values, numbered from 0 upward.
 
     With two classes, 1 is the part with its inserts, and 0 is air, padding and any fixture.
+
+    The gray levels are sorted into five roles, by their size and by how they lie in the volume. The report draws them
+    on the histogram, and each is a value, such as `part_level`.
+
+    - Padding is a constant value around the field of view, or values that are not finite. It counts for nothing.
+    - Air is the dark peak at the volume's sides, or at the level that the scan or the unit gives.
+    - A fixture is a lighter material that touches little of the part, such as foam or a plastic block. Clay may be up
+      to 0.8 as dense as the part, if it lies at its top or bottom.
+    - The part is the lightest material that is no fixture.
+    - Inserts are a denser material that is set into the part, or stands out of a much larger body that has bores. They
+      are not searched for defects.
+
+    Where the roles could be the other way round, or an insert has a cavity, there is the doubt `part_unclear`. To
+    settle the roles, give a level between the fixture's and the part's. A part that is over a fifth inserts has the
+    doubt `mostly_inserts`.
     """
 
     name = "threshold"

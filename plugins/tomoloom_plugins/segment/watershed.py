@@ -12,7 +12,11 @@ _BYTES_PER_VOXEL = 12  # an estimate, which a test holds against pure noise
 
 
 class Watershed(EditsLabels):
-    """Split touching pores or particles at their necks, by walls one voxel thick."""
+    """Split touching pores or particles at their necks, by walls one voxel thick.
+
+    It floods the class's distance map, which it measures in voxels. It may seal a chain of cavities that is open to the
+    air, and in a tightly cropped volume it builds walls in the outside air.
+    """
 
     name = "watershed"
     label: int = Field(0, ge=0, le=255)

@@ -19,7 +19,11 @@ _LOBES = {2: 0.15, 3: 0.1, 4: 0.06}  # for each number of lobes, their largest h
 
 
 class Lesions(Stage):
-    """Insert a solid nodule into the lungs of a chest `phantom`, by chance. For research, not for diagnosis."""
+    """Insert a solid nodule into the lungs of a chest `phantom`, by chance. For research, not for diagnosis.
+
+    The nodule is lobed, has a soft edge, and lies anywhere that it fits in a lung. It is simpler than a real one. Each
+    method and dose sees the same nodule.
+    """
 
     name = "lesions"
     probability: float = Field(0.5, ge=0, le=1)

@@ -41,7 +41,31 @@ Count = Annotated[int, Field(ge=0, le=2000)]
 
 
 class Phantom(Stage):
-    """Make an object to scan in simulation. Its voxels become `truth`."""
+    """Make an object to scan in simulation. Its voxels become `truth`.
+
+    ```yaml
+    steps:
+      - phantom: {kind: casting, size: 64, voxel_mm: 0.4, material: Al}
+      - scan:
+          geometry: {beam: cone}
+          spectrum: {kvp: 120, filters_mm: {Cu: 0.5}}
+          rings_percent: 0.5
+          axis_offset_pixels: 2.5
+      - normalize
+      - correct
+      - fbp
+      - compare
+    ```
+
+    For a casting or a mesh, `true_porosity_percent`, `true_largest_diameter_mm` and the table `true_defect_*` are
+    exact. The casting's cracks are tilted by 20° to 70°, count in those values, and leave the pores where they are. Its
+    fixture is a round block of acrylic, or of foam with 4% of that density. It is in `truth`, and in none of the true
+    values.
+
+    A mesh is a sound part until `flaws` are seeded in it. They lie wholly inside it, and a seed gives the same ones in
+    every pose. `true_pose` maps the mesh's coordinates to the scanner's. A volume of whole-number gray levels is scaled
+    to a maximum of 0.075/mm.
+    """
 
     name = "phantom"
     kind: Literal["casting", "shepp_logan", "ellipsoids"] = "casting"

@@ -41,7 +41,15 @@ _DETECTOR_WIDTHS = 1.1
 
 
 class Scanner(Stage, Detector, Mechanics):
-    """Scan the phantom. Solids and meshes are projected exactly; a volume is projected on a grid twice as fine."""
+    """Scan the phantom. Solids and meshes are projected exactly; a volume is projected on a grid twice as fine.
+
+    So no data come from the operator that reconstructs them. An exact projection takes 2 x 2 rays a pixel.
+
+    It gives counts with Poisson and electronic noise, a flat and a dark. The detector covers the phantom, with a
+    volume's corners, and reconstructions use the phantom's grid. Later steps get the geometry without misalignment or
+    motion. Spectra are SpekPy's and materials XrayDB's, and a phantom's attenuations hold at 60 keV. Scatter is single
+    scatter, spread by a Gaussian.
+    """
 
     name = "scan"
     geometry: GeometrySpec = Field(default_factory=GeometrySpec)

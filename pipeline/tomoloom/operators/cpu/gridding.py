@@ -22,7 +22,7 @@ from tomoloom.operators.cpu.simd import Lanes, Width, accumulate, load, prefetch
 from tomoloom.operators.cpu.sizes import GRIDDING_BATCH, GRIDDING_OVERSAMPLING
 from tomoloom.operators.ramp import Ramp
 
-# Plain choices, with which this picture agrees with the back-projected one as docs/reconstruction.md states.
+# Plain choices, with which this picture agrees with the back-projected one as docs/stages.md states.
 _TAPS = 4  # the kernel's width, in cells
 _PHASES = 2048  # the positions within a cell at which the kernel is tabulated
 _SMALL_IMAGE = 64  # along a side of fewer voxels, the grid gets more cells than the oversampling asks for

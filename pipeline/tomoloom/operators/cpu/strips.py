@@ -21,7 +21,7 @@ from tomoloom.operators.cpu.simd import REGISTER, store, zeros
 from tomoloom.operators.geometry import Geometry
 
 # How far, in voxels, a strip of up to so many steps may stray from its rays. These are plain choices between speed
-# and accuracy, which docs/geometry.md states.
+# and accuracy, which docs/api.md states.
 MOST_STEPS = 12
 _STRAY_BY_STEPS = {6: 0.35, MOST_STEPS: 0.12}
 _TYPICAL_STEP_VOXELS = 1.2  # a step is from 1 to sqrt(2) voxels long

@@ -12,6 +12,20 @@ _TAKEN = ("defect", "open", "body", "nest", "mismatch", "cluster", "triangle")  
 
 
 class Drawing(Params):
+    """The values by which drawings limit porosity.
+
+    They cover pores, cracks, sponge and powder, and a size is the greatest extent. They need three slices and a pixel
+    size. No conformity with any standard is claimed.
+
+    - `area_porosity_percent` is the void's share of the worst square, in a section of any direction. Defects are taken
+      for ellipsoids.
+    - `size_to_wall_percent` is the worst size over the wall, which is the largest ball in the part that covers the
+      defect's middle.
+    - `largest_nest_mm` is the size of the largest nest or lone defect, and `nest_count` counts the nests.
+    - A class such as `medium` gives `medium_count`. A defect near either end may count or not, which can lead to
+      `review`. A class that starts under the detection limit is a doubt.
+    """
+
     square_mm: PositiveFloat | None = None
     """The side of the reference square. In a thinner wall, and by default, it is the wall's thickness."""
     size_classes_mm: dict[str, PositiveFloat | tuple[PositiveFloat, PositiveFloat]] = Field(

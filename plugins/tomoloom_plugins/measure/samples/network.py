@@ -81,6 +81,17 @@ class PoreNetwork(SampleStage):
     """Measure a sample's pores as a whole: their volume, surface and clusters, and whether they percolate.
 
     Each interval spans what the value would be with the pores a little narrower and a little wider.
+
+    For that, the threshold moves by a tenth of the contrast.
+
+    | Value | Meaning |
+    |---|---|
+    | `pore_volume_percent` | All pores, open or closed |
+    | `surface_area_mm2`, `specific_surface_per_mm` | Their surface by Crofton's formula, and that over the volume |
+    | `cluster_count`, `largest_cluster_percent` | Groups of pore voxels that share faces, and the largest's share |
+    | `euler_number` | Clusters, less loops, plus enclosed grains |
+    | `percolates_x`, likewise y and z | 1 if a cluster runs from end to end |
+    | `percolating_x_percent`, likewise y and z | The share of the pores that do |
     """
 
     name = "pore_network"

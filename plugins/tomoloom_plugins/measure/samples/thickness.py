@@ -22,6 +22,10 @@ class LocalThickness(SampleStage):
     """Give each voxel the diameter of the largest ball that covers it and fits in its phase.
 
     In the pores that is `pore_size`, and in the solid `solid_thickness`. Each has a mean and percentiles by volume.
+
+    The values are `pore_size_mean_mm`, likewise `d10`, `d50`, `d90` and `max`, and the same for `solid_thickness`.
+    Radii are whole voxels, so intervals span a few voxels. Balls may stand out of the volume. Diameters end at 360
+    voxels, and an interval then has no upper end.
     """
 
     name = "local_thickness"

@@ -64,7 +64,27 @@ class MapOptions(Params):
 
 
 class Acoustic(MapOptions, ForwardModel):
-    """Sources in a plane, heard by microphones. Their power is that at the origin of the coordinates."""
+    """Sources in a plane, heard by microphones. Their power is that at the origin of the coordinates.
+
+    ```yaml
+    steps:
+      - read:
+          path: recording.wav
+          model:
+            acoustic: {microphones: array.xml, frequency_hz: 4000, x_mm: [-600, 0], y_mm: [-300, 300], z_mm: 680}
+      - delay_and_sum
+      - damas
+    ```
+
+    The recording is a WAV file with a channel for each microphone, or Acoular's HDF5. Whole numbers count as shares of
+    their full scale. `data` are the cross spectra of all pairs of microphones within one band. A microphone's own power
+    is left out, since it holds its own noise.
+
+    Sources are uncorrelated points in still air, with flat spectra within the band. `image` is the squared pressure
+    that each cell causes. The report shows its highest 20 dB, and rules can use `peak_level_db`, `peak_x_mm` and
+    `peak_y_mm`. To part close sources, use `damas`: an L1 prior takes thousands of iterations, and the mean of `bayes`,
+    which puts a Laplace prior on the powers, is smoother.
+    """
 
     name = "acoustic"
     units = "Pa²"

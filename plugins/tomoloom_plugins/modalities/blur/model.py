@@ -24,7 +24,21 @@ _NEGATIVE_SIGMAS = 4
 
 
 class Blur(ForwardModel):
-    """A picture or a volume, blurred and noisy. With no point-spread function, it is only noisy."""
+    """A picture or a volume, blurred and noisy. With no point-spread function, it is only noisy.
+
+    ```yaml
+    steps:
+      - read: {path: photo.png, blur: {psf: psf.npy}}
+      - tv
+    ```
+
+    Files are PNG, JPEG, TIFF or `.npy`. `image` has the file's size, values and order of rows, so y runs downward. An
+    array whose last axis has 3 or 4 entries is in color, and any other with three axes is a volume. Colors are restored
+    one by one into `color`, and `image` is their luminance. A flat point-spread function blurs a volume slice by slice.
+    The solvers also estimate the strip outside the picture that the blur draws in.
+
+    The classical methods are `inverse_filter`, `wiener` and `richardson_lucy`. `potts` restores and segments at once.
+    """
 
     name = "blur"
     psf: Path | None = None

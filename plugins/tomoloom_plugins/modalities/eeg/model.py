@@ -25,7 +25,27 @@ _MOST_VOXELS_ACROSS = 512
 
 
 class Eeg(ForwardModel):
-    """Dipoles at one instant of a recording: MNE's -ave.fif, or an array (sensor, time) in volts or teslas."""
+    """Dipoles at one instant of a recording: MNE's -ave.fif, or an array (sensor, time) in volts or teslas.
+
+    ```yaml
+    steps:
+      - read:
+          path: audio-ave.fif
+          model:
+            eeg: {lead_field: head-fwd.fif, noise_covariance: noise-cov.fif}
+      - minimum_norm
+    ```
+
+    MNE's files need the extra `eeg`, and the first response is read. The spherical head has four shells, with 0.33,
+    1.0, 0.004 and 0.33 S/m. Data and lead field are whitened by `noise_covariance`.
+
+    `moments` holds each source's dipole in nA m. `image` shows the strongest source in each voxel, and `peak_x_mm`,
+    `peak_y_mm` and `peak_z_mm` the strongest of all. Without the sources' places, `image` is a line with one entry for
+    each.
+
+    `tikhonov` gives the minimum norm with its weight from held-out sensors, and `tv` and `bayes` give sparse estimates.
+    All favor shallow sources, which `minimum_norm: {depth: 0.8}` counters.
+    """
 
     name = "eeg"
     units = "nA m"

@@ -51,7 +51,27 @@ class Attenuated(Operator):
 
 
 class Emission(ForwardModel):
-    """Counts along lines, corrected for randoms and scatter but not for attenuation."""
+    """Counts along lines, corrected for randoms and scatter but not for attenuation.
+
+    ```yaml
+    steps:
+      - read:
+          path: counts.npy
+          model:
+            emission:
+              geometry: {beam: parallel, angles_deg: {stop: 180}, detector: {pixel_mm: 2}}
+              attenuation: mu.npy
+      - tv
+    ```
+
+    The counts may be in any format of a scan. They are Poisson, and their mean is the integral of the activity along a
+    line times the share of photons that get through all of it, as in PET. SPECT's attenuation, which depends on the
+    depth, is not modeled.
+
+    `corrected_fbp` is the classical method. `mlem` is stopped by held-out counts, and with `subsets` it is OSEM. `tv`,
+    `bayes` and `potts` weigh each line by the counts around it. For very few counts, `tv: {data_term:
+    kullback_leibler}` takes the exact likelihood.
+    """
 
     name = "emission"
     units = "counts/mm"

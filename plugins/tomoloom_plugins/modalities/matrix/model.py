@@ -16,7 +16,20 @@ from tomoloom_plugins.modalities.pixels import grid_and_unit
 
 
 class Matrix(ForwardModel):
-    """The data are a matrix times the unknowns. If either file is complex, so are the unknowns."""
+    """The data are a matrix times the unknowns. If either file is complex, so are the unknowns.
+
+    ```yaml
+    steps:
+      - read:
+          path: data.npy
+          model:
+            matrix: {matrix: system.npz, shape: [64, 64], nonnegative: true}
+      - bayes
+    ```
+
+    The data are `.npy` or text, in any shape, with noise of one variance. For complex unknowns, `complex_image` holds
+    the estimate and `image` its magnitude. The report draws unknowns with one axis as a curve.
+    """
 
     name = "matrix"
     matrix: Path | None = None

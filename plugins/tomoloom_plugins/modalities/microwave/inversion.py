@@ -49,6 +49,8 @@ class DistortedBorn(_Method):
     """The full nonlinear problem, by `tv` on one linearization after another, from the lowest frequency upward.
 
     It leaves `data` linearized about its result, so that `bayes` and the other solvers can follow it.
+
+    A `misfit_percent` far above the noise means a false minimum: add lower frequencies.
     """
 
     name = "distorted_born"

@@ -18,7 +18,23 @@ _TINY = 1e-30
 
 
 class Microwave(ForwardModel):
-    """Line sources around a long object. The unknown is its contrast: its permittivity over the medium's, less 1."""
+    """Line sources around a long object. The unknown is its contrast: its permittivity over the medium's, less 1.
+
+    ```yaml
+    steps:
+      - read: {path: FoamDielExtTM.exp, model: microwave}
+      - distorted_born
+      - threshold: {classes: 3}
+    ```
+
+    The electric field runs along the object (TM). `image` is the real part of the relative permittivity, and `loss` its
+    imaginary part. Both are taken to be the same at all frequencies. Files are the Institut Fresnel's, and each source
+    is calibrated on the incident field straight across from it. By default, the frequencies used have at least 16 cells
+    to a wavelength.
+
+    `tv`, `tikhonov` and `bayes` solve Born's approximation, which holds only for weak scatterers. `distorted_born`
+    solves the full problem, and `bayes` after it gives error bars.
+    """
 
     name = "microwave"
     units = "(relative permittivity)"

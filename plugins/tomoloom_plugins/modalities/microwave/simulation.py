@@ -31,7 +31,11 @@ _WORKING_FREQUENCIES = 4  # the solver's temporaries count as so many
 
 
 class SimulateMicrowave(Simulation):
-    """A ring of antennas around a slice of a breast in a matching liquid, or around a rod in foam in air."""
+    """A ring of antennas around a slice of a breast in a matching liquid, or around a rod in foam in air.
+
+    Fat has a permittivity of 7 + 1i, glands 16 + 3i and the tumor 45 + 12i. This shows the method, and says nothing
+    about patients.
+    """
 
     name = "simulate_microwave"
     object: Literal["breast", "rod"] = "breast"

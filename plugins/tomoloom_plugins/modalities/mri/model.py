@@ -31,7 +31,21 @@ _NEVER_HELD_OUT = 0.06  # cycles per pixel from the middle of k-space
 
 
 class Mri(ForwardModel):
-    """K-space as a complex .npy file, (coil, y, x) or (coil, z, y, x), centered and zero where it was not sampled."""
+    """K-space as a complex .npy file, (coil, y, x) or (coil, z, y, x), centered and zero where it was not sampled.
+
+    ```yaml
+    steps:
+      - read: {path: kspace.npy, model: mri}
+      - tv
+    ```
+
+    `image` is the magnitude, `complex_image` the whole estimate, and `kspace` what that predicts for every coil and
+    sample. `zero_filling` is the classical method, `cgls` is SENSE, and `tv` or a wavelet prior is compressed sensing.
+
+    Sensitivities are estimated from the middle 24 samples along each axis, or 16 in 3D. Gaps there are first filled
+    such that small patches of k-space have a low rank. The estimates hold the image's slow phase too, so
+    `complex_image` is nearly real. There is one set of them, so the object has to fit into the field of view.
+    """
 
     name = "mri"
     sensitivities: Path | None = None

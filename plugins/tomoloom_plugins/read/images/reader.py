@@ -14,7 +14,35 @@ from tomoloom_plugins.read.images.series import images_in, main_series, scan_fol
 
 
 class TiffReader(Reader):
-    """Projections, a volume's slices, or one sinogram. The first row of a file is row 0."""
+    """Projections, a volume's slices, or one sinogram. The first row of a file is row 0.
+
+    A folder's files are read in numeric order, so `img_2` comes before `img_10`, and `img_-30` before both. One 2D TIFF
+    is a sinogram, with a row for each angle. A folder without projections stands for its one subfolder that has them.
+    MinIsWhite, flips and ImageJ's straight-line calibration are applied, and color is refused. A volume's voxel size is
+    ImageJ's or OME's. ImageJ's pixel size without a `spacing` needs `voxel_mm`, and one in inches is for printing and
+    gives no size.
+
+    These words in the name of a file or a subfolder say what it is:
+
+    - Flats: `flat`, `flatfield`, `white`, `bright`, `ff`, `ob`, `open`, `io`, `ref`, `gain`, `air`.
+    - Darks: `dark`, `darkfield`, `df`, `di`, `dc`, `offset`.
+    - Angles: `angles` or `theta`, as `.txt`, `.csv`, `.dat` or `.npy`. They are degrees, unless the name also has
+      `rad`.
+    - Passed over: `preview`, `thumbnail`, `spr`, `arc`, `pp`, `mask`, `pixmask`, `badpixels`, `bb`, `bbs`, `bbob`,
+      `blackbody`, and files of other types.
+
+    Flats and darks are looked for among the images. Failing that, those beside the folder or the multi-page file are
+    taken, with a note, if they can only be this scan's:
+
+    - They carry its name, as `valve 2 flats` does beside `valve 2`.
+    - Or neither they nor the projections have a name of their own, as with `flats` beside `projections`.
+    - Or they have no name of their own, and no other scan lies there. A folder such as `reference` or `DC 1001` counts
+      as another scan if it has a part number, or half as many images as there are views.
+
+    Any other image that is not of the series, a gap in the numbering and an image of another size are errors. To
+    reconstruct across a gap, list the angles of the images that are there. If an angle file is longer than the scan,
+    rows that repeat the angle before them are dropped, since beamlines log one for each flat and dark.
+    """
 
     name = "tiff"
     suffixes: ClassVar[tuple[str, ...]] = tiff.SUFFIXES
@@ -63,7 +91,10 @@ class TiffReader(Reader):
 
 
 class PictureReader(TiffReader):
-    """Gray slices as PNG or BMP. With angles, they are projections."""
+    """Gray slices as PNG or BMP. With angles, they are projections.
+
+    A folder of them is read as one of TIFFs is.
+    """
 
     name = "pictures"
     suffixes = pictures.SUFFIXES

@@ -26,7 +26,20 @@ class _Metadata(vendor.Metadata):
 
 
 class BrukerReader(vendor.VendorReader):
-    """A Bruker SkyScan scan, from its .log or the folder that holds it."""
+    """A Bruker SkyScan scan, from its .log or the folder that holds it.
+
+    The conventions are those of TIGRE's reader. Least sure are the handedness, and the signs and unit of the shifts.
+
+    - The images are `PREFIX0000.tif` and on, and their rows are reversed.
+    - The angles go by `Rotation Step`, and rise for `CC`. A spiral trajectory is refused.
+    - The pitch is `Image Pixel Size` times the magnification. The source's level is `Optical Axis`, from the bottom.
+    - The white level is `Reference Intensity`, or else the full scale, with a note.
+    - `PREFIX_TS.csv` gives each view's shift, in unbinned pixels. If the log says "TS modified", the images may have
+      been shifted already. 48 views are then tried both ways, and the way in which they follow each other more smoothly
+      is taken.
+    - `Postalignment` and `Image Rotation` are not used: the center and the tilt are found from the data.
+    - `about` gets the operator, scanner, date, voltage, current, exposure and filter.
+    """
 
     name = "bruker"
     suffixes = (".log",)

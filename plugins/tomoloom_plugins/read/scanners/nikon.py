@@ -14,7 +14,19 @@ _ZERO_ANGLE_DEG = 180  # where Nikon's zero lies in our convention
 
 
 class NikonReader(vendor.VendorReader):
-    """A Nikon scan, from its .xtekct or the folder that holds it."""
+    """A Nikon scan, from its .xtekct or the folder that holds it.
+
+    The conventions are those of CIL's reader, except that CIL ignores the angle tables. Nikon's own grid and
+    beam-hardening terms are not used.
+
+    - The images are `NAME_0001.tif` and on, and their rows and columns are reversed.
+    - The angles are `InitialAngle` less 180°, plus the turn in `_ctdata.txt` or `.ang`, or else by `AngularStep`.
+    - The pitch is `DetectorPixelSize`, the source's level `DetectorOffsetY`, and the white level `WhiteLevel`.
+    - The center is `ObjectOffsetX` (mm at the axis), or `CentreOfRotationTop` and `Bottom` (mm at the detector), unless
+      that is 0.
+    - `ObjectRoll` is only reported, as `stated_tilt_deg`. An `ObjectTilt` over 1° is refused.
+    - `about` gets the operator, voltage, current and filter.
+    """
 
     name = "nikon"
     suffixes = (".xtekct",)

@@ -16,7 +16,10 @@ _SUFFIXES = {"bmp": (".bmp",), "png": (".png",), "tif": (".tif", ".tiff"), "jpg"
 
 
 class NReconReader(Reader):
-    """A folder of NRecon's slices, or its _rec.log. The gray values become attenuations."""
+    """A folder of NRecon's slices, or its _rec.log. The gray values become attenuations.
+
+    The slices may be BMP, PNG, TIFF or JPEG. The log gives their range in 1/mm, and the voxel size.
+    """
 
     name = "nrecon"
     suffixes = ("_rec.log",)

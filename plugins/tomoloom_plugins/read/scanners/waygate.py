@@ -13,7 +13,19 @@ _OTHER_PATHS = ("Helixscan", "Trajectory")
 
 
 class WaygateReader(vendor.VendorReader):
-    """A GE or Waygate scan, from its .pca or the folder that holds it."""
+    """A GE or Waygate scan, from its .pca or the folder that holds it.
+
+    The conventions are those of the fork katalystnord/tomviz, whose checks on real scans also agree with our directions
+    of turn for Bruker and Zeiss.
+
+    - The images are `NAME00001.tif` and on, and their rows are reversed.
+    - The angles are `RotPos` in the `.pcp`, or else even over `RotationSector`.
+    - The pitch is `VoxelSize` times the magnification. The source's level is `cy`, from the top, and the white level is
+      `FreeRay`.
+    - `cx`, `CalibValue` and `DetectorRot` are not used: the center and the tilt are found from the data.
+    - A `Tilt` over 1° is refused. So are `[Helixscan]` and `[Trajectory]`, until you give the path.
+    - `about` gets the scanner, voltage, current, exposure and filter.
+    """
 
     name = "waygate"
     suffixes = (".pca",)

@@ -20,7 +20,15 @@ _SHIFTS = ("Alignment/Y-Shifts", "Alignment/X-Shifts")
 
 
 class ZeissReader(Reader):
-    """A .txrm holds a scan, and a .txm a volume. An .xrm holds one image, and serves as a flat."""
+    """A .txrm holds a scan, and a .txm a volume. An .xrm holds one image, and serves as a flat.
+
+    The conventions are those of CIL's reader.
+
+    - The bottom row is stored first, so nothing is reversed. The angles are minus `Angles`.
+    - The pitch is `PixelSize` times the magnification, and the flat is the mean reference image.
+    - `Alignment/X-Shifts` and `Y-Shifts` give each view's shift. `CenterShift` is not used.
+    - `about` gets the part, operator and exposure.
+    """
 
     name = "zeiss"
     suffixes = (".txrm", ".txm", ".xrm")

@@ -34,7 +34,10 @@ _AT_THE_END = -1  # as HeaderSize
 
 
 class MetaImageReader(Reader):
-    """ITK's format. x, y and z are the nearest to its world axes: left, posterior and superior."""
+    """ITK's format. x, y and z are the nearest to its world axes: left, posterior and superior.
+
+    The values must be raw or deflated, and in one file. A shear is refused.
+    """
 
     name = "metaimage"
     suffixes = (".mha", ".mhd")

@@ -20,7 +20,10 @@ _LEAST_AIR_SHARE = 0.05
 
 
 class NiftiReader(Reader):
-    """x, y and z are the nearest to the file's world axes: right, anterior and superior."""
+    """x, y and z are the nearest to the file's world axes: right, anterior and superior.
+
+    Values are scaled as the header says, and marked as HU if the first slice shows air near -1000. A shear is refused.
+    """
 
     name = "nifti"
     suffixes = (".nii", ".nii.gz")

@@ -24,7 +24,10 @@ _BITS_BY_WORD = {"char": 8, "short": 16, "long": 64, "int": 32}  # the first tha
 
 
 class NrrdReader(Reader):
-    """3D Slicer's format. x, y and z are the nearest to the axes of its `space`."""
+    """3D Slicer's format. x, y and z are the nearest to the axes of its `space`.
+
+    The values must be raw or deflated, and in one file. A shear is refused.
+    """
 
     name = "nrrd"
     suffixes = (".nrrd", ".nhdr")

@@ -26,7 +26,10 @@ class RawLayout(Params):
 
 
 class RawReader(Reader):
-    """Values with no header. Give `raw`, unless a .vgi, .mhd or .nhdr of the same name describes them."""
+    """Values with no header. Give `raw`, unless a .vgi, .mhd or .nhdr of the same name describes them.
+
+    The file's length must fit the shape.
+    """
 
     name = "raw"
     suffixes = (".raw", ".vol", ".bin", ".img", ".dat")

@@ -26,7 +26,11 @@ _SCALE = re.compile(r"value = (\S+) \* gray \+ (\S+)(?: in (\S+))?")  # as `expo
 
 
 class VgiReader(Reader):
-    """VGSTUDIO's description of a volume, which Nikon's and Waygate's software write too."""
+    """VGSTUDIO's description of a volume, which Nikon's and Waygate's software write too.
+
+    It gives the values, voxel size and position of one volume in one file. A `mirror`, `scale`, `rotate` or region is
+    refused.
+    """
 
     name = "vgi"
     suffixes = (".vgi",)

@@ -19,7 +19,10 @@ _SIGNATURE_WITHIN_BYTES = 400
 
 
 class ZarrReader(Reader):
-    """A Zarr array, an xarray store, the finest level of OME-Zarr, or the image in a result folder."""
+    """A Zarr array, an xarray store, the finest level of OME-Zarr, or the image in a result folder.
+
+    It must have one channel. Stores from bioformats2raw are read too.
+    """
 
     name = "zarr"
     suffixes = (".zarr",)

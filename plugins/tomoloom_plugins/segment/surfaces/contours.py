@@ -15,7 +15,10 @@ _BYTES_PER_WRITTEN_POINT = 200
 
 
 class Contours(Boundary):
-    """Write the closed outlines in each slice as a CSV file, with the inside on their left."""
+    """Write the closed outlines in each slice as a CSV file, with the inside on their left.
+
+    The file is `contours.csv` by default, with rows of contour, z, y and x. The value is `contour_count`.
+    """
 
     name = "contours"
     default_name = "contours.csv"

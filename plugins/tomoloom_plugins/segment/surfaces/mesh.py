@@ -16,7 +16,11 @@ _BYTES_PER_CUBE = 600  # it has up to five facets, which are held as numbers and
 
 
 class Mesh(Boundary):
-    """Write the surface of the part, with that of its pores, as a closed mesh in a binary STL file."""
+    """Write the surface of the part, with that of its pores, as a closed mesh in a binary STL file.
+
+    The file is `surface.stl` by default, with normals that point out of the material. The values are `triangle_count`
+    and `surface_area_mm2`.
+    """
 
     name = "mesh"
     default_name = "surface.stl"
