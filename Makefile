@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadgroup
 
-.PHONY: demo test test-slow bench
+.PHONY: demo test test-slow docs bench
 
 demo: $(VENV)/has-tomoloom
 	$(BIN)/tomoloom demo
@@ -23,6 +23,9 @@ test: $(VENV)/has-dev
 
 test-slow: $(VENV)/has-dev
 	$(PYTEST) -m slow
+
+docs: $(VENV)/has-dev
+	$(BIN)/python docs/generate.py
 
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py $(GROUPS)

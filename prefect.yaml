@@ -6,7 +6,7 @@
 #     prefect deployment run tomoloom/inspection -p experiment=/srv/ct/castings.yaml \
 #         -p scan=/srv/ct/incoming/0001.h5 -p out=/srv/ct/results/0001
 #
-# Copy this file anywhere, and change the pool's name to yours. docs/unattended.md says more.
+# Copy this file anywhere, and change the pool's name to yours. docs/site.md says more.
 name: tomoloom
 
 # The workers import the installed package, so there is no code to fetch.

@@ -1,4 +1,4 @@
-"""The figures in docs/models.md: `python benchmarks/modalities.py [NAME]...`.
+"""The figures in docs/validation.md: `python benchmarks/modalities.py [NAME]...`.
 
 The names are those of FIGURES.
 """

@@ -9,10 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SECTIONS = re.findall(r"^## (tomoloom\S*)\n(.*?)(?=^## )", (ROOT / "docs/api.md").read_text("utf-8"), re.S | re.M)
-LISTED = {
-    module: {name for cell in re.findall(r"^\| (`.*?) \|", table, re.M) for name in re.findall(r"`(\w+)`", cell)}
-    for module, table in SECTIONS
-}
+LISTED = {module: set(re.findall(r"^### `(\w+)`", entries, re.M)) for module, entries in SECTIONS}
 
 
 @pytest.mark.parametrize("module", LISTED)

@@ -1,5 +1,6 @@
-"""The examples on the pages about segmentation, decisions and learning run, after the steps that they take as given."""
+"""The reference's examples of segmentation, decisions and learning run, after the steps that they take as given."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -9,14 +10,18 @@ from ruamel.yaml import YAML
 
 import tomoloom
 from beads import value
+from tomoloom_plugins import segment
+from tomoloom_plugins.decide import Accept, Classify
+from tomoloom_plugins.evaluate import Study
+from tomoloom_plugins.learn import Learned, Train
 from tomoloom_plugins.learn.objects import ellipses
 
 CASTING = [{"phantom": {"size": 48, "voxel_mm": 0.5, "defect_size": [0.06, 0.12]}}, "scan", "normalize", "fbp"]
 
 
-def examples(page):
-    text = (Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8")
-    return [YAML(typ="safe").load(code) for code in re.findall(r"^```yaml\n(.*?)^```", text, re.S | re.M)]
+def examples(documented):
+    codes = re.findall(r"^```yaml\n(.*?)^```", inspect.getdoc(documented), re.S | re.M)
+    return [YAML(typ="safe").load(code) for code in codes]
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +41,7 @@ def write_examples(path, small, large):
 
 @pytest.mark.slow
 def test_segmentation():
-    (steps,) = examples("segmentation")
+    (steps,) = examples(segment)
     result = tomoloom.run({"steps": [*CASTING, *steps]}, "out")
     assert 0 < value(result, "flange_part_volume_mm3") < value(result, "part_volume_mm3")
     assert Path("part.stl").stat().st_size == 84 + 50 * value(result, "triangle_count")
@@ -44,8 +49,9 @@ def test_segmentation():
 
 @pytest.mark.slow
 def test_decisions_and_studies():
-    (limits, graded) = examples("decisions")
-    (nodules,) = examples("studies")
+    (limits,) = examples(Accept)
+    (graded,) = examples(Classify)
+    (nodules,) = examples(Study)
     write_examples(Path("graded.csv"), "crack", "pore")
     write_examples(Path("results/tumor/examples.csv"), "real", "spurious")
     assert [verdict("threshold", *steps) for steps in (limits, graded, nodules)] == ["fail", "fail", "pass"]
@@ -54,7 +60,8 @@ def test_decisions_and_studies():
 @pytest.mark.slow
 def test_learning():
     pytest.importorskip("torch")
-    applying, training = examples("learning")
+    (applying,) = examples(Learned)
+    (training,) = examples(Train)
     random = np.random.default_rng(0)
     truth = np.array([ellipses(128, random) for _ in range(3)])
     geometry = {

@@ -94,7 +94,7 @@ def test_job_scripts(kind, queue, tmp_path):
 
 
 def test_the_manual_s_site_settings_reach_the_job_script(queue, tmp_path, monkeypatch, request):
-    page = (request.config.rootpath / "docs/clusters.md").read_text("utf-8")
+    page = (request.config.rootpath / "docs/site.md").read_text("utf-8")
     experiment, site = re.findall("```ya?ml\n(.*?)```", page, re.S)
     (tmp_path / "jobqueue.yaml").write_text(site)
     (tmp_path / "part.yaml").write_text(experiment)

@@ -23,7 +23,7 @@ from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.reconstruct.regularized import Regularized
 
 PAGE = Path("docs/research.md").read_text("utf-8")
-SWEEP, PLOTS, GREEN, WITH_GREEN, HOOK = re.findall("```python\n(.*?)```", PAGE, re.S)
+_, SWEEP, PLOTS, GREEN, WITH_GREEN, HOOK = re.findall("```python\n(.*?)```", PAGE, re.S)
 SLICE = [{"phantom": {"size": 24, "slices": 1}}, "scan", "normalize"]
 STATE = """
 for case in result.case.values.ravel():

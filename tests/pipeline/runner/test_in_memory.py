@@ -131,7 +131,8 @@ def test_a_mistake_is_named(data, geometry, options, message):
 
 
 def test_the_example_of_the_manual_runs():
-    (code,) = re.findall("```python\n(.*?)```", (Path(__file__).parents[3] / "docs/arrays.md").read_text("utf-8"), re.S)
+    page = (Path(__file__).parents[3] / "docs/research.md").read_text("utf-8")
+    (code,) = (code for code in re.findall("```python\n(.*?)```", page, re.S) if "tomoloom.reconstruct" in code)
     names = {}
     exec(code, names)
     assert beads.error(names["result"].image[0], names["truth"]) < 0.1

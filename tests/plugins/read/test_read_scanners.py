@@ -1,7 +1,7 @@
 """Each scanner's layout, with synthetic images and with the metadata of real scans."""
 
+import inspect
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ import tomoloom
 from scan_files import ANGLES, WHITE, counts, doubts, read, run
 from tomoloom import InputError
 from tomoloom.formats import open_path
+from tomoloom_plugins.read.read import Read
 from tomoloom_plugins.read.scanners.bruker import BrukerReader
 from tomoloom_plugins.read.scanners.nikon import NikonReader
 from tomoloom_plugins.read.scanners.waygate import WaygateReader
@@ -245,7 +246,7 @@ def test_zeiss_images_that_are_not_in_one_piece(tmp_path, monkeypatch):
 
 
 def test_the_example_in_the_docs(tmp_path):
-    (example,) = re.findall("```yaml\n(.*?)```", Path("docs/formats.md").read_text("utf-8"), re.S)
+    (example,) = re.findall("```yaml\n(.*?)```", inspect.getdoc(Read), re.S)
     (tmp_path / "example.yaml").write_text(example)
     scan_files.write_nikon(tmp_path / "scans/bracket")
     scan_files.write_tiffs(tmp_path / "scans/open_beam", "{}.tif", np.full((2, 40, 64), 777, np.uint16))
