@@ -8,7 +8,7 @@ from tomoloom import Array, Geometry, Grid, InputError, Scene, in_parallel
 
 _SAMPLES = 4  # rays along each edge of a voxel; a plain choice
 _BYTES_PER_FACE = 200  # the mesh, and its vertices as two threads see them
-_NUDGE = (1e-7 * np.e, 1e-7 * np.pi)  # rows and columns, so that no ray of a regular scan runs right along an edge
+_NUDGE = (2.718e-7, 3.142e-7)  # rows and columns, so that no ray of a regular scan runs right along an edge
 
 
 class Surface(NamedTuple):
