@@ -11,13 +11,14 @@ from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.problem import Problem
 
 _GOLDEN_SECTION = (sqrt(5) - 1) / 2
+_SHORTEST_RAY = 1e-3  # of the longest; a plain choice
 
 
 def sart(problem: Problem, start: State, subsets: int = 1) -> Solver:
     """f <- f + C H' R (g - H f), where R and C undo H's row and column sums. With one subset it is SIRT."""
     f = start.f
     ones = 1 + problem.zeros()
-    parts = [(H, g, inverse(H(ones)), inverse(H.adjoint(1 + 0 * g))) for H, g in _subsets(problem, subsets)]
+    parts = [(H, g, _inverse_lengths(H(ones)), inverse(H.adjoint(1 + 0 * g))) for H, g in _subsets(problem, subsets)]
     while True:
         before = f
         for H, g, R, C in parts:
@@ -34,6 +35,11 @@ def mlem(problem: Problem, start: State, subsets: int = 1) -> Solver:
         for H, g, C in parts:
             f = pointwise(_scaled_where_seen, f, C, H.adjoint(g * inverse(H(f))))
         yield State.after(before, f)
+
+
+def _inverse_lengths(lengths: Tensor) -> Tensor:
+    """A ray that barely clips the grid would put all its noise into one voxel, so it counts as a longer one."""
+    return inverse(at_least(lengths, _SHORTEST_RAY * float(library(lengths).max(lengths))))
 
 
 def _scaled_where_seen(f: Tensor, C: Tensor, back: Tensor) -> Tensor:
