@@ -71,7 +71,7 @@ def test_learning():
     }
     data = tomoloom.projector(geometry)(truth[:1])
     np.save("scan.npy", np.float32(data + random.normal(0, 0.025 * data.mean(), data.shape)))
-    assert value(tomoloom.run(applying, "applied"), "residual_percent") < 5
+    assert value(tomoloom.run(applying, "applied", settings=["learned.weights=ellipses"]), "residual_percent") < 5
 
     Path("volumes").mkdir()
     np.save("volumes/part.npy", 0.1 * truth)

@@ -50,10 +50,10 @@ class Placement:
         if self.scale:
             text = f"{subject} is {self.scale:.3g} times as large as the nominal. Check the voxel size and the nominal."
             return {"wrong_unit": Doubt(text, "scan")}
-        doubts: Outputs = {}
         if self.fit < _WRONG_PART:
-            doubts["wrong_part"] = Doubt(f"{subject} does not look like the nominal: {lacking}.", "scan")
-        elif self.fit < _POOR_FIT:
+            return {"wrong_part": Doubt(f"{subject} does not look like the nominal: {lacking}.", "scan")}
+        doubts: Outputs = {}
+        if self.fit < _POOR_FIT:
             text = f"{subject} fits the nominal poorly: {lacking}. It may be another part, badly formed, or misplaced."
             doubts["poor_fit"] = Doubt(text, "scan")
         if self.unseen > _MOST_UNSEEN:

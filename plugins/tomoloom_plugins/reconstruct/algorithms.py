@@ -9,7 +9,7 @@ from tomoloom.solvers import Problem, Proximal, Solver, State, conjugate_gradien
 _ADMM_CG_ITERATIONS = 5  # a plain choice: each step starts from the last estimate, so a few are enough
 
 # Copies of the image and of the data, with the fused kernels. benchmarks/iterative.py measures those of `tv`.
-_COPIES_FOR_VARIATION = (10, 8)
+_COPIES_FOR_VARIATION = (10, 9)
 _COPIES_FOR_QUADRATIC = (12, 9)
 
 

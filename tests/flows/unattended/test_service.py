@@ -303,7 +303,7 @@ def test_the_inspection_page(kind, start, client, cli, tmp_path, request):
             write_tiffs(folder, "flat_{}.tif", np.full((1, 32, 40), 100 + WHITE, np.uint16))
             write_tiffs(folder, "dark_{}.tif", np.full((1, 32, 40), 100, np.uint16))
         (folder / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0")
-    check, run, serve = (shlex.split(line) for line in re.findall("^tomoloom (.*)", page, re.M)[:3])
+    check, run, serve = (shlex.split(line) for line in re.findall("^tomoloom (.*castings.yaml.*)", page, re.M))
     assert cli(*check)[0] == 0
     assert "Verdict: pass" in cli(*run)[1]
     assert serve[:2] == ["serve", "castings.yaml"]

@@ -128,5 +128,6 @@ def _distances(found: Pieces, rows: Array, poses: Array, fronts: Array, probes: 
         from_nominal, _ = probes.nearest(mapped(np.linalg.inv(pose), places))
         from_front = to_fronts.query(places)[0] + _BETWEEN_CENTERS * side_of(grid)
         has_front = found.sums["front"][rows[number]] > 0
-        distances[:, number] = from_nominal.min(), max(from_nominal.max(), from_front.max() if has_front else 0)
+        deepest = from_nominal.max() + side_of(grid) / 2  # a voxel reaches past its center
+        distances[:, number] = from_nominal.min(), max(deepest, from_front.max() if has_front else 0)
     return distances

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tomoloom import Access, Array, Blocks, Geometry, Outputs, Scene, Stage, grid_of, like, spans, template
+from tomoloom import Access, Array, Blocks, Geometry, Grid, Outputs, Scene, Stage, grid_of, like, spans, template
 from tomoloom.inversion import BeamModel, Stored, reduced_scan, slab_bytes, slabs_of_fbp
 from tomoloom.operators import Backend
 from tomoloom_plugins.measure.phase import SLAB, Phase
@@ -77,8 +77,9 @@ def _is_needed(scene: Scene) -> bool:
     return _finds_hardening(scene) or not _is_linear(scene)
 
 
-def _binning(geometry: Geometry) -> int:
-    return next(n for n in count(1) if prod(geometry.coarsened(n, n).grid.shape) <= _MOST_COARSE_VOXELS)
+def _coarse_grid(geometry: Geometry) -> Grid:
+    binning = next(n for n in count(1) if prod(geometry.coarsened(n, n).grid.shape) <= _MOST_COARSE_VOXELS)
+    return geometry.coarsened(min(binning, geometry.grid.shape[0]), binning).grid
 
 
 class _FitBeam(OverviewPhase):
@@ -86,7 +87,7 @@ class _FitBeam(OverviewPhase):
         return {"is_straight": template({"beam_fit": 1}, bool)} if self.finds_part and not _was_corrected(scene) else {}
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        fit_bytes = _BYTES_PER_COARSE_VOXEL * min(scene["image"].size, _MOST_COARSE_VOXELS)
+        fit_bytes = _BYTES_PER_COARSE_VOXEL * prod(_coarse_grid(scene["geometry"]).shape)
         return max(super().memory(scene, block_bytes, thickness), fit_bytes) + _VIEWS_HELD * scene["data"][0].nbytes
 
     def image(self, scene: Scene) -> Any:
@@ -98,8 +99,7 @@ class _FitBeam(OverviewPhase):
         materials = self.materials(self.overview(parts, scene), scene)
         whole: Geometry = scene["geometry"]
         measured = scene["data"].variable
-        binning = _binning(whole)
-        grid = whole.coarsened(min(binning, whole.grid.shape[0]), binning).grid
+        grid = _coarse_grid(whole)
         factor = max(round(grid.voxel_mm[2] / whole.pixel_at_axis_mm[1]), 1)
         data, reduced = reduced_scan(measured, whole, factor, _VIEWS_PER_VOXEL * grid.shape[2])
 
