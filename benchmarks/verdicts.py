@@ -3,7 +3,7 @@
 The groups are lot, cracks, measured, and faulty: the lot with faults in its scans, and the stage `correct`.
 
 The parts come from benchmarks/lot, whose scanner shares no code with tomoloom. The constants of `threshold` and
-`measure` were set on seeds under 3000.
+`measure` were set on seeds under 6000.
 """
 
 import os
@@ -137,7 +137,7 @@ def measured(_):
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=["lot", "cracks", "measured"])
-    parser.add_argument("--first", type=int, default=3000)
+    parser.add_argument("--first", type=int, default=6000)
     parser.add_argument("--parts", type=int, default=320)
     arguments = parser.parse_args()
     for group in arguments.groups:
