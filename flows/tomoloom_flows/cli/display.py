@@ -21,9 +21,10 @@ from tomoloom.results.wording import interval
 from tomoloom.runner import TABLE, Run, SweepRun
 from tomoloom.store.folder import REPORT
 from tomoloom.store.pruning import DiskUse
-from tomoloom_flows.terminal import console, plain_table
+from tomoloom_flows.cli.terminal import console, plain_table
 
 _MOST_LINES = 24  # a plain choice: one small terminal
+_MOST_VALUE_COLUMNS = 4  # likewise
 _NEVER_QUITE_DONE = 1e-6  # a full bar stops its clock, and a step may have another phase to come
 _COLORS = {"pass": "green", "fail": "red", "review": "yellow"}
 
@@ -108,7 +109,7 @@ def _show_cases(summary: dict[str, Any]) -> None:
     """The means if there are any, or else the cases, with the values of the last steps."""
     means = means_table(summary)
     rows = means.rows if means else case_rows(summary)
-    names = [*summary["sweep"], "verdict", *varied(summary)[:4]]
+    names = [*summary["sweep"], "verdict", *varied(summary)[:_MOST_VALUE_COLUMNS]]
     columns = columns_of([{name: row.get(name) for name in names} for row in rows[:_MOST_LINES]])
     table = plain_table(*columns)
     for line in zip(*columns.values(), strict=True):

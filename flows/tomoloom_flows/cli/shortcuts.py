@@ -1,5 +1,6 @@
 """The experiments that `tomoloom reconstruct`, `inspect` and `try-center` stand for."""
 
+from dataclasses import dataclass
 from math import radians
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from tomoloom.plugin.aliases import alias_of
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom.plugin.params import Typed
 
-_HARMLESS_LEAN_PIXELS = 0.5  # over the detector's height
+_HARMLESS_TILT_PIXELS = 0.5  # over the detector's height; a plain choice
 
 
 def reconstruction(scan: Path, method: str, geometry_file: Path | None, settings: list[str]) -> Recipe:
@@ -33,36 +34,42 @@ def center_trial(scan: Path, geometry_file: Path | None, settings: list[str], gi
     return _recipe(scan, [read, "normalize", {"try_center": trial}], settings, ending="_centers")
 
 
+@dataclass(frozen=True)
+class Limits:
+    """The limits that `inspect` takes. None sets no limit."""
+
+    max_porosity: float | None
+    max_defect_mm: float | None
+    max_deviation_mm: float | None
+    min_wall_mm: float | None
+
+    def rules(self) -> list[dict[str, Any]]:
+        """Each limit covers all that its name suggests: open pores are pores, and inclusions are defects."""
+        maxima = {
+            "porosity_percent": self.max_porosity,
+            "total_porosity_percent": self.max_porosity,
+            "largest_diameter_mm": self.max_defect_mm,
+            "largest_inclusion_mm": self.max_defect_mm,
+            "largest_deviation_mm": self.max_deviation_mm,
+        }
+        rules = [{"quantity": quantity, "max": limit} for quantity, limit in maxima.items() if limit is not None]
+        if self.min_wall_mm is not None:
+            rules.append({"quantity": "thinnest_wall_mm", "min": self.min_wall_mm})
+        return rules
+
+
 def inspection(
-    scan: Path,
-    method: str,
-    geometry_file: Path | None,
-    settings: list[str],
-    max_porosity: float | None,
-    max_defect_mm: float | None,
-    nominal: Path | None = None,
-    max_deviation_mm: float | None = None,
-    min_wall_mm: float | None = None,
+    scan: Path, method: str, geometry_file: Path | None, settings: list[str], limits: Limits, nominal: Path | None
 ) -> Recipe:
-    """Each limit holds for all that its name suggests: open pores are pores, and inclusions are defects."""
-    if nominal is None and (max_deviation_mm, min_wall_mm) != (None, None):
+    if nominal is None and (limits.max_deviation_mm is not None or limits.min_wall_mm is not None):
         raise InputError("--max-deviation-mm and --min-wall-mm need --nominal")
-    limits = {
-        "porosity_percent": max_porosity,
-        "total_porosity_percent": max_porosity,
-        "largest_diameter_mm": max_defect_mm,
-        "largest_inclusion_mm": max_defect_mm,
-        "largest_deviation_mm": max_deviation_mm,
-    }
-    rules = [{"quantity": quantity, "max": limit} for quantity, limit in limits.items() if limit is not None]
-    if min_wall_mm is not None:
-        rules.append({"quantity": "thinnest_wall_mm", "min": min_wall_mm})
+    rules = limits.rules()
     if rules and nominal:
         rules.append({"quantity": "mismatch_count", "max": 0})
     read = _read_step(scan, geometry_file)
     steps = [read, *_steps_to_image(scan, read, method, settings, corrects=True), "threshold"]
     if nominal:
-        tolerance = {"tolerance_mm": max_deviation_mm} if max_deviation_mm else {}
+        tolerance = {"tolerance_mm": limits.max_deviation_mm} if limits.max_deviation_mm else {}
         steps.append({"align": {"nominal": Typed(nominal), **tolerance}})
     steps.append("measure")
     if rules:
@@ -83,7 +90,7 @@ def _read_step(scan: Path, geometry_file: Path | None) -> dict[str, Any]:
 def _steps_to_image(
     scan: Path, read: dict[str, Any], method: str, settings: list[str], corrects: bool = False
 ) -> list[Any]:
-    """Normalize, correct or else find a center that is unknown or tilted, and reconstruct. A volume needs none."""
+    """The steps from `read` to an image. A volume needs none. Without `corrects`, only the center is corrected."""
     reading = _recipe(scan, [read], [item for item in settings if item.startswith("read.")])
     (found,) = forecast(reading.experiment())
     if "data" not in found.outputs:
@@ -92,8 +99,9 @@ def _steps_to_image(
     if corrects and geometry.is_circular:
         return ["normalize", "correct", method]
     tilt = found.outputs.get("stated_tilt_deg")
-    leans = tilt and abs(radians(tilt.value)) * geometry.rows > _HARMLESS_LEAN_PIXELS
-    if geometry.center_known and not (leans and found.step.stage.geometry.center is None):  # type: ignore[attr-defined]
+    is_tilted = tilt and abs(radians(tilt.value)) * geometry.rows > _HARMLESS_TILT_PIXELS
+    user_gave_center = found.step.stage.geometry.center is not None  # type: ignore[attr-defined]
+    if geometry.center_known and (user_gave_center or not is_tilted):
         return ["normalize", method]
     return ["normalize", "find_center", method]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tomoloom import InputError
 from tomoloom.base.text import suggestion
 from tomoloom.experiment.reference import catalog, parameters, summary
-from tomoloom_flows.terminal import console, plain_table
+from tomoloom_flows.cli.terminal import console, plain_table
 
 
 def show_all() -> None:
