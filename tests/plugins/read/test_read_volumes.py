@@ -10,6 +10,7 @@ import tifffile
 import xarray as xr
 import zarr
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from skimage.filters import threshold_otsu
 
 import beads
@@ -336,3 +337,21 @@ def test_a_lost_chunk_is_never_read_as_zeros_without_a_word(tmp_path):
     for path in (tmp_path / "out", store):
         with pytest.raises(InputError, match="missing"):
             read(path)
+
+
+@pytest.mark.parametrize(
+    ("layout", "advice"),
+    [
+        ({}, None),
+        ({"byte_order": "big"}, "`byte_order: little`."),
+        ({"shape": (60, 48, 20)}, "`shape: [20, 48, 60]`"),
+        ({"shape": (48, 20, 60), "byte_order": "big"}, "`byte_order: little` and `shape: [20, 48, 60]`"),
+    ],
+)
+def test_a_raw_layout_that_scrambles_the_values_is_a_doubt(tmp_path, layout, advice):
+    field = gaussian_filter(np.random.default_rng(0).normal(size=(20, 48, 60)), 2)
+    (20_000 + 2_000 * field / field.std()).astype("<u2").tofile(tmp_path / "a.raw")
+    scene = read(tmp_path / "a.raw", raw={"shape": (20, 48, 60), "dtype": "uint16", **layout})
+    assert doubts(scene) == (["wrong_layout"] if advice else [])
+    if advice:
+        assert advice in scene["wrong_layout"].text

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from tomoloom import InputError, Params, Reader, Scan, Volume
+from tomoloom import Doubt, InputError, Params, Reader, Scan, Volume
 from tomoloom.formats import fetch, open_path
 from tomoloom_plugins.read.raw_arrays import plain_array
+from tomoloom_plugins.read.volumes.layout_check import BareValues
 
 _HEADERS = (".vgi", ".mhd", ".nhdr")
 
@@ -28,7 +29,8 @@ class RawLayout(Params):
 class RawReader(Reader):
     """Values with no header. Give `raw`, unless a .vgi, .mhd or .nhdr of the same name describes them.
 
-    The file's length must fit the shape.
+    The file's length must fit the shape. If the values suggest the other byte order, or the lengths in another order,
+    there is the doubt `wrong_layout`.
     """
 
     name = "raw"
@@ -37,11 +39,34 @@ class RawReader(Reader):
 
     def open(self, path: Path, raw: RawLayout | None = None) -> Scan | Volume:
         if raw:
-            dtype = np.dtype(raw.dtype).newbyteorder("<" if raw.byte_order == "little" else ">")
-            return Volume(plain_array(path, raw.shape, dtype, raw.header_bytes, fills_file=True).frames(), [path])
+            return _volume(path, raw)
         for header in (path.with_suffix(suffix) for suffix in _HEADERS):
             with suppress(PermissionError):  # a signed address opens no other file
                 fetch(header)
             if header.is_file() and path in (source := open_path(header)).files:
                 return source
         raise InputError("it has no header: give its layout, as in `raw: {shape: [Z, Y, X], dtype: uint16}`")
+
+
+def _volume(path: Path, raw: RawLayout) -> Volume:
+    dtype = np.dtype(raw.dtype).newbyteorder(raw.byte_order)
+    frames = plain_array(path, raw.shape, dtype, raw.header_bytes, fills_file=True).frames()
+    advice = _advice(path, raw, dtype)
+    if not advice:
+        return Volume(frames, [path])
+    doubt = Doubt(f"Read with the layout that was given, {path.name} looks scrambled. {advice}", "scan")
+    return Volume(frames, [path], facts={"wrong_layout": doubt})
+
+
+def _advice(path: Path, raw: RawLayout, dtype: np.dtype) -> str:
+    """A sentence on what to change, or none."""
+    values = BareValues(path, dtype, raw.header_bytes)
+    if not values.can_tell:
+        return ""
+    changes = []
+    if values.are_swapped():
+        changes.append(f"`byte_order: {'big' if raw.byte_order == 'little' else 'little'}`")
+        values = BareValues(path, dtype.newbyteorder(), raw.header_bytes)
+    if shape := values.better_order(raw.shape):
+        changes.append(f"`shape: {list(shape)}`, which is in the order z, y, x")
+    return f"Its values suggest {' and '.join(changes)}." if changes else ""
