@@ -41,7 +41,8 @@ class Measure(Stage):
       either is `unsure`. It can send a part to `review`, but cannot fail it.
     - In a porous sample, air runs through the material in forty or more places. All its voids count, and its envelope
       is what a ball of three times the usual pore cannot enter. A volume that is cut from within a sample is its own
-      envelope, and four such places are enough. From sixteen places there is the doubt `maybe_porous`.
+      envelope, and four such places are enough. From sixteen places there is the doubt `maybe_porous`. Outside air at
+      one side or in a corner is left out, and where it could be a pore, the porosity's interval holds both readings.
 
     **Values.** Each has a 90% interval, and each region has them too.
 

@@ -1,6 +1,5 @@
 """The part's layout, on the cells of an overview: its bodies, the air around them, and the cavities within."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +10,7 @@ from tomoloom import Array, Grid, kernel
 from tomoloom.materials import convex_hull, count_handles, eroded, grown
 from tomoloom_plugins.measure.floods import moves_in
 from tomoloom_plugins.measure.phase import dimensions_of
+from tomoloom_plugins.measure.prepare.porous import Sample
 
 # These were set on seeds under 3000 of benchmarks/lot, and on measured foams and fibers.
 _BOTTLENECK = 1.7  # a cavity this much wider than its way in is a defect. Crossing bores reach 1.4
@@ -20,10 +20,6 @@ _FEWEST_BODY_CELLS = 60
 _POROUS_FROM = 40  # handles: the ways in which air passes through the material
 _MAYBE_POROUS_FROM = 16
 _POROUS_CROP_FROM = 4  # for a volume that is cut from within a sample
-_CROP_COVERS = 0.55  # of the faces of the volume. A cylinder that just fits covers 0.4 to 0.5
-_ENVELOPE_BALL = 3  # of the usual pore's radius: a sample's envelope is what such a ball cannot enter
-_SMALLEST_BALL = 3  # cells
-_USUAL_PORE_PERCENTILE = 75
 _RADIUS_ERROR = 0.4  # cells, from their being cubes
 _STEPS_PER_CELL = 4  # in which a ball's radius is told, as one byte
 _WIDEST_RADIUS = 60  # cells, which that byte holds
@@ -44,6 +40,8 @@ class Layout:
     """The bodies' own cells."""
     is_porous: bool
     handles: int
+    envelope_margins: list[float]
+    """See `Sample.envelope_margins`."""
 
     @property
     def may_be_porous(self) -> bool:
@@ -67,19 +65,20 @@ class Layout:
         seeds = air & ~grown(hull)
         if designed_air is not None:
             seeds |= air & designed_air
-        is_crop = _is_crop(main, hull, seen, radii)
+        sample = Sample(main, hull, air, seen, radii)
         handles = count_handles(main)
         if porous is None:
-            porous = handles >= (_POROUS_CROP_FROM if is_crop else _POROUS_FROM)
+            porous = handles >= (_POROUS_CROP_FROM if sample.is_crop else _POROUS_FROM)
         if porous:
-            outside = np.zeros_like(air) if is_crop else _around_sample(air, hull, radii)
-            return cls(outside, outside, ~outside, _bodies(seen & ~outside), seen & ~outside, True, handles)
+            outside = sample.outside
+            inside = seen & ~outside
+            return cls(outside, outside, ~outside, _bodies(inside), inside, True, handles, sample.envelope_margins())
 
         outside, cavities = _outside_and_cavities(air, radii, seeds)
         bores = _passing_through(air & ~outside)
         if bores.any():
             outside, cavities = _outside_and_cavities(air, radii, seeds | bores)
-        return cls(seeds, outside, cavities, _bodies(main), main, False, handles)
+        return cls(seeds, outside, cavities, _bodies(main), main, False, handles, [0.0, 0.0])
 
 
 def _without_specks(solid: Array) -> Array:
@@ -101,38 +100,6 @@ def _bodies(solid: Array) -> Array:
 def _faces(mask: Array) -> list[tuple[Array, Array]]:
     """Opposite pairs. A cut of one or two slices has none along z."""
     return [(mask.take(0, axis), mask.take(-1, axis)) for axis in range(3 - dimensions_of(mask.shape), 3)]
-
-
-def _is_crop(solid: Array, hull: Array, seen: Array, radii: Array) -> bool:
-    """Whether the material runs out of view on all sides but one. A cylinder that just fits the volume does not."""
-    pores = radii[hull & ~solid]
-    usual_pore = np.percentile(pores, _USUAL_PORE_PERCENTILE) if pores.size else 0
-    is_covered = ndimage.distance_transform_edt(~hull) <= max(usual_pore, 1)
-    untouched = sum(not side.any() for side in _sides_of_view(grown(solid), seen))
-    covered = np.mean([side.mean() for side in _sides_of_view(is_covered, seen)])
-    return bool(untouched <= 1 and covered > _CROP_COVERS)
-
-
-def _sides_of_view(mask: Array, seen: Array) -> Iterator[Array]:
-    """The mask at the outermost cells that are seen, from each side."""
-    for axis in range(3 - dimensions_of(seen.shape), 3):
-        for step in (1, -1):
-            in_view = np.moveaxis(seen, axis, 0)[::step]
-            outermost = np.take_along_axis(np.moveaxis(mask, axis, 0)[::step], in_view.argmax(axis=0)[None], 0)
-            yield outermost[0][in_view.any(axis=0)]
-
-
-def _around_sample(air: Array, hull: Array, radii: Array) -> Array:
-    """All beyond the hull, and what a ball much larger than the pores can sweep, as in a bush's bore."""
-    centers = air & hull & (radii >= grown(radii))
-    if not centers.any():
-        return air & ~hull
-    ball = max(_ENVELOPE_BALL * np.median(radii[centers]), _SMALLEST_BALL)
-    room = air & (radii >= ball)
-    swept = ndimage.binary_propagation(room & grown(~hull, 2), mask=room)
-    if not swept.any():
-        return air & ~hull
-    return air & (~hull | (ndimage.distance_transform_edt(~swept) <= ball))
 
 
 def _passing_through(air: Array) -> Array:

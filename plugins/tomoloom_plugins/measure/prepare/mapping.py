@@ -60,6 +60,7 @@ class Mapping(OverviewPhase):
             "place": place,
             "body": designed.bodies if designed else layout.bodies,
             "is_porous": layout.is_porous,
+            "envelope_margins": layout.envelope_margins,
         }
         if self.finds_part:
             known |= {

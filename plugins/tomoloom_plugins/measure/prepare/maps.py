@@ -23,6 +23,8 @@ class Maps:
     """Of the level, as a share of it."""
     centers: list[list[float]]
     """Of the bodies, as z, y and x in the grid's unit."""
+    envelope_margins: list[float]
+    """The shares by which a porous sample's envelope may be smaller and larger."""
     level: Array
     """That of sound material, over the air's."""
     ground: Array
@@ -46,14 +48,13 @@ class Maps:
         zeros = np.zeros(cells.grid.shape, np.float32)
         maps = dict.fromkeys(_NAMES, zeros) | {"level": zeros + 1, "noise": zeros + 1}
         numbers = {"air": 0.0, "padding": 0.0, "is_porous": False, "unevenness": 0.0, "centers": []}
-        return cls(cells, **{**maps, **numbers, **known})
+        return cls(cells, **{**maps, **numbers, "envelope_margins": [0.0, 0.0], **known})
 
     @classmethod
     def of(cls, scene: Scene, cells: Cells) -> Self:
         stored = scene["maps"]
-        return cls(
-            cells, stored.air, stored.padding, bool(stored.is_porous), stored.unevenness, stored.centers, *stored.values
-        )
+        numbers = (stored.air, stored.padding, bool(stored.is_porous), stored.unevenness)
+        return cls(cells, *numbers, stored.centers, stored.envelope_margins, *stored.values)
 
     @staticmethod
     def template(cells: Cells) -> xr.DataArray:
@@ -62,7 +63,8 @@ class Maps:
     def stored(self) -> xr.DataArray:
         values = np.array([getattr(self, name) for name in _NAMES], np.float32)
         numbers = {name: float(getattr(self, name)) for name in ("air", "padding", "is_porous", "unevenness")}
-        return xr.DataArray(values, dims=_DIMS, attrs={"names": _NAMES, "centers": self.centers, **numbers})
+        lists = {"names": _NAMES, "centers": self.centers, "envelope_margins": self.envelope_margins}
+        return xr.DataArray(values, dims=_DIMS, attrs=lists | numbers)
 
     @property
     def factors(self) -> Array:

@@ -62,7 +62,7 @@ class Findings:
         dense, dense_of_piece = Pieces.joined([part.dense for part in parts], grid.shape)
         surface = np.concatenate([part.surface for part in parts])
         lacking = volumes(voids.sums["moments"], voids.area, contrast, conditions)
-        shapes = Shapes(voids, lacking, contrast, grid, narrowest_gap)
+        shapes = Shapes(voids, lacking, contrast, grid, narrowest_gap, maps.is_porous)
         defects = Defects.of(shapes, surface, least, maps.is_porous, label)
 
         bodies = np.sum([part.bodies for part in parts], axis=0)
@@ -120,6 +120,8 @@ class Findings:
         error = Z_90 * _OF_SURFACE * self.surface_share
         part = Value(voxels, voxels * max(1 - error, 0), voxels * (1 + error))
         values = self.census.values(shares, part, voxels / max(self.bodies.sum(), 1))
+        for name in ("open_porosity_percent", "total_porosity_percent"):
+            values[name] = _with_envelope(values[name], *self.maps.envelope_margins)
         longest = float(self.inclusions["largest_diameter"][grains].max(initial=0))
         margin = Z_90 * _OF_INCLUSIONS * side_of(self.census.grid)
         return values | {"largest_inclusion_{}": Value(longest, max(longest - margin, 0), longest + margin)}
@@ -171,6 +173,12 @@ def table_of(columns: dict[str, Array], grid: Grid) -> dict[str, xr.DataArray]:
         table[f"defect_{name}"] = xr.DataArray((size * column).astype(dtype), dims="defect")
     table["defect_kind"].attrs["names"] = KINDS
     return table
+
+
+def _with_envelope(porosity: Value, less: float, more: float) -> Value:
+    """Its interval, if the envelope may hold these shares less or more, which are all void."""
+    low, high = porosity.ends
+    return Value(porosity.value, max((low - 100 * less) / (1 - less), 0), (high + 100 * more) / (1 + more))
 
 
 def _over_bodies(name: str, of_bodies: list[dict[str, Value]]) -> Value:

@@ -61,6 +61,8 @@ class Shapes:
     grid: Grid
     narrowest_gap: float
     """From which a gap may be designed. It is infinite where a nominal says what is."""
+    is_porous: bool
+    """Then the narrow voids are a network of pores, and none is a designed gap."""
 
     def _with(self, *marks: int) -> Array:
         return self.found.sums["marks"][:, list(marks)].sum(axis=1)
@@ -92,7 +94,7 @@ class Shapes:
         is_blurred = self.is_faint & (self.found.voxels >= _BLURRED_SHEET_VOXELS)
         is_sheet = self.axes[:, 0] < np.where(is_blurred, _FLAT_WHEN_BLURRED, _FLAT) * self.axes[:, 1]
         is_curved_sheet = (self.area > _CURVED_FROM_AREA) & (self.found.voxels < _THICKEST_CURVED * self.area)
-        is_sheet |= is_curved_sheet & ~self._is_in_zone
+        is_sheet |= is_curved_sheet & ~self._is_in_zone & (not self.is_porous)
         return is_thin & is_long & is_sheet & (self.volume.value >= least_volume)
 
     @cached_property
@@ -194,7 +196,7 @@ class Shapes:
         may_be_streak = depth < _OVER_ARTIFACTS * mean_tolerance
         may_be_streak |= (self.void_share < _PLAIN_SHARE) & (self.found.sums["among_streaks"] > 0)
         is_shallow = self._gap_depth + _SKIN < _GAP_ASPECT * self.width
-        may_be_designed = (self._is_gap & is_shallow) | self._is_wide_open
+        may_be_designed = ((self._is_gap & is_shallow) | self._is_wide_open) & (not self.is_porous)
         return (is_weak & bool(self.contrast.is_gray)) | may_be_streak | may_be_designed
 
     @property
