@@ -150,7 +150,7 @@ def _next_gap(line: Array, start: int) -> tuple[int, int]:
     return start, stop
 
 
-@kernel
+@inlined
 def _fill_narrow_gaps(line: Array, gain: Array, least: float) -> tuple[int, int]:
     """Interpolate along the row. Returns how many pixels were, and how many were starved instead."""
     filled = 0
@@ -170,7 +170,7 @@ def _fill_narrow_gaps(line: Array, gain: Array, least: float) -> tuple[int, int]
     return filled, starved
 
 
-@kernel
+@inlined
 def _fill_wide_gaps(image: Array, row: int, gain: Array, least: float) -> int:
     """Interpolate across the row. A patch of working pixels is starved, and how many are is returned."""
     line = image[row]

@@ -6,7 +6,7 @@ The shadow of a pore is a bright spot too. But it is nearby in the views before 
 import numpy as np
 from numba import float32, uint64
 
-from tomoloom import Array, inlined, kernel
+from tomoloom import Array, inlined
 from tomoloom_plugins.preprocess.detector.readings import Limits, Readings
 from tomoloom_plugins.preprocess.gaps import SPOT_ROWS, WIDEST_SPOT, ZINGER_ROWS
 
@@ -56,7 +56,7 @@ def next_marked(marks: Array, start: int) -> int:
     return start
 
 
-@kernel
+@inlined
 def find_hits(
     readings: Readings, view: int, image: Array, row: int, limits: Limits, suspects: Array, allowed: Array, hits: Array
 ) -> None:
@@ -73,7 +73,7 @@ def find_hits(
         column = next_marked(suspects, column + 1)
 
 
-@kernel
+@inlined
 def replace_hits(readings: Readings, view: int, line: Array, row: int, hits: Array) -> tuple[int, int]:
     """Interpolate along the row, and clear the marks. Returns how many there were, and the highest."""
     columns = len(line)
@@ -89,7 +89,7 @@ def replace_hits(readings: Readings, view: int, line: Array, row: int, hits: Arr
         for column in range(start, stop):
             value = left + (right - left) * (column - start + 1) / (stop - start + 1)
             if hits[column] == SPOT_ROWS:  # a spot may lie across an edge, which the other views show
-                before, after = _in_next_views(readings, view, row, column, 0, 0)
+                before, after = _in_next_views(readings, view, row, column)
                 if min(before, after) > 0:
                     value = _median(before, after, value)
             line[column] = value
@@ -146,16 +146,16 @@ def _brightest_in_ring(image: Array, row: int, column: int, radius: int) -> floa
     return brightest
 
 
-@kernel
+@inlined
 def _is_spot(readings: Readings, view: int, image: Array, row: int, column: int, limits: Limits) -> bool:
     value = image[row, column]
-    before, after = _in_next_views(readings, view, row, column, 0, 0)
-    if not _exceeds(value, min(before, after, _BRIGHTEST_FRINGE), limits.spot):
+    before, after = _in_next_views(readings, view, row, column)
+    if not _exceeds(value, min(before, after, float32(_BRIGHTEST_FRINGE)), limits.spot):
         return False
-    reach = limits.travel + WIDEST_SPOT
-    if _exceeds(value, 1, limits.spot):  # no object gives this, but its fringes can
-        before, after = _in_next_views(readings, view, row, column, WIDEST_SPOT, reach)
-        if _exceeds(value, min(before, after, _BRIGHTEST_FRINGE), limits.spot):
+    within_travel = (WIDEST_SPOT, limits.travel + WIDEST_SPOT)
+    if _exceeds(value, float32(1), limits.spot):  # no object gives this, but its fringes can
+        nearby, _ = _brightest_in_next_views(readings, view, row, column, within_travel)
+        if _exceeds(value, min(nearby, float32(_BRIGHTEST_FRINGE)), limits.spot):
             return True
 
     ring = float32(np.inf)
@@ -163,12 +163,14 @@ def _is_spot(readings: Readings, view: int, image: Array, row: int, column: int,
         ring = min(ring, _brightest_in_ring(image, row, column, radius))
     if not _exceeds(value, ring, limits.spot):
         return False
-    if max(_in_next_views(readings, view, row, column, 1, 1)) > ring * (value / ring) ** _LINGERING:
+    _, adjacent = _brightest_in_next_views(readings, view, row, column, (1, 1))
+    if adjacent > ring * (value / ring) ** _LINGERING:
         return False
-    return _exceeds(value, max(_in_next_views(readings, view, row, column, WIDEST_SPOT, reach)), limits.spot)
+    _, nearby = _brightest_in_next_views(readings, view, row, column, within_travel)
+    return _exceeds(value, nearby, limits.spot)
 
 
-@kernel
+@inlined
 def _mark_with_rim(
     readings: Readings, view: int, image: Array, row: int, column: int, limits: Limits, allowed: Array, hits: Array
 ) -> None:
@@ -176,38 +178,60 @@ def _mark_with_rim(
     hits[row, column] = SPOT_ROWS
     for rim_row in range(max(row - 1, 0), min(row + 2, rows)):
         for rim_column in range(max(column - 1, 0), min(column + 2, columns)):
-            before, after = _in_next_views(readings, view, rim_row, rim_column, 0, 0)
+            before, after = _in_next_views(readings, view, rim_row, rim_column)
             usual = _median(before, after, _brightest_beside(image[rim_row], rim_column, WIDEST_SPOT))
             if allowed[rim_row] >= SPOT_ROWS and _exceeds(image[rim_row, rim_column], usual, _RIM_SHARE * limits.spot):
                 hits[rim_row, rim_column] = SPOT_ROWS
 
 
-@kernel
-def _in_next_views(
-    readings: Readings, view: int, row: int, column: int, rows: int, columns: int
-) -> tuple[float, float]:
-    """The highest transmission within so many rows and columns, in the view before and in the one after.
+@inlined
+def _in_next_views(readings: Readings, view: int, row: int, column: int) -> tuple[float, float]:
+    """This pixel's transmission in the view before and in the one after."""
+    before, after = _next_views(readings, view)
+    return _transmission(readings, before, row, column), _transmission(readings, after, row, column)
 
-    At the scan's ends, the one that there is stands for both.
-    """
+
+@inlined
+def _brightest_in_next_views(readings: Readings, view: int, row: int, column: int, reach: tuple[int, int]) -> tuple[float, float]:
+    """The highest transmission within so many rows and columns: the lower of the two views', and the higher."""
+    height, width = readings.gain.shape
+    rows, columns = reach
+    lower = float32(np.inf)
+    higher = float32(0)
+    for other in _next_views(readings, view):
+        brightest = float32(0)
+        for near_row in range(max(row - rows, 0), min(row + rows + 1, height)):
+            for near in range(max(column - columns, 0), min(column + columns + 1, width)):
+                brightest = max(brightest, _over_mean_flat(readings, other, near_row, near))
+        brightest /= _open_beam(readings, other, row, column)
+        lower = min(lower, brightest)
+        higher = max(higher, brightest)
+    return lower, higher
+
+
+@inlined
+def _next_views(readings: Readings, view: int) -> tuple[int, int]:
+    """The one before and the one after. At the scan's ends, the one that there is stands for both."""
     last = len(readings.counts) - 1
     before = view - 1 if view > 0 else min(1, last)
     after = view + 1 if view < last else before
-    return _brightest(readings, before, row, column, rows, columns), _brightest(
-        readings, after, row, column, rows, columns
-    )
+    return before, after
 
 
-@kernel
-def _brightest(readings: Readings, view: int, row: int, column: int, rows: int, columns: int) -> float:
-    height, width = readings.gain.shape
-    brightest = float32(0)
-    for near_row in range(max(row - rows, 0), min(row + rows + 1, height)):
-        for near in range(max(column - columns, 0), min(column + columns + 1, width)):
-            signal = float32(readings.counts[view, near_row, near]) - readings.dark[near_row, near]
-            value = signal * readings.gain[near_row, near]
-            if brightest < value < np.inf:
-                brightest = value
-    if len(readings.changes):
-        brightest /= readings.changes[round(readings.times[view]), row, column]
-    return brightest / readings.beam[view]
+@inlined
+def _transmission(readings: Readings, view: int, row: int, column: int) -> float:
+    return _over_mean_flat(readings, view, row, column) / _open_beam(readings, view, row, column)
+
+
+@inlined
+def _over_mean_flat(readings: Readings, view: int, row: int, column: int) -> float:
+    """It is 0 for a reading that is unusable."""
+    value = (float32(readings.counts[view, row, column]) - readings.dark[row, column]) * readings.gain[row, column]
+    return value if 0 < value < np.inf else float32(0)
+
+
+@inlined
+def _open_beam(readings: Readings, view: int, row: int, column: int) -> float:
+    """As a share of the mean flat."""
+    beam = float32(readings.beam[view])
+    return beam * readings.changes[round(readings.times[view]), row, column] if len(readings.changes) else beam

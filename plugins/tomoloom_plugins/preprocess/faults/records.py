@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float32, uint64
 
-from tomoloom import Array, kernel
+from tomoloom import Array, inlined, kernel
 from tomoloom_plugins.preprocess.faults.fields import (
     BINS,
     FIELDS,
@@ -34,12 +34,14 @@ def recorded_rows(rows: int) -> Array:
 
 def record_views(line_integrals: Array, ceiling: float) -> Array:
     """Their records, from their `recorded_rows`. A line integral over `ceiling` counts as that."""
-    views, _, columns = line_integrals.shape
+    views, rows, columns = line_integrals.shape
     edges = np.linspace(0, columns, BINS + 1).astype(np.int64)
-    starts = edges[:-1]
-    stops = np.maximum(edges[1:], starts + 1)  # on a narrow detector, bins share columns
     records = np.zeros((views, FIELDS), np.float32)
-    _record(np.ascontiguousarray(line_integrals, np.float32), starts, stops, np.float32(ceiling), records)
+    sums = np.zeros((views, columns), np.float32)
+    peaks = np.zeros((views, columns), np.float32)
+    _record(np.ascontiguousarray(line_integrals, np.float32), np.float32(ceiling), sums, peaks, records)
+    widths = np.maximum(np.diff(edges), 1)  # on a narrow detector, bins share columns
+    records[:, PROFILE:] = np.add.reduceat(sums, edges[:-1], axis=1) / (widths * rows)
     return records
 
 
@@ -53,14 +55,12 @@ def record_missing(is_missing: Array, records: Array) -> None:
 
 
 @kernel
-def _record(views: Array, starts: Array, stops: Array, ceiling: float, records: Array) -> None:
+def _record(views: Array, ceiling: float, column_sums: Array, column_peaks: Array, records: Array) -> None:
     _, rows, columns = views.shape
-    sums = np.empty(columns, np.float32)
-    peaks = np.empty(columns, np.float32)
     for view in range(len(views)):
         image = views[view]
-        sums[:] = 0
-        peaks[:] = 0
+        sums = column_sums[view]
+        peaks = column_peaks[view]
         in_object = 0
         for row in range(rows):
             count = np.int32(0)
@@ -71,10 +71,9 @@ def _record(views: Array, starts: Array, stops: Array, ceiling: float, records: 
                 count += np.int32(value > float32(_OBJECT))
             in_object += int(count)
         record = records[view]
-        for index in range(BINS):
-            record[PROFILE + index] = sums[starts[index] : stops[index]].mean() / rows
         record[IN_OBJECT] = in_object
-        record[PEAK] = min(peaks.max(), ceiling)
+        for peak in peaks:
+            record[PEAK] = max(record[PEAK], min(peak, ceiling))
         if record[PEAK] > _DEEP_SHADOW:
             for row in range(rows):
                 pinned, noisy = _starved_in(image[row], record[PEAK])
@@ -84,7 +83,7 @@ def _record(views: Array, starts: Array, stops: Array, ceiling: float, records: 
                 record[OVER_HALF_PEAK] += _count_over(image[row], record[PEAK] / float32(2))
 
 
-@kernel
+@inlined
 def _count_over(line: Array, level: float) -> int:
     count = np.int32(0)
     for column in range(len(line)):
@@ -92,7 +91,7 @@ def _count_over(line: Array, level: float) -> int:
     return int(count)
 
 
-@kernel
+@inlined
 def _starved_in(line: Array, peak: float) -> tuple[int, int]:
     """The pixels that lie at the peak with both of their neighbors, and the spikes of noise in deep shadow."""
     pinned = np.int32(0)
