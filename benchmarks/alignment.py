@@ -32,7 +32,7 @@ from tomoloom.operators import fbp, smoothed
 from tomoloom.plugin.registry import components
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
-from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.projections import Projections
 from tomoloom_plugins.simulate import shapes
 from tomoloom_plugins.simulate.scanner import Scanner
 

@@ -20,9 +20,9 @@ import tomoloom
 from large_parts import fields_of_view as fields
 from tomoloom.operators import fbp
 from tomoloom.testing import scene_of
-from tomoloom_plugins.preprocess.correct.projections import Projections
 from tomoloom_plugins.preprocess.correct.rings import rings_found
 from tomoloom_plugins.preprocess.normalize import Normalize
+from tomoloom_plugins.preprocess.projections import Projections
 from tomoloom_plugins.read.read import Read
 from tomoloom_plugins.reconstruct.fbp import Fbp
 from tomoloom_plugins.simulate import shapes

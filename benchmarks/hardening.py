@@ -17,7 +17,7 @@ from tomoloom.testing import apply
 from tomoloom_plugins.measure.measure import Measure
 from tomoloom_plugins.preprocess.beam_hardening import BeamHardening
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
-from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.projections import Projections
 from tomoloom_plugins.reconstruct.fbp import Fbp
 from tomoloom_plugins.segment.threshold import Threshold
 

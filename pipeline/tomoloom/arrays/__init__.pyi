@@ -15,3 +15,4 @@ from .runs import components as components
 from .runs import paint as paint
 from .runs import root_of as root_of
 from .runs import runs_in as runs_in
+from .spread import spread_about_zero as spread_about_zero

@@ -3,6 +3,10 @@ from .analytic.stack import circles_of as circles_of
 from .analytic.stack import cone_margins as cone_margins
 from .backend import Backend as Backend
 from .backend import projector_for as projector_for
+from .circular import is_whole_turn as is_whole_turn
+from .circular import missing_wedge_deg as missing_wedge_deg
+from .circular import source_distance as source_distance
+from .circular import source_row as source_row
 from .coverage import TURN as TURN
 from .coverage import full_field as full_field
 from .coverage import is_offset_scan as is_offset_scan

@@ -9,6 +9,8 @@ from tomoloom import Access, Array, Blocks, Chart, Geometry, InputError, Outputs
 from tomoloom.formats import THICKNESS
 from tomoloom.inversion import ScanSample, each_circle
 from tomoloom.operators import full_field
+from tomoloom_plugins.preprocess.pose import Pose
+from tomoloom_plugins.preprocess.projections import Projections
 
 
 class FindCenter(Stage):
@@ -72,7 +74,7 @@ class FindCenter(Stage):
     def _found(self, scene: Scene, geometry: Geometry) -> Outputs:
         from tomoloom_plugins.preprocess.center.axis import Axis
 
-        axis = Axis(scene["data"], geometry)
+        axis = Axis(Projections.of(scene["data"], geometry))
         found = axis.find_center()
         center = found.center
         slope = 0.0
@@ -89,8 +91,7 @@ class FindCenter(Stage):
         return outputs
 
     def _tilt(self, geometry: Geometry, center: float, slope: float) -> Outputs:
-        height, width = geometry.pixel_at_axis_mm
-        tilt = float(np.degrees(np.arctan(slope * width / height)))
+        tilt = float(np.degrees(Pose.of_slope(slope, geometry).roll))
         if abs(tilt) > self.most_tilt_deg:
             raise InputError(
                 f"the axis seems to lean by {abs(tilt):.0f} degrees, so the angles or the beam are probably wrong. "
@@ -114,9 +115,9 @@ class _Straighten(Stage):
         leans = "tilt_deg" in scene and scene["tilt_deg"].value
         return {"data": like(scene["data"], **scene["data"].attrs)} if leans else {}
 
-    def run(self, data: Array, scene: Scene, center_first_row: Value, center_last_row: Value) -> Outputs:
-        from tomoloom_plugins.preprocess.center.tilt import upright
+    def run(self, data: Array, scene: Scene, block: slice, tilt_deg: Value) -> Outputs:
+        from tomoloom.operators import warped
 
-        geometry = scene["geometry"]
-        slope = (center_last_row.value - center_first_row.value) / (geometry.rows - 1)
-        return {"data": upright(data, 0, slice(0, geometry.rows), geometry, slope)}
+        upright = scene["geometry"].views(block)
+        pose = Pose(np.zeros((len(data), 2)), roll=np.radians(tilt_deg.value))
+        return {"data": warped(np.asarray(data, np.float32), pose.measured(upright), upright)}

@@ -66,7 +66,7 @@ class Normalize(Stage):
 
     def phases(self, scene: Scene) -> list[Stage]:
         if scene.projections().attrs["quantity"] == "line_integrals":
-            return [SurveyLineIntegrals(leave_out=self.leave_out), KeptViews()]
+            return [Saturation(), SurveyLineIntegrals(leave_out=self.leave_out), KeptViews()]
         return [self, Saturation(), Survey(leave_out=self.leave_out), Views(streamed=True), Views(streamed=False)]
 
     def describe(self, scene: Scene) -> Outputs:

@@ -102,6 +102,15 @@ def test_a_round_part_whose_pore_leaves_the_detector_has_turned(center, radius, 
     assert not doubts_of_line_integrals(data, tomoloom.projector(geometry).geometry)
 
 
+def test_a_round_part_that_shakes_repeats_no_view():
+    geometry = beads.scanner(angles=np.r_[0:180:2], rows=2, columns=48)
+    built = tomoloom.projector(geometry).geometry
+    for seed in range(20):
+        shifts = np.random.default_rng(seed).normal(0, 1, (90, 1, 1))
+        chords = 2 * np.sqrt(np.maximum(15**2 - (np.arange(48) - 23.5 - shifts) ** 2, 0))
+        assert not doubts_of_line_integrals(np.float32(0.05 * chords).repeat(2, axis=1), built)
+
+
 def test_one_frame_for_the_whole_scan_is_repeated(doubts):
     counts, flat = counts_and_flat()
     counts[:] = counts[0]
@@ -151,6 +160,24 @@ def test_a_bead_that_leaves_an_offset_detector_is_not_blank():
 def test_a_saturated_detector(full_scale, overexposure):
     counts, flat = counts_and_flat(photons=overexposure * full_scale, full_scale=full_scale)
     assert list(doubts_of_counts(counts, flat)) == ["saturated"]
+
+
+@pytest.mark.parametrize("overexposure", [1.1, 2])
+def test_saturation_shows_in_line_integrals(overexposure):
+    counts, flat = counts_and_flat(photons=overexposure * 16383, full_scale=16383)
+    assert list(doubts_of_line_integrals(line_integrals(counts, flat))) == ["saturated"]
+
+
+def test_line_integrals_without_negative_values_are_not_saturated():
+    assert not doubts_of_line_integrals(np.maximum(line_integrals(*counts_and_flat()), 0))
+
+
+@pytest.mark.parametrize("beam", ["parallel", "cone"])
+def test_a_simulated_texture_in_perfect_air_is_not_saturation(beam):
+    projector = tomoloom.projector(beads.scanner(beam, np.r_[0:360:6], rows=24, columns=48))
+    image = np.zeros(projector.image_shape, np.float32)
+    image[4:20, 12:36, 12:36] = 0.05 * np.random.default_rng(0).integers(2, size=(16, 24, 24))
+    assert not doubts_of_line_integrals(projector(image), projector.geometry)
 
 
 def test_air_that_only_touches_the_full_scale_is_not_saturated():

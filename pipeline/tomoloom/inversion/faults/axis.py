@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tomoloom.base.types import Array
-from tomoloom.inversion.faults.runs import Run, source_distance
-from tomoloom.operators.coverage import TURN, view_shares
+from tomoloom.inversion.faults.runs import Run
+from tomoloom.operators.circular import is_whole_turn, source_distance
 from tomoloom.operators.geometry import Geometry
 from tomoloom.plugin.facts import Doubt
 
@@ -118,8 +118,7 @@ def _fit(runs: list[tuple[Array, Array, Array]], middle: float, geometry: Geomet
     unexplained = float(np.mean(left**2) + _ROUNDING**2 * np.mean(edges**2)) + 1e-30
     explained = fitted[0] ** 2 / (inverse[0, 0] + 1e-30) / len(change)
     lean_deg = float(np.degrees(np.arcsin(np.clip(fitted[0], -1, 1))))
-    _, _, arc = view_shares(geometry.angles, TURN)
-    least = _LEAST_WEIGHTED_LEAN_DEG if arc == TURN else _LEAST_WEIGHTED_LEAN_SHORT_DEG
+    least = _LEAST_WEIGHTED_LEAN_DEG if is_whole_turn(geometry.angles) else _LEAST_WEIGHTED_LEAN_SHORT_DEG
     is_clear = abs(lean_deg) * np.sqrt(explained / unexplained) > least
 
     is_in_run = np.ones(len(left) - 1, bool)
@@ -160,7 +159,6 @@ def _is_sudden(differences: Array, slopes: Array) -> Array:
 def roll_doubts(runs: list[Run], geometry: Geometry) -> dict[str, Doubt]:
     """Whether the axis leans sideways. In each row, the centroid swings about the axis."""
     sample = Run.joined(runs)
-    _, _, arc = view_shares(geometry.angles, TURN)
     sums = sample.by_row.mean(axis=0)
     is_whole = sample.edges.mean(axis=0).max(axis=1) < _CLEAR_EDGE
     rows = np.flatnonzero(is_whole & (sums > _FULL_ROW * np.abs(sums).max()))
@@ -174,7 +172,7 @@ def roll_doubts(runs: list[Run], geometry: Geometry) -> dict[str, Doubt]:
     at_ends = abs(slope) * np.ptp(rows) / 2
     off_line = centers - slope * rows
     error = np.median(np.abs(off_line - np.median(off_line))) / _MOST_SCATTER
-    if arc < TURN:  # only opposite views cancel what beam hardening does to a centroid
+    if not is_whole_turn(geometry.angles):  # only opposite views cancel what beam hardening does to a centroid
         error += _ERROR_PER_CHANGE * geometry.columns * np.median(sample.by_row[:, rows].std(axis=0) / sums[rows])
     height, width = geometry.pixel_at_axis_mm
     if at_ends < max(_LEAST_ROLL_PIXELS * max(geometry.grid.voxel_mm[2] / width, 1), error):

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tomoloom.base.types import Array
-from tomoloom.inversion.faults.runs import Run, source_distance
+from tomoloom.inversion.faults.runs import Run
+from tomoloom.operators.circular import missing_wedge_deg, source_distance
 from tomoloom.operators.coverage import TURN, detector_sides, is_offset_scan, view_shares
 from tomoloom.operators.geometry import Beam, Geometry, Grid
 from tomoloom.operators.sampling import mean_of_groups
@@ -57,6 +58,15 @@ def angle_doubts(runs: list[Run], geometry: Geometry) -> dict[str, Doubt]:
         )
         return {"few_views": Doubt(text, "scan")}
     return {}
+
+
+def wedge_doubts(runs: list[Run], geometry: Geometry) -> dict[str, Doubt]:
+    """Whether the angles have a gap that is narrow, but wide enough to hide a crack."""
+    wedge_deg = missing_wedge_deg(geometry.angles, _object_voxels(runs, geometry))
+    if not (wedge_deg and geometry.is_circular):
+        return {}
+    text = f"The views lack a wedge of {wedge_deg:.2g} degrees, which can hide a crack that lies along it."
+    return {"limited_angle": Doubt(text, "scan")}
 
 
 def _object_voxels(runs: list[Run], geometry: Geometry) -> float:

@@ -67,13 +67,6 @@ def sampled_runs(data: Any, geometry: Geometry) -> list[Run]:
     return [Run.joined([parts[number] for number in numbers]) for numbers in neighbors]
 
 
-def source_distance(geometry: Geometry) -> float:
-    """From the axis, in columns."""
-    if geometry.beam == "parallel":
-        return np.inf
-    return float(np.hypot(*geometry.source[0, :2]) / geometry.pixel_at_axis_mm[1])
-
-
 def runs_bytes(geometry: Geometry) -> int:
     """The memory for the pixels that are being read, and for several copies of the profiles."""
     views, rows, columns = geometry.shape

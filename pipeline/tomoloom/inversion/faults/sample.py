@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from tomoloom.inversion.faults.axis import axis_doubts, roll_doubts
-from tomoloom.inversion.faults.coverage import angle_doubts, slices_bytes, truncation_doubts
+from tomoloom.inversion.faults.coverage import angle_doubts, slices_bytes, truncation_doubts, wedge_doubts
 from tomoloom.inversion.faults.runs import Run, runs_bytes, sampled_runs
 from tomoloom.operators.geometry import Geometry
 from tomoloom.plugin.facts import Doubt
@@ -36,7 +36,10 @@ class ScanSample:
 
     def doubts(self) -> dict[str, Doubt]:
         """About the axis, the angles, and a part that the detector cuts off."""
-        doubts = self.axis_doubts() | angle_doubts(self.runs, self._geometry)
+        about_angles = angle_doubts(self.runs, self._geometry)
+        if not (about_angles or self._has_any(_SPOIL_VIEWS, {})):
+            about_angles = wedge_doubts(self.runs, self._geometry)
+        doubts = self.axis_doubts() | about_angles
         if not self._has_any(_SPOIL_VIEWS, doubts):
             doubts |= truncation_doubts(self._data, self.runs, self._geometry)
         if not (doubts or self.explains_disagreement(doubts)):

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import ndimage
 
 from tomoloom import Array
+from tomoloom.arrays import spread_about_zero
 from tomoloom_plugins.measure.scan.shifts import LEAST_PIXELS, blur_for, edges_of, shifts_between, significant
 
 _NEIGHBORS = 5  # steps, whose median is the turning object's own; a plain choice
 _WIDEST_STEP_RAD = np.radians(13)  # a plain choice: views that are further apart hardly resemble each other
 _OVER_OTHERS = 5  # a jump is this many times as large as the usual one; set by benchmarks/scan_doubts.py
 _LEAST_LIKENESS = 0.85  # of each view to the next, about a jump; set by the same benchmark
-_UPPER_QUARTILE = 1.15  # of a normal variable's absolute value, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,7 @@ class Jumps:
     @property
     def usual(self) -> float:
         """Their standard deviation, which a few large ones do not change."""
-        known = self.pixels[np.isfinite(self.errors)]
-        return float(np.percentile(np.abs(known), 75) / _UPPER_QUARTILE) if len(known) else 0
+        return spread_about_zero(self.pixels[np.isfinite(self.errors)], quantile=0.75)
 
     @property
     def shaking(self) -> float:

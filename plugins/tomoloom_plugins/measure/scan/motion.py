@@ -7,15 +7,12 @@ import numpy as np
 
 from tomoloom import Array, Doubt, Geometry
 from tomoloom_plugins.measure.scan.centroid import centroid_stray
+from tomoloom_plugins.measure.scan.facing import Facing
 from tomoloom_plugins.measure.scan.jumps import Jumps
-from tomoloom_plugins.measure.scan.opposite import (
-    Disagreement,
-    asymmetry_without_turning,
-    ends_disagreement,
-    opposite_disagreement,
-)
+from tomoloom_plugins.measure.scan.opposite import Disagreement, ends_disagreement, opposite_disagreement
 from tomoloom_plugins.measure.scan.rays import Rays, central_sinograms
-from tomoloom_plugins.measure.scan.shifts import LEAST_BLUR, LEAST_PIXELS, edges_of, shifts_between, significant
+from tomoloom_plugins.measure.scan.rise import rise_in
+from tomoloom_plugins.measure.scan.turning import asymmetry_without_turning, true_half_turn
 
 # benchmarks/scan_doubts.py measures what these limits find, and how often they doubt an ordinary scan.
 # Lengths are in voxels. A steady drift of 1.5 blurs as much as shaking with a standard deviation of 0.43.
@@ -57,20 +54,27 @@ def disagreement_doubts(data: Any, runs: list[Any], geometry: Geometry) -> dict[
     in_plane = Jumps.between(rays.as_measured(sinograms[-1], rays.offsets), rays.angles, rays.views)
     if sudden := _sudden_motion(in_plane, voxels_per_column):
         return _motion(sudden)
-    if asymmetry_without_turning(sinograms, rays) > _MOST_ASYMMETRY:
+    bands = Facing.in_bands(sinograms, rays)
+    if asymmetry_without_turning(bands) > _MOST_ASYMMETRY:
         text = "Every view repeats the first, although the object is not round: the stage did not turn."
         return {"repeated_views": Doubt(text, "scan")}
+    if half_turn := true_half_turn(bands):
+        text = (
+            f"The views mirror each other after about {np.degrees(half_turn):.0f} degrees, not after 180."
+            " Check the angles, and whether the part can twist in its holder."
+        )
+        return {"inconsistent": Doubt(text, "scan")}
     stray = centroid_stray(sinograms, rays)
     if rays.is_closed:
-        found = opposite_disagreement(sinograms, rays)
+        found = opposite_disagreement(bands, geometry.columns)
         # A part that sways can be back in its place for each opposite view.
         found = replace(found, wander=max(found.wander, _WANDER_PER_STRAY * stray))
     else:
-        found = replace(ends_disagreement(sinograms, rays), drift_along=_DRIFT_PER_STRAY * stray)
+        found = replace(ends_disagreement(bands, geometry.columns), drift_along=_DRIFT_PER_STRAY * stray)
     if found.unlikeness > _MOST_UNLIKENESS:
         return {"inconsistent": Doubt(_INCONSISTENT, "scan")}
     sideways = max(abs(found.drift_across), _seam_jump(runs, "by_column", across.usual))
-    rise = _seam_jump(runs, "by_row", up.usual) if rays.is_closed else _rise(runs, geometry)
+    rise = _seam_jump(runs, "by_row", up.usual) if rays.is_closed else rise_in(runs, geometry)
     drift = np.hypot(voxels_per_column * np.hypot(sideways, found.drift_along), voxels_per_row * rise)
     if drift > _MOST_DRIFT:
         return _motion(f"it drifted by about {drift:.1f} voxels, unless the angles are off")
@@ -119,13 +123,3 @@ def _seam_jump(runs: list[Any], profile: str, usual: float) -> float:
 
     jumps = Jumps.between(across_seam(profile), across_seam("angles"), across_seam("views"))
     return float(jumps.clear(usual)[jumps.views == 0].sum())
-
-
-def _rise(runs: list[Any], geometry: Geometry) -> float:
-    """From the first view to the last. Unless the beam is a cone, turning leaves each row's sum as it is."""
-    if geometry.beam == "cone" or geometry.rows < LEAST_PIXELS:
-        return 0
-    first = edges_of(runs[0].by_row[:1], LEAST_BLUR)
-    last = edges_of(runs[-1].by_row[-1:], LEAST_BLUR)
-    shift = shifts_between(first, last, LEAST_BLUR)
-    return float(significant(shift.pixels, shift.errors)[0])

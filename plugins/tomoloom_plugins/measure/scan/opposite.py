@@ -9,12 +9,12 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from tomoloom import Array
-from tomoloom_plugins.measure.scan.rays import Rays
-from tomoloom_plugins.measure.scan.shifts import blur_for, edges_of, shifts_between, significant
+from tomoloom_plugins.measure.scan.facing import Facing
+from tomoloom_plugins.measure.scan.shifts import blur_for, edges_of, noise_variance, shifts_between, significant
+from tomoloom_plugins.measure.scan.turning import LEAST_TURNING
 
 # benchmarks/scan_doubts.py measures what these limits find, and how often they doubt an ordinary scan.
 _SECTORS = 24  # of half a turn, each with one shift
-_LEAST_COLUMNS = 6  # on each side of the axis
 _NOISIEST = 0.05  # the noise's share of the variance of a sector's edges
 _NOISIEST_TURNING = 0.5  # and its share in the part of single views that changes with the angle
 _LEAST_ERROR = 0.02  # pixels, which interpolation leaves
@@ -23,10 +23,7 @@ _LIKE_ENOUGH = 0.005  # plus this
 _AS_DRIFT = 2 / (3 * np.pi)  # the second harmonic of |sin| / 2, which is what a drift of 1 gives
 _LEAST_ALIKE = 0.75  # of the sectors
 _FIXED_PATTERN = 0.02  # of the edges' variance, by which the detector's two halves may differ
-_STILL_OVER_NOISE = 1.5  # in variance
-_PATTERN_OVER_NOISE = 10  # in variance; a flat's own noise, and uneven gains, are the same in all views
 _ONE_STEP = 1.5  # with room for uneven ones
-_LEAST_TURNING = 1e-6  # of the variance; what changes less than this is rounding
 
 
 @dataclass(frozen=True)
@@ -48,21 +45,16 @@ class Disagreement:
     """The same for the two ends of a shorter scan, at their best shift."""
 
 
-def opposite_disagreement(sinograms: Array, rays: Rays) -> Disagreement:
-    """The median over the bands that show the object clearly."""
-    reach = int(min(rays.left, rays.right))
-    per_sector = max(rays.count // 2 // _SECTORS, 1)
-    if reach < _LEAST_COLUMNS or rays.count < _SECTORS:
-        return Disagreement()
-    offsets = np.arange(-reach, reach + 1.0)
-    directions = (np.arange(_SECTORS * per_sector) + 0.5) * np.pi / (_SECTORS * per_sector)
-    blur = blur_for(np.pi / rays.count, sinograms.shape[2])
+def opposite_disagreement(bands: list[Facing], columns: int) -> Disagreement:
+    """The median over the bands that show the object clearly. The detector has so many columns."""
     found = []
-    for sinogram in sinograms:
-        measured = rays.as_measured(sinogram, offsets)
-        front = edges_of(rays.at(measured, directions, offsets), blur)
-        back = edges_of(rays.at(measured[:, ::-1], directions + np.pi, -offsets), blur)
-        noise = _noise_variance(edges_of(measured, blur))
+    for band in bands:
+        per_sector = max(band.rays.count // 2 // _SECTORS, 1)
+        directions = (np.arange(_SECTORS * per_sector) + 0.5) * np.pi / (_SECTORS * per_sector)
+        blur = blur_for(band.rays.step / 2, columns)
+        front = band.front(directions, blur)
+        back = band.back(directions + np.pi, blur)
+        noise = noise_variance(edges_of(band.measured, blur))
         if noise < _NOISIEST * per_sector * np.mean(front**2):
             shifted = _by_shifts(front, back, directions, blur)
             found.append(replace(shifted, turning_mismatch=_turning_mismatch(front, back, noise)))
@@ -75,24 +67,19 @@ def opposite_disagreement(sinograms: Array, rays: Rays) -> Disagreement:
     return replace(median, turning_mismatch=max(band.turning_mismatch for band in alike))
 
 
-def ends_disagreement(sinograms: Array, rays: Rays) -> Disagreement:
+def ends_disagreement(bands: list[Facing], columns: int) -> Disagreement:
     """For a shorter scan, whose two ends alone face each other. They may be one step short of that."""
-    reach = int(min(rays.left, rays.right))
-    offsets = np.arange(-reach, reach + 1.0)
-    step = rays.arc / rays.count
-    if reach < _LEAST_COLUMNS or rays.count < _SECTORS:
-        return Disagreement()
-    first, last = rays.directions(offsets)
-    if last - first < np.pi - _ONE_STEP * step:
-        return Disagreement()
-    opposite = min(first + np.pi, last)
-    blur = blur_for(step, sinograms.shape[2])
     found = []
-    for sinogram in sinograms:
-        measured = rays.as_measured(sinogram, offsets)
-        turning = edges_of(rays.at(measured, np.linspace(first, opposite, _SECTORS), offsets), blur)
-        front = edges_of(rays.at(measured, np.array([first, first + step]), offsets), blur)
-        back = edges_of(rays.at(measured[:, ::-1], np.array([opposite, opposite - step]), -offsets), blur)
+    for band in bands:
+        step = band.rays.step
+        first, last = band.directions
+        if last - first < np.pi - _ONE_STEP * step:
+            continue
+        opposite = min(first + np.pi, last)
+        blur = blur_for(step, columns)
+        turning = band.front(np.linspace(first, opposite, _SECTORS), blur)
+        front = band.front(np.array([first, first + step]), blur)
+        back = band.back(np.array([opposite, opposite - step]), blur)
         in_one_step = max(np.mean(np.diff(front, axis=0) ** 2), np.mean(np.diff(back, axis=0) ** 2))
         variance = 2 * turning.var(axis=0).mean() + _FIXED_PATTERN * np.mean(front**2)
         if in_one_step >= _NOISIEST_TURNING * variance:
@@ -105,34 +92,6 @@ def ends_disagreement(sinograms: Array, rays: Rays) -> Disagreement:
         return Disagreement()
     center, mismatch = np.median(found, axis=0)
     return Disagreement(center=center, ends_mismatch=mismatch)
-
-
-def asymmetry_without_turning(sinograms: Array, rays: Rays) -> float:
-    """One less the correlation of the shadow with its mirror image, if only noise changes from view to view.
-
-    An object that looks the same from all sides is round, so its shadow is symmetric. Or else it did not turn.
-    """
-    reach = int(min(rays.left, rays.right))
-    if reach < _LEAST_COLUMNS or rays.count < _SECTORS:
-        return 0
-    offsets = np.arange(-reach, reach + 1.0)
-    blur = blur_for(0, sinograms.shape[2])
-    asymmetries = [0.0]
-    for sinogram in sinograms:
-        edges = edges_of(rays.as_measured(sinogram, offsets), blur)
-        noise = _noise_variance(edges)
-        if edges.var(axis=0).mean() > _STILL_OVER_NOISE * noise + _LEAST_TURNING * np.mean(edges**2):
-            return 0
-        shadow = edges.mean(axis=0, keepdims=True)
-        asymmetry = 1 - float(shifts_between(shadow, -shadow[:, ::-1], blur).likeness[0])
-        if asymmetry * np.mean(shadow**2) > _PATTERN_OVER_NOISE * noise:
-            asymmetries.append(asymmetry)
-    return max(asymmetries)
-
-
-def _noise_variance(edges: Array) -> float:
-    """From view to view. A second difference has six times the variance."""
-    return float(np.mean(np.diff(edges, 2, axis=0) ** 2) / 6)
 
 
 def _by_shifts(front: Array, back: Array, directions: Array, blur: float) -> Disagreement:
@@ -163,6 +122,6 @@ def _turning_mismatch(front: Array, back: Array, noise: float) -> float:
     front_turning = front - front.mean(axis=0)
     back_turning = back - back.mean(axis=0)
     variance = np.mean(front_turning**2 + back_turning**2)
-    if 2 * noise > _NOISIEST_TURNING * variance or variance < _LEAST_TURNING * np.mean(front**2):
+    if 2 * noise > _NOISIEST_TURNING * variance or variance < LEAST_TURNING * np.mean(front**2):
         return 0
     return float((np.mean((front_turning - back_turning) ** 2) - 2 * noise) / (variance - 2 * noise))

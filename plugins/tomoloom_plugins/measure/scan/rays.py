@@ -7,7 +7,7 @@ import numpy as np
 
 from tomoloom import Array, Geometry, in_parallel, spans, thread_count
 from tomoloom.formats import THICKNESS
-from tomoloom.operators import TURN, view_shares
+from tomoloom.operators import TURN, source_distance, source_row, view_shares
 
 # Plain choices.
 _PIXELS_READ = 2**25  # a tenth of a second's worth
@@ -15,6 +15,7 @@ _PIXELS_AT_ONCE = 2**20
 _THINNEST_BAND = 2  # rows on each side of the plane
 _BAND_RATIO = 3  # of each band's height to that of the one before
 _SAME_ANGLE_DECIMALS = 5  # of radians
+_SINOGRAM_COPIES = 28  # up to five bands, as read and as centered, and the edges of one in double precision
 
 
 def central_sinograms(data: Any, geometry: Geometry) -> Array:
@@ -24,7 +25,7 @@ def central_sinograms(data: Any, geometry: Geometry) -> Array:
     cancel. A thick band is less exact, but the plane itself may miss the part.
     """
     views, rows, _ = geometry.shape
-    plane = _plane_row(geometry)
+    plane = min(max(source_row(geometry), 0), rows - 1)
     reach = _reach(geometry)
     halves = [reach]
     while geometry.beam == "cone" and halves[0] >= _BAND_RATIO * _THINNEST_BAND:
@@ -44,14 +45,7 @@ def sinograms_bytes(geometry: Geometry) -> int:
     """The memory for the pixels that are being read, and for the sinograms with their working copies."""
     views, rows, columns = geometry.shape
     at_once = min(thread_count() * _views_at_once(geometry), views)
-    return 4 * columns * int(2 * at_once * min(2 * _reach(geometry), rows) + 24 * views)
-
-
-def _plane_row(geometry: Geometry) -> float:
-    if geometry.beam != "cone":
-        return (geometry.rows - 1) / 2
-    row = np.mean((geometry.source - geometry.corner)[:, 2] / geometry.v[:, 2])
-    return float(np.clip(row, 0, geometry.rows - 1))
+    return 4 * columns * int(2 * at_once * min(2 * _reach(geometry), rows) + _SINOGRAM_COPIES * views)
 
 
 def _reach(geometry: Geometry) -> float:
@@ -77,9 +71,7 @@ class Rays:
         """The distinct angles, rising, and the number of the view at each."""
         _, centers = geometry.project(np.zeros((1, 3)))
         self._centers = centers[self.views, 0]
-        self._per_column = 0.0
-        if geometry.beam != "parallel":
-            self._per_column = geometry.pixel_at_axis_mm[1] / np.hypot(*geometry.source[0, :2])
+        self._per_column = 1 / source_distance(geometry)
         self.left = float(self._centers.min())
         """The columns that all views have on this side of the axis."""
         self.right = float(geometry.columns - 1 - self._centers.max())
@@ -87,6 +79,11 @@ class Rays:
     @property
     def count(self) -> int:
         return len(self.angles)
+
+    @property
+    def step(self) -> float:
+        """The mean angle between them."""
+        return self.arc / self.count
 
     @property
     def offsets(self) -> Array:

@@ -47,6 +47,11 @@ def edges_of(profiles: Array, blur: float) -> Array:
     return taper * ndimage.gaussian_filter1d(profiles.astype(float), blur, order=1, mode="nearest")
 
 
+def noise_variance(edges: Array) -> float:
+    """From view to view. A second difference has six times the variance."""
+    return float(np.mean(np.diff(edges, 2, axis=0) ** 2) / 6)
+
+
 def shifts_between(first: Array, second: Array, blur: float) -> Shifts:
     """Of the second edges from the first, as (pair, pixel): where their correlation peaks."""
     length = first.shape[1]

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
-from typing import Any
 
 import numpy as np
-import xarray as xr
 from scipy.ndimage import gaussian_filter
 
 from tomoloom import Array, Geometry, InputError, in_parallel, spans
 from tomoloom.formats import THICKNESS
-from tomoloom.operators import mean_of_groups
+from tomoloom.operators import mean_of_groups, source_row
 from tomoloom_plugins.preprocess.center.sinograms import Sinograms
 from tomoloom_plugins.preprocess.center.symmetry import Search, WrongSense, search
-from tomoloom_plugins.preprocess.center.tilt import rows_needed, upright
+from tomoloom_plugins.preprocess.pose import Pose
+from tomoloom_plugins.preprocess.projections import Projections
 
 # All are plain choices.
 _MOST_BANDS = 4
@@ -43,13 +42,12 @@ _MOST_NUDGES = 40  # in one step
 
 
 class Axis:
-    def __init__(self, data: Any, geometry: Geometry) -> None:
-        """`data` may be lazy. Only the tilt needs more of them than slices of views and rows."""
-        self._data = data
-        self._geometry = geometry
+    def __init__(self, scan: Projections) -> None:
+        self._scan = scan
+        self._geometry = scan.geometry
         self._slope = 0.0
         """In columns a row. Bands are read as they would be if it were undone."""
-        self._first_views = np.asarray(data[:THICKNESS, :])
+        self._first_views = scan[:THICKNESS, :]
         self._mean_rows: dict[tuple[int, int, float], Array] = {}
         self._bands = self._richest_bands()
 
@@ -73,7 +71,7 @@ class Axis:
         if len(self._bands) < 2 or self._geometry.beam == "fan":
             return center, 0.0
         self._geometry = self._geometry.with_center(center)
-        rough = _rough_slope(self._data, self._geometry)
+        rough = _rough_slope(self._scan, self._geometry)
         self._slope = rough if abs(rough) * self._geometry.rows > 1 else 0.0
         middle = center
         for _ in range(_MOST_ROUNDS):  # turn the bands upright, and see what tilt is left
@@ -136,8 +134,7 @@ class Axis:
         if geometry.beam != "cone":
             return [self._bands]
         # Only in the source's plane do opposite rays retrace each other; the sum of all rows comes close.
-        level = np.mean((geometry.source - geometry.corner)[:, 2] / geometry.v[:, 2])
-        middle = int(np.clip(round(level), 0, geometry.rows - 1))
+        middle = int(np.clip(round(source_row(geometry)), 0, geometry.rows - 1))
         half = min(_SOURCE_PLANE_ROWS, geometry.rows // _ROWS_PER_SOURCE_PLANE_ROW + 1)
         source_plane = slice(max(middle - half, 0), min(middle + half, geometry.rows))
         return [[source_plane], [slice(0, geometry.rows)]]
@@ -159,35 +156,38 @@ class Axis:
     def _mean_row(self, band: slice) -> Array:
         """(view, column)."""
 
+        upright = Pose.of_slope(self._slope, self._geometry).resampled(replace(self._scan, geometry=self._geometry))
+
         def mean_of(views: slice) -> Array:
-            if not self._slope:
-                return np.asarray(self._data[views, band]).mean(axis=1, dtype=np.float32)
-            rows = rows_needed(self._geometry, band, self._slope)
-            return upright(self._data[views, rows].values, rows.start, band, self._geometry, self._slope).mean(axis=1)
+            return upright[views, band].mean(axis=1)
 
         key = (band.start, band.stop, self._slope)
         if key not in self._mean_rows:
             chunk_pixels = THICKNESS * (band.stop - band.start) * self._geometry.columns
             views_per_read = THICKNESS * max(1, _PIXELS_PER_READ // chunk_pixels)
-            self._mean_rows[key] = np.concatenate(in_parallel(mean_of, spans(len(self._data), views_per_read)))
+            self._mean_rows[key] = np.concatenate(in_parallel(mean_of, spans(len(self._scan), views_per_read)))
         return self._mean_rows[key]
 
 
-def _rough_slope(data: xr.DataArray, geometry: Geometry) -> float:
+def _rough_slope(scan: Projections, geometry: Geometry) -> float:
     """The tilt about which a few nearly opposite views are the best mirror images, by Gauss-Newton."""
+    from tomoloom.operators import warped
+
     pairs = _opposite_pairs(geometry.angles)
     if not len(pairs):
         return 0.0
     row_binning = ceil(geometry.rows / _ROUGH_PIXELS)
     column_binning = ceil(geometry.columns / _ROUGH_PIXELS)
-    small = geometry.binned(row_binning, column_binning)
-    views = np.stack([mean_of_groups(data[view].values, row_binning, column_binning) for view in pairs.T.ravel()])
+    numbers = pairs.T.ravel()
+    small = geometry.views(numbers).binned(row_binning, column_binning)
+    views = np.concatenate([mean_of_groups(scan[view : view + 1, :], row_binning, column_binning) for view in numbers])
     views = gaussian_filter(views, _ROUGH_BLUR, axes=(1, 2))
     reach = int(min(small.center, small.columns - 1 - small.center))
+    about_axis = small.window(columns=slice(0, 2 * reach + 1)).with_center(reach)
 
     def difference(center: float, slope: float) -> Array:
-        turned = upright(views, 0, slice(0, small.rows), small.with_center(center), slope, reach)
-        front, back = np.split(turned, 2)
+        measured = Pose.of_slope(slope, small).measured(small.with_center(center))
+        front, back = np.split(warped(views, measured, about_axis), 2)
         return (front - back[:, :, ::-1]).ravel()
 
     guess = np.array([small.center, 0])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from tomoloom import Array, Geometry, InputError, kernel
-from tomoloom.operators import TURN, mean_of_groups, view_shares
+from tomoloom.operators import TURN, mean_of_groups, source_distance, view_shares
 
 # Plain choices.
 _LEAST_VIEWS = 4
@@ -41,10 +41,7 @@ class Sinograms:
             raise InputError(f"its views cover {np.degrees(arc):.0f} degrees, and it takes 180")
         positions = np.interp(angles[0] + step * np.arange(count), angles, np.arange(count))
         values = views_at(bands[:, kept], positions)
-        fan = 0.0
-        if geometry.beam != "parallel":
-            fan = geometry.pixel_at_axis_mm[1] / float(np.linalg.norm(geometry.source[0, :2]))
-        return cls(np.ascontiguousarray(values, np.float32), float(step), fan)
+        return cls(np.ascontiguousarray(values, np.float32), float(step), fan=1 / source_distance(geometry))
 
     @property
     def arc(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from tomoloom import Array, Geometry, Grid, Operator, in_parallel, spans
 from tomoloom.formats import THICKNESS
 from tomoloom.operators import is_offset_scan, mean_of_groups
-from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.projections import Projections
 
 SIZE = 128
 """A coarse scan is at most as much work as one of so many voxels cubed. A thin scan can then be much wider."""

@@ -10,7 +10,7 @@ from tomoloom import Array, Geometry, Outputs, Pictures
 from tomoloom.inversion import Stored
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
 from tomoloom_plugins.preprocess.correct.pictures import before_and_after
-from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.projections import Projections
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tomoloom import Array, Geometry, Grid, Pictures
 from tomoloom_plugins.preprocess.correct.coarse import on_own_grid
-from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.projections import Projections
 
 _CLOSE_UP_VOXELS = 256  # a plain choice
 

@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from tomoloom import Array, Outputs, Pictures, Scene, Value, spans
+from tomoloom.arrays import spread_about_zero
 from tomoloom.formats import THICKNESS
-from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.projections import Projections
 from tomoloom_plugins.preprocess.rings.survey import LEAST_SIZE, USUAL_WIDTH, Rings
 
 # Plain choices, which benchmarks/detector.py tries on scans with and without rings.
@@ -16,7 +17,6 @@ _STRONG_STRIPE = 3  # of the same, for a few columns among sound ones,
 _LEAST_STRIPED_SHARE = 0.002  # which are this share of all
 _FAINTEST_STRIPES = 0.001  # in line integral
 _FAINTEST_STRIPE = 0.004
-_NORMAL_MAD = 0.6745
 _NOISE_VIEWS = 8
 _QUIET_PERCENTILE = 25  # of the columns' noise, which is least in air
 _PICTURE_PIXELS = 256
@@ -75,7 +75,7 @@ def _noise_in(whole: Projections, rows: slice) -> float:
 def _are_strong(stripes: Array, stuck: Array, noise: float) -> bool:
     """Whether they exceed what the noise of the flats leaves in any scan."""
     sizes = np.abs(stripes)
-    are_everywhere = np.median(sizes) / _NORMAL_MAD > max(_STRONG_STRIPES * noise, _FAINTEST_STRIPES)
+    are_everywhere = spread_about_zero(stripes) > max(_STRONG_STRIPES * noise, _FAINTEST_STRIPES)
     is_striped = stuck | (sizes > max(_STRONG_STRIPE * noise, _FAINTEST_STRIPE))
     return bool(are_everywhere or is_striped.mean() > _LEAST_STRIPED_SHARE)
 

@@ -9,12 +9,12 @@ from tomoloom import Access, Geometry, Note, Outputs, Scene, Stage, Streamed, Va
 from tomoloom.formats import THICKNESS
 from tomoloom.inversion import ScanSample
 from tomoloom.operators import circles_of, view_shares
-from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan, coarse_bytes
 from tomoloom_plugins.preprocess.correct.correction import Correction
-from tomoloom_plugins.preprocess.correct.projections import Projections
 from tomoloom_plugins.preprocess.correct.rings import rings_found, without_rings
 from tomoloom_plugins.preprocess.find_center import FindCenter
+from tomoloom_plugins.preprocess.pose import Pose
+from tomoloom_plugins.preprocess.projections import Projections
 from tomoloom_plugins.preprocess.rings.survey import survey_bytes
 
 _LEAST_ARC_RAD = np.radians(175)  # under it, a scan has the doubt `limited_angle`

@@ -13,7 +13,7 @@ from tomoloom import Array, Geometry, Outputs, Value
 from tomoloom.solvers import noise_growth, noise_level
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
 from tomoloom_plugins.preprocess.correct.correction import Correction
-from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.projections import Projections
 
 # Plain choices.
 _ENOUGH_PHOTONS = (16, 6)  # for each pass: a ray with fewer is blended with the mean of the nine about it

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tomoloom import Array
+from tomoloom.arrays import spread_about_zero
 from tomoloom.formats import THICKNESS
 
 # Plain choices. Transmissions are shares of the open beam.
@@ -21,7 +22,6 @@ _LEAST_DRIFT = 5e-4  # and so is one that varies less than this
 _NOISE_VIEWS = 8
 _MOST_PHOTONS = 1e7  # a scan without noise counts as having so many
 _FEWEST_PHOTONS = 10
-_MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _MOST_OUTLYING = 0.2  # the share of the views in which the beam may be off
 
 
@@ -77,8 +77,8 @@ class Band:
         is_bright = (view >= np.median(view)) & (view > 0)
         if not is_bright.any():
             return _MOST_PHOTONS
-        squares = (before - 2 * view + after)[is_bright] ** 2 / (6 * view[is_bright])
-        return float(1 / np.clip(np.median(squares) / _MEDIAN_SQUARE, 1 / _MOST_PHOTONS, 1 / _FEWEST_PHOTONS))
+        noise = (before - 2 * view + after)[is_bright] / np.sqrt(6 * view[is_bright])
+        return float(1 / np.clip(spread_about_zero(noise) ** 2, 1 / _MOST_PHOTONS, 1 / _FEWEST_PHOTONS))
 
 
 def drift_at_edges(band: Band) -> Array | None:

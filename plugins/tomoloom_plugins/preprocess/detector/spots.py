@@ -192,7 +192,9 @@ def _in_next_views(readings: Readings, view: int, row: int, column: int) -> tupl
 
 
 @inlined
-def _brightest_in_next_views(readings: Readings, view: int, row: int, column: int, reach: tuple[int, int]) -> tuple[float, float]:
+def _brightest_in_next_views(
+    readings: Readings, view: int, row: int, column: int, reach: tuple[int, int]
+) -> tuple[float, float]:
     """The highest transmission within so many rows and columns: the lower of the two views', and the higher."""
     height, width = readings.gain.shape
     rows, columns = reach

@@ -65,7 +65,7 @@ class _Judging(Stage):
         is_out = np.zeros(len(records), bool)
         outputs: Outputs = {**faults.doubts}
         if self.leave_out:
-            is_out, facts = left_out(faults, records[:, PROFILE:], geometry.angles)
+            is_out, facts = left_out(faults, records[:, PROFILE:], geometry)
             outputs = {**facts}
         kept = np.flatnonzero(~is_out)
         coords = {"angle": scene["data"].angle}

@@ -19,6 +19,8 @@ _LEAST_REPEATS = 3  # in a row,
 _LEAST_REPEATED_SHARE = 0.02  # and this share of the views,
 _MOST_BY_CHANCE = 0.3  # unless more than this share of the views are repeats,
 _MOST_COPIES = 8  # or more than so many are exact copies
+_LEAST_REPEATS_AT_RANDOM = 7  # a part that shakes may stay in its place for fewer views, by chance
+_STEADY_RATIO = 1.2  # of the change over two views to that over one, which steady turning makes 2
 _FEATURELESS = 0.3  # a run is nearer to the median view than this share of the other views' usual distance from it
 _MOST_SMOOTH_EXTREMES = 5  # in the profile of a round object without noise
 
@@ -45,7 +47,15 @@ def repeated(profiles: Array, angles: Array, shows_object: Array) -> Array:
     if is_copy.sum() <= _MOST_COPIES and within(runs, len(profiles)).mean() <= _MOST_BY_CHANCE:
         least = max(_LEAST_REPEATS, _LEAST_REPEATED_SHARE * len(profiles))
         runs = [run for run in runs if run.stop - run.start >= least]
+        if _changes_at_random(profiles, changes):
+            runs = [run for run in runs if run.stop - run.start >= _LEAST_REPEATS_AT_RANDOM or is_copy[run].any()]
     return within(runs, len(profiles))
+
+
+def _changes_at_random(profiles: Array, changes: Array) -> bool:
+    """Whether views differ no more from the next but one than from the next, as those of a part that shakes."""
+    over_two = (profiles[2:] - profiles[:-2]).std(axis=1)
+    return bool(over_two.sum() < _STEADY_RATIO * changes.sum())
 
 
 def _has_noise(profile: Array) -> bool:

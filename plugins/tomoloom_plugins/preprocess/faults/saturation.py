@@ -1,18 +1,21 @@
 """Finds a detector that the open beam drives past its full scale. Its air then has no noise, but its shadows have."""
 
-from math import comb
+from math import comb, sqrt
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tomoloom import Array, Doubt, Scene
+from tomoloom.arrays import spread_about_zero
 from tomoloom.formats import THICKNESS
+from tomoloom_plugins.preprocess.faults.starvation import HIGHEST_MEASURED
 
 # benchmarks/scan_doubts.py measures what these limits find, and how often they doubt an ordinary scan.
 _MOST_ROWS = 32
 _LEAST_VIEWS = 8  # in which a pixel must read the same
 _AIR_PERCENTILE = 95
 _AIR_RANGE = 0.1  # under that percentile, as a share of the way to the darkest pixel
+_UNEVEN_AIR = 0.1  # in line integral; a pixel that always reads more than the air by this lies in a shadow
 _MOST_PINNED = 0.25  # of the air
 _MOST_PINNED_CORRECTED = 0.9  # corrected data may have been padded with perfect air
 _MOST_FULL_IN_FLAT = 0.05  # of its pixels, at full scale
@@ -21,12 +24,13 @@ _LEAST_NOISE_COUNTS = 0.5  # rounding alone gives 0.29
 _LEAST_NOISE_SHARE = 1e-4  # of the highest count; sharp edges give a tenth of this
 _LEAST_NOISE_CORRECTED = 5e-4  # that of 4 million photons
 _DIFFERENCE_ORDER = 6  # a difference this high leaves hardly anything of a smooth shadow
-_LOWER_QUARTILE = 0.319  # of a normal variable's absolute value, in standard deviations
+_DIFFERENCE_GAIN = sqrt(comb(2 * _DIFFERENCE_ORDER, _DIFFERENCE_ORDER))  # what it makes of noise of size 1
+_LEAST_NOISE_IN_SUMS = 0.6  # of what the noise of single pixels would give
 _FULL_SCALES = 2 ** np.arange(8, 25) - 1
 
 
 def saturation_doubts(scene: Scene) -> dict[str, Doubt]:
-    """From the flat, and from a run of views in the middle of the scan, as counts or transmission."""
+    """From the flat, and from a run of views in the middle of the scan."""
     data = scene["data"]
     middle = len(data) // 2 // THICKNESS * THICKNESS
     start = max(min(middle, len(data) - THICKNESS), 0)
@@ -38,6 +42,8 @@ def saturation_doubts(scene: Scene) -> dict[str, Doubt]:
         is_all_full = _share_at_full_scale(readings) > _MOST_FULL
         least_noise = max(_LEAST_NOISE_COUNTS, _LEAST_NOISE_SHARE * readings.max())
         is_saturated = is_flat_full or is_all_full or _has_pinned_air(readings, _MOST_PINNED, least_noise)
+    elif data.attrs["quantity"] == "line_integrals":
+        is_saturated = _is_clipped(readings)
     else:
         is_saturated = _has_pinned_air(readings, _MOST_PINNED_CORRECTED, _LEAST_NOISE_CORRECTED)
     if not is_saturated:
@@ -53,6 +59,24 @@ def saturation_bytes(shape: tuple[int, int, int]) -> int:
     """The memory for a few copies of the readings, and for the flat."""
     _, rows, columns = shape
     return 4 * columns * (6 * THICKNESS * min(rows, 2 * _MOST_ROWS) + 2 * rows)
+
+
+def _is_clipped(line_integrals: Array) -> bool:
+    """A simulation has perfect air too, and a fine texture in its shadows looks like noise.
+
+    But a texture only moves along each row, while noise changes the row's sum.
+    """
+    readings = np.exp(-np.clip(line_integrals, -1, None))
+    if line_integrals.max() > HIGHEST_MEASURED:
+        return False
+    if not _has_pinned_air(readings, _MOST_PINNED_CORRECTED, _LEAST_NOISE_CORRECTED):
+        return False
+    air = np.median(line_integrals.min(axis=2))
+    is_shadow = line_integrals > np.minimum(line_integrals.min(axis=0), air + _UNEVEN_AIR)
+    pixels = is_shadow.sum(axis=2).mean(axis=0)
+    changes = np.diff(line_integrals.sum(axis=2), _DIFFERENCE_ORDER, axis=0)[:, pixels > 0]
+    in_sums = spread_about_zero(changes / np.sqrt(pixels[pixels > 0])) / _DIFFERENCE_GAIN
+    return in_sums > _LEAST_NOISE_IN_SUMS * _noise(line_integrals, is_shadow, axis=0)
 
 
 def _share_at_full_scale(counts: Array) -> float:
@@ -81,5 +105,4 @@ def _noise(readings: Array, is_shadow: Array, axis: int) -> float:
     if not stays_in_shadow.any():
         return np.nan
     differences = np.diff(readings, _DIFFERENCE_ORDER, axis)[stays_in_shadow]
-    gain = np.sqrt(comb(2 * _DIFFERENCE_ORDER, _DIFFERENCE_ORDER))
-    return float(np.percentile(np.abs(differences), 25) / _LOWER_QUARTILE / gain)
+    return spread_about_zero(differences, quantile=0.25) / _DIFFERENCE_GAIN

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from tomoloom import Array
+from tomoloom.arrays import spread_about_zero
 
 # All are plain choices. benchmarks/detector.py measures what is kept, and benchmarks/corrections.py what is removed.
 _LEAST_SYMMETRY = 0.5  # of two opposite views: 1 for a perfect mirror image
@@ -25,7 +26,6 @@ _STANDS_OUT = 3.5  # times the spread of like sums along the row,
 _STANDS_OUT_ANYWHERE = 6  # or this many, if the axis may be anywhere
 _LEAST_SHARE = 0.002  # in line integral; less is no object
 _BESIDE_PEAK = 0.25  # of a sum, which must come from others than its strongest column
-_UPPER_QUARTILE = 1.15  # of a normal variable's absolute value, in standard deviations
 
 
 def axis_in(sinogram: Array, angles: Array, profile: Array, errors: Array) -> float:
@@ -110,5 +110,4 @@ def _objects_in(pair: Array, places: list[float], widths: Array) -> list[slice]:
 
 def _spread(values: Array) -> float:
     """Their standard deviation about 0. A median would read low, since a median filter has left many at 0."""
-    sizes = np.sort(np.abs(values), axis=None)
-    return float(sizes[3 * len(sizes) // 4] / _UPPER_QUARTILE)
+    return spread_about_zero(values, quantile=0.75)

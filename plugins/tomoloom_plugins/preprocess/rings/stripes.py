@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from tomoloom import Array
+from tomoloom.arrays import spread_about_zero
 from tomoloom.operators import swap_last_axes
 from tomoloom_plugins.preprocess.rings.broken import interpolate
 from tomoloom_plugins.preprocess.rings.concentric import axis_in, round_walls
@@ -18,7 +19,6 @@ from tomoloom_plugins.preprocess.rings.concentric import axis_in, round_walls
 _SECTORS = 8  # of the turn; a stripe is alike in all
 _MIDDLE = slice(2, 6)
 _LEAST_SECTOR_VIEWS = 3
-_MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _MIDDLE_RANGE = 0.945  # from the third to the sixth of 8 such variables, on average
 _FINE_COLUMNS = 5  # the median that finds narrow stripes
 _SHARP_BEND = 4  # the slope changes by so many times the median error
@@ -92,7 +92,7 @@ def _trusted(errors: Array, narrow: Array, strays: Array, width: int) -> Array:
     The narrow ones are weighed apart from the rest, in which the object's outline has a share.
     """
     fine_variance = _variance(strays, _FINE_COLUMNS, width)
-    usual = max(np.median(errors**2) / _MEDIAN_SQUARE - np.median(fine_variance), 0)
+    usual = max(spread_about_zero(errors) ** 2 - np.median(fine_variance), 0)
     trusted = np.zeros(len(errors))
     for part, variance in (narrow, fine_variance), (errors - narrow, _variance(strays, width, width)):
         expected = np.maximum(usual, part**2 - _CLEAR_STRIPE**2 * variance)

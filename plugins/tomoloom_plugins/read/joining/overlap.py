@@ -7,6 +7,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from tomoloom import Array
+from tomoloom.arrays import spread_about_zero
 
 LEAST_OVERLAP = 6
 """In pixels of the images that are compared."""
@@ -16,7 +17,6 @@ _BLUR = 1.0
 _WIDEST_DETAIL = 9
 _FAINT_DETAILS = (0.5, 2.5)  # times the usual slope, which is that of details if they are many, and else of noise
 _LEAST_DETAIL = 0.02  # of the steepest
-_NORMAL_MAD = 0.6745
 _LEAST_DETAILS = 30  # pixels that have one in both
 _LEAST_LIKENESS = 0.6  # the correlation of the details
 _MOST_MISFIT = 6  # the mean squared difference, over the mean squared slope: noise gives 3, and 3 pixels of shift 4.5
@@ -64,8 +64,7 @@ class Images:
             slopes -= slopes.mean(axis=0)
         slopes *= self.is_seen
         sizes = np.abs(slopes)
-        seen = sizes[np.broadcast_to(self.is_seen, sizes.shape)]
-        usual = np.median(seen) / _NORMAL_MAD if seen.size else 0
+        usual = spread_about_zero(sizes[np.broadcast_to(self.is_seen, sizes.shape)])
         limits = np.maximum(np.multiply(_FAINT_DETAILS, usual), _LEAST_DETAIL * sizes.max())
         return [np.sign(slopes) * np.maximum(sizes - limit, 0) for limit in limits.tolist()]
 

@@ -20,6 +20,7 @@ from tomoloom_plugins.measure.scan import scan_checks
 
 SETUP = lab.Setup(columns=48, rows=40, views=72)
 HALF_TURN = replace(SETUP, beam="parallel", arc_deg=180, views=60)
+SHORT = replace(SETUP, arc_deg=210, views=56)
 RULES = {"accept": {"rules": [{"quantity": "porosity_percent", "max": 5}]}}
 
 
@@ -74,6 +75,13 @@ def test_a_drift_in_half_a_turn(by):
     assert list(doubts(scan(drifting(replace(HALF_TURN, scatter=0), by), material=lab.PLASTIC))) == ["motion"]
 
 
+@pytest.mark.parametrize(("rise", "names"), [(0, []), (3, ["motion"])])
+def test_a_rise_in_a_short_cone_beam_scan(rise, names):
+    found = doubts(scan(drifting(SHORT, (0, 0, rise))), "find_center")
+    assert list(found) == names
+    assert all(voxels_in(text) == pytest.approx(rise, rel=0.25) for text in found.values())
+
+
 @pytest.mark.parametrize("setup", [SETUP, HALF_TURN], ids=["cone", "parallel"])
 @pytest.mark.parametrize("by", [(0, 0, 3), (3, 3, 0)], ids=str)
 def test_a_slip_is_placed(setup, by):
@@ -124,6 +132,19 @@ def test_a_wrong_center_is_a_doubt_until_it_is_found(setup):
 @pytest.mark.parametrize(("setup", "true_arc"), [(SETUP, 180), (SETUP, 270), (HALF_TURN, 130)])
 def test_wrong_angles_are_inconsistent(setup, true_arc):
     assert list(doubts(scan(replace(setup, true_arc_deg=true_arc), lab.tray))) == ["inconsistent"]
+
+
+@pytest.mark.parametrize(("setup", "stretch"), [(SETUP, 1.07), (SHORT, 0.93), (SHORT, 1.1), (HALF_TURN, 2)])
+def test_the_true_half_turn_is_named(setup, stretch):
+    found = doubts(scan(replace(setup, true_arc_deg=stretch * setup.arc_deg), lab.plate), "find_center")
+    assert float(re.search(r"about (\d+) degrees", found["inconsistent"])[1]) == pytest.approx(180 / stretch, abs=5)
+
+
+@pytest.mark.parametrize(("gap_deg", "names"), [(2, []), (10, ["limited_angle"])])
+def test_a_gap_in_the_stated_angles(gap_deg, names):
+    geometry = beads.scanner(angles=np.r_[0:90:2, 90 + gap_deg : 180 : 2], rows=32, columns=48)
+    scene = scene_of(data=beads.project(geometry), geometry=tomoloom.projector(geometry).geometry)
+    assert list(doubts(scene)) == names
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,11 @@ from lab import Setup
 from tomoloom import InputError, Pictures
 from tomoloom.operators import mean_of_groups
 from tomoloom.testing import apply, block_test, scene_of
-from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
 from tomoloom_plugins.preprocess.correct.correct import CorrectAxis, CorrectMotion
-from tomoloom_plugins.preprocess.correct.projections import Projections
 from tomoloom_plugins.preprocess.correct.stage import Correcting
 from tomoloom_plugins.preprocess.find_center import FindCenter
+from tomoloom_plugins.preprocess.pose import Pose
+from tomoloom_plugins.preprocess.projections import Projections
 from tomoloom_plugins.simulate import shapes
 
 SLOW = pytest.mark.slow

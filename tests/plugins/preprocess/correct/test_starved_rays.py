@@ -4,8 +4,8 @@ import numpy as np
 
 import tube
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
-from tomoloom_plugins.preprocess.correct.projections import Projections
 from tomoloom_plugins.preprocess.correct.starved_rays import StarvedRays
+from tomoloom_plugins.preprocess.projections import Projections
 
 DIM = tube.Bench(rows=8, beam="parallel", kv=110, is_monochromatic=True, photons=2000)
 SOLIDS = tube.pinned("plastic", radius=0.16)

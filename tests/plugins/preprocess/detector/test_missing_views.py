@@ -34,7 +34,7 @@ def test_the_image_is_right_without_them(geometry):
 
 @pytest.mark.parametrize(
     ("geometry", "dark", "cause"),
-    [(TURN, range(20, 26), "wedge of 18"), (HALF_TURN, range(20, 25), "wedge of 10"), (TURN, range(1, 120, 4), "25%")],
+    [(TURN, range(20, 25), "wedge of 15"), (HALF_TURN, range(20, 25), "wedge of 10"), (TURN, range(1, 120, 4), "25%")],
 )
 def test_too_many_are_a_doubt(geometry, dark, cause):
     assert cause in lab.doubts_in(lab.after(counted(geometry, dark), "normalize"))["dark_views"]

@@ -9,15 +9,15 @@ import numpy as np
 
 from tomoloom import Doubt, Geometry, InputError, Outputs, Scene, Value, data_template
 from tomoloom.inversion import ScanSample
-from tomoloom.operators import full_field
+from tomoloom.operators import full_field, is_whole_turn, source_row
 from tomoloom_plugins.preprocess.center.axis import Axis
-from tomoloom_plugins.preprocess.correct.alignment.findings import alignment_facts, alignment_pictures, source_row
+from tomoloom_plugins.preprocess.correct.alignment.findings import alignment_facts, alignment_pictures
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching
-from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
-from tomoloom_plugins.preprocess.correct.alignment.search import Fault, aligned, copies_to_fit, is_whole_turn
+from tomoloom_plugins.preprocess.correct.alignment.search import Fault, aligned, copies_to_fit
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
-from tomoloom_plugins.preprocess.correct.projections import Projections
 from tomoloom_plugins.preprocess.find_center import FindCenter
+from tomoloom_plugins.preprocess.pose import Pose
+from tomoloom_plugins.preprocess.projections import Projections
 
 # Plain choices.
 _STATED_CENTER_PIXELS = 0.25  # a stated center that is this near to the one found stays
@@ -68,8 +68,8 @@ def _centered_after_motion(scene: Scene, faults: Collection[Fault], failure: Inp
 def _guessed_center(scene: Scene) -> float:
     stated: Geometry = scene["geometry"]
     with suppress(InputError):
-        if is_whole_turn(stated):
-            return Axis(scene["data"], stated).center_of_mean_view()
+        if is_whole_turn(stated.angles):
+            return Axis(Projections.of(scene["data"], stated)).center_of_mean_view()
     return stated.center
 
 
@@ -77,7 +77,7 @@ def _is_better(center: float, scene: Scene) -> bool:
     stated = scene["geometry"]
     if abs(center - stated.center) < _STATED_CENTER_PIXELS:
         return False
-    if not is_whole_turn(stated) and ScanSample(scene).is_truncated():  # neither test can then be trusted
+    if not is_whole_turn(stated.angles) and ScanSample(scene).is_truncated():  # neither test can then be trusted
         return False
     matching = Matching.of(CoarseScan.of(Projections.of(scene["data"], stated.with_center(center))))
     pose = Pose(np.zeros((len(matching.scan.numbers), 2)))
@@ -107,14 +107,11 @@ def _aligned(scene: Scene, centered: Geometry, faults: Collection[Fault]) -> tup
 def _recentered(corrected: Projections, coarse_columns: int) -> Geometry:
     """In a whole turn, opposite rays give the center more exactly than a fit to a coarse copy does."""
     geometry = corrected.geometry
-    if not is_whole_turn(geometry):
+    if not is_whole_turn(geometry.angles):
         return geometry
     try:
-        center = Axis(corrected, geometry).find_center().center
+        center = Axis(corrected).find_center().center
     except InputError:
         return geometry
-    return (
-        geometry.with_center(center)
-        if abs(center - geometry.center) < _CONFIRMING_PIXELS * coarse_columns
-        else geometry
-    )
+    is_confirmed = abs(center - geometry.center) < _CONFIRMING_PIXELS * coarse_columns
+    return geometry.with_center(center) if is_confirmed else geometry

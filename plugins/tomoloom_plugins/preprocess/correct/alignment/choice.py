@@ -8,8 +8,8 @@ from tomoloom import Array
 from tomoloom_plugins.preprocess.correct.alignment.fitting import Freedom, fitted
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching
 from tomoloom_plugins.preprocess.correct.alignment.motion import drift_in, with_skipped_views
-from tomoloom_plugins.preprocess.correct.alignment.pose import ACROSS, UP, Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
+from tomoloom_plugins.preprocess.pose import ACROSS, UP, Pose
 
 # These were set on seeds under 100 of tests/support/lab.py and benchmarks/lot. benchmarks/alignment.py measures them.
 _LEAST_PIXELS = 0.12  # a smaller shift blurs less than the interpolation that undoes it

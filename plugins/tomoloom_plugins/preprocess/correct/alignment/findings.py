@@ -7,10 +7,10 @@ import xarray as xr
 
 from tomoloom import Array, Chart, Curve, Geometry, Outputs, Pictures, Value
 from tomoloom_plugins.preprocess.correct.alignment.choice import Alignment
-from tomoloom_plugins.preprocess.correct.alignment.pose import ACROSS, UP, Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
 from tomoloom_plugins.preprocess.correct.pictures import close_up, close_up_grid
-from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.pose import ACROSS, UP, Pose
+from tomoloom_plugins.preprocess.projections import Projections
 
 # Plain choices.
 _LEAST_SHOWN_PIXELS = 0.25  # a center that moves less gets no pictures
@@ -27,11 +27,6 @@ def alignment_facts(alignment: Alignment, corrected: Geometry) -> Outputs:
     if pose.shifts.any():
         outputs |= _motion_facts(pose.shifts / corrected.pixel_at_axis_mm, alignment.drift / corrected.pixel_at_axis_mm)
     return outputs
-
-
-def source_row(geometry: Geometry) -> float:
-    """The row that is level with a cone's source."""
-    return float(np.mean((geometry.source - geometry.corner)[:, 2] / geometry.v[:, 2]))
 
 
 def _motion_facts(shifts: Array, drift: Array) -> Outputs:

@@ -13,7 +13,7 @@ import numpy as np
 from tomoloom import Array, Geometry
 from tomoloom_plugins.preprocess.correct.alignment.edges import ROLL, Comparison
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching
-from tomoloom_plugins.preprocess.correct.alignment.pose import ACROSS, UP, Pose
+from tomoloom_plugins.preprocess.pose import ACROSS, UP, Pose
 
 Freedom = Literal["center", "roll", "up", "across"]
 """What a fit may change. The last two are the shifts of single views."""

@@ -14,8 +14,8 @@ from tomoloom import Array
 from tomoloom_plugins.preprocess.correct.alignment.edges import compared_pixels
 from tomoloom_plugins.preprocess.correct.alignment.fitting import Freedom, fitted
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching
-from tomoloom_plugins.preprocess.correct.alignment.pose import Pose, leaned
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
+from tomoloom_plugins.preprocess.pose import Pose, leaned
 
 # These were set on seeds under 100 of benchmarks/lot. benchmarks/alignment.py measures what they give.
 _REST_ROUNDS = 3

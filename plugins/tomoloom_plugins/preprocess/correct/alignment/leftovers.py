@@ -10,7 +10,7 @@ import numpy as np
 from tomoloom import Array, Doubt
 from tomoloom_plugins.preprocess.correct.alignment.fitting import Freedom, fitted
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching
-from tomoloom_plugins.preprocess.correct.alignment.pose import Pose
+from tomoloom_plugins.preprocess.pose import Pose
 
 # These were set on seeds under 100 of tests/support/lab.py.
 _TRIAL_PIXELS = 1  # by which a trial moves the field's rim, at the scan's ends

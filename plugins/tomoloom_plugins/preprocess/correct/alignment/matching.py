@@ -9,8 +9,8 @@ from scipy import ndimage
 from tomoloom import Array, Geometry, in_parallel, shares
 from tomoloom.operators import warped
 from tomoloom_plugins.preprocess.correct.alignment.edges import NO_OUTLIERS, Comparison
-from tomoloom_plugins.preprocess.correct.alignment.pose import ACROSS, Pose, leaned
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
+from tomoloom_plugins.preprocess.pose import ACROSS, Pose, leaned
 
 # These were set on seeds under 100 of tests/support/lab.py. benchmarks/alignment.py measures what they give.
 _BLUR_PIXELS = 1

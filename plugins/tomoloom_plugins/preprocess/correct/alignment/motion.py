@@ -10,8 +10,8 @@ from tomoloom.operators import TURN
 from tomoloom_plugins.preprocess.correct.alignment.edges import NO_OUTLIERS
 from tomoloom_plugins.preprocess.correct.alignment.fitting import view_steps
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching, compared_with, solid_image
-from tomoloom_plugins.preprocess.correct.alignment.pose import ACROSS, UP, Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan, binned_views
+from tomoloom_plugins.preprocess.pose import ACROSS, UP, Pose
 
 # Plain choices.
 _LEAST_DEGREE = 4  # of the polynomial in time that a drift follows,

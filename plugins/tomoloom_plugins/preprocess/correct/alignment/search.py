@@ -7,15 +7,15 @@ from typing import Literal
 import numpy as np
 
 from tomoloom import Doubt, Geometry
-from tomoloom.operators import TURN, view_shares
+from tomoloom.operators import TURN, is_whole_turn, view_shares
 from tomoloom_plugins.preprocess.correct.alignment.choice import Alignment, Choice, Limits
 from tomoloom_plugins.preprocess.correct.alignment.edges import FEW_ROWS, NO_OUTLIERS
 from tomoloom_plugins.preprocess.correct.alignment.fitting import Freedom, fitted
 from tomoloom_plugins.preprocess.correct.alignment.lean import with_lean
 from tomoloom_plugins.preprocess.correct.alignment.leftovers import leftover_doubts
 from tomoloom_plugins.preprocess.correct.alignment.matching import Matching
-from tomoloom_plugins.preprocess.correct.alignment.pose import ACROSS, UP, Pose
 from tomoloom_plugins.preprocess.correct.coarse import CoarseScan
+from tomoloom_plugins.preprocess.pose import ACROSS, UP, Pose
 
 Fault = Literal["axis", "motion"]
 
@@ -46,7 +46,8 @@ def aligned(
     finest = copies[-1]
     limits = Limits(finest, is_truncated)
     open_questions = _freedoms(finest.geometry, faults)
-    if is_truncated and not is_whole_turn(finest.geometry):
+    is_short = not is_whole_turn(finest.geometry.angles)
+    if is_truncated and is_short:
         open_questions.discard("roll")
     if is_truncated:
         open_questions.discard("center")
@@ -64,7 +65,7 @@ def aligned(
             if is_enough:  # a finer copy has more noise, which would pass for something to go by
                 open_questions.remove("up")
         pose = fit.pose
-        refines_lean = pose.lean and copy is finest and not is_whole_turn(copy.geometry)  # it is less sure there
+        refines_lean = pose.lean and copy is finest and is_short  # it is less sure there
         if is_enough and "roll" in free and (refines_lean or not has_sought_lean):
             pose = _leaning(matching, pose, free, outlier, limits)
             has_sought_lean = True
@@ -79,11 +80,6 @@ def aligned(
     smallest = next(copy for copy in copies if _is_enough(copy, finest))
     free = _freedoms(smallest.geometry, faults) & open_questions
     return alignment, leftover_doubts(Matching.of(smallest), kept, free)
-
-
-def is_whole_turn(geometry: Geometry) -> bool:
-    _, _, arc = view_shares(geometry.angles, TURN)
-    return arc == TURN
 
 
 def _is_enough(copy: CoarseScan, finest: CoarseScan) -> bool:

@@ -1,12 +1,12 @@
 """How a scan's true geometry differs from the stated one, and its views as an upright, steady detector sees them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from tomoloom import Array, Geometry
-from tomoloom_plugins.preprocess.correct.projections import Projections
+from tomoloom_plugins.preprocess.projections import Projections
 
 UP = 0
 ACROSS = 1
@@ -31,6 +31,12 @@ class Pose:
     """
     lean: float = 0
     """How much more the ray to the detector's middle climbs. A raised detector and a leaning axis both cause it."""
+
+    @classmethod
+    def of_slope(cls, slope: float, geometry: Geometry) -> Self:
+        """Only a roll, with which the axis' shadow moves so many columns a row."""
+        height, width = geometry.pixel_at_axis_mm
+        return cls(np.zeros((geometry.shape[0], 2)), roll=float(np.arctan(slope * width / height)))
 
     @property
     def moves_pixels(self) -> bool:
