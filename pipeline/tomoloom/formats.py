@@ -1,4 +1,4 @@
-"""For readers and writers of files. docs/api.md describes these names."""
+"""The names that a reader or a writer of files needs."""
 
 from tomoloom.addresses.address import Address, Location
 from tomoloom.addresses.downloads import Download, fetch, list_remote

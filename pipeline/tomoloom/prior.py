@@ -1,4 +1,4 @@
-"""For the authors of priors. docs/api.md describes these names."""
+"""The names that the author of a prior needs."""
 
 from tomoloom.arrays.functions import via_host
 from tomoloom.plugin.prior import Domain, NamedPrior, Prior

@@ -25,21 +25,22 @@ _PARTS = re.compile(
 
 
 class Address(str):
-    """As text it has no `user:password@` and no query, so it can be shown and stored. It keeps them for requests."""
+    """An s3:// or https:// address. Its text leaves out `user:password@` and the query, so it can be shown and stored.
+    It keeps them for its requests."""
 
     scheme: str
     login: str
     host: str
-    """For S3, the bucket."""
+    """The server's name or, for S3, the bucket."""
     key: str
-    """The way to the file from there, without percent signs for special characters."""
+    """The file's path on that host, with percent escapes decoded."""
     query: str
     _given: str
 
     def __new__(cls, text: str) -> Self:
         parts = _PARTS.fullmatch(text)
         if parts is None:
-            raise InputError("it is no address such as s3://bucket/scan.h5")
+            raise InputError("it is not an address such as s3://bucket/scan.h5")
         scheme = parts["scheme"].lower()
         path = parts["path"] or ""
         self = super().__new__(cls, f"{scheme}://{parts['host']}/{path}")
@@ -60,7 +61,7 @@ class Address(str):
 
     @property
     def has_folders(self) -> bool:
-        """HTTP has no way to list one."""
+        """Whether its server can list a folder, which HTTP cannot."""
         return self.scheme == "s3"
 
     @property
@@ -79,7 +80,7 @@ class Address(str):
         return self.with_key(str(PurePosixPath(self.key).with_name(name)))
 
     def with_key(self, key: str) -> "Address":
-        """Another file on the same server, with the same credentials."""
+        """The address of another file on the same server, with the same credentials."""
         if key == self.key:  # a signature covers the path as it was written
             return self
         path = key if self.scheme == "s3" else quote(key)

@@ -38,7 +38,7 @@ copies: dict[str, Path] = {}
 
 
 class Download:
-    """While one exists, no other download removes its files."""
+    """The local copy of an address. While this object exists, no other download removes its files."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -55,7 +55,8 @@ class Download:
 
     @contextmanager
     def current(self) -> Iterator[Path]:
-        """The file or folder as it now is on the server. Within, `fetch` and `list_remote` reach its neighbors."""
+        """A `with` block that gives the path of an up-to-date copy. Inside it, `fetch` and `list_remote` reach the
+        files beside it on the server."""
         self.fetch([self.path])
         if not self.path.exists():
             raise InputError(f"{self.address} does not exist.")
@@ -200,13 +201,19 @@ class Download:
 
 
 def fetch(*paths: Path) -> None:
-    """Downloads those of these files and folders that lie near a scan at an address. Local ones need nothing."""
+    """Download these files or folders, if the scan that is being opened is at an address.
+
+    A reader calls this before it opens a file beside the one that it was given. For a local scan it does nothing.
+    """
     for download in _opening.get():
         download.fetch(filter(download.holds, map(_normal, paths)))
 
 
 def list_remote(folder: Path) -> None:
-    """Makes a folder near a scan at an address show the names that it has there. Its files need `fetch`."""
+    """Make a local folder show the names that it has on the server, if the scan is at an address.
+
+    A reader calls this before it lists a folder. The files are empty until they are passed to `fetch`.
+    """
     for download in _opening.get():
         if download.holds(_normal(folder)):
             download.list(_normal(folder))

@@ -9,7 +9,8 @@ from pydantic import ValidationError
 from tomoloom.addresses.address import Address
 from tomoloom.base.errors import InputError
 from tomoloom.execution.streaming import is_large_scan
-from tomoloom.experiment.recipe import Experiment, Keep, Step
+from tomoloom.experiment.outline import Keep
+from tomoloom.experiment.recipe import Experiment, Step
 from tomoloom.plugin.aliases import with_aliases
 from tomoloom.plugin.params import nested_in
 from tomoloom.plugin.registry import components

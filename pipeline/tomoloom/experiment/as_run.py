@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from ruamel.yaml import YAML
 
 from tomoloom.addresses.address import address_in
+from tomoloom.experiment.axes import Axis
 from tomoloom.experiment.changes import Change, Key, changed, changes_to, key_of
 from tomoloom.experiment.recipe import Recipe
-from tomoloom.experiment.sweep import Axis
 from tomoloom.plugin.aliases import with_aliases
 from tomoloom.plugin.params import Paths
 

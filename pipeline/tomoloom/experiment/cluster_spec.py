@@ -18,43 +18,46 @@ _FOR_JOBS = ("memory", "queue", "account", "walltime", "interface", "wait_minute
 class Cluster(Params):
     """Workers that are started for a run and stopped after it. They talk over TLS, with keys made for the run.
 
-    The run starts with the first worker. A job that ends is not replaced. `queue`, `account`, `walltime` and
-    `interface` come before the site's settings of dask-jobqueue. The site's `resource-spec` replaces ours for PBS and
-    SGE, and a `-pe` directive replaces SGE's `-pe smp`. Local workers and all status pages listen on loopback only.
+    The run starts as soon as one worker is there. A job that ends is not replaced. `queue`, `account`, `walltime` and
+    `interface` override the site's settings of dask-jobqueue. For PBS and SGE, a `resource-spec` in those settings
+    replaces tomoloom's own, and a `-pe` directive replaces SGE's `-pe smp`. Local workers and all status pages listen
+    on loopback only.
 
     Each worker is checked before it gets any work. The run stops, naming the worker, if it lacks a plugin, cannot see
     the files, or has another version of Python, tomoloom, a plugin, numpy, scipy, numba, xarray or pydantic.
 
-    A worker runs one task at a time, with all its threads. Tasks hold paths and slices, never voxels. A solve is spread
-    as arrays on disk once its views times its voxels pass a billion. A smaller one, or one that fits a worker with a
-    GPU, is a single task. In a spread solve, the search for `weight: auto` runs on a few slices in the run's own
+    A worker runs one task at a time, with all its threads, so a GPU never has two. Tasks hold paths and slices, never
+    voxels. Stages that work in blocks send each block as a task. An iterative solve is spread over the workers, with
+    its arrays on disk, if its views times its voxels exceed a billion. A smaller solve, or one that fits a worker with
+    a GPU, is a single task. For a spread solve, the search for `weight: auto` runs on a few slices in the run's own
     process.
 
     When a worker dies, another takes its block, and a spread solve goes back to its checkpoint. If no worker is left,
-    or Dask has paused them all for lack of memory, the run says so and waits for a minute, or with jobs in a queue for
-    `wait_minutes`. It then stops with the cause, and resumes when it is started again.
+    or Dask has paused them all for lack of memory, the run says so and waits. It waits for `wait_minutes` if its
+    workers are jobs in a queue, and otherwise for a minute. It then stops with the cause, and resumes when you start it
+    again.
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     kind: Literal["local", "slurm", "pbs", "sge"] = "local"
-    """Processes on this machine, or jobs in this kind of queue."""
+    """Whether the workers are processes on this machine, or jobs in a queue of this kind."""
     workers: int = Field(2, ge=1, le=1024)
-    """How many processes or jobs."""
+    """How many processes or jobs to start."""
     cores: int | None = Field(None, ge=1, le=4096)
-    """Of each worker. Local ones share the machine's by default."""
+    """The cores of each worker. By default, local workers share the machine's cores."""
     gpu: bool = False
-    """Give each worker a GPU of its own."""
+    """Give each worker a GPU of its own. Without this, local workers use none."""
     memory: str | None = None
-    """Of each job, such as 64GB. Local workers share --memory instead."""
+    """The memory of each job, such as 64GB. Local workers share --memory instead."""
     queue: Word | None = None
-    """In SLURM, the partition."""
+    """The queue to submit to, which SLURM calls a partition."""
     account: Word | None = None
-    """What the jobs are charged to."""
+    """The account that the jobs are charged to."""
     walltime: str | None = None
-    """Hours, minutes and seconds. By default that of the site's settings, or else 04:00:00."""
+    """The time limit of each job, as HH:MM:SS. By default it is that of the site's settings, or else 04:00:00."""
     interface: Word | None = None
-    """The network between the nodes, such as ib0."""
+    """The network interface between the nodes, such as ib0."""
     wait_minutes: PositiveFloat = 120
     """How long to wait while no job is running."""
 

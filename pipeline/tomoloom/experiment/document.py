@@ -14,7 +14,8 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 
 from tomoloom.base.errors import InputError
 from tomoloom.base.text_files import decode
-from tomoloom.plugin.params import Found, Paths, Place, explain
+from tomoloom.plugin.mistakes import explain
+from tomoloom.plugin.params import Found, Paths, Place
 
 # Reading or refusing a file then takes under the 2 s that benchmarks/limits.py allows.
 MOST_BYTES = 256_000
@@ -55,7 +56,7 @@ class Document:
     @classmethod
     def parse(cls, text: bytes, name: str, path: Path | None = None, room: int = 1) -> Self:
         if len(text) > room * MOST_BYTES:
-            raise InputError(f"{name} is over {room * MOST_BYTES // 1000} kB: too large for a YAML file of ours")
+            raise InputError(f"{name} is over {room * MOST_BYTES // 1000} kB: too large for a file of this kind")
         most_values = room * MOST_VALUES
         too_many = InputError(f"{name} expands to more than {most_values:,} values: put long lists in files")
         if text.count(b",") + text.count(b"- ") > most_values:  # parsing them would take seconds

@@ -4,118 +4,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
-
-from pydantic import ConfigDict, Field, model_validator
+from typing import Any
 
 from tomoloom.base.errors import FileFault, InputError
 from tomoloom.base.text import suggestion
 from tomoloom.experiment.changes import Change, Key, assign, changed, changes_to, copied, key_of, parse_setting
-from tomoloom.experiment.cluster_spec import Cluster
 from tomoloom.experiment.document import Document
 from tomoloom.experiment.drafts import Draft, drafts_of, in_place_of
-from tomoloom.experiment.triggers import Schedule, Watch
+from tomoloom.experiment.outline import Keep, Outline
+from tomoloom.experiment.triggers import Watch
 from tomoloom.operators.backend import Preference
 from tomoloom.plugin.aliases import alias_of, in_message
-from tomoloom.plugin.params import Found, Params, Place
+from tomoloom.plugin.params import Found, Place
 from tomoloom.plugin.stage import Stage
 
 MOST_CASES = 10_000  # a plain choice; docs/limits.md states it
 Source = str | Path | Mapping[str, Any]
-Keep = Literal["all", "results", "report"]
-
-
-class Outline(Params):
-    """What stands at the top of the file.
-
-    **Sweeps.** Each key of `sweep` is an axis:
-
-    - `STEP.PARAM`, such as `scan.geometry.angles_deg.count`, takes a list, or evenly spaced numbers as `{start: 30,
-      step: 30, count: 4}`.
-    - `seed` and `backend` take the same. `seed: {count: 20}` is 0 to 19.
-    - `read.path`, or any other path, also takes patterns such as `scans/*.h5`, where `**` reaches into subfolders.
-      Matches are in numeric order.
-    - `STEP` takes entries as under `steps:`. A list is several stages in a row, and `null` leaves the step out. An `id`
-      gives the choice its label. The bare name of the step's own stage keeps its parameters.
-
-    `--set` narrows an axis to one choice, and `--set sweep=null` runs the steps as they are written. Cases share one
-    process, and run side by side as far as `--memory` allows; `parallel_cases: 1` keeps their times fair. Each step of
-    each case holds 30 kB until the report is written.
-
-    All cases are checked before any runs. If one still fails, the others finish, the table gives its `error`, and the
-    run ends with exit status 2. Such a sweep never has the verdict `pass`.
-
-    | In a sweep's folder | Holds |
-    |---|---|
-    | `report.html` | The scores, the best setting, a chart of each value, up to 36 slices, and the cases |
-    | `table.csv` | Each case's choices, verdict, values and seconds. Text like a formula starts with `'` |
-    | `means.csv` | Each setting's means over seeds and input files, with their 90% intervals |
-    | `differences.csv` | For each pair of methods, the mean difference over the same seeds and files |
-    | `figures/` | The charts as SVG, and the central slices as PNG |
-    | `cases/NUMBER-CHOICES/` | A result with its exports, and with its own report if there are up to 50 cases |
-    | `summary.json` | `sweep`, `cases`, `tables`, the `values` of all cases, and the worst `verdict` |
-
-    **About.** The values of `about` stay as they are written, so `007` is not 7. They come before what the scan's file
-    says of the part, the operator and the settings.
-
-    **Keep.** A scan is large from 16.8 million values, such as 256 views of 256 x 256 pixels.
-
-    - `results` keeps volumes, tables, values and small scans. It keeps a large scan only if that took over a minute a
-      gigabyte, or cannot be made again. A scan cannot be made again if its step does not work in blocks, or comes after
-      an address, a DICOM path or a stage that a script or a notebook defines.
-    - `all` keeps every array of every step. Use it if you will delete the scan, and still want its projections.
-    - `report` keeps no volume. Another rule then costs nothing, but another threshold needs a new reconstruction.
-
-    Changing `keep` computes only the steps whose arrays are now wanted. During a run, `read` leaves large uncompressed
-    HDF5, `.npy` and raw files where they are, and copies others until the run ends. The corrections store only what
-    they have found out, such as gains and stripes, and later steps get the corrected views computed on the way.
-
-    **Backend.** ASTRA is installed by default on x86-64 Linux and Windows, and `auto` takes it when it finds a CUDA
-    device. It must first agree within 5% with the CPU kernels on a small version of the geometry; if it does not, the
-    CPU is used and the run says why.
-
-    - ASTRA does the projections of iterative stages, and FDK's back-projection.
-    - With the extra `gpu` (CuPy), FDK's filter and the iterates of 3D solves are on the GPU too, if they fit. That
-      extra is for CUDA 12; with CUDA 13, install `cupy-cuda13x` instead.
-    - The CPU always does `fbp` of a helix, of a parallel or fan beam, or with `method: hierarchical`. It also sets
-      tilted views upright, and projects stacks of 8 or more fan-beam slices.
-
-    ASTRA's two directions are not exact transposes. That costs `tv` no accuracy at a fitting weight, but with far too
-    small a weight the two back ends fit the noise differently.
-    """
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    name: str | None = None
-    """By default, the file's."""
-    about: dict[str, str] = Field(default_factory=dict, json_schema_extra={"additionalProperties": True})
-    """Text for the head of the report, such as the `part`, its `serial` and the `operator`."""
-    seed: int = Field(0, ge=0)
-    """Decides all that is random."""
-    backend: Preference = "auto"
-    """What projects: `auto` takes ASTRA if there is a GPU."""
-    steps: list[Any] = Field(min_length=1)
-    """Stages, each as a bare name or with its parameters."""
-    keep: Keep = "results"
-    """What stays in the result folder: `results` leaves out large scans that it can make again, `report` volumes."""
-    sweep: dict[str, Any] | None = None
-    """Choices for STEP.PARAM, `seed`, `backend` or a whole STEP. Every combination runs."""
-    parallel_cases: int | None = Field(None, ge=1)
-    """The most cases of a sweep that run at once; by default, one for each core."""
-    preview: bool = False
-    """Run on a few central slices, as --preview does."""
-    schedule: Schedule | None = None
-    """When `tomoloom serve` runs the experiment."""
-    watch: Watch | None = None
-    """Where `tomoloom serve` finds scans for `read`."""
-    cluster: Cluster | None = None
-    """Workers to start for the run, unless --scheduler is given."""
-
-    @model_validator(mode="after")
-    def _not_served_as_preview(self) -> Self:
-        if self.preview and (self.schedule or self.watch):
-            raise ValueError("a preview judges no whole part, so it takes no `schedule` or `watch`")
-        return self
 
 
 @dataclass(frozen=True)
@@ -211,7 +115,7 @@ class Recipe:
             stage = self._stage(draft, changes_to(draft.id, changes))
             steps.append(Step(draft.id, stage, parent, draft.place, uses=self._uses(draft, stage, steps)))
         if not steps:
-            raise self.document.fault(("sweep",), "no step is left")
+            raise self.document.fault(("sweep",), "its choices leave out every step")
         return Experiment(
             self.name, seed, backend, steps, self.document, about=self.outline.about, keep=self.outline.keep
         )
@@ -251,7 +155,9 @@ class Recipe:
 
     def require_few(self, cases: int) -> None:
         if cases > MOST_CASES:
-            raise self.document.fault(("sweep",), f"the sweep has more than {MOST_CASES:,} cases: split it, or thin it")
+            raise self.document.fault(
+                ("sweep",), f"the sweep has more than {MOST_CASES:,} cases: split it, or give fewer choices"
+            )
 
     def _outline(self) -> Outline:
         """The settings for what stands beside `steps` go into the document first."""

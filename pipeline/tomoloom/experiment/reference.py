@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from tomoloom.experiment.recipe import Outline
+from tomoloom.experiment.outline import Outline
 from tomoloom.learn.network import Network
 from tomoloom.plugin import registry
 from tomoloom.plugin.algorithm import Algorithm

@@ -6,9 +6,9 @@ from typing import Any, get_args
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from tomoloom.experiment.recipe import Outline
+from tomoloom.experiment.axes import Range
+from tomoloom.experiment.outline import Outline
 from tomoloom.experiment.reference import descriptions
-from tomoloom.experiment.sweep import Range
 from tomoloom.learn.network import DEFAULT_KIND, NamedNetwork, Network
 from tomoloom.plugin.algorithm import Algorithm, NamedAlgorithm
 from tomoloom.plugin.model import ForwardModel, NamedModel

@@ -13,10 +13,11 @@ _CRON_FIELDS = 5  # libraries disagree on what a sixth means
 
 
 class Schedule(Params):
-    """When `tomoloom serve` runs the experiment. With `watch`, the scans that have arrived wait for it.
+    """When `tomoloom serve` runs the experiment. With `watch`, the scans that have arrived wait until then.
 
-    Without `watch`, each result goes to `DIR/NAME/DATE_TIME`. These share unchanged steps through hard links, and any
-    of them can be deleted. Of the runs that were missed while the service was stopped or busy, the last is made up.
+    Without `watch`, each result goes to `DIR/NAME/DATE_TIME`. These folders share unchanged steps through hard links,
+    and you can delete any of them. If runs were missed while the service was stopped or busy, it makes up for the last
+    one. `tomoloom check` has Prefect check the `cron` line.
     """
 
     cron: str | None = None
@@ -24,7 +25,7 @@ class Schedule(Params):
     interval_s: float | None = Field(None, ge=1, le=1e9)
     """The time from one run to the next."""
     timezone: str | None = None
-    """That of `cron`, such as Europe/Oslo. By default, the machine's."""
+    """The time zone of `cron`, such as Europe/Oslo. By default it is the machine's."""
 
     @field_validator("cron")
     @classmethod
@@ -54,37 +55,38 @@ class Watch(Params):
     """Each scan that arrives becomes the path of `read`, and gets a result folder of its own.
 
     A scan is taken when none of its files has changed for `settle_s`, and none is open for writing in a process that
-    the service can see. Its files are all of a folder; for a file that is alone in its subfolder, all of that
-    subfolder; and otherwise the file and those whose names start like it. A folder that has been seen to fill with
-    pauses gets twice the longest pause, up to 12 times `settle_s`. Hidden names, endings such as `.part` and `.tmp`,
-    and empty folders are passed over. So it is safest to copy under such a name, and then rename.
+    the service can see. If the scan is a folder, all files in it count. If it is a file that is the only scan in its
+    subfolder, all files in that subfolder count. Otherwise the file counts, with the files whose names start like it.
+    If the service has seen a folder fill with pauses, it waits twice as long as the longest pause, but at most 12 times
+    `settle_s`. Hidden names, endings such as `.part` and `.tmp`, and empty folders are ignored. So it is safest to copy
+    a scan under such a name, and then rename it.
 
-    A copy can stall for longer than any `settle_s`, and a folder of images does not say how many belong to it. So that
-    number must come from the angles (their `count`, a list, or the scanner's file) or from `images`. Until the rest
-    arrives, the scan is an `error`.
+    A copy can stall for longer than any `settle_s`. A single file that is cut short fails to open, but a folder of
+    images does not say how many belong to it. So that number must come from the angles (their `count`, a list, or the
+    scanner's file) or from `images`. Until all images have arrived, the scan's status is `error`.
 
-    Scans are never moved or changed. New ones are seen within a second or so. Judged ones are looked at in turns, so
-    among thousands, one that is overwritten may wait for minutes or hours.
+    Scans are never moved or changed. New ones are noticed within about a second. Judged ones are checked a few at a
+    time, so among thousands it can take minutes or hours to notice that one was overwritten.
 
     - A scan that changes while it runs gets no verdict, and is taken again once it has settled.
     - A judged scan that is touched, copied again with the same bytes, archived or deleted keeps its verdict in the
       index.
-    - One that gains files, such as darks that came late, is judged again in the same folder.
-    - One that is overwritten gets a new folder, and the index marks the earlier result `replaced`. A `fail` or a
-      `review` is never replaced by a scan of fewer files.
-    - A scan with bad input is tried again when it changes, and at a start after the experiment, `--memory`, tomoloom or
-      a file that it lacked has changed.
+    - A judged scan that gains files, such as darks that came late, is judged again in the same folder.
+    - A judged scan that is overwritten gets a new folder, and the index marks the earlier result `replaced`. A `fail`
+      or a `review` is never replaced by a scan of fewer files.
+    - A scan with bad input is tried again when it changes. It is also tried again at the service's next start, if the
+      experiment, `--memory`, tomoloom or a file that it lacked has changed by then.
     """
 
     folder: Path
-    """Where scans arrive."""
+    """The folder in which scans arrive."""
     pattern: str = "*"
     """The files or folders in it that are scans, such as "*.h5" or "*/*.xtekct"."""
     settle_s: float = Field(10, gt=0)
     """A scan has arrived when none of its files has changed for this long."""
     images: PositiveInt | Literal["any"] | None = None
-    """How many projections or slices a whole scan has. A folder of images gets no verdict unless this or its angles
-    tell, since a copy may stall. `any` trusts `settle_s` alone."""
+    """How many projections or slices a whole scan has. A copy may stall, so a folder of images gets no verdict unless
+    this or its angles give the number. `any` relies on `settle_s` alone."""
 
     @field_validator("pattern")
     @classmethod

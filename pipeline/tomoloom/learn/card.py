@@ -15,7 +15,8 @@ from tomoloom.learn.signal import Signal, levels_of
 from tomoloom.learn.slices import spec_of
 from tomoloom.operators.geometry import Geometry
 from tomoloom.plugin.geometry_spec import GeometrySpec
-from tomoloom.plugin.params import Params, explain
+from tomoloom.plugin.mistakes import explain
+from tomoloom.plugin.params import Params
 from tomoloom.plugin.registry import components
 
 FORMAT = 1

@@ -3,8 +3,8 @@
 from typing import Annotated, ClassVar
 
 from tomoloom.base.errors import InputError
-from tomoloom.plugin.named import WRITTEN_BY_NAME, read_by_name
 from tomoloom.plugin.params import Params
+from tomoloom.plugin.registry import WRITTEN_BY_NAME, read_by_name
 from tomoloom.solvers.driver import Solver, State
 from tomoloom.solvers.problem import Problem
 
@@ -20,14 +20,15 @@ class Algorithm(Params):
 
     name: ClassVar[str]
     takes_bounds: ClassVar[bool] = True
-    """If not, the image is not kept nonnegative by default."""
+    """Whether it can keep values within bounds. If not, the image is not kept nonnegative by default."""
 
     def iterate(self, problem: Problem, start: State) -> Solver:
         """Yield a `State` after each iteration, without end. The stage decides when to stop."""
         raise InputError(f"the algorithm `{self.name}` needs a method `iterate(self, problem, start)`")
 
     def check(self, problem: Problem) -> None:
-        """Raise InputError if it cannot solve this problem. Before any work, it is asked about a miniature of it."""
+        """Raise InputError if it cannot solve this problem. It is first called before any work, on a small version of
+        the problem."""
 
     def copies(self, problem: Problem) -> tuple[int, int]:
         """How many arrays of the image's size a solve holds at its peak, and how many of the data's."""

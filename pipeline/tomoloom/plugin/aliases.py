@@ -15,7 +15,7 @@ from tomoloom.plugin.registry import components
 
 
 def alias_of(path: str | Path) -> str | None:
-    """What results call a file or folder whose path they must not show, such as DICOM_3FA9C1D2. None for any other."""
+    """The name that results show for a path that they must hide, such as DICOM_3FA9C1D2E4. None for other paths."""
     path = copies.get(str(path), path)
     with suppress(OSError, ValueError):  # it is not there, or is no path
         full = Path(os.path.abspath(path))  # noqa: PTH100  (it also drops any `..`)

@@ -15,7 +15,8 @@ from tomoloom.operators.geometry import Geometry, Grid
 
 Verdict = Literal["pass", "fail", "review"]
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "review", "pass")
-Z_90 = 1.6448536  # the normal law's 95th percentile: standard errors from the middle of a 90% interval to its end
+Z_90 = 1.6448536  # the 95th percentile of the normal distribution
+"""The half-width of a 90% interval, in standard errors."""
 _WINDOW_PERCENTILES = (0.5, 99.5)  # a plain choice
 
 
@@ -30,7 +31,7 @@ class Value:
 
     @property
     def ends(self) -> tuple[float, float]:
-        """Of the interval. Where none is given, the value stands for that end."""
+        """The two ends of the interval. The value itself takes the place of an end that is not given."""
         low = self.value if self.low is None else self.low
         high = self.value if self.high is None else self.high
         return low, high
@@ -57,7 +58,7 @@ class Doubt:
 
     text: str
     about: Literal["result", "scan"] = "result"
-    """A fault of the scan can also make defects that are not there, so it turns `fail` into `review` too."""
+    """What is in doubt. A fault of the `scan` can also show false defects, so it turns `fail` into `review` too."""
     kind: Literal["doubt"] = field(default="doubt", repr=False)
 
 
@@ -73,14 +74,14 @@ class About:
 
     @classmethod
     def facts(cls, **details: str | float | None) -> "Facts":
-        """To add to a reader's facts. A detail that is blank or 0 is not known, and is left out."""
+        """The fact to add to a reader's own. A detail that is blank or 0 counts as unknown, and is left out."""
         known = {name: text_of(detail) for name, detail in details.items() if detail}
         return {"about": cls(known)} if known else {}
 
 
 @dataclass(frozen=True)
 class Curve:
-    """With `low` and `high`, it has error bars. Text in `x` gives categories."""
+    """One line of a `Chart`. `low` and `high` give it error bars. If `x` holds text, those are categories."""
 
     label: str
     x: Sequence[Any]
@@ -99,7 +100,7 @@ class Chart:
     curves: Sequence[Curve]
     log_x: bool = False
     marks: Sequence[float] = ()
-    """Where along x to draw upright lines."""
+    """The values of x at which to draw vertical lines."""
     kind: Literal["chart"] = field(default="chart", repr=False)
 
     @classmethod
@@ -117,12 +118,13 @@ class Pictures:
 
     title: str
     pngs: dict[str, str]
-    """In base64, each under its caption."""
+    """Each picture as a PNG in base64, by its caption."""
     kind: Literal["pictures"] = field(default="pictures", repr=False)
 
     @classmethod
     def of(cls, title: str, images: Mapping[str, Array], window: tuple[float, float] | None = None) -> Self:
-        """In gray, with the first row on top. `window` gives black and white; by default, all share their range."""
+        """Gray pictures of these arrays, with the first row on top. `window` gives the values of black and white. By
+        default, one window covers nearly all values of all the arrays."""
         from PIL import Image
 
         if window is None:
@@ -140,8 +142,10 @@ class Pictures:
 
 @dataclass(frozen=True)
 class Body:
+    """One of the separate bodies in a scan."""
+
     position: dict[str, float]
-    """Of its center, by names such as `x_mm`."""
+    """The coordinates of its center, by names such as `x_mm`."""
     values: dict[str, Value]
 
 
@@ -155,7 +159,7 @@ class Bodies:
 
 @dataclass(frozen=True)
 class Ruling:
-    """One rule, held against the value that was measured."""
+    """One rule, with the value that was measured and the verdict on it."""
 
     quantity: str
     measured: Value
@@ -163,11 +167,11 @@ class Ruling:
     max: float | None
     verdict: Verdict
     probability: float | None = None
-    """That the rule holds."""
+    """The probability that the rule is met."""
     of_bodies: list[Verdict] = field(default_factory=list)
-    """The verdict on each body, if they have this quantity. The ruling is then that on the worst."""
+    """The verdict on each body, if the bodies have this quantity. The other fields are then those of the worst."""
     body: int | None = None
-    """The worst one's number, from 1, if there are several."""
+    """The number of the worst body, counted from 1, if there are several."""
 
 
 @dataclass(frozen=True)
@@ -189,11 +193,12 @@ class StoredModel:
     parameters: dict[str, Any]
     grid: Grid
     unit: str
-    """Of the grid: mm or pixel."""
+    """The grid's unit of length: mm or pixel."""
     caption: str
     kind: Literal["model"] = field(default="model", repr=False)
 
 
 Fact = Value | Tally | Note | Doubt | About | Chart | Pictures | Bodies | Decision | Geometry | StoredModel
 Facts = dict[str, Annotated[Fact, Field(discriminator="kind")]]
+"""The outputs of a stage that are not arrays, by their names."""
 FACTS_JSON: TypeAdapter[Facts] = TypeAdapter(Facts, config=ConfigDict(ser_json_inf_nan="constants"))

@@ -14,27 +14,31 @@ Coordinates = dict[str, Label]
 
 @dataclass(frozen=True)
 class Case:
+    """One case of a sweep, as `Stage.summarize` gets it."""
+
     coordinates: Coordinates
     """Its choice on each axis of the sweep."""
     scene: Scene
+    """The scene after the summarizing step."""
     stage: Any
     """The summarizing stage, with this case's parameters."""
     seconds: Mapping[str, float]
-    """What each step took when it was computed, by id."""
+    """The time that each step took when it was computed, by the step's id."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """It is also written as a CSV file. A cell is text, a number, a Value or None."""
+    """A table for a sweep's report, which is also written as CSV. A cell is text, a number, a `Value` or None."""
 
     title: str
     rows: Sequence[Mapping[str, Any]]
     caption: str = ""
     answer: str = ""
-    """If its first row is the one to choose, the sentences that say so. They head the report."""
+    """Text for the head of the report. Give it if the first row is the setting to choose, and say why."""
 
 
 Findings = dict[str, Table | Chart | Value | Note]
+"""What `Stage.summarize` returns, by name."""
 
 
 def is_repeat(axis: str) -> bool:
@@ -43,7 +47,7 @@ def is_repeat(axis: str) -> bool:
 
 
 def by_setting(cases: Iterable[Case]) -> list[tuple[Coordinates, list[Case]]]:
-    """Each setting, with its cases: those that differ only in their seed or input file."""
+    """The cases, grouped by setting. Cases have the same setting if they differ only in their seed or input file."""
     groups: dict[tuple[tuple[str, Label], ...], list[Case]] = {}
     for case in cases:
         setting = tuple((axis, label) for axis, label in case.coordinates.items() if not is_repeat(axis))
@@ -52,7 +56,7 @@ def by_setting(cases: Iterable[Case]) -> list[tuple[Coordinates, list[Case]]]:
 
 
 def caption(coordinates: Mapping[str, Label]) -> str:
-    """Such as `tv, photons 1000`. A word stands alone, and a number follows the name of its parameter."""
+    """A name for a case or a setting, such as `tv, photons 1000`. A number follows the name of its parameter."""
     parts = []
     for axis, label in coordinates.items():
         if isinstance(label, str) and not label[:1].isdigit():

@@ -30,13 +30,13 @@ class Frames:
     shape: tuple[int, int, int]
     dtype: np.dtype
     load: Callable[[Array, slice], Array]
-    """Takes frame numbers, rising, and a slice of the rows."""
+    """A function that reads images. It takes an array of rising frame numbers, and a slice of the rows."""
     together: int = 1
-    """So many frames are best loaded at once, because a thinner load would decode the same bytes again."""
+    """How many frames are best loaded at once, because loading fewer would decode the same bytes again."""
     files: Sequence[Path] = ()
-    """For flats and darks: the files that hold them, if the scan's own do not."""
+    """The files that hold these flats or darks, if they are not among the scan's own files."""
     in_place: bool = False
-    """Any rows of any frames load as quickly as from a copy, so a run makes none."""
+    """Set it if a few rows of many frames load quickly. A large scan is then read where it is, and not copied."""
 
     def __post_init__(self) -> None:
         """A header may claim anything, so this comes before any of it is read."""
@@ -44,7 +44,7 @@ class Frames:
             raise InputError(f"it holds values of type {self.dtype}, not real numbers")
         claim = " x ".join(f"{size:,}" for size in self.shape)
         if min(self.shape) < 1:
-            raise InputError(f"it holds {claim} values, which are none")
+            raise InputError(f"it holds no values: its shape is {claim}")
         if self.shape[0] > MOST_VIEWS or max(self.shape[1:]) > MOST_PIXELS or prod(map(int, self.shape)) > MOST_NUMBERS:
             raise InputError(
                 f"it claims {claim} values; the limits are "
@@ -53,10 +53,10 @@ class Frames:
 
     @classmethod
     def of(cls, array: Any, axes: Sequence[int] | None = None, time_index: int | None = None) -> Self:
-        """Any array that has a `shape` and a `dtype` and takes slices. With two axes, it is a sinogram.
+        """The frames of any array that has a `shape` and a `dtype` and takes slices. A 2D array is a sinogram.
 
-        `axes` says which are its frames, rows and columns; by default, the last three. `time_index` chooses along the
-        one other axis that is longer than 1. The array may have an attribute `in_place`.
+        `axes` says which are its frames, rows and columns; by default, the last three. If one more axis is longer than
+        1, `time_index` chooses along that. The array may have an attribute `in_place`.
         """
         shape = tuple(array.shape)
         if len(shape) < 2:
@@ -89,15 +89,16 @@ class Frames:
         return self.shape[0]
 
     def read(self, frames: slice = _ALL, rows: slice = _ALL) -> Array:
+        """The values of these frames and rows."""
         return self.load(np.arange(len(self))[frames], rows)
 
     def pick(self, chosen: Array) -> Self:
-        """Only the frames with these numbers, which rise."""
+        """A stack of only the frames with these numbers, which must rise."""
         shape = (len(chosen), *self.shape[1:])
         return replace(self, shape=shape, load=lambda numbers, rows: self.load(chosen[numbers], rows))
 
     def flipped(self, frames: bool = False, rows: bool = False, columns: bool = False) -> Self:
-        """In reverse order along these axes."""
+        """The same stack, reversed along the chosen axes."""
         if not (frames or rows or columns):
             return self
         count, height, _ = self.shape
@@ -114,7 +115,8 @@ class Frames:
         return replace(self, load=load)
 
     def transposed(self, axes: Sequence[int]) -> Self:
-        """With its axes in this order, as in numpy. If another comes first, each load passes over all the frames."""
+        """The same stack with its axes in this order, as in NumPy. If another axis comes first, each load reads through
+        all the frames."""
         if tuple(axes) == (0, 1, 2):
             return self
         shape = (self.shape[axes[0]], self.shape[axes[1]], self.shape[axes[2]])
@@ -134,7 +136,7 @@ class Frames:
         return replace(self, shape=shape, load=load, together=together, in_place=False)
 
     def scaled(self, slope: float, intercept: float) -> Self:
-        """Each value times the slope, plus the intercept."""
+        """The same stack, with each value multiplied by the slope and then raised by the intercept."""
         if (slope, intercept) == (1, 0):
             return self
 

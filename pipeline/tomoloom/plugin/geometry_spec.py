@@ -37,13 +37,13 @@ class AngleRange(Params):
     """Evenly spaced angles."""
 
     start: float = 0
-    """That of the first view."""
+    """The angle of the first view."""
     stop: float
-    """Excluded by default: a full turn is 360, with no view there."""
+    """The end of the range. By default no view lies there, so a full turn stops at 360."""
     count: int | None = Field(None, ge=1, le=MOST_VIEWS)
-    """By default, the number of views in the data."""
+    """The number of angles. By default it is the number of views in the data."""
     includes_stop: bool = False
-    """The last view is at `stop`, as in a scan from 0 to 360 with both ends."""
+    """Whether the last view is at `stop`, as in a scan from 0 to 360 with both ends."""
 
 
 def _as_lists(given: Any) -> Any:
@@ -54,59 +54,67 @@ Angles = Annotated[AngleRange | list[float] | Path | None, BeforeValidator(_as_l
 
 
 class DetectorSpec(Params):
+    """The size of the detector and of its pixels."""
+
     rows: Size | None = None
-    """By default, the data's."""
+    """The number of rows. By default it is taken from the data."""
     columns: Size | None = None
-    """By default, the data's."""
+    """The number of columns. By default it is taken from the data."""
     pixel_mm: PositiveFloat | tuple[PositiveFloat, PositiveFloat] | None = None
     """The pitch on the detector itself, not at the axis. One number, or [row pitch, column pitch]."""
 
 
 class GridSpec(Params):
+    """The voxels of the image."""
+
     shape: tuple[Size, Size, Size] | None = None
-    """Along z, y and x. By default, rows x columns x columns."""
+    """The number of voxels along z, y and x. By default it is rows x columns x columns."""
     voxel_mm: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
-    """By default, the detector's pitch over the magnification. For a volume that is read, its voxel size."""
+    """The voxel size, as one number or along z, y and x. For a scan, the default is the detector's pitch divided by the
+    magnification. For a volume, it is the size that the file states."""
     center_mm: tuple[float, float, float] | None = None
-    """Along z, y and x, from the axis at the middle row. By default, that point."""
+    """The z, y and x of the grid's center. For a scan, 0 is on the axis at the middle row, which is the default."""
 
 
 class GeometrySpec(Params):
-    """A scan's geometry. Anything may be left out that a file or the data's shape supplies.
+    """A scan's geometry. You can leave out anything that the file or the shape of the data supplies.
 
-    Angles may come in any order and over several turns. Degrees that span at most 4π are refused as being radians.
-    Radians are refused if they span more than 4π in steps over 0.6, or more than 55 in all. Each row of a fan beam is a
-    plane of its own, spaced by the row pitch over the magnification.
+    Angles may come in any order and over several turns. Angles that seem to be in the wrong unit are refused. That
+    applies to degrees that span at most 4π, to radians that span more than 4π in steps over 0.6, and to radians that
+    span more than 55. In a fan beam, each detector row is a plane of its own. The planes are spaced by the row pitch
+    divided by the magnification.
 
-    Given only `voxel_mm`, the grid keeps its extent. A default grid follows `crop` and `bin`, and spans a helix's
-    travel. It widens to the whole field of view for a full turn whose axis is off center by over 2% of the width and by
-    over four columns.
+    If you give only `voxel_mm`, the grid keeps its size in mm. A default grid adapts to `crop` and `bin`, and is as
+    tall as a helix's travel. For a full turn whose axis is off center by over 2% of the detector's width and by over
+    four columns, it widens to the whole field of view.
 
-    `helix_pitch_mm`, `laminography_deg` and `vectors` take a cone or a parallel beam, and level `vectors` also a fan. A
-    view's vectors are its source or ray, its detector's center, a column's step and a row's step.
+    `helix_pitch_mm`, `laminography_deg` and `vectors` need a cone or a parallel beam. `vectors` also work for a fan
+    beam if they lie in level planes. Each view has four vectors: the source's position (or the rays' direction), the
+    detector's center, the step from one column to the next, and the step from one row to the next.
     """
 
     beam: Beam | None = None
-    """Parallel, unless the file says otherwise."""
+    """The shape of the beam. It is parallel unless the file says otherwise."""
     angles_deg: Angles = None
-    """A range, a list, or a file with one for each view."""
+    """The angle of each view, as a range, a list or a file."""
     angles_rad: Angles = None
-    """In place of `angles_deg`."""
+    """The same in radians, in place of `angles_deg`."""
     detector: DetectorSpec = Field(default_factory=DetectorSpec)
+    """The size of the detector and of its pixels."""
     center: float | None = None
     """The column that the axis projects to."""
     center_row: float | None = None
     """For a cone beam, the row that is level with the source."""
     source_to_axis_mm: PositiveFloat | None = None
-    """For a fan or cone beam. Scanners call it SOD or FOD."""
+    """The distance from a fan or cone beam's source to the axis. Scanners call it SOD or FOD."""
     source_to_detector_mm: PositiveFloat | None = None
-    """For a fan or cone beam. Scanners call it SDD or FDD."""
+    """The distance from that source to the detector. Scanners call it SDD or FDD."""
     helix_pitch_mm: float | None = None
     """How far the source and the detector rise in a turn. The helix is centered on z = 0."""
     laminography_deg: float | None = Field(None, gt=-90, lt=90)
     """The angle at which the rays climb out of the plane of rotation."""
     vectors: Annotated[list[list[float]] | Path | None, BeforeValidator(_as_lists)] = None
-    """In place of angles and distances: ASTRA's 12 numbers in mm for each view, as a list or a .npy file."""
+    """ASTRA's 12 numbers in mm for each view, as a list or a .npy file. They replace the angles and distances."""
     grid: GridSpec = Field(default_factory=GridSpec)
     """The voxels of the image."""
 

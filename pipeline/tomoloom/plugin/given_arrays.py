@@ -61,7 +61,10 @@ def name_of(array: Any) -> str:
 def saved(array: Any, folder: Path) -> Path:
     """A file in the folder that a reader opens as this array: a volume with its coordinates, a scan with its angles."""
     contents = _contents(array)
-    suffix = ".zarr" if isinstance(contents, xr.DataArray) else ".npz" if len(contents) > 1 else ".npy"
+    if isinstance(contents, xr.DataArray):
+        suffix = ".zarr"
+    else:
+        suffix = ".npz" if len(contents) > 1 else ".npy"
     path = folder / f"{_name(contents)}{suffix}"
     if path.exists():
         return path

@@ -11,9 +11,8 @@ from tomoloom.base.types import Array
 from tomoloom.operators.base import FOLDS, Operator
 from tomoloom.operators.geometry import Grid
 from tomoloom.plugin.facts import StoredModel
-from tomoloom.plugin.named import WRITTEN_BY_NAME, read_by_name
 from tomoloom.plugin.params import Params
-from tomoloom.plugin.registry import components
+from tomoloom.plugin.registry import WRITTEN_BY_NAME, components, read_by_name
 from tomoloom.plugin.scene import Outputs, Scene
 from tomoloom.plugin.stage import Stage
 from tomoloom.plugin.templates import volume_template
@@ -24,15 +23,15 @@ class Unknowns:
     """What the solvers look for: an array (channel, z, y, x). Priors do not couple its channels."""
 
     shape: tuple[int, ...]
-    """Along z, y and x."""
+    """The number of unknowns along z, y and x."""
     channels: int = 1
     is_complex: bool = False
     margins: tuple[tuple[int, int], ...] = ((0, 0),) * 3
-    """What the operator sees beyond `shape`, at each end of each axis."""
+    """How many more unknowns the operator sees beyond `shape`, at each end of each axis."""
     have_neighbors: bool = True
-    """If not, a prior on the gradient holds for the values themselves."""
+    """Whether the unknowns lie on a grid. If not, a prior on the gradient applies to the values themselves."""
     are_sparse: bool = False
-    """Most are zero, so a prior on the values suits them better than one on the gradient."""
+    """Whether most unknowns are zero. A prior on the values then suits them better than one on the gradient."""
 
     @property
     def parts(self) -> int:
@@ -45,35 +44,36 @@ class Unknowns:
         return tuple(size + sum(ends) for size, ends in zip(self.shape, self.margins, strict=True))
 
     def crop(self, f: Array) -> Array:
-        """Without the margins."""
+        """The unknowns `f` without their margins."""
         z, y, x = (slice(low, low + size) for size, (low, _) in zip(self.shape, self.margins, strict=True))
         return f[..., z, y, x]
 
 
 class ForwardModel(Params):
-    """Its fields are what users give under `read: {model: {NAME: ...}}`. Only `operator` is required.
+    """An inverse problem other than CT. Only `operator` is required.
 
-    The fact `model` stores its name, version, parameters and grid. Any arrays that the operator needs are further
-    outputs of `read`, so later steps never open its files again. An operator's `dtype` may be `complex64`. The report
-    shows those volumes of `results` that have a `title`.
+    Its fields are the parameters that users give under `read: {model: {NAME: ...}}`. The fact `model` stores its name,
+    version, parameters and grid. Any arrays that the operator needs are further outputs of `read`, so later steps never
+    open its files again. An operator's `dtype` may be `complex64`. The report shows those volumes of `results` that
+    have a `title`.
     """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
     """Raise it when what the model stores changes its meaning."""
     units: ClassVar[str] = ""
-    """Of the image."""
+    """The unit of the image's values."""
 
     def operator(self, scene: Scene) -> Operator:
-        """From the unknowns, with their margins, to `data`. Only the sizes have to match, not the shapes."""
+        """The map from the unknowns, with their margins, to `data`. Only the sizes have to match, not the shapes."""
         raise NotImplementedError
 
     def read(self, path: Path) -> Outputs:
-        """`data`, `model` (see `on`), and the arrays that the operator needs."""
+        """Read a file. Return `data`, `model` (see `on`), and any arrays that the operator needs."""
         raise InputError(f"the model `{self.name}` reads no files")
 
     def preparation(self) -> list[Stage]:
-        """Phases that follow the reading. They hold the work that is too long for `tomoloom check`."""
+        """Phases to run after the reading. Put work here that would take too long in `tomoloom check`."""
         return []
 
     def on(self, grid: Grid, unit: str = "mm", caption: str = "") -> StoredModel:
@@ -81,7 +81,7 @@ class ForwardModel(Params):
         return StoredModel(self.name, self.version, self.model_dump(mode="json"), grid, unit, caption)
 
     def unknowns(self, scene: Scene) -> Unknowns:
-        """By default, one real value in each voxel of the grid."""
+        """What the solvers look for. By default it is one real value in each voxel of the grid."""
         return Unknowns(scene["model"].grid.shape)
 
     def image(self, f: Array, scene: Scene) -> Array:
@@ -95,7 +95,7 @@ class ForwardModel(Params):
         return volume_template(scene["model"].grid, scene["model"].unit, **{"units": self.units, **attrs})
 
     def results(self, f: Array, scene: Scene) -> Outputs:
-        """`image`, and whatever else an estimate tells."""
+        """The outputs for the estimate `f`: `image`, and any others."""
         image = self.image(f, scene).astype(np.float32, copy=False)
         return {"image": self.volume(scene).copy(deep=False, data=image)}
 
@@ -110,7 +110,7 @@ class ForwardModel(Params):
         return 1.0
 
     def noise(self, scene: Scene) -> float | None:
-        """The standard deviation of a real datum of weight 1. If unknown, the error on held-out data stands in."""
+        """The standard deviation of a real datum of weight 1. With None, the error on held-out data is used."""
         return None
 
     def folds(self, scene: Scene) -> Array:
@@ -118,11 +118,11 @@ class ForwardModel(Params):
         return random_folds(scene["data"].shape)
 
     def start(self, scene: Scene) -> Array | None:
-        """A first estimate of the unknowns, with their margins. It must not give held-out data away."""
+        """A first estimate of the unknowns, with their margins. It must not depend on the data that are held out."""
         return None
 
     def is_nonnegative(self, scene: Scene) -> bool:
-        """Whether the solvers should keep the unknowns so, unless the user says otherwise."""
+        """Whether the solvers keep the unknowns at or above zero, unless the user says otherwise."""
         return False
 
     def is_like_ct(self, scene: Scene) -> bool:

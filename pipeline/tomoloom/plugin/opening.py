@@ -14,14 +14,15 @@ from tomoloom.base.errors import FileFault, InputError
 from tomoloom.base.text import suggestion
 from tomoloom.plugin.frames import Frames
 from tomoloom.plugin.given_arrays import InMemory
-from tomoloom.plugin.params import explain
+from tomoloom.plugin.mistakes import explain
 from tomoloom.plugin.reader import Reader, Scan, Volume
 from tomoloom.plugin.registry import components
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Refuses a path that is missing or empty, and turns any failure within into an InputError that names it."""
+    """A `with` block that turns any failure into an InputError that names the file. It refuses a missing or empty
+    one."""
     try:
         _require_present(path)
         yield

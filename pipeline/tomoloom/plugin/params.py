@@ -1,4 +1,4 @@
-"""The base of everything that users configure, and their mistakes put into words."""
+"""The base of everything that users configure, and the paths among its parameters."""
 
 import os
 import re
@@ -8,23 +8,18 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
-from tomoloom.addresses.address import without_secrets
 from tomoloom.base.errors import InputError
-from tomoloom.base.text import printable, suggestion
+from tomoloom.base.text import suggestion
 from tomoloom.plugin.given_arrays import InMemory, is_array_like, saved
 
 Place = tuple[str | int, ...]
 """The keys and positions that lead to a value in a file."""
 
 _OTHER_LENGTH_UNIT = re.compile(r"_(nm|[uµ]m|microns?|cm|m|in|inch)$")
-_FORM_OF_UNION = re.compile(r"[\[A-Z]|^(constrained-)?(int|float|str|bool)$")  # as pydantic names one in a place
-_NUMBER_WITH_COMMA = re.compile(r"-?\d+,\d+(e-?\d+)?")
-_NUMBER_WITH_UNIT = re.compile(r"[-<>=≤≥ ]*[\d.]+ ?[^\W\d]*[%°]?")  # such as "0.5 mm" or "< 1%"
 _URL = re.compile(r"([a-z][a-z\d+]+):[/\\]", re.IGNORECASE)  # a path keeps one of its slashes; C:/ is none
-_MOST_QUOTED = 60  # characters of a wrong value in a message
 
 
 class Typed(str):
@@ -57,6 +52,10 @@ class Paths:
         """Where it has been saved, if it is an array that was given for a path."""
         return self._saved[id(item)][1] if id(item) in self._saved else None
 
+    def start_of(self, given: str | Path) -> Path:
+        """The folder from which a relative path starts."""
+        return Path.cwd() if isinstance(given, Typed) else self.folder
+
     def resolved(self, parameter: str, path: Path, is_typed: bool) -> Path:
         found = resolve(path, Path() if is_typed else self.folder)
         self._resolved[parameter, path, is_typed] = found
@@ -74,9 +73,9 @@ class UnknownKey(ValueError):
 
 
 class Params(BaseModel):
-    """Frozen and strict about names. Paths expand `~` and `$VARIABLES`, and start at the experiment's folder.
+    """A group of parameters: a frozen pydantic model that refuses unknown names.
 
-    Wherever a path goes, an array does too.
+    Paths expand `~` and `$VARIABLES`, and start at the experiment's folder. An array is accepted wherever a path is.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
@@ -118,7 +117,8 @@ class Params(BaseModel):
         return []
 
     def code_used(self) -> list[type]:
-        """The classes whose code decides the result. Add any that is not among the parameters, but named in a file."""
+        """The classes whose code decides the result. Add any that is no parameter, such as the network of a weights
+        file."""
         return [type(self)]
 
 
@@ -219,42 +219,3 @@ def _advice(model: type[BaseModel], key: str) -> str:
     if in_mm in model.model_fields:
         return f"Convert it to millimeters, and give it as `{in_mm}`."
     return suggestion(key, model.model_fields)
-
-
-def explain(failure: ValidationError) -> tuple[Place, str]:
-    """Where the likeliest fault is, and what it is."""
-    error = max(failure.errors(), key=_how_far)
-    place = tuple(part for part in error["loc"] if not _FORM_OF_UNION.search(str(part)))
-    cause = error.get("ctx", {}).get("error")
-    if isinstance(cause, UnknownKey):
-        return (*place, cause.key), str(cause)
-    name = ".".join(part for part in place if isinstance(part, str))
-    return place, _in_words(error, name, cause)
-
-
-def _how_far(error: Any) -> tuple[bool, int]:
-    """A union reports one fault for each of its forms. The form that got furthest is the one that was meant."""
-    had_right_type = not error["type"].endswith("_type")
-    return had_right_type, len(error["loc"])
-
-
-def _in_words(error: Any, name: str, cause: Exception | None) -> str:
-    kind = error["type"]
-    given = without_secrets(error["input"])
-    quoted = repr(str(given)[:_MOST_QUOTED])
-    if kind == "missing":
-        return f"`{name}` is required"
-    if kind == "literal_error":
-        choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
-        return f"`{name}` cannot be {given!r}. {suggestion(given, choices)}"
-    if isinstance(given, str) and _NUMBER_WITH_COMMA.fullmatch(given):
-        return f"`{name}` is {given!r}: write numbers with a decimal point and no thousands separator"
-    if kind.endswith("_parsing") and _NUMBER_WITH_UNIT.fullmatch(str(given)):
-        return f"`{name}` is {given!r}: write the bare number, in the unit that the name gives"
-    if isinstance(given, str) and printable(given) != given:
-        return f"`{name}`: the name {printable(given)} is not UTF-8 text: rename the file"
-    if kind == "model_type":
-        return f"`{name}` takes names with values, as in {{name: value}}, not {quoted}"
-    message = error["msg"]
-    text = str(cause) if cause else f"{message[0].lower()}{message[1:]}, not {quoted}"
-    return f"`{name}`: {text}" if name else text

@@ -8,8 +8,8 @@ from typing import Annotated, ClassVar
 
 from tomoloom.arrays.functions import Tensor
 from tomoloom.base.errors import InputError
-from tomoloom.plugin.named import WRITTEN_BY_NAME, read_by_name
 from tomoloom.plugin.params import Params
+from tomoloom.plugin.registry import WRITTEN_BY_NAME, read_by_name
 from tomoloom.solvers.priors import Constraint, Penalty
 from tomoloom.solvers.transforms import Gradient, Transform, Wavelet
 
@@ -22,19 +22,20 @@ class Domain:
 
     shape: tuple[int, ...]
     spacing: tuple[float, ...]
-    """Infinite along an axis whose entries are not neighbors, such as that of the channels."""
+    """The distance between voxels along each axis. It is infinite along an axis whose entries are not neighbors, such
+    as that of the channels."""
     scale: float
     load: Callable[[Path], Tensor]
-    """A volume file's values, on this image's grid and device."""
+    """A function that reads a volume file, such as a mask, onto this image's grid and device."""
 
     @property
     def axes(self) -> tuple[int, ...]:
-        """Those along which values have neighbors."""
+        """The axes along which values have neighbors."""
         return tuple(axis for axis, count in enumerate(self.shape) if count > 1 and self.spacing[axis] < inf)
 
     @property
     def gradient(self) -> Transform:
-        """Differences between neighbors. It is the identity where values have none."""
+        """The differences between neighbors. It is the identity if the values have no neighbors."""
         return Gradient.on(self.shape, self.spacing) if self.axes else Transform()
 
     @property
@@ -54,11 +55,11 @@ class Prior(Params):
     name: ClassVar[str]
 
     def terms(self, domain: Domain) -> list[Penalty | Constraint]:
-        """Penalties, which are added up, and constraints, which all hold."""
+        """Its penalties, which are added up, and its constraints, which must all hold."""
         raise InputError("it needs a method `terms(self, domain)`")
 
     def checked_terms(self, domain: Domain) -> list[Penalty | Constraint]:
-        """`terms`, after tests of each. A slip in them would otherwise give a plausible image that is wrong."""
+        """`terms`, after a test of each. A mistake in them would otherwise give a plausible image that is wrong."""
         try:
             terms = self.terms(domain)
             is_list = isinstance(terms, list | tuple)

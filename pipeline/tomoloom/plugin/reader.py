@@ -24,20 +24,20 @@ class Volume:
 
     frames: Frames
     files: list[Path]
-    """All that it is read from, and nothing else."""
+    """All the files that it is read from, and no others. Their content is part of the step's key."""
     voxel_mm: Triple | None = None
     units: str = ""
-    """Of the values, such as HU or 1/mm."""
+    """The unit of the values, such as HU or 1/mm."""
     start_mm: Triple | None = None
     """The coordinates of the first voxel's center. Without them, the volume is centered on 0."""
     to_ras: Array | None = None
     """The rigid 4 x 4 map from its coordinates (x, y, z, 1) to the world of 3D Slicer, if the file places it."""
     facts: Facts = field(default_factory=dict)
     lacks: str = ""
-    """Says what part of the voxel size the file leaves out. Only a given voxel size makes up for that."""
+    """A sentence that says which part of the voxel size the file leaves out. The user must then give the size."""
 
     def grid(self, voxel_mm: Any = None) -> Grid:
-        """With the given voxel size, or else the file's, or else 1."""
+        """Its grid, with the given voxel size, or else the file's, or else 1."""
         if self.lacks and not voxel_mm:
             raise InputError(f"{self.lacks}: give the voxel size as `geometry: {{grid: {{voxel_mm: ...}}}}`")
         voxel = np.broadcast_to(voxel_mm or self.voxel_mm or 1.0, 3)
@@ -54,31 +54,34 @@ class Scan:
 
     frames: Frames
     files: list[Path]
-    """All that the projections and the geometry are read from, and nothing else."""
+    """All the files that the projections and the geometry are read from, and no others."""
     geometry: GeometrySpec = field(default_factory=GeometrySpec)
     quantity: Quantity | None = None
+    """What the numbers are, if the file says."""
     flats: Frames | None = None
     darks: Frames | None = None
     facts: Facts = field(default_factory=dict)
-    """Those named `angles_...`, `flats_...` or `darks_...` are dropped if the user gives these."""
+    """Values, notes and doubts. Those named `angles_...`, `flats_...` or `darks_...` are dropped if the user gives
+    angles, flats or darks."""
     flat_scale: float = 1
-    """The exposure of the projections over that of the flats."""
+    """The exposure of the projections, divided by that of the flats."""
     flat_times: Array | None = None
     """For each flat, how many of the views were taken before it, if the file says."""
     pixel_at_axis_mm: tuple[float, float] | None = None
-    """For a file that states this in place of the detector's pitch."""
+    """The pixel size at the axis, for a file that states this in place of the detector's pitch."""
     refine: Callable[[Geometry], Geometry] | None = None
-    """Adds what a circle cannot say, such as a shift of each view."""
+    """A function that adds to the geometry what a plain circle cannot describe, such as a shift of each view."""
     top_row_first: bool = False
-    """The rows of all frames, flats and darks too, descend along z. `read` reverses them."""
+    """Whether the rows descend along z, in the flats and darks too. `read` then reverses them."""
     seen_from_detector: bool = False
-    """Their columns run the other way than as seen from the source. `read` reverses them."""
+    """Whether the columns are ordered as seen from the detector, not the source. `read` then reverses them."""
     gaps: str = ""
-    """Says which frames are missing. Only a list of the others' angles makes up for that."""
+    """A sentence that says which frames are missing. The user must then list the angles of the others."""
     off_circle: str = ""
-    """Says which field shows that the path is no circle. Only a given helix or vectors make up for that."""
+    """A sentence that names the field which shows that the trajectory is not a circle. The user must then give a helix
+    or vectors."""
     volume: Volume | None = None
-    """For a stack that may as well be slices: what its file says about them."""
+    """The same stack as a volume, if it could also be reconstructed slices."""
 
     def as_volume(self) -> Volume:
         if self.gaps:
@@ -94,22 +97,26 @@ class Reader:
 
     name: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]] = ()
+    """The endings of its files' names, in lower case."""
     priority: ClassVar[int] = 0
-    """Of the readers that accept a path, the one with the highest opens it."""
+    """If several readers accept a path, the one with the highest priority opens it."""
 
     def accepts(self, path: Path) -> bool:
+        """Whether it reads this path. Override it for folders, and for files that no suffix identifies."""
         return path.name.lower().endswith(self.suffixes)
 
     def open(self, path: Path) -> Scan | Volume:
-        """By naming them as further arguments, it takes the `dataset`, `time_index` or `raw` that `read` was given."""
+        """Open a scan or a volume. To support the parameters `dataset`, `time_index` or `raw` of `read`, add them as
+        arguments. `read` refuses those that are not arguments."""
         raise NotImplementedError
 
     def open_calibration(self, path: Path, kind: str) -> Frames:
-        """The `flats` or `darks` in a file that is given as such: those that it marks so, or else all its frames."""
+        """The frames of a file that was given as `flats` or `darks`: those that it marks as such, or else all."""
         source = self.open(path)
         frames = getattr(source, kind, None) or source.frames
         return replace(frames, files=frames.files or source.files)
 
     def alias(self, path: Path) -> str | None:
-        """What results show in place of a path that may name a person. It is asked about every path of a run."""
+        """A name for results to show in place of a path that may name a person. It is called for every path of a
+        run."""
         return None

@@ -9,12 +9,14 @@ from itertools import chain
 from typing import Any, TypeVar
 
 import pluggy
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from tomoloom.base.errors import InputError
 from tomoloom.base.text import suggestion
 
 hookspec = pluggy.HookspecMarker("tomoloom")
 hookimpl = pluggy.HookimplMarker("tomoloom")
+"""The decorator that marks a function as a hook, such as `tomoloom_components`."""
 T = TypeVar("T")
 _registered: dict[tuple[type, str], Any] = {}
 """What `register` has added, by kind and name."""
@@ -126,3 +128,15 @@ def by_name(kind: Any, noun: str, example: str, given: Any, context: Any) -> Any
         advice = "One of your own needs `@tomoloom.register`, or an entry point."
         raise ValueError(f"there is no {noun} `{name}`. {suggestion(name, sorted(known))} {advice}")
     return known[name].model_validate(parameters or {}, context=context)
+
+
+def read_by_name(kind: type, noun: str, example: str) -> PlainValidator:
+    """The annotation for a parameter that takes a component. `noun` and `example` are for the messages."""
+
+    def validate(given: Any, info: ValidationInfo) -> Any:
+        return by_name(kind, noun, example, given, info.context)
+
+    return PlainValidator(validate)
+
+
+WRITTEN_BY_NAME = PlainSerializer(lambda component: {component.name: component.model_dump(mode="json")})

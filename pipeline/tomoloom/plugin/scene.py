@@ -12,6 +12,7 @@ from tomoloom.plugin.facts import Fact, Facts
 from tomoloom.plugin.origins import LEADING, Origin, outdated_by, outdated_columns, table_of
 
 Outputs = dict[str, Array | xr.DataArray | Fact]
+"""What a stage returns: arrays and facts, by their names."""
 
 _GIVEN_BY = {
     "data": "reads or simulates a scan",
@@ -24,18 +25,21 @@ _GIVEN_BY = {
 
 @dataclass(frozen=True)
 class Scene:
-    """Variables are lazy. While an experiment is only being checked, they are templates without values."""
+    """What a step sees: the outputs of the earlier steps on its branch that are still valid, as in `scene["image"]`.
+
+    Variables are lazy. While an experiment is only being checked, they are templates without values.
+    """
 
     variables: Mapping[str, xr.DataArray] = field(default_factory=dict)
     facts: Facts = field(default_factory=dict)
     origins: Mapping[str, Origin] = field(default_factory=dict)
     """The step that made each variable and fact."""
     retired: Mapping[str, str] = field(default_factory=dict)
-    """Names that no longer hold, each with what the user can do about it."""
+    """The names that are no longer valid, each with advice for the user."""
     open_ended: bool = False
-    """In a check: an earlier stage did not describe itself, so it may give values that are not listed."""
+    """During a check, whether an earlier stage did not describe itself. It may then give values that are not listed."""
     after_step: Mapping[str, "Scene"] = field(default_factory=dict, repr=False)
-    """The scenes that the stage's `steps_used` left, by their ids."""
+    """The scene after each step that the stage names in `steps_used`, by the step's id."""
     _asked: set[str] = field(default_factory=set, repr=False, compare=False)
 
     def __contains__(self, name: str) -> bool:
@@ -50,20 +54,20 @@ class Scene:
         return self.variables[name] if name in self.variables else self.facts[name]
 
     def is_made_from(self, name: str, source: str) -> bool:
-        """Whether both are there, and `name` was derived from this `source`, directly or through other outputs."""
+        """Whether both outputs exist, and `name` was derived from `source`, directly or through other outputs."""
         return name in self and source in self and self.origins[name].descends_from(self.origins[source])
 
     def came_with(self, name: str, other: str) -> bool:
-        """Whether both are there, and one step gave them."""
+        """Whether both outputs exist, and the same step gave them."""
         return name in self and other in self and self.origins[name] is self.origins[other]
 
     def projections(self) -> xr.DataArray:
-        """`data`, for a stage that makes sense only in CT."""
+        """`data`, for a stage that works only on CT. Other data are refused."""
         self._require_ct()
         return self["data"]
 
     def line_integrals(self) -> xr.DataArray:
-        """`data`, for a stage that makes sense only after the logarithm and the repairs."""
+        """`data`, for a stage that works only on line integrals. Data that still need `normalize` are refused."""
         data = self.projections()
         quantity = data.attrs["quantity"]
         if quantity != "line_integrals":
@@ -78,7 +82,7 @@ class Scene:
         return {name.removeprefix(f"{dim}_"): self[name].values for name in columns}
 
     def updated(self, outputs: Mapping[str, Any], origin: Origin | None = None) -> Self:
-        """With these outputs in the place of any of the same names. Nothing is retired."""
+        """A scene with these outputs in place of any of the same names. Nothing is retired."""
         scene = self._without(set(outputs))
         arrays = arrays_in(outputs)
         facts = {name: item for name, item in outputs.items() if name not in arrays}
@@ -108,7 +112,7 @@ class Scene:
         return replace(self._without(set(retired)), retired={**self.retired, **retired}).updated(outputs, origin)
 
     def watched(self, asked: set[str]) -> Self:
-        """The same scene, which adds to `asked` each name that is taken from it."""
+        """A copy of the scene that adds to `asked` each name that is taken from it."""
         return replace(self, _asked=asked)
 
     def _without(self, names: set[str]) -> Self:

@@ -40,9 +40,10 @@ class Streamed(Blocks):
 
     dim: str = "angle"
     row_halo: int = 0
-    """Rows that `run` also sees on each side of those, where there are any."""
+    """How many more rows `run` needs on each side of the rows that are read."""
     reports: bool = True
-    """Its facts depend on the values, so every block is run once to gather them. Otherwise only the first view is."""
+    """Whether its facts depend on the values. If so, every block is run once to gather them. If not, only the first
+    view is."""
 
 
 class Reduce(Split):
@@ -91,15 +92,16 @@ class Stage(Params):
 
     name: ClassVar[str]
     reads_scans: ClassVar[bool] = False
-    """Its `path` is a scan. A watched folder fills it in, and a result is known by it."""
+    """Whether its `path` is a scan. A watched folder then fills that in, and a result records the scan's digest."""
     outlives_inputs: ClassVar[bool] = False
-    """Its outputs still hold when the scan or the image is replaced, as trained weights do."""
+    """Whether its outputs stay valid when the scan or the image is replaced, as trained weights do."""
 
     if TYPE_CHECKING:
         run: ClassVar[Any]
         combine: ClassVar[Any]
 
     def access(self) -> Access:
+        """How much of its input `run` must see at once. By default it is `Whole()`."""
         return Whole()
 
     def describe(self, scene: Scene) -> Outputs | None:
@@ -111,7 +113,8 @@ class Stage(Params):
         return None
 
     def phases(self, scene: Scene) -> list["Stage"]:
-        """The passes over the data. Each sees the outputs of those before it."""
+        """The stages that do its work, one for each pass over the data, such as a histogram and then a threshold. Each
+        sees the outputs of those before it."""
         return [self]
 
     def targets(self, out: Path) -> list[Path]:
@@ -119,23 +122,26 @@ class Stage(Params):
         return []
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        """Peak bytes of one `run`, whose inputs and outputs come to `block_bytes` as float32."""
+        """The peak bytes of one call of `run`, whose inputs and outputs come to `block_bytes` as float32. By default it
+        is three times that."""
         return 3 * block_bytes
 
     def summarize(self, cases: list["Case"]) -> "Findings":
-        """What all the cases of a sweep show together, for its report. Each case has the scene after this step."""
+        """Tables, charts, values and notes for a sweep's report. It is called once, with all the cases."""
         return {}
 
     def previewed(self) -> "Stage":
-        """A stage that brings data in returns one that brings only a few central slices."""
+        """The stage to run in a preview. One that reads or simulates data returns a copy that gives only a few central
+        slices."""
         return self
 
     def centered_on(self, z_mm: float) -> "Stage":
-        """One that brings data in returns one whose preview lies about this height."""
+        """For a stage that reads or simulates data, a copy whose preview is centered on this height."""
         return self
 
 
 PREVIEW_SLICES = 8
+"""How many slices a preview keeps."""
 
 
 def parameters(stage: Stage) -> dict[str, Any]:

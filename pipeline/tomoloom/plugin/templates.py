@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 from tomoloom.base.errors import InputError
 from tomoloom.base.types import Array
 from tomoloom.operators.geometry import Geometry, Grid
+from tomoloom.plugin.given_arrays import SCAN_DIMS, VOLUME_DIMS
 
 Quantity = Literal["counts", "transmission", "line_integrals"]
-_VOLUME_DIMS = ("z", "y", "x")
 _MOST_CLASSES = 256  # that labels of one byte can have
 _REMEMBERED_GRIDS = 16  # a plain choice
 _ANGLE_DECIMALS = 9  # drops the rounding errors of the way through radians
@@ -43,21 +43,21 @@ def _bare_volume(grid: Grid, unit: str, dtype: np.dtype) -> xr.DataArray:
     """Indexing its axes takes a millisecond, which counts in a loop over single slices."""
     coords = {
         dim: (dim, centers, {"units": unit, "spacing": float(size)})
-        for dim, centers, size in zip(_VOLUME_DIMS, grid.axes, grid.voxel_mm, strict=True)
+        for dim, centers, size in zip(VOLUME_DIMS, grid.axes, grid.voxel_mm, strict=True)
     }
-    return template(dict(zip(_VOLUME_DIMS, grid.shape, strict=True)), dtype, coords)
+    return template(dict(zip(VOLUME_DIMS, grid.shape, strict=True)), dtype, coords)
 
 
 def data_template(geometry: Geometry, quantity: Quantity, dtype: DTypeLike = np.float32) -> xr.DataArray:
     """The description of a scan's projections."""
     degrees = np.degrees(np.unwrap(geometry.angles)).round(_ANGLE_DECIMALS)
-    sizes = dict(zip(("angle", "row", "column"), geometry.shape, strict=True))
+    sizes = dict(zip(SCAN_DIMS, geometry.shape, strict=True))
     return template(sizes, dtype, {"angle": ("angle", degrees, {"units": "degree"})}, quantity=quantity)
 
 
 def grid_of(volume: xr.DataArray) -> Grid:
     """The voxels of a volume, from its coordinates."""
-    axes = [volume[dim] for dim in _VOLUME_DIMS]
+    axes = [volume[dim] for dim in VOLUME_DIMS]
     voxel_mm = tuple(axis.attrs["spacing"] for axis in axes)
     center_mm = tuple(float(axis.values[0] + axis.values[-1]) / 2 for axis in axes)
     return Grid(volume.shape, voxel_mm, center_mm)  # type: ignore[arg-type]
@@ -66,7 +66,8 @@ def grid_of(volume: xr.DataArray) -> Grid:
 def affine_of(volume: xr.DataArray) -> Array:
     """The 4 x 4 map from a voxel's indices (x, y, z, 1) to right, anterior and superior, as in NIfTI and 3D Slicer.
 
-    A volume that was read has the map from its coordinates as `to_ras` on its z axis. Any other lies at them.
+    A volume that was read keeps the map from its coordinates to that system in the attribute `to_ras` of its z axis.
+    For any other volume, that map is the identity.
     """
     grid = grid_of(volume)
     to_coordinates = np.diag([*grid.voxel_mm[::-1], 1.0])
@@ -75,12 +76,12 @@ def affine_of(volume: xr.DataArray) -> Array:
 
 
 def require_label(labels: xr.DataArray, label: int) -> None:
-    """Refuse the number of a class that the labels do not have."""
+    """Raise InputError if the labels have no class with this number."""
     classes = labels.attrs.get("classes", _MOST_CLASSES)
     if label >= classes:
         raise InputError(f"there is no label {label}: the classes are 0 to {classes - 1}")
 
 
 def unit_of(volume: xr.DataArray) -> str:
-    """The unit of a volume's lengths as it ends the name of a value: `mm`, or `px` where no size is known."""
+    """The unit that ends the name of a length: `mm`, or `px` if the volume has no known voxel size."""
     return "mm" if volume.z.attrs["units"] == "mm" else "px"

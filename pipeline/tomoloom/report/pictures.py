@@ -27,7 +27,7 @@ _SAMPLES = 25_000  # of each array, for its percentiles
 _LEAST_RELATIVE_WIDTH = 1e-6  # float32 tells about ten values apart in such a window
 _MOST_PIXELS = 720
 _OUTLINE_PIXELS = 2
-_JPEG_QUALITY = 85
+JPEG_QUALITY = 85
 
 
 def window_of(arrays: list[Array], top: float = USUAL_TOP_PERCENTILE) -> Window:
@@ -136,6 +136,6 @@ def _round_length(about: float) -> float:
 
 def _jpeg_url(picture: Image.Image, most_bytes: int) -> str:
     file = BytesIO()
-    picture.save(file, "JPEG", quality=_JPEG_QUALITY, subsampling=0)
+    picture.save(file, "JPEG", quality=JPEG_QUALITY, subsampling=0)
     url = data_url(file.getvalue(), "jpeg")
     return url if len(url) <= most_bytes else _jpeg_url(picture.reduce(2), most_bytes)

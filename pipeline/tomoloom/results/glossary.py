@@ -75,7 +75,7 @@ _OF_A_PLACE = {
     "thinnest_wall": Term("Thinnest wall"),
     "mismatch_count": Term("Places of missing or extra material"),
     "area_porosity": Term("Porosity by area in the worst section"),
-    "size_to_wall": Term("Longest defect for its wall", if_zero="no defects found"),
+    "size_to_wall": Term("Longest defect relative to its wall", if_zero="no defects found"),
     "largest_nest": Term("Longest nest or defect", if_zero="no defects found"),
     "nest_count": Term("Number of nests"),
 }
@@ -96,7 +96,7 @@ _SCORES = {
 }
 _OTHERS = {
     "body_count": Term("Number of parts"),
-    "fit": Term("Nominal's surface found"),
+    "fit": Term("Share of the nominal surface found"),
     "detection_limit": Term("Detection limit"),
     "true_porosity": Term("True porosity"),
     "true_largest_diameter": Term("True longest defect"),

@@ -21,12 +21,13 @@ _FORWARD_MODELS = ("geometry", "model")
 def open_result(folder: str | Path, *, previous: bool = False, step: str | None = None) -> xr.Dataset:
     """The variables of a finished run, as a lazy dataset. A sweep's axes come first.
 
-    With `step`, they are those that held after the step of this id, on whichever branch it is.
-    With `previous`, they are of the run that finished before the latest one began.
+    `step` opens the variables as they were after the step with this id, on any branch. `previous` opens the run that
+    finished before the latest one began. Its report is `store/previous-report.html`, and a sweep's tables and cases are
+    in `store/previous`.
 
-    A large scan that was not kept is made again from the scan's files when you read it. If those have gone or changed,
-    or another version of a stage is installed, that raises an error; `tomoloom run FOLDER` then brings the result up to
-    date. In a sweep, open one case's folder for such a scan, or for `step`.
+    A large scan that was not kept is computed again from the scan's files when you read it. That raises an error if
+    those files have gone or changed, or if another version of a stage is installed. `tomoloom run FOLDER` then brings
+    the result up to date. In a sweep, open the folder of one case to get such a scan, or to use `step`.
     """
     folder = Path(folder).expanduser().absolute()
     summary = read_summary(folder, previous)

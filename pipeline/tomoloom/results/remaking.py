@@ -90,7 +90,7 @@ class _Replay:
         if Digests(self.store / "digests", may_write=False).of(files) != manifest.file_digest:
             raise InputError(f"{getattr(stage, 'path', 'a file that it read')} has changed since the run")
         if code_of(stage, manifest.file_digest) != manifest.code_digest:
-            raise InputError(f"the code of `{stage.name}` has changed since the run: `tomoloom run FOLDER` renews it")
+            raise InputError(f"the code of `{stage.name}` has changed since the run: run `tomoloom run FOLDER`")
         self._files.append(files)
 
 

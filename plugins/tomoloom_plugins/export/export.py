@@ -37,36 +37,41 @@ class Export(Stage):
 
     | Format | Form |
     |---|---|
-    | `ome-zarr` | OME-Zarr 0.5, halved until no side is over 64. Level n is the group `sn`, which xarray opens |
+    | `ome-zarr` | An OME-Zarr 0.5 pyramid, down to 64 voxels a side. xarray opens its levels `s0`, `s1` and so on |
     | `tiff` | An ImageJ stack, or one file a slice. The first row is the lowest y |
-    | `nifti`, `nrrd` | `.nii` or `.nii.gz`; one uncompressed `.nrrd` |
-    | `hdf5` | One dataset with the variable's name, with its voxels stated for netCDF, Fiji and ITK |
+    | `nifti` | One `.nii` or `.nii.gz` file |
+    | `nrrd` | One uncompressed `.nrrd` file |
+    | `hdf5` | One dataset with the variable's name. netCDF, Fiji and ITK each find its voxel size |
     | `raw` | A `.raw` of little-endian values, and a `.vgi` that describes it |
     | `csv` | One row for each defect, with the unit in each column's name |
 
-    In NIfTI, NRRD and HDF5, a volume that was read lies on its source in ITK and 3D Slicer, and a reconstruction has
-    each voxel at its coordinates, taken as RAS. The other formats hold the coordinates, but no direction.
+    If you read a volume and export it as NIfTI, NRRD or HDF5, ITK and 3D Slicer show it exactly on top of the file that
+    it came from. For a reconstruction, the coordinates x, y and z are written as right, anterior and superior. The
+    other formats hold the coordinates, but not the directions of the axes.
 
-    Whole numbers keep their values and their width. With `bits`, the scale is recorded so that `read` gives the values
-    back: as `scl_slope` in NIfTI, as ImageJ's calibration in TIFF, in the description of a `.vgi`, and otherwise as
-    `scale_factor` and `add_offset`.
+    Volumes of whole numbers, such as `labels`, keep their values and their number of bits. `bits` converts an image to
+    whole numbers, and records the scale so that `read` gives the values back. The scale is `scl_slope` in NIfTI,
+    ImageJ's calibration in TIFF, the description in a `.vgi`, and `scale_factor` and `add_offset` in the others.
 
-    It replaces a file only if it wrote that file for this result folder, and the file has not changed since. Anything
-    else at its path is an error before any work. An export to an address is written into the result folder first, then
-    uploaded and removed there. The files that describe a Zarr store are uploaded last.
+    An export replaces a file only if it wrote that file for this result folder, and the file has not changed since. Any
+    other file at its path is an error before any work. An export to an address is first written into the result folder,
+    then uploaded, and then removed from the folder. A Zarr store cannot be replaced in one step, so the files that
+    describe it are uploaded last.
     """
 
     name = "export"
     path: Location | None = None
-    """A path or an address; by default, the result folder. For TIFF, one without a suffix gets one file a slice."""
+    """The path or address to write to. By default it is in the result folder. A TIFF path without a suffix is a folder,
+    with one file for each slice."""
     format: Format | None = None
-    """By default the path's suffix says, or else it is OME-Zarr. `raw` writes a .raw and a .vgi, for VGSTUDIO."""
+    """The file format. By default it follows from the path's suffix, or else it is OME-Zarr. `raw` writes a .raw and a
+    .vgi, for VGSTUDIO."""
     variable: str = "image"
     """The volume to write, such as `image`, `labels` or `defect_number`."""
     bits: Literal[8, 16] | None = None
-    """Write unsigned whole numbers of this width, and record their scale in the file. Labels keep their values."""
+    """Write unsigned whole numbers with this many bits. An image is scaled to fit, and labels keep their values."""
     range: tuple[float, float] | None = None
-    """With `bits`, the values that become black and white. By default, the volume's least and greatest."""
+    """With `bits`, the values that become black and white. By default they are the volume's lowest and highest."""
 
     @model_validator(mode="after")
     def _range_needs_bits(self) -> Self:
@@ -129,7 +134,7 @@ class Export(Stage):
             raise InputError(f"{address} names no file or folder to write")
         is_slices = self._format() == "tiff" and address.suffix.lower() not in _SUFFIXES["tiff"]
         if (is_slices or self._format() == "ome-zarr") and not address.has_folders:
-            raise InputError("this format is a folder, which HTTP cannot take: choose one of one file, or use s3://")
+            raise InputError("this format is a folder, which HTTP cannot take: choose another format, or use s3://")
 
     def _format(self) -> Format:
         if self.path is None:

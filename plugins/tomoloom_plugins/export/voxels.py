@@ -97,4 +97,5 @@ class Voxels:
 
 
 def outermost(ranges: list[tuple[Any, Any]]) -> tuple[float, float]:
+    """The one range that spans them all."""
     return float(np.min(ranges)), float(np.max(ranges))

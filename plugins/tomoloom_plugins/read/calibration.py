@@ -67,7 +67,7 @@ def mean_frames(stacks: dict[str, Frames], rows: slice, flat_scale: float = 1, t
             listed = ", ".join(map(str, np.flatnonzero(~is_right)))
             fault = "dark" if name == "flat" else "bright"
             outputs[f"{name}_rejected"] = Note(
-                f"Frame {listed} of the {name}s is too {fault} to be one, and is not used."
+                f"Frame {listed} of the {name}s is too {fault} to be a {name}, and is not used."
             )
 
     dark: Array = np.zeros((), np.float32)

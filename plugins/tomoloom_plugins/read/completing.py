@@ -65,7 +65,7 @@ def with_geometry(scan: Scan, given: GeometrySpec) -> Scan:
     listed = read_angles(angles) if isinstance(angles, Path) else angles
     views = len(scan.frames)
     if scan.gaps and not (isinstance(angles, Path | list) and len(listed) == views):
-        raise InputError(f"{scan.gaps}. To do without, list the angles of the {views} images that are there")
+        raise InputError(f"{scan.gaps}. To do without them, list the angles of the {views} images that are there")
     return _with_angle_file(scan, angles, listed) if isinstance(angles, Path) else scan
 
 

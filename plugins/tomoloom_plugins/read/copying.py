@@ -62,7 +62,7 @@ class AverageCalibration(Stage):
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         images = _IMAGES_FOR_MEAN + 2 * len(sets_of(self.flat_times))
-        return images * 4 * self.geometry.rows * self.geometry.columns
+        return images * np.dtype(np.float32).itemsize * self.geometry.rows * self.geometry.columns
 
     def run(self) -> Outputs:
         with reading(self.path):

@@ -31,12 +31,13 @@ _PREAMBLE_BYTES = 512  # enough for a variable's flags, size and name
 class MatlabReader(Reader):
     """An array whose last index counts the views or slices, or a scan of the HelTomo toolbox.
 
-    The last index counts as in `V(:, :, k)`, and a field is named as `scan.counts`. A structure from before version 7.3
-    is read whole, and any other array in blocks.
+    One image is `V(:, :, k)`. To read a field of a structure, write `dataset: scan.counts`. A structure that was saved
+    before MATLAB 7.3 is loaded whole, and any other array in blocks.
 
     HelTomo's `CtDataFull` and `CtDataLimited` are read as fan-beam line integrals, with their angles, distances and
-    pitch. They must be 2D sinograms from before version 7.3. With the challenge's 560 columns the grid is its 512 x
-    512, whose masks have their rows in reverse order. A scan of under 180° is taken as centered.
+    pitch. They must be 2D sinograms that were saved before MATLAB 7.3. A scan with the 560 columns of the Helsinki
+    Tomography Challenge gets that challenge's grid of 512 x 512. The challenge's masks have their rows in the reverse
+    order. A scan of under 180° is taken as centered.
     """
 
     name = "matlab"

@@ -18,6 +18,7 @@ _DARKS = ("dark", "darks", "data_dark")
 # As in the geometry's own check: fewer views may well lie within a few degrees.
 _TELLING_VIEWS = 8
 _ONE_TURN_RAD = 2 * np.pi + 0.01
+_MOST_NAMED = 8  # arrays in a message; a plain choice
 
 
 @dataclass(frozen=True)
@@ -76,16 +77,18 @@ def main_array(arrays: Mapping[str, Stored], dataset: str | None) -> str:
         return usual[0]
     stacks = [name for name, stored in arrays.items() if stored.holds_images and _last(name) not in _FLATS + _DARKS]
     if not stacks:
-        raise InputError(f"it holds no images, only {', '.join(list(arrays)[:8]) or 'other things'}")
+        raise InputError(f"it holds no images, only {', '.join(list(arrays)[:_MOST_NAMED]) or 'other things'}")
     if len(stacks) > 1:
-        raise InputError(f"it holds several arrays of images: choose one of {', '.join(stacks[:8])} with `dataset`")
+        names = ", ".join(stacks[:_MOST_NAMED])
+        raise InputError(f"it holds several arrays of images: choose one of {names} with `dataset`")
     return stacks[0]
 
 
 def scan_in(arrays: Mapping[str, Stored], name: str, files: list[Path], time_index: int | None) -> Scan:
     """The named array, with the flats, darks and angles that lie in the same group."""
     group = name.removesuffix(_last(name))
-    beside = {_last(other): stored for other, stored in arrays.items() if other == group + _last(other) != name}
+    in_group = [other for other in arrays if other == group + _last(other)]
+    beside = {_last(other): arrays[other] for other in in_group if other != name}
     lists = [other for other, stored in beside.items() if names_angles(other) and not stored.holds_images]
     geometry: dict[str, Any] = {}
     facts: Facts = {}

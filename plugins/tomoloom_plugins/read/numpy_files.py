@@ -14,7 +14,7 @@ from tomoloom_plugins.read.raw_arrays import packed_array, plain_array
 
 
 class NumpyReader(Reader):
-    """An array (angle, row, column), or one sinogram. An .npz may add flats, darks and angles by name."""
+    """An array (angle, row, column), or one sinogram. An .npz file may also hold flats, darks and angles."""
 
     name = "numpy"
     suffixes = (".npy", ".npz")

@@ -20,7 +20,7 @@ def quantity_of(scan: Scan) -> tuple[Quantity, Facts]:
     if scan.flats or "white_level" in scan.facts or scan.frames.dtype.kind in "iu":
         return "counts", {}
     quantity = _guess(scan.frames)
-    return quantity, {"values_guessed": Note(f"The values were taken as {quantity}; `values:` says otherwise.")}
+    return quantity, {"values_guessed": Note(f"The values were taken as {quantity}. If not, give `values:`.")}
 
 
 def _guess(frames: Frames) -> Quantity:

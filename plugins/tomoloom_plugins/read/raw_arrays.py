@@ -76,6 +76,11 @@ def plain_array(path: Path, shape: Sequence[int], dtype: Any, offset: int = 0, *
     return array
 
 
+def trailing_array(path: Path, shape: Sequence[int], dtype: np.dtype) -> RawArray:
+    """For values that end the file, after a header of any length."""
+    return plain_array(path, shape, dtype, path.stat().st_size - prod(shape) * dtype.itemsize)
+
+
 def packed_array(open_file: Callable[[], Any], shape: Sequence[int], dtype: Any, offset: int = 0) -> RawArray:
     """`open_file` gives the decoded bytes as a file, and `offset` counts in those."""
     return RawArray(Decoders(open_file), tuple(map(int, shape)), np.dtype(dtype), offset)

@@ -53,18 +53,21 @@ class Read(Stage):
           geometry: {center: 31.5}     # optional: completes or overrides the file's geometry
     ```
 
-    For a series in time, write `sweep: {read.time_index: {count: 20}}` beside `steps:`. With `views_per_scan`, the
-    angles are those of all views or of one scan. With `axis: horizontal`, the images are turned a quarter clockwise, so
-    that their left edge becomes row 0; for the other way round, negate the angles.
+    For a series in time, write `sweep: {read.time_index: {count: 20}}` beside `steps:`. If one recording holds many
+    turns, also give `views_per_scan`. The angles may then be those of the whole recording, or those of one scan.
 
-    A list as `path` joins scans of one part, in any order. Between them, the part may be raised, or the detector be
-    moved sideways. The overlap must show some detail that fits at only one shift; otherwise the scans are refused, and
-    you can give `offsets_mm`. Stacked cones that miss the part's rim between them are refused too. Each scan's flats
-    are averaged.
+    With `axis: horizontal`, the images are turned a quarter turn clockwise, so that their left edge becomes row 0. If
+    yours need the opposite turn, negate the angles.
 
-    Spots are left out of the flats and darks, as are a dark frame among the flats and a bright one among the darks.
-    When each flat was taken is known from NXtomo's order of frames, from DXchange's `theta_white` or `flat_field_mode`,
-    and for images from words such as `before` and `after`, or from one counter that runs through flats and views.
+    If `path` is a list, those scans of one part are joined, in any order. Between two scans, the part may have been
+    raised, or the detector moved sideways. The overlap must show some detail that fits at only one shift. Otherwise the
+    scans are refused, and you can give `offsets_mm`. Stacked cone-beam scans are also refused if a band of the part's
+    rim lies in neither cone. Each scan's flats are averaged.
+
+    Bright spots are removed from the flats and darks. A dark frame among the flats, or a bright one among the darks, is
+    left out. To follow a changing beam, `normalize` needs to know when each flat was taken. NXtomo tells that by the
+    order of its frames, and DXchange by `theta_white` or `flat_field_mode`. Image files tell it by words such as
+    `before` and `after` in their names, or by one counter that runs through both flats and views.
 
     | Doubt | Raised when |
     |---|---|
@@ -75,7 +78,7 @@ class Read(Stage):
     | `angles_assumed` | A DXchange file has no angles, and none are given |
     | `uneven_exposure` | NXtomo's `count_time` differs by over 5% among the views |
     | `unfinished_file` | An HDF5 file is still open for writing |
-    | `missing_chunks` | A Zarr store lacks chunks, which may be blank or lost. In our own stores it is an error |
+    | `missing_chunks` | A Zarr store lacks chunks, which may be blank or lost. For tomoloom's own it is an error |
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)  # a series or an entry may be named by a number
@@ -83,11 +86,13 @@ class Read(Stage):
     name = "read"
     reads_scans = True
     path: Location | Annotated[list[Location], Field(min_length=1, max_length=_MOST_SCANS)]
-    """A file or a folder, or its s3:// or https:// address. A list is of scans of one part, which are joined."""
+    """A file or a folder, or its s3:// or https:// address. Several scans of one part, as a list, are joined."""
     offsets_mm: list[float | tuple[float, float]] | None = None
-    """For a list of scans: where on the part each lies, along the axis or as [along, across]. Else it is found."""
+    """The place of each listed scan on the part: its height along the axis, or [along, across]. By default the places
+    are found from the overlaps."""
     values: Quantity | Literal["image"] | None = None
-    """What the numbers are; `image` is a reconstructed volume. By default the file says, or its values do."""
+    """What the numbers in the file are. `image` is a reconstructed volume. By default this is taken from the file, or
+    else guessed from the numbers."""
     geometry: GeometrySpec = Field(default_factory=GeometrySpec)
     """Completes or overrides the file's geometry."""
     flats: Location | None = None
@@ -95,30 +100,31 @@ class Read(Stage):
     darks: Location | None = None
     """A file or folder of images without beam, in place of the scan's own."""
     dataset: str | None = None
-    """In a file that holds several: the name of an array or of an NXtomo entry, or the number of a DICOM series."""
+    """What to read from a file that holds several things: the name of an array or of an NXtomo entry, or the number of
+    a DICOM series."""
     time_index: int | None = Field(None, ge=0)
-    """In a series in time: which scan or volume, from 0. Sweep it to get them all."""
+    """Which scan or volume of a series in time to read, counted from 0. Sweep it to get them all."""
     views_per_scan: int | None = Field(None, ge=1)
-    """For one recording of many turns: how many views make each scan of the series."""
+    """How many views make one scan, in a recording of many turns."""
     axis: Literal["vertical", "horizontal"] = "vertical"
-    """How the axis of rotation lies in the stored images. A horizontal one is turned upright."""
+    """The direction of the rotation axis in the stored images. A horizontal one is turned upright."""
     raw: RawLayout | None = None
-    """For a file without a header: how its values are laid out."""
+    """The layout of the values in a file that has no header."""
     central_slices: int | None = Field(None, ge=1)
-    """Only what is needed for this many central slices. `--preview` sets it."""
+    """Read only what is needed for this many central slices. `--preview` sets it."""
     central_z_mm: float | None = None
-    """The height that those slices lie about, in a scan. `--preview` sets it to the middle of `crop.rows`."""
+    """The height of the middle of those slices, in a scan. `--preview` sets it to the middle of `crop.rows`."""
     blur: _Blur | None = None
-    """For a blurred or noisy picture, in place of `geometry`: the parameters of the model `blur`."""
+    """The parameters of the model `blur`, for a blurred or noisy picture. It takes the place of `geometry`."""
     model: NamedModel | None = None
-    """For other data that are not CT: a forward model's name, with its parameters."""
+    """The name of a forward model, with its parameters, for other data that are not CT."""
 
     @model_validator(mode="after")
     def _one_model(self) -> Self:
         fields = type(self).model_fields
         is_ct = any(getattr(self, name) != fields[name].get_default(call_default_factory=True) for name in _FOR_CT)
         if len([choice for choice in (self.blur, self.model, is_ct) if choice]) > 1:
-            raise ValueError("give `blur`, or `model`, or what is for CT, such as `geometry`, `values` and `flats`")
+            raise ValueError("give only one of `blur`, `model`, and the parameters of CT, such as `geometry`")
         if self.views_per_scan and self.time_index is None:
             raise ValueError("`views_per_scan` needs a `time_index`, or `sweep: {read.time_index: {count: SCANS}}`")
         if len(self._paths) > 1 and (self.blur or self.model or self.values == "image"):
@@ -163,42 +169,35 @@ class Read(Stage):
         with self._downloaded(), reading(self._path):
             return model.read(self._path)
 
-    @cached_property
-    def _downloads(self) -> list[Download | None]:
-        """One for each of the `_locations`."""
-        return [Download(location) if isinstance(location, Address) else None for location in self._locations]
-
     @property
     def _paths(self) -> list[Location]:
         return self.path if isinstance(self.path, list) else [self.path]
 
-    @property
-    def _locations(self) -> list[Location | None]:
-        return [self.flats, self.darks, *self._paths]
+    @cached_property
+    def _downloads(self) -> dict[tuple[str, str], Download]:
+        """By each address and its query, which may be what chooses the file."""
+        addresses = [location for location in (self.flats, self.darks, *self._paths) if isinstance(location, Address)]
+        return {(address, address.query): Download(address) for address in addresses}
 
     @contextmanager
     def _downloaded(self) -> Iterator[None]:
         with ExitStack() as stack:
-            for download in filter(None, self._downloads):
+            for download in self._downloads.values():
                 stack.enter_context(download.current())
             yield
 
-    @property
-    def _local(self) -> list[Any]:
-        """The `_locations` as paths. For an address, that of its copy."""
-        pairs = zip(self._downloads, self._locations, strict=True)
-        return [download.path if download else location for download, location in pairs]
+    def _local(self, location: Location) -> Path:
+        """For an address, the path of its copy."""
+        return self._downloads[location, location.query].path if isinstance(location, Address) else location
 
     @property
     def _path(self) -> Path:
-        _, _, first, *_ = self._local
-        return first
+        return self._local(self._paths[0])
 
     @cached_property
     def _sources(self) -> list[Scan | Volume]:
         with self._downloaded():
-            _, _, *paths = self._local
-            return [self._opened(path) for path in paths]
+            return [self._opened(self._local(path)) for path in self._paths]
 
     def _opened(self, path: Path) -> Scan | Volume:
         time_index = None if self.views_per_scan else self.time_index
@@ -213,7 +212,7 @@ class Read(Stage):
     def _joined(self) -> Scan:
         from tomoloom_plugins.read.joining.join import joined
 
-        _, _, *paths = self._local
+        paths = [self._local(path) for path in self._paths]
         places = [(place, 0) if isinstance(place, float) else place for place in self.offsets_mm or ()]
         return joined(paths, self._sources, np.array(places) if places else None)  # type: ignore[arg-type]
 
@@ -236,7 +235,8 @@ class Read(Stage):
             if source.units:
                 raise InputError(f"it is a volume in {source.units}, not a scan: give it no angles and no `values`")
             source = Scan(source.frames, source.files, facts=source.facts)
-        flats, darks, *_ = self._local
+        flats = self._local(self.flats) if self.flats else None
+        darks = self._local(self.darks) if self.darks else None
         scan = completing.with_calibration(source, {"flats": flats, "darks": darks})
         scan = completing.upright(scan, self.axis == "horizontal")
         scan = completing.with_geometry(scan, self.geometry)

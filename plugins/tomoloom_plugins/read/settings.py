@@ -44,7 +44,7 @@ class Settings:
         section, _, key = name.rpartition("/")
         if name not in self:
             where = f" under [{section}]" if section else ""
-            raise InputError(f"it has no {key}{where}: it is truncated, or no file of this kind")
+            raise InputError(f"it has no {key}{where}: it is truncated, or of another format")
         (text, line), *others = self._lines_by_value[_plain(name)].items()
         if others:
             raise InputError(f"lines {line} and {others[0][1]} give {key} different values")

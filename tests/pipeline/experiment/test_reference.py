@@ -21,7 +21,7 @@ def test_the_schema_takes_what_runs_and_finds_slips(cli, request):
         return list(Draft202012Validator(schema).iter_errors(YAML(typ="safe").load(text)))
 
     assert len(texts) > 8
-    assert schema["properties"]["seed"]["description"] == "Decides all that is random."
+    assert schema["properties"]["seed"]["description"] == "The seed from which all random numbers are drawn."
     assert [fault for text in texts for fault in faults(text)] == []
     assert not faults("steps: [{regularized: {priors: [tv, {huber: null}], id: a}}, {fbp: null, from: a}]")
     slips = ["fpb", "{fbp: {filter: han}}", "{fbp: {filtre: hann}}", "{regularized: {priors: [vt]}}", "{fbp: hann}"]
@@ -48,5 +48,5 @@ def test_the_reference_has_every_component_and_its_links_lead_to_headings(cli):
     assert len(headings) == len(set(headings))
     assert {*components(tomoloom.Stage), "prior.tv", "model.blur", "reader.tiff", "accept.rules"} <= set(headings)
     assert set(re.findall(r"\(#(.*?)\)", page)) <= {heading.replace(".", "") for heading in headings}
-    assert page.count("| `source_to_axis_mm` | number > 0 |  | For a fan or cone beam.") == 1
-    assert "| `seed` | integer ≥ 0 | `0` | Decides all that is random. |" in page
+    assert page.count("| `source_to_axis_mm` | number > 0 |  | The distance from a fan") == 1
+    assert "| `seed` | integer ≥ 0 | `0` | The seed from which all random numbers are drawn. |" in page

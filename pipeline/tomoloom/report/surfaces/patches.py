@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tomoloom.base.types import Array
-from tomoloom.report.pictures import data_url
+from tomoloom.report.pictures import JPEG_QUALITY, data_url
 
 # All are plain choices.
 _SECTION = (85, 85, 90)
@@ -17,6 +17,10 @@ _PATCH = 0.8  # spacings from a probe to the rim of its patch
 _AMBIENT = 0.55  # of the light
 OBLIQUE = np.array([0.55, -0.68, 0.48])  # toward the eye
 _RING_PIXELS = 13
+_ASKEW = 0.4  # how far the eye leans toward OBLIQUE when it faces a place
+_CUT_SPACINGS = 2  # in front of that place, beyond which the surface is cut away
+_SAMPLES_PER_PIXEL = 1.5  # along a patch, so that it leaves no holes
+_DEPTHS_PER_PIXEL = 4
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class Surface:
         """Facing a place, without what would hide it. The inside of the surface then stands for the section."""
         axis = np.eye(3)[np.abs(normal).argmax()]
         axis *= np.sign(axis @ normal)
-        eye = axis + 0.4 * (OBLIQUE - (OBLIQUE @ axis) * axis)
-        return self.drawn(eye, (self.points - point) @ axis < 2 * self.spacing, point)
+        eye = axis + _ASKEW * (OBLIQUE - (OBLIQUE @ axis) * axis)
+        return self.drawn(eye, (self.points - point) @ axis < _CUT_SPACINGS * self.spacing, point)
 
     def drawn(self, eye: Array, kept: Array | None = None, ringed: Array | None = None) -> str:
         eye = eye / np.linalg.norm(eye)
@@ -54,7 +58,7 @@ class Surface:
             center = ((ringed @ frame - middle) * scale + _PIXELS / 2)[:2]
             ImageDraw.Draw(picture).ellipse([*(center - _RING_PIXELS), *(center + _RING_PIXELS)], None, "black", 2)
         file = BytesIO()
-        picture.save(file, "JPEG", quality=85)
+        picture.save(file, "JPEG", quality=JPEG_QUALITY)
         return data_url(file.getvalue(), "jpeg")
 
 
@@ -63,12 +67,13 @@ def _nearest(places: Array, normals: Array, half_side: float) -> Array:
     along = np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)])
     along /= np.linalg.norm(along, axis=1, keepdims=True)
     across = np.cross(normals, along)
-    steps = np.linspace(-half_side, half_side, int(np.ceil(3 * half_side)) + 1)
+    steps = np.linspace(-half_side, half_side, int(np.ceil(2 * half_side * _SAMPLES_PER_PIXEL)) + 1)
     keys = np.full(_PIXELS**2, -1)
     numbers = np.arange(len(places))
     for step in steps:
         x, y, nearness = (places[:, None] + step * along[:, None] + steps[:, None] * across[:, None]).T
         pixels = y.clip(0, _PIXELS - 1).astype(int) * _PIXELS + x.clip(0, _PIXELS - 1).astype(int)
-        ranks = ((nearness - places[:, 2].min() + 2 * half_side) * 4).astype(int) * len(places) + numbers
+        layers = ((nearness - places[:, 2].min() + 2 * half_side) * _DEPTHS_PER_PIXEL).astype(int)
+        ranks = layers * len(places) + numbers  # one maximum then finds the nearest, and tells which it is
         np.maximum.at(keys, pixels.ravel(), ranks.ravel())
     return np.where(keys < 0, -1, keys % max(len(places), 1)).reshape(_PIXELS, _PIXELS)

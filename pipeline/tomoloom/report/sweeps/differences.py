@@ -42,8 +42,8 @@ def differences_table(summary: dict[str, Any]) -> Table | None:
     alike = [name for name in names if all(row[name] in (None, Value(0)) for row in rows)]
     rows = [{name: cell for name, cell in row.items() if name not in alike} for row in rows]
     caption = (
-        "Each is a setting's value minus that of the other choice, for the same seed and file. Under their mean is its"
-        " 90% interval. One that holds 0 shows no difference."
+        "Each cell is the mean of a setting's value minus that of the other choice, for the same seed and file. If the"
+        " 90% interval under it includes 0, no difference has been shown."
     )
     return Table("Paired differences", rows, caption)
 

@@ -17,22 +17,23 @@ _NEVER = ("dicomdir", ".tif", ".tiff", ".png", ".bmp", ".raw", ".vol")
 
 
 class DicomReader(Reader):
-    """A series of slices, an enhanced file of many, or one slice; medical or DICONDE.
+    """Medical DICOM or DICONDE: a series of slices, an enhanced file that holds many, or one slice.
 
     Files may be gzipped, lack a preamble, or be compressed as JPEG Lossless, JPEG-LS, JPEG 2000, RLE or deflate. Slices
     are ordered by position, or else by number. They must be evenly spaced, with no gantry tilt and no lookup table.
-    Localizers and dose reports are passed over, and MONOCHROME1 is inverted.
+    Localizers and dose reports are ignored, and MONOCHROME1 is inverted.
 
-    Values are in HU if `RescaleType` says so, or if a medical CT image does not say. Padding and all below -1024 then
-    become -1024. Otherwise padding takes the slice's least value.
+    The values are in HU if `RescaleType` says so, or if a medical CT image has no `RescaleType`. Padding, and every
+    value below -1024, then becomes -1024. In other units, padding gets the lowest value of its slice.
 
-    **Patients' names.** Nothing of a header but its geometry and its scaling reaches a result or a message. Nor does
-    the path, which often holds a name. Results, messages and all that `serve` writes show an alias such as
-    `DICOM_3FA9C1D2E4` instead, and `tomoloom.formats.alias_of(path)` tells which. To repeat such a result, give the
-    path with `--set`, or set the environment variable of that name.
+    **Patients' names.** Only the geometry and the scaling of a header ever reach a result or a message, so `about` gets
+    nothing. The path is hidden too, because it often holds a name. Results, messages and all that `serve` writes show
+    an alias such as `DICOM_3FA9C1D2E4` instead, and `tomoloom.formats.alias_of(path)` returns a path's alias. To run
+    such a result again, give the path with `--set`, or put it into an environment variable that has the alias as its
+    name.
 
-    DICONDE files are of parts, so their paths stay. So does a name that you write into the experiment, one in the path
-    of any other format, and one that is burned into the pixels.
+    Some names are not hidden: the paths of DICONDE files, which show parts and not patients; a name that you write into
+    the experiment; a name in the path of any other format; and a name that is burned into the pixels.
     """
 
     name = "dicom"

@@ -85,5 +85,5 @@ def _movement(file: Hdf5File, entry: str, is_view: Array, negligible_mm: float) 
         of_views = positions[is_view] if len(positions) == len(is_view) else positions
         travel = np.ptp(of_views) * (millimeters(file.unit(name)) or 1)
         if travel > negligible_mm:
-            return f"{name} changes by {travel:.4g} mm during the scan, which is therefore no circle"
+            return f"{name} changes by {travel:.4g} mm during the scan, which is therefore not circular"
     return ""

@@ -14,32 +14,34 @@ from tomoloom_plugins.read.hdf5.stacks import with_files
 class Hdf5Reader(Reader):
     """A scan in the layout of NXtomo or DXchange, or any array by its name.
 
-    External links, virtual datasets, external raw storage and the filters of hdf5plugin are followed to any depth. A
-    linked file with an absolute path is also looked for beside the file that names it. Views that were never written
-    are an error: to do without them, list the angles of the others. A file may be open in a notebook, or for writing
-    with SWMR.
+    External links, virtual datasets and external raw storage are followed to any depth, and the compression filters of
+    hdf5plugin are supported. If a link has an absolute path, its file is also looked for beside the file that holds the
+    link. Views that were never written are an error. To do without them, list the angles of the other views. You can
+    read a file that is open in a notebook, or that is being written with SWMR.
 
-    Angles without a unit are degrees, or radians (with a note) if they span at most 2π. A pixel size without a unit is
-    ignored. A volume's voxel size comes from dimension scales, `element_size_um` or ITK's layout.
+    Angles without a unit are taken as degrees, or as radians (with a note) if they span at most 2π. A pixel size
+    without a unit is ignored. A volume's voxel size comes from dimension scales, `element_size_um` or ITK's layout.
 
     In DXchange:
 
     - The attribute `axes` may give any order of `theta`, `y` and `x`.
-    - `dark_field_value` stands in for darks that are absent or all zero, and `flat_field_value` for absent flats.
+    - `dark_field_value` takes the place of darks that are absent or all zero, and `flat_field_value` of absent flats.
     - The flats are scaled from `flat_exposure_time` to `exposure_time`, unless `different_flat_exposure` is `Same`.
-    - Without `theta`, the angles come from `rotation_start` and `rotation_step`. Without those, they run from 0° to
-      180° with both ends, and there is a doubt.
+    - Without `theta`, the angles come from `rotation_start` and `rotation_step`. Without those too, they are taken to
+      run from 0° to 180° with both ends, and there is the doubt `angles_assumed`.
+    - `about` gets the part, operator and scanner.
 
     In NXtomo:
 
     - Image keys tell views, flats and darks apart. Other frames are left out, and counted as `frames_unused`.
-    - The detector's flips (`transformations`, `x_flipped`, `y_flipped`) are undone as in ESRF's tomoscan. Any other
-      turn is refused.
-    - The sample's pixel size is the voxel size, and the flats are scaled by `count_time`.
-    - The source's and the detector's `distance` make the beam a cone, if a parallel one would be off by over a pixel.
-      No real file has checked its direction of turn.
+    - The detector's flips (`transformations`, `x_flipped`, `y_flipped`) are undone as in ESRF's tomoscan. A detector
+      that is turned in any other way is refused.
+    - The sample's pixel size is the voxel size. The flats are scaled to the views' exposure by `count_time`.
+    - If the source and the detector each have a `distance`, the beam is a cone, unless a parallel beam would be right
+      to within a pixel. The direction of rotation in a cone beam has not been checked on a real file.
     - If `x_translation`, `y_translation` or `z_translation` changes by over a quarter of a pixel between views, the
-      scan is refused until `helix_pitch_mm` or `vectors` is given.
+      scan is refused until you give `helix_pitch_mm` or `vectors`.
+    - `about` gets the part, scanner and date.
     """
 
     name = "hdf5"

@@ -14,13 +14,15 @@ from tomoloom_plugins.read.images.series import images_in, main_series, scan_fol
 
 
 class TiffReader(Reader):
-    """Projections, a volume's slices, or one sinogram. The first row of a file is row 0.
+    """Projections, a volume's slices, or one sinogram, as TIFF. The first row of a file is row 0.
 
-    A folder's files are read in numeric order, so `img_2` comes before `img_10`, and `img_-30` before both. One 2D TIFF
-    is a sinogram, with a row for each angle. A folder without projections stands for its one subfolder that has them.
-    MinIsWhite, flips and ImageJ's straight-line calibration are applied, and color is refused. A volume's voxel size is
-    ImageJ's or OME's. ImageJ's pixel size without a `spacing` needs `voxel_mm`, and one in inches is for printing and
-    gives no size.
+    A folder's files are read in numeric order, so `img_2` comes before `img_10`, and `img_-30` before both. A single 2D
+    TIFF is a sinogram, with a row for each angle. If a folder has no projections and just one of its subfolders does,
+    that subfolder is read.
+
+    MinIsWhite, flips and ImageJ's straight-line calibration are applied. Color images are refused. A volume's voxel
+    size comes from ImageJ's or OME's metadata. If ImageJ states a pixel size but no `spacing` between the slices, you
+    must give `voxel_mm`. A pixel size in inches is then taken for a printer's resolution, and is ignored.
 
     These words in the name of a file or a subfolder say what it is:
 
@@ -28,20 +30,21 @@ class TiffReader(Reader):
     - Darks: `dark`, `darkfield`, `df`, `di`, `dc`, `offset`.
     - Angles: `angles` or `theta`, as `.txt`, `.csv`, `.dat` or `.npy`. They are degrees, unless the name also has
       `rad`.
-    - Passed over: `preview`, `thumbnail`, `spr`, `arc`, `pp`, `mask`, `pixmask`, `badpixels`, `bb`, `bbs`, `bbob`,
-      `blackbody`, and files of other types.
+    - Previews, which are ignored: `preview`, `thumbnail`, `spr`, `arc`, `pp`.
+    - Masks and black-body images, which are ignored: `mask`, `pixmask`, `badpixels`, `bb`, `bbs`, `bbob`, `blackbody`.
 
-    Flats and darks are looked for among the images. Failing that, those beside the folder or the multi-page file are
-    taken, with a note, if they can only be this scan's:
+    Files of other types are ignored too. Flats and darks are first looked for among the images. If there are none,
+    those beside the folder or the multi-page file are used, with a note, but only if they cannot belong to another
+    scan. That is so in three cases:
 
-    - They carry its name, as `valve 2 flats` does beside `valve 2`.
-    - Or neither they nor the projections have a name of their own, as with `flats` beside `projections`.
-    - Or they have no name of their own, and no other scan lies there. A folder such as `reference` or `DC 1001` counts
-      as another scan if it has a part number, or half as many images as there are views.
+    - They carry the scan's name, as `valve 2 flats` does beside `valve 2`.
+    - Both they and the projections have generic names, as `flats` beside `projections`.
+    - They have a generic name, and there is no other scan beside them. A folder such as `reference` or `DC 1001` counts
+      as another scan if its name has a part number, or if it has at least half as many images as there are views.
 
-    Any other image that is not of the series, a gap in the numbering and an image of another size are errors. To
-    reconstruct across a gap, list the angles of the images that are there. If an angle file is longer than the scan,
-    rows that repeat the angle before them are dropped, since beamlines log one for each flat and dark.
+    An image that is not part of the series, a gap in the numbering and an image of another size are errors. To
+    reconstruct across a gap, list the angles of the images that are there. If an angle file has more rows than there
+    are views, the rows that repeat the angle before them are dropped, since beamlines log one for each flat and dark.
     """
 
     name = "tiff"
@@ -91,9 +94,9 @@ class TiffReader(Reader):
 
 
 class PictureReader(TiffReader):
-    """Gray slices as PNG or BMP. With angles, they are projections.
+    """A volume's slices as gray PNG or BMP files. If you give angles, they are projections.
 
-    A folder of them is read as one of TIFFs is.
+    A folder of them is read by the same rules as a folder of TIFFs.
     """
 
     name = "pictures"

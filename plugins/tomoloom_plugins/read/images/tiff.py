@@ -63,9 +63,8 @@ class Tiff:
                 return None
             rows = self._as_stored(rows)
             if page.is_final:  # uncompressed and in one piece, so the other rows need not be read
-                values = RawArray(path, self.size, page.dtype.newbyteorder(tiff.byteorder), page.dataoffsets[0])[
-                    rows, :
-                ]
+                array = RawArray(path, self.size, page.dtype.newbyteorder(tiff.byteorder), page.dataoffsets[0])
+                values = array[rows, :]
             else:
                 values = page.asarray(maxworkers=1)[rows]
         return self._corrected(values[None])

@@ -26,17 +26,20 @@ class _Metadata(vendor.Metadata):
 
 
 class BrukerReader(vendor.VendorReader):
-    """A Bruker SkyScan scan, from its .log or the folder that holds it.
+    """A Bruker SkyScan scan, from its .log file or the folder that holds it.
 
-    The conventions are those of TIGRE's reader. Least sure are the handedness, and the signs and unit of the shifts.
+    The conventions are those of TIGRE's reader. The least certain ones are the handedness, and the signs and unit of
+    the shifts.
 
-    - The images are `PREFIX0000.tif` and on, and their rows are reversed.
-    - The angles go by `Rotation Step`, and rise for `CC`. A spiral trajectory is refused.
-    - The pitch is `Image Pixel Size` times the magnification. The source's level is `Optical Axis`, from the bottom.
-    - The white level is `Reference Intensity`, or else the full scale, with a note.
+    - The images are `PREFIX0000.tif` and so on. Their rows are reversed.
+    - The angles advance by `Rotation Step`. They rise if the direction is `CC`, and fall if it is `CW`. A spiral
+      trajectory is refused.
+    - The pitch is `Image Pixel Size` times the magnification. `Optical Axis` is the row that is level with the source,
+      counted from the bottom.
+    - The white level is `Reference Intensity`. Without that it is the full scale, and a note says so.
     - `PREFIX_TS.csv` gives each view's shift, in unbinned pixels. If the log says "TS modified", the images may have
-      been shifted already. 48 views are then tried both ways, and the way in which they follow each other more smoothly
-      is taken.
+      been shifted already. The reader then tries 48 views with and without the shifts, and takes the way in which they
+      follow each other more smoothly.
     - `Postalignment` and `Image Rotation` are not used: the center and the tilt are found from the data.
     - `about` gets the operator, scanner, date, voltage, current, exposure and filter.
     """
@@ -106,7 +109,7 @@ class BrukerReader(vendor.VendorReader):
         if is_applied is None and largest > _NEGLIGIBLE_SHIFT_PIXELS:
             text = (
                 f'{path.name} says "TS modified", and the views do not show whether they have been shifted already. '
-                f"They were taken to be so, and may be off by up to {largest:.1f} pixels."
+                f"The shifts were not applied, so the views may be off by up to {largest:.1f} pixels."
             )
             facts["shifts_unsure"] = Doubt(text, "scan")
         refine = vendor.shifted_detector(*metadata.shifts.T) if is_applied is False else None
@@ -143,7 +146,7 @@ def _geometry(settings: Settings, views: int) -> GeometrySpec:
     if settings.text("Acquisition/Rotation Direction").upper() == "CW":
         step = -step
     # The camera's pixel size is nominal. The image's is calibrated, and square.
-    pixel_at_axis = settings.positive("Acquisition/Image Pixel Size (um)") / 1000
+    pixel_at_axis = settings.positive("Acquisition/Image Pixel Size (um)") / vendor.MICRONS_PER_MM
     return GeometrySpec(
         beam="cone",
         angles_deg=(step * np.arange(views)).tolist(),
@@ -170,5 +173,5 @@ def _white_level(settings: Settings) -> Facts:
     if "Acquisition/Reference Intensity" in settings:
         return {"white_level": Value(settings.positive("Acquisition/Reference Intensity"))}
     full_scale = 2 ** settings.number("Acquisition/Depth (bits)", 16) - 1
-    note = Note("The log states no level for air, so full scale stands in unless `normalize` finds air in view.")
+    note = Note("The log gives no level for air. The full scale is used, unless `normalize` finds air in the views.")
     return {"white_level": Value(full_scale), "white_guessed": note}

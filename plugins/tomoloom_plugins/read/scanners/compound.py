@@ -65,7 +65,7 @@ def start_of(ole: Any, stream: Any) -> int | None:
 
 def numbers_in(ole: Any, name: str, count: int = 1, dtype: Any = "<f4") -> Array:
     if not ole.exists(name):
-        raise InputError(f"it has no {name}: it is truncated, or no Xradia file")
+        raise InputError(f"it has no {name}: it is truncated, or is not an Xradia file")
     content = ole.openstream(name).read()
     if len(content) < count * np.dtype(dtype).itemsize:
         raise InputError(f"it is truncated: {name} holds fewer than {count:,} values")

@@ -31,7 +31,7 @@ def scan(structure: dict[str, Any], path: Path) -> Scan:
     unit = parameters.get("distanceUnit", "mm")
     mm = millimeters(unit)
     if not mm:
-        raise InputError(f"its distanceUnit is {unit!r}, which is no length")
+        raise InputError(f"its distanceUnit is {unit!r}, which is not a unit of length")
 
     columns = sinogram.shape[1]
     geometry = GeometrySpec(

@@ -14,17 +14,20 @@ _ZERO_ANGLE_DEG = 180  # where Nikon's zero lies in our convention
 
 
 class NikonReader(vendor.VendorReader):
-    """A Nikon scan, from its .xtekct or the folder that holds it.
+    """A Nikon scan, from its .xtekct file or the folder that holds it.
 
-    The conventions are those of CIL's reader, except that CIL ignores the angle tables. Nikon's own grid and
-    beam-hardening terms are not used.
+    The conventions are those of CIL's reader, except that CIL ignores the tables of angles. To get its evenly spaced
+    angles, remove the table. Nikon's own grid and beam-hardening terms are not used.
 
-    - The images are `NAME_0001.tif` and on, and their rows and columns are reversed.
-    - The angles are `InitialAngle` less 180°, plus the turn in `_ctdata.txt` or `.ang`, or else by `AngularStep`.
-    - The pitch is `DetectorPixelSize`, the source's level `DetectorOffsetY`, and the white level `WhiteLevel`.
-    - The center is `ObjectOffsetX` (mm at the axis), or `CentreOfRotationTop` and `Bottom` (mm at the detector), unless
-      that is 0.
-    - `ObjectRoll` is only reported, as `stated_tilt_deg`. An `ObjectTilt` over 1° is refused.
+    - The images are `NAME_0001.tif` and so on. Their rows and columns are reversed.
+    - The first angle is `InitialAngle` minus 180°. The others follow from `_ctdata.txt` or the `.ang` file, or else
+      from `AngularStep`.
+    - The pitch is `DetectorPixelSize`, and the white level is `WhiteLevel`. `DetectorOffsetY` gives the row that is
+      level with the source.
+    - The center comes from `ObjectOffsetX` (mm at the axis), or else from `CentreOfRotationTop` and `Bottom` (mm at the
+      detector). If these are 0, the center counts as unknown.
+    - `ObjectRoll` is reported as `stated_tilt_deg`, but is not applied: the tilt is found from the data. An
+      `ObjectTilt` over 1° is refused.
     - `about` gets the operator, voltage, current and filter.
     """
 
@@ -40,7 +43,7 @@ class NikonReader(vendor.VendorReader):
         unit = settings.text("XTekCT/Units", "mm")
         mm = millimeters(unit)
         if not mm:
-            raise InputError(f"its Units are {unit!r}, which is no length")
+            raise InputError(f"its Units are {unit!r}, which is not a unit of length")
         vendor.require_upright_axis(settings, "XTekCT/ObjectTilt")
 
         # Older files place the axis' shadow on the detector, at its top and bottom; newer ones place the axis itself.
@@ -85,7 +88,7 @@ def _series(path: Path, name: str, settings: Settings) -> vendor.Series:
     inner = path.parent / PureWindowsPath(settings.text("XTekCT/InputFolderName")).name
     prefix = name + settings.text("XTekCT/InputSeparator", "_")
     digits = int(settings.number("XTekCT/InputDigits", 4))
-    return vendor.Series(inner if inner.is_dir() else path.parent, prefix, 1, digits)
+    return vendor.Series(inner if inner.is_dir() else path.parent, prefix, first=1, digits=digits)
 
 
 def _angle_table(path: Path, name: str) -> Path | None:

@@ -9,16 +9,17 @@ from tomoloom import MOST_VIEWS, InputError, Reader, Volume
 from tomoloom.formats import read_lines, reading
 from tomoloom_plugins.read.folders import only_one, visible
 from tomoloom_plugins.read.scanners.bruker import about, is_of_reconstruction
-from tomoloom_plugins.read.scanners.vendor import Series
+from tomoloom_plugins.read.scanners.vendor import MICRONS_PER_MM, Series
 from tomoloom_plugins.read.settings import Settings
 
 _SUFFIXES = {"bmp": (".bmp",), "png": (".png",), "tif": (".tif", ".tiff"), "jpg": (".jpg", ".jpeg")}
 
 
 class NReconReader(Reader):
-    """A folder of NRecon's slices, or its _rec.log. The gray values become attenuations.
+    """The slices that Bruker's NRecon writes, from their folder or its _rec.log file.
 
-    The slices may be BMP, PNG, TIFF or JPEG. The log gives their range in 1/mm, and the voxel size.
+    The slices may be BMP, PNG, TIFF or JPEG. Their gray values are converted to attenuation in 1/mm, by the range in
+    the log. The log also gives the voxel size, and the same `about` as for a Bruker scan.
     """
 
     name = "nrecon"
@@ -64,7 +65,7 @@ def _volume(log: Path, settings: Settings) -> Volume:
     if frames.dtype.kind == "u":
         volume = replace(volume, frames=frames.scaled((high - low) / np.iinfo(frames.dtype).max, low), units="1/mm")
 
-    pixel = settings.positive("Reconstruction/Pixel Size (um)") / 1000
+    pixel = settings.positive("Reconstruction/Pixel Size (um)") / MICRONS_PER_MM
     if step > 1 and settings.count("Reconstruction/Undersampling factor", 1) > 1:
         return replace(
             volume, lacks="its Undersampling factor and Section to Section Step leave the slices' distance open"

@@ -14,6 +14,7 @@ from tomoloom_plugins.read.images import tiff
 from tomoloom_plugins.read.images.frames import image_frames
 from tomoloom_plugins.read.settings import Settings
 
+MICRONS_PER_MM = 1000
 _MOST_LEAN_DEG = 1.0  # a plain choice: scanners state smaller ones for an axis that is meant to be upright
 
 _TABLE_SUFFIXES = (".ang", ".csv", ".pcp", ".txt")  # of what scanners write beside their metadata

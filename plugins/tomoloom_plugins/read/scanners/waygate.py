@@ -13,17 +13,18 @@ _OTHER_PATHS = ("Helixscan", "Trajectory")
 
 
 class WaygateReader(vendor.VendorReader):
-    """A GE or Waygate scan, from its .pca or the folder that holds it.
+    """A GE or Waygate scan, from its .pca file or the folder that holds it.
 
-    The conventions are those of the fork katalystnord/tomviz, whose checks on real scans also agree with our directions
-    of turn for Bruker and Zeiss.
+    The conventions are those of the reader in katalystnord/tomviz, a fork of Tomviz. That fork's checks on real scans
+    also agree with the directions of rotation that tomoloom takes for Bruker and Zeiss.
 
-    - The images are `NAME00001.tif` and on, and their rows are reversed.
-    - The angles are `RotPos` in the `.pcp`, or else even over `RotationSector`.
-    - The pitch is `VoxelSize` times the magnification. The source's level is `cy`, from the top, and the white level is
-      `FreeRay`.
+    - The images are `NAME00001.tif` and so on. Their rows are reversed.
+    - The angles are `RotPos` in the `.pcp` file. Without that file, they are spread evenly over `RotationSector`.
+    - The pitch is `VoxelSize` times the magnification, and the white level is `FreeRay`. `cy` is the row that is level
+      with the source, counted from the top.
     - `cx`, `CalibValue` and `DetectorRot` are not used: the center and the tilt are found from the data.
-    - A `Tilt` over 1° is refused. So are `[Helixscan]` and `[Trajectory]`, until you give the path.
+    - A `Tilt` over 1° is refused. So is an active `[Helixscan]` or `[Trajectory]`, until you give `helix_pitch_mm` or
+      `vectors`.
     - `about` gets the scanner, voltage, current, exposure and filter.
     """
 
@@ -71,6 +72,6 @@ class WaygateReader(vendor.VendorReader):
         if settings.flag("Multiscan/Active"):
             facts |= vendor.partial_scan(f"{path.name} has [Multiscan] Active=1")
         active = [section for section in _OTHER_PATHS if settings.flag(f"{section}/Active")]
-        off_circle = f"it has [{active[0]}] Active=1, so the scan is no circle" if active else ""
-        series = vendor.Series(path.parent, path.stem, 1, 5)
+        off_circle = f"it has [{active[0]}] Active=1, so the scan is not circular" if active else ""
+        series = vendor.Series(path.parent, path.stem, first=1, digits=5)
         return vendor.Metadata(geometry, series, facts, [table] if table.exists() else [], off_circle=off_circle)

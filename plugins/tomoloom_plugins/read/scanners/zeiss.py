@@ -12,7 +12,7 @@ from tomoloom.formats import Frames, decode, reading
 from tomoloom_plugins.read.folders import only_one, visible
 from tomoloom_plugins.read.raw_arrays import RawArray
 from tomoloom_plugins.read.scanners.compound import numbers_in, open_compound, start_of, streams_in
-from tomoloom_plugins.read.scanners.vendor import shifted_detector
+from tomoloom_plugins.read.scanners.vendor import MICRONS_PER_MM, shifted_detector
 
 _TYPES = {2: "u1", 3: "u1", 5: "<u2", 10: "<f4"}  # by DataType
 _CONE_BEAM = 1  # as XrayGeometry
@@ -20,11 +20,11 @@ _SHIFTS = ("Alignment/Y-Shifts", "Alignment/X-Shifts")
 
 
 class ZeissReader(Reader):
-    """A .txrm holds a scan, and a .txm a volume. An .xrm holds one image, and serves as a flat.
+    """A Zeiss Xradia scan (.txrm) or volume (.txm). An .xrm file holds one image, which you can give as `flats`.
 
     The conventions are those of CIL's reader.
 
-    - The bottom row is stored first, so nothing is reversed. The angles are minus `Angles`.
+    - The bottom row is stored first, so nothing is reversed. The angles are the negatives of `Angles`.
     - The pitch is `PixelSize` times the magnification, and the flat is the mean reference image.
     - `Alignment/X-Shifts` and `Y-Shifts` give each view's shift. `CenterShift` is not used.
     - `about` gets the part, operator and exposure.
@@ -133,7 +133,7 @@ def _images(path: Path, ole: Any, pattern: str, info: str) -> Frames | None:
 
 
 def _pixel_at_axis_mm(ole: Any) -> float:
-    return float(numbers_in(ole, "ImageInfo/PixelSize")[0]) / 1000
+    return float(numbers_in(ole, "ImageInfo/PixelSize")[0]) / MICRONS_PER_MM
 
 
 def _geometry(ole: Any, views: int) -> GeometrySpec:

@@ -9,7 +9,7 @@ import numpy as np
 from tomoloom import InputError, Reader, Volume
 from tomoloom.formats import decode, read_lines
 from tomoloom_plugins.read.folders import beside
-from tomoloom_plugins.read.raw_arrays import RawArray, packed_array, plain_array
+from tomoloom_plugins.read.raw_arrays import RawArray, packed_array, plain_array, trailing_array
 from tomoloom_plugins.read.settings import Settings
 from tomoloom_plugins.read.streams import Inflated
 from tomoloom_plugins.read.volumes.placement import LPS, placed
@@ -34,9 +34,9 @@ _AT_THE_END = -1  # as HeaderSize
 
 
 class MetaImageReader(Reader):
-    """ITK's format. x, y and z are the nearest to its world axes: left, posterior and superior.
+    """A MetaImage volume, as ITK writes it. Its x, y and z are the axes closest to left, posterior and superior.
 
-    The values must be raw or deflated, and in one file. A shear is refused.
+    The values must be raw or deflated, and in one file. A sheared volume is refused.
     """
 
     name = "metaimage"
@@ -80,8 +80,10 @@ def _data_file(path: Path, settings: Settings) -> Path:
 
 def _array(data: Path, offset: int, settings: Settings) -> RawArray:
     element = settings.required("ElementType").upper()
-    if element not in _TYPES or not settings.flag("BinaryData", default=True):
-        raise InputError(f"its ElementType is {element}, or its BinaryData is false: neither is supported")
+    if element not in _TYPES:
+        raise InputError(f"its ElementType is {element}, which is not supported")
+    if not settings.flag("BinaryData", default=True):
+        raise InputError("its BinaryData is false: values that are written as text are not supported")
     is_big = settings.flag("BinaryDataByteOrderMSB") or settings.flag("ElementByteOrderMSB")
     dtype = np.dtype(_TYPES[element]).newbyteorder(">" if is_big else "<")
     shape = settings.counts("DimSize", settings.count("NDims"))[::-1]
@@ -89,5 +91,5 @@ def _array(data: Path, offset: int, settings: Settings) -> RawArray:
     if settings.flag("CompressedData"):
         return packed_array(partial(Inflated, data, offset + max(skipped, 0)), shape, dtype)
     if skipped == _AT_THE_END:
-        return plain_array(data, shape, dtype, data.stat().st_size - RawArray(data, tuple(shape), dtype, 0).end)
+        return trailing_array(data, shape, dtype)
     return plain_array(data, shape, dtype, offset + skipped, fills_file=data.suffix.lower() != ".mha")

@@ -20,9 +20,10 @@ _LEAST_AIR_SHARE = 0.05
 
 
 class NiftiReader(Reader):
-    """x, y and z are the nearest to the file's world axes: right, anterior and superior.
+    """A NIfTI volume. Its x, y and z are the axes closest to right, anterior and superior.
 
-    Values are scaled as the header says, and marked as HU if the first slice shows air near -1000. A shear is refused.
+    The values are scaled as the header says. They are marked as HU if the first slice shows air near -1000. A sheared
+    volume is refused.
     """
 
     name = "nifti"

@@ -12,7 +12,7 @@ import numpy as np
 from tomoloom import InputError, Reader, Volume
 from tomoloom.formats import decode, millimeters, read_lines
 from tomoloom_plugins.read.folders import beside
-from tomoloom_plugins.read.raw_arrays import RawArray, packed_array, plain_array
+from tomoloom_plugins.read.raw_arrays import RawArray, packed_array, plain_array, trailing_array
 from tomoloom_plugins.read.streams import Inflated
 from tomoloom_plugins.read.volumes.coordinates import unpacked
 from tomoloom_plugins.read.volumes.placement import LPS, RAS, placed
@@ -24,9 +24,9 @@ _BITS_BY_WORD = {"char": 8, "short": 16, "long": 64, "int": 32}  # the first tha
 
 
 class NrrdReader(Reader):
-    """3D Slicer's format. x, y and z are the nearest to the axes of its `space`.
+    """An NRRD volume, as 3D Slicer writes it. Its x, y and z are the axes closest to those of its `space`.
 
-    The values must be raw or deflated, and in one file. A shear is refused.
+    The values must be raw or deflated, and in one file. A sheared volume is refused.
     """
 
     name = "nrrd"
@@ -36,7 +36,7 @@ class NrrdReader(Reader):
         lines, offset = _header_lines(path)
         header = _parsed(lines)
         if missing := [name for name in ("type", "sizes", "encoding") if name not in header]:
-            raise InputError(f"it has no `{missing[0]}`: it is truncated, or no NRRD")
+            raise InputError(f"it has no `{missing[0]}`: it is truncated, or is not NRRD")
         data = path
         if name := header.get("data file", header.get("datafile")):
             if name.startswith("LIST") or re.search(r"%\d*d", name):
@@ -116,7 +116,7 @@ def _array(data: Path, offset: int, header: dict[str, Any]) -> RawArray:
     if encoding != "raw":
         raise InputError(f"its encoding is {encoding}, with byte skip {skipped}: save it as raw or gzip")
     if skipped == _AT_THE_END:
-        return plain_array(data, shape, dtype, data.stat().st_size - RawArray(data, tuple(shape), dtype, 0).end)
+        return trailing_array(data, shape, dtype)
     return plain_array(data, shape, dtype, offset + skipped, fills_file=data.suffix.lower() != ".nrrd")
 
 

@@ -22,7 +22,7 @@ def placed(volume: Volume, steps: Array, first: Array, world: Array) -> Volume:
     """`first` is the first voxel's (x, y, z) in mm, and `steps` the way to the next along each axis of the frames."""
     sizes = np.linalg.norm(steps, axis=1)
     if not (np.isfinite([*steps.flat, *first]).all() and sizes.all()):
-        raise InputError("its voxel size or its position is zero or no number")
+        raise InputError("its voxel size or its position is zero or not a number")
     directions = steps / sizes[:, None]
     shear = np.abs(directions @ directions.T - np.eye(3)).max()
     if shear > _MOST_SHEAR:

@@ -26,10 +26,10 @@ _SCALE = re.compile(r"value = (\S+) \* gray \+ (\S+)(?: in (\S+))?")  # as `expo
 
 
 class VgiReader(Reader):
-    """VGSTUDIO's description of a volume, which Nikon's and Waygate's software write too.
+    """VGSTUDIO's description of a .vol or .raw file. Nikon's and Waygate's software write it too.
 
-    It gives the values, voxel size and position of one volume in one file. A `mirror`, `scale`, `rotate` or region is
-    refused.
+    It gives the type of the values, the voxel size and the position. It must describe one volume in one file. If it
+    mirrors, scales or rotates that volume, or has a region of interest, it is refused.
     """
 
     name = "vgi"
@@ -48,7 +48,7 @@ class VgiReader(Reader):
         settings = Settings(_of_the_volume(read_lines(path)))
         for name, neutral in _NEUTRAL.items():
             if name in settings and (stated := settings.numbers(name)) != neutral[: len(stated)]:
-                raise InputError(f"its {name} is {settings.text(name)}, which is not supported: export it without")
+                raise InputError(f"its {name} is {settings.text(name)}, which is not supported: export it anew")
         data = _data_file(path, settings.text("file1/Name"))
         volume = Volume(_frames(data, settings), [path, data])
         if scale := _SCALE.fullmatch(settings.text("description/text")):
