@@ -14,7 +14,7 @@ import tomoloom
 from scans import data_folder
 
 CONFIG = Path(__file__).parents[1] / "configs/helsinki.yaml"
-STARTS_DEG = (0, 130, 240)
+STARTS_DEG = (53, 197)  # `disc` was developed at others
 
 
 def matthews(disc, start, arc, folder):

@@ -29,7 +29,7 @@ def ellipse_scan(seed):
     import astra
     from skimage.transform import resize
 
-    random = np.random.default_rng([2020, seed])
+    random = np.random.default_rng([2027, seed])
     truth, angles = objects.ellipses(128, random), np.arange(30) * np.pi / 30
     rays = astra.create_proj_geom("parallel", 1.0, 183, angles)
     projector = astra.create_projector("strip", rays, astra.create_vol_geom(400, 400, -64, 64, -64, 64))

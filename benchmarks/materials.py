@@ -10,6 +10,9 @@ from tomoloom_plugins.reconstruct.potts import Potts
 from tomoloom_plugins.reconstruct.regularized import Tv
 from tomoloom_plugins.segment.threshold import Threshold
 
+# The seed, the classes, the slices and the size. The constants of `potts` were set on other objects.
+OBJECTS = [(320, 4, 24, 96), (321, 4, 24, 96), (322, 3, 24, 96), (323, 3, 1, 160)]
+
 
 def mixed_object(seed, slices, size, classes):
     """Ellipsoids of several materials, loose or in a cylinder: fine voxels, and the class at each voxel's center."""
@@ -41,7 +44,7 @@ def rows():
 
 
 if __name__ == "__main__":
-    for seed, classes, slices, size in [(200, 4, 24, 96), (201, 4, 24, 96), (202, 3, 24, 96), (203, 3, 1, 160)]:
+    for seed, classes, slices, size in OBJECTS:
         fine, labels = mixed_object(seed, slices, size, classes)
         for views, photons in [(6 + seed % 3, 1e8), (16, 3e3)]:
             scene = scanned(fine, views, photons)

@@ -22,6 +22,7 @@ from tomoloom_plugins.simulate.scanner import Scanner
 
 KINDS = ["ellipsoids", "cement", "shepp_logan", "chest", "casting", "bone"]
 SAMPLES = 300
+FIRST_SCORED = 240  # a multiple of 12, so that each kind of object comes with both kinds of scan
 
 
 def case(number, for_fit):
@@ -71,7 +72,7 @@ def regions(truth):
 
 def score(count=48):
     found = {}
-    for number in range(count):
+    for number in range(FIRST_SCORED, FIRST_SCORED + count):
         kind, arc, scene = case(number, False)
         result, truth = apply(Bayes(draws=2), scene), scene["truth"].values
         held = np.abs(result["image"].values - truth) <= 1.645 * result["std"].values

@@ -33,9 +33,9 @@ def scans():
     """Thirty of them, each with its title."""
     wide = {"voxel_mm": 1.4, "detector": {"rows": 1, "columns": 364, "pixel_mm": 1.4}}
     objects = {
-        "bone": (micro_ct("bone", 16, 96), {}),
-        "chest": (chest(150), wide),
-        "another chest": (chest(110), wide),
+        "bone": (micro_ct("bone", 8, 96, first=90), {}),
+        "chest": (chest(185), wide),
+        "another chest": (chest(130), wide),
         "ellipsoids": (phantom("ellipsoids", 1, 160), {}),
     }
     for name, (fine, geometry) in {**objects, "exact ellipsoids": (None, {})}.items():

@@ -62,7 +62,7 @@ def chest(number, enlarged=False):
 
 def phantom(kind, slices, size):
     stage = Phantom(kind=kind, size=2 * size, slices=2 * slices, attenuation_per_mm=4 / size)
-    return apply(stage, tomoloom.Scene(), seed=3)["truth"].values
+    return apply(stage, tomoloom.Scene(), seed=13)["truth"].values
 
 
 def scanned(fine, views, photons, voxel_mm=1.0, **geometry):
@@ -80,7 +80,7 @@ def scanned(fine, views, photons, voxel_mm=1.0, **geometry):
 
 def exactly_scanned(views, photons):
     """Random ellipsoids, projected analytically."""
-    scene = apply(Phantom(kind="ellipsoids", size=160, slices=1, attenuation_per_mm=0.1), tomoloom.Scene(), seed=5)
+    scene = apply(Phantom(kind="ellipsoids", size=160, slices=1, attenuation_per_mm=0.1), tomoloom.Scene(), seed=15)
     return apply(
         Normalize(), apply(Scanner(photons=photons, geometry={"angles_deg": {"stop": 180, "count": views}}), scene)
     )
