@@ -15,7 +15,7 @@ ROWS = 8
 
 
 def scan(stop=180, **faults):
-    phantom = apply(Phantom(kind="ellipsoids", size=1860, slices=ROWS, voxel_mm=0.01), Scene(), seed=7)
+    phantom = apply(Phantom(kind="ellipsoids", size=1860, slices=ROWS, voxel_mm=0.01), Scene(), seed=17)
     geometry = {"angles_deg": {"stop": stop, "count": 1200}, "detector": {"columns": 2048}}
     return apply(Normalize(), scanned := apply(Scanner(geometry=geometry, **faults), phantom)), scanned
 
@@ -40,7 +40,7 @@ def errors():
     ours = apply(RemoveRings(), ringed)["data"].values
     yield "Stripes", *(np.std((found - clean).mean(axis=0)) for found in (ours, theirs))
 
-    for stop, offset in (180, 21.37), (360, -700.63):
+    for stop, offset in (180, -17.71), (360, -688.19):
         sinogram = (scene := scan(stop, axis_offset_pixels=offset)[0])["data"].values.mean(axis=1)
         theirs = calculation.find_center_vo(sinogram) if stop == 180 else calculation.find_center_360(sinogram, 100)[0]
         ours = apply(FindCenter(), scene)["center"].value

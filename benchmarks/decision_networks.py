@@ -3,13 +3,12 @@
 They judge fresh parts, which ASTRA projects.
 """
 
-import sys
-from pathlib import Path
-
 import astra
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from common import CONFIGS, run_chosen
+from scans import psnr_against, with_noise
 from tomoloom import Scene
 from tomoloom.experiment.recipe import load
 from tomoloom.learn import stacked
@@ -18,7 +17,7 @@ from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.learn.learned import Learned
 from tomoloom_plugins.learn.parts import part
 
-CONFIG = Path(__file__).parents[1] / "configs/training/parts.yaml"
+CONFIG = CONFIGS / "training/parts.yaml"
 FRESH_PARTS = 2000
 FINENESS = 4
 RESAMPLES = 500
@@ -39,8 +38,7 @@ def fresh_parts(examples):
         exact.append((matrix @ image[::-1].ravel()).reshape(-1, size))
         truth.append(mean_of_groups(image, FINENESS, FINENESS))
         is_scrap.append(flaw.any())
-    counts = random.poisson(examples.photons * np.exp(-np.stack(exact, axis=1)))
-    data = np.log(examples.photons / np.maximum(counts, 0.5)).astype(np.float32)
+    data = with_noise(np.stack(exact, axis=1), examples.photons, random)
     return scene_of(data=data, geometry=geometry), np.array(truth), np.array(is_scrap)
 
 
@@ -67,7 +65,7 @@ def judged(steps, seed):
         areas[step.id] = area_of(result["slice_probability"].values[:, 1], is_scrap)
         print(f"{step.id}: ROC area {with_interval(areas[step.id])}", flush=True)
         if "image" in result:
-            print(f"  {10 * np.log10(np.ptp(truth) ** 2 / np.mean((result['image'].values - truth) ** 2)):.1f} dB")
+            print(f"  {psnr_against(result['image'], truth):.1f} dB")
     return areas
 
 
@@ -85,5 +83,4 @@ def joint(seed=0):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["direct", "joint"]:
-        globals()[name]()
+    run_chosen(direct, joint)

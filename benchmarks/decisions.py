@@ -1,21 +1,18 @@
 """How honest `measure` and `accept` are: `python benchmarks/decisions.py [castings] [conditions] [methods]`.
 
-The constants of the intervals were set on other seeds than these parts have.
+The constants of the intervals were set on seeds under FIRST_SEED.
 """
-
-import sys
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 
+from common import after, run_chosen
 from scans import scanned
-from tomoloom import Scene, Stage, Value
-from tomoloom.plugin.registry import components
-from tomoloom.testing import apply
+from tomoloom import Scene, Value
 
-FIRST_SEED = 2000
+FIRST_SEED = 20_000
 CONDITIONS = {
     "as shipped": {},
     "a tenth of the dose": {"scan": {"photons": 2e3}},
@@ -48,7 +45,7 @@ METHODS = {
 
 def through(scene, seed, **steps):
     for name, parameters in steps.items():
-        scene = apply(components(Stage)[name](**parameters), scene, seed=seed)
+        scene = after(scene, name, seed, **parameters)
     return scene
 
 
@@ -140,5 +137,4 @@ if __name__ == "__main__":
     print(
         "| Parts | Porosity held | Half-width | Error | Diameter held | Half-width | Error |\n|---" + "|--:" * 6 + "|"
     )
-    for name in sys.argv[1:] or ["castings", "conditions", "methods"]:
-        globals()[name]()
+    run_chosen(castings, conditions, methods)

@@ -1,26 +1,24 @@
-"""configs/helsinki.yaml on the challenge's training discs: `python benchmarks/helsinki.py [calibrate]`.
+"""configs/helsinki.yaml on the challenge's training discs: `python benchmarks/helsinki.py [score] [calibrate]`.
 
 `calibrate` prints the config's constants, from the scan of the solid disc.
 """
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from scipy.io import loadmat
+from scipy.io import loadmat, savemat
 
 import tomoloom
-from scans import data_folder
+from common import CONFIGS, data_folder, run_chosen
+from tomoloom_plugins.reconstruct.outline import fit_outline
 
-CONFIG = Path(__file__).parents[1] / "configs/helsinki.yaml"
+CONFIG = CONFIGS / "helsinki.yaml"
 STARTS_DEG = (53, 197)  # `disc` was developed at others
 
 
 def matthews(disc, start, arc, folder):
     """From a limited-angle file like the challenge's own."""
-    from scipy.io import savemat
-
     scan = loadmat(data_folder() / f"htc2022/htc2022_{disc}_full.mat", simplify_cells=True)["CtDataFull"]
     views = slice(2 * start, 2 * (start + arc) + 1)
     scan["sinogram"], scan["parameters"]["angles"] = scan["sinogram"][views], scan["parameters"]["angles"][views]
@@ -31,8 +29,6 @@ def matthews(disc, start, arc, folder):
 
 
 def calibrate():
-    from tomoloom_plugins.reconstruct.outline import fit_outline
-
     with TemporaryDirectory() as folder:
         result = tomoloom.run(
             {"steps": [{"read": {"path": str(data_folder() / "htc2022/htc2022_solid_disc_full.mat")}}]}, folder
@@ -49,9 +45,7 @@ def calibrate():
     print(f"coefficients: {(mix[1:] / mix[0]).round(5).tolist()}, attenuation_per_mm: {1 / mix[0]:.5f}")
 
 
-if __name__ == "__main__":
-    if sys.argv[1:] == ["calibrate"]:
-        sys.exit(calibrate())
+def score():
     for arc in (90, 60, 30):
         with TemporaryDirectory() as folder:
             scores = [
@@ -59,3 +53,7 @@ if __name__ == "__main__":
                 for disc in ("ta", "tb", "tc", "td")
             ]
         print(f"{arc} degrees: {np.mean(scores):.3f}; by disc {np.round(scores, 3)}", flush=True)
+
+
+if __name__ == "__main__":
+    run_chosen(score, on_request=[calibrate])

@@ -1,14 +1,16 @@
-"""How good the shipped networks are: `python benchmarks/learned.py [ellipses] [helsinki] [denoiser] [tune_tv]`."""
+"""How good the shipped networks are: `python benchmarks/learned.py [PART]...`.
 
-import sys
+The parts are ellipses, low_dose, helsinki, denoiser and tune_tv.
+"""
+
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from scipy.io import loadmat
 
 import tomoloom
-from scans import data_folder, micro_ct, psnr, scanned
+from common import CONFIGS, data_folder, run_chosen
+from scans import micro_ct, psnr, scanned
 from tomoloom.experiment.recipe import load
 from tomoloom.testing import apply, scene_of
 from tomoloom_plugins.learn import objects
@@ -16,8 +18,6 @@ from tomoloom_plugins.learn.learned import Learned
 from tomoloom_plugins.read.read import Read
 from tomoloom_plugins.reconstruct.fbp import Fbp
 from tomoloom_plugins.reconstruct.regularized import Regularized, Tv
-
-CONFIGS = Path(__file__).parents[1] / "configs"
 
 
 def mean_psnr(stage, scenes):
@@ -70,13 +70,29 @@ def helsinki():
     print(f"Helsinki, 30 degrees from 9 starts: mean Matthews correlation {np.mean(list(scores.values())):.3f}")
 
 
+def low_dose():
+    """The methods of configs/low_dose.yaml, on every fourth of its slices."""
+    methods = {
+        "FBP": Fbp(filter="hann"),
+        "TV": Tv(weight=0.07),
+        "U-Net": Learned(weights="low-dose-unet"),
+        "Primal-Dual": Learned(weights="low-dose"),
+    }
+    scenes = [low_dose_scan(file) for file in sorted(data_folder().glob("lidc_slices/*/*.dcm"))[1::4]]
+    for name, stage in methods.items():
+        print(f"Low dose, {len(scenes)} slices, {name}: {mean_psnr(stage, scenes):.2f} dB", flush=True)
+
+
+def low_dose_scan(file):
+    scene = tomoloom.Scene()
+    for step in load(CONFIGS / "low_dose.yaml", [f"phantom.path={file}"]).steps[:3]:
+        scene = apply(step.stage, scene)
+    return scene
+
+
 def tune_tv():
     """For configs/low_dose.yaml, on slices of the networks' training patients."""
-    scenes = []
-    for file in sorted(data_folder().glob("tcia_ct_slices/*/*/*.gz"))[30::60]:
-        scenes.append(tomoloom.Scene())
-        for step in load(CONFIGS / "low_dose.yaml", [f"phantom.path={file}"]).steps[:3]:
-            scenes[-1] = apply(step.stage, scenes[-1])
+    scenes = [low_dose_scan(file) for file in sorted(data_folder().glob("tcia_ct_slices/*/*/*.gz"))[30::60]]
     for weight, corner in [(0.035, 0.03), (0.05, 0.03), (0.07, 0.03), (0.1, 0.03), (0.07, 0), (0.1, 0)]:
         print(
             f"Low dose, weight {weight}, corner {corner}: {mean_psnr(Tv(weight=weight, corner=corner), scenes):.2f} dB"
@@ -85,12 +101,11 @@ def tune_tv():
 
 def denoiser():
     """On bone, which is unlike all that the denoiser has seen. Each prior takes its best weight of three."""
-    scene = scanned(micro_ct("bone", 1, 128), views=40, photons=1e4)
+    scene = scanned(micro_ct("bone", 1, 128, first=100), views=40, photons=1e4)
     for prior, weights in (("huber", (0.2, 0.4, 0.8)), ("learned_denoiser", (2, 4, 8))):
         scores = [mean_psnr(Regularized(priors=[prior], weight=weight, iterations=100), [scene]) for weight in weights]
         print(f"Bone, {prior}: {max(scores):.2f} dB, of {np.round(scores, 2)}")
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["ellipses", "helsinki", "denoiser", "tune_tv"]:
-        globals()[name]()
+    run_chosen(ellipses, low_dose, helsinki, denoiser, on_request=[tune_tv])

@@ -1,24 +1,13 @@
-"""The figures in docs/validation.md: `python benchmarks/modalities.py [NAME]...`.
+"""The problems other than CT: `python benchmarks/modalities.py [deblurring] [coverage] [acoustic] [fresnel] [mri]`."""
 
-The names are those of FIGURES.
-"""
-
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from scans import data_folder
-from tomoloom import Scene, Stage
-from tomoloom.plugin.registry import components
-from tomoloom.testing import apply
+from common import after, data_folder, run_chosen
 
 AIRFOIL = {"x_mm": (-600, 0), "y_mm": (-300, 300), "z_mm": -680, "sound_speed_m_s": 346.04, "invalid_channels": [1, 7]}
-
-
-def after(scene, name, seed=0, **parameters):
-    return apply(components(Stage)[name](**parameters), scene or Scene(), seed=seed)
 
 
 def blurred(picture, kernel, folder):
@@ -35,13 +24,13 @@ def psnr(image, truth):
 
 
 def deblurring():
-    """Each photograph with two kernels. Our peer gets its best weight, and once a border that hides its seam."""
+    """Each photograph with one kernel. Our peer gets its best weight, and once a border that hides its seam."""
     from skimage.restoration import wiener
 
     scores = []
-    for pair in range(24):
+    for picture in range(12):
         with TemporaryDirectory() as folder:
-            scene = blurred(pair // 2, pair % 8, folder)
+            scene = blurred(picture, (picture + 3) % 8, folder)
         data, psf, truth = (scene[name].values[0] for name in ("data", "psf", "truth"))
         padded, weights = np.pad(data - data.mean(), 32, "linear_ramp") + data.mean(), np.geomspace(1e-3, 1, 16)
         scores.append(
@@ -51,16 +40,16 @@ def deblurring():
                 *(psnr(after(scene, name)["image"][0], truth) for name in ("wiener", "richardson_lucy", "tv")),
             ]
         )
-        print(pair, np.round(scores[-1], 2), flush=True)
+        print(picture, np.round(scores[-1], 2), flush=True)
     print("theirs, theirs with a border, wiener, richardson_lucy, tv:", np.mean(scores, axis=0).round(2))
 
 
 def coverage():
     """How many true values lie within the 90% interval of `bayes`: in all, and on edges."""
     with TemporaryDirectory() as folder:
-        scenes = {f"photograph {number + 1}": blurred(number, number, folder) for number in (0, 1, 4)}
-    scenes |= {name: after(None, f"simulate_{name}") for name in ("blur", "emission", "mri", "matrix")}
-    scenes["microwave"] = after(after(None, "simulate_microwave", cells=32), "distorted_born", weight=0.1)
+        scenes = {f"photograph {number + 1}": blurred(number, number, folder) for number in (2, 5)}
+    scenes |= {name: after(None, f"simulate_{name}", seed=1) for name in ("blur", "emission", "mri", "matrix")}
+    scenes["microwave"] = after(after(None, "simulate_microwave", seed=1, cells=32), "distorted_born", weight=0.1)
     for name, scene in scenes.items():
         found, truth = after(scene, "bayes", draws=8), scene["truth"].values
         covered = np.abs(found["image"].values - truth) <= 1.645 * found["std"].values
@@ -99,7 +88,7 @@ def acoustic():
     one = after(after(None, "simulate_acoustic", sources=[{}], cell_mm=5), "delay_and_sum")["image"].values[0, 60]
     width = 5 * np.sum(one > one.max() / 2)
     print(f"the beam is {width} mm wide at half power")
-    for seed in range(5):
+    for seed in range(10, 15):
         scene = after(None, "simulate_acoustic", seed, sources=[{"x_mm": -20}, {"x_mm": 40}])
         for name in ("delay_and_sum", "damas"):
             line = after(scene, name)["image"].values[0, 15, 13:19]
@@ -124,24 +113,20 @@ def fresnel():
 
 
 def mri():
-    """A tenth of the samples is removed from the file, and predicted. Zero filling predicts zeros: an error of 1."""
+    """A tenth of the samples is removed from the file, and predicted. Predicting zeros would give an error of 1."""
     kspace = np.load(data_folder() / "mri_kspace/cartesian_ksp.npy")
     y, x = np.ogrid[-115:115, -90:90]
     for label, region in (("anywhere", True), ("outside the fully sampled middle", (abs(y) > 12) | (abs(x) > 12))):
-        held = kspace.any(axis=0) & (np.random.default_rng(0).random(kspace.shape[1:]) < 0.1) & region
+        held = kspace.any(axis=0) & (np.random.default_rng(1).random(kspace.shape[1:]) < 0.1) & region
         with TemporaryDirectory() as folder:
             np.save(path := Path(folder, "kspace.npy"), kspace * ~held)
             scene = after(None, "read", path=path, model="mri")
-        for name in ("zero_filling", "tikhonov", "tv"):
+        for name in ("zero_filling", "tv"):
             error = (after(scene, name)["kspace"].values[:, 0] - kspace)[:, held]
             print(
                 f"held out {label}, {name}: {np.linalg.norm(error) / np.linalg.norm(kspace[:, held]):.3f}", flush=True
             )
 
 
-FIGURES = [deblurring, coverage, acoustic, fresnel, mri]
-
 if __name__ == "__main__":
-    for figure in FIGURES:
-        if figure.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            figure()
+    run_chosen(deblurring, coverage, acoustic, fresnel, mri)

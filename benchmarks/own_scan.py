@@ -1,10 +1,9 @@
 """`learned: {weights: self}` against `tv`: `python benchmarks/own_scan.py [PART]...`.
 
-The parts are low_dose, few_views, crack, walnut, binned_walnut and large. The method's constants were set on the
+The parts are low_dose, few_views, crack, walnut and large. The method's constants were set on the
 concrete and the snow of porous_volumes and on TomoPy's tooth, which are not scored here.
 """
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, process_time
@@ -13,7 +12,8 @@ import numpy as np
 from scipy.ndimage import binary_erosion
 
 import tomoloom
-from scans import data_folder, micro_ct, psnr, scanned
+from common import data_folder, run_chosen
+from scans import WALNUT_FILE, WALNUT_GEOMETRY, micro_ct, psnr, psnr_against, scanned, with_noise
 from tomoloom.operators.sampling import mean_of_groups
 from tomoloom_plugins.simulate.shapes import line_integrals, rasterize, scaled, solid
 
@@ -65,8 +65,7 @@ def part_scan(solids):
     geometry = tomoloom.projector({**CONE, "angles_deg": {"stop": 360, "count": 192}, "detector": detector}).geometry
     table = scaled(solids, 1, 0.025)
     exact = mean_of_groups(line_integrals(table, geometry.subdivided(2, 2)), 2, 2)
-    counts = np.random.default_rng(0).poisson(1e3 * np.exp(-exact))
-    return np.log(1e3 / np.maximum(counts, 0.5)), exact, geometry, rasterize(table, geometry.grid)
+    return with_noise(exact, 1e3, seed=1), exact, geometry, rasterize(table, geometry.grid)
 
 
 def crack():
@@ -78,7 +77,7 @@ def crack():
     for name, result in zip(("tv", "learned"), both(data, geometry), strict=True):
         print(f"A sound part, {name}: its darkest voxel has {result.image.values[inside].min() / material:.0%}")
 
-    data, exact, geometry, cracked = part_scan([*ring, solid((-18, 4, 0), (14, 0.5, 10), -1, turn_deg=25)])
+    data, exact, geometry, cracked = part_scan([*ring, solid((-17, -6, 0), (14, 0.5, 10), -1, turn_deg=62)])
     middle = sound - cracked > 0.6 * material
     clean = tomoloom.reconstruct(exact, geometry).image.values
     for name, result in zip(("tv", "learned"), both(data, geometry), strict=True):
@@ -89,27 +88,19 @@ def crack():
         )
 
 
-def walnut(binning=1):
-    """The reference is FDK from all 240 views."""
-    data = np.load(data_folder() / "helsinki_walnut_cone/walnut_cone.npz")["sinogram"][:240].astype(np.float32)
-    data = mean_of_groups(data, binning, binning)
-    scanner = {"beam": "cone", "source_to_axis_mm": 210.66, "source_to_detector_mm": 553.74}
-    scanner["detector"] = {"pixel_mm": 0.4 * binning}
-    full = tomoloom.reconstruct(data, {**scanner, "angles_deg": {"stop": 360}}).image.values
-    for name, result in zip(("tv", "learned"), both(data[::6], {**scanner, "angles_deg": {"stop": 360}}), strict=True):
-        decibels = 10 * np.log10(np.ptp(full) ** 2 / np.mean((result.image.values - full) ** 2))
-        print(f"Walnut from 40 views, {name}: {decibels:.2f} dB")
-
-
-def binned_walnut():
-    walnut(binning=2)
+def walnut():
+    """Binned by 2, from 40 views. The reference is FDK from all 240."""
+    data = mean_of_groups(np.load(data_folder() / WALNUT_FILE)["sinogram"][:240].astype(np.float32), 2, 2)
+    geometry = {**WALNUT_GEOMETRY, "angles_deg": {"stop": 360}, "detector": {"pixel_mm": 0.8}}
+    full = tomoloom.reconstruct(data, geometry).image.values
+    for name, result in zip(("tv", "learned"), both(data[::6], geometry), strict=True):
+        print(f"Walnut from 40 views, {name}: {psnr_against(result.image, full):.2f} dB")
 
 
 def large():
     """Only the time counts: the scan is made by the operator that reconstructs it."""
     H = tomoloom.projector({"angles_deg": {"stop": 180, "count": 384}, "detector": {"rows": 256, "columns": 256}})
-    counts = np.random.default_rng(0).poisson(1e3 * np.exp(-H(micro_ct("bone", 128, 128, 0) / 2)))
-    data = np.log(1e3 / np.maximum(counts, 0.5))
+    data = with_noise(H(micro_ct("bone", 128, 128, 0) / 2), 1e3)
     wall = perf_counter()
     cpu = process_time()
     tomoloom.reconstruct(data, H.geometry, "learned", weights="self")
@@ -117,5 +108,4 @@ def large():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["low_dose", "few_views", "crack", "walnut", "large"]:
-        globals()[name]()
+    run_chosen(low_dose, few_views, crack, walnut, large)

@@ -1,18 +1,18 @@
-"""How often the 90% intervals of default `bayes` hold the truth: `python benchmarks/posterior.py [fit | halves]`.
+"""How often the intervals of `bayes` hold the truth: `python benchmarks/posterior.py [score] [halves] [fit]`.
 
 `halves` holds `noise_std` against the difference between the even and the odd views of measured scans.
 
 `fit` prints the constants of solvers/bayesian/calibration.py. It uses other objects than the score does.
 """
 
-import sys
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import ndimage, optimize, special
 
 import tomoloom
-from scans import chest, data_folder, micro_ct, native_micro_ct, scanned
+from common import data_folder, run_chosen
+from scans import WALNUT_FILE, WALNUT_GEOMETRY, chest, micro_ct, native_micro_ct, scanned
 from tomoloom.operators.sampling import mean_of_groups
 from tomoloom.testing import apply
 from tomoloom_plugins.preprocess.normalize import Normalize
@@ -89,16 +89,9 @@ def measured_scans():
     """The steps that lead to each one's line integrals. The walnut is cut, to save time."""
     tooth = {"path": data_folder() / "tomopy_tooth/tooth.h5"}
     yield "Tooth", 180, [{"read": tooth}, "normalize", "remove_rings", "find_center"]
-    geometry = {
-        "beam": "cone",
-        "angles_deg": {"stop": 361.5},
-        "detector": {"pixel_mm": 0.4},
-        "source_to_axis_mm": 210.66,
-        "source_to_detector_mm": 553.74,
-    }
-    walnut = {"path": data_folder() / "helsinki_walnut_cone/walnut_cone.npz", "values": "line_integrals"}
-    cone = {"read": {**walnut, "geometry": geometry}}
-    fan = {"read": {**walnut, "geometry": {**geometry, "beam": "fan"}}}
+    walnut = {"path": data_folder() / WALNUT_FILE, "values": "line_integrals"}
+    cone = {"read": {**walnut, "geometry": WALNUT_GEOMETRY}}
+    fan = {"read": {**walnut, "geometry": {**WALNUT_GEOMETRY, "beam": "fan"}}}
     yield "Walnut, a middle row as a fan", 240, [fan, {"crop": {"rows": [127, 128]}}, "find_center"]
     yield "Walnut, 12 rows, binned by 2", 240, [cone, "find_center", {"crop": {"rows": [122, 134]}}, "bin"]
 
@@ -154,4 +147,4 @@ def fit(count=132):
 
 
 if __name__ == "__main__":
-    {"fit": fit, "halves": halves, "score": score}[sys.argv[1] if sys.argv[1:] else "score"]()
+    run_chosen(score, halves, on_request=[fit])

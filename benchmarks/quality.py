@@ -1,16 +1,18 @@
-"""How good `tv` is without tuning: `python benchmarks/quality.py [weights] [cracks] [lcurve] [low_dose] [walnut]`.
+"""How good `tv` is without tuning: `python benchmarks/quality.py [PART]...`.
 
+The parts are weights, uniform, cracks, tooth, lcurve, low_dose and walnut.
 These objects are not the ones that the solver's constants were set on.
 """
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 import tomoloom
-from scans import chest, exactly_scanned, micro_ct, phantom, psnr, scanned
+from common import CONFIGS, data_folder, run_chosen
+from scans import chest, doubled, exactly_scanned, micro_ct, phantom, psnr, psnr_against, scanned
 from tomoloom.testing import apply
 from tomoloom_plugins.reconstruct.fbp import Fbp
 from tomoloom_plugins.reconstruct.regularized import Tv
@@ -52,6 +54,14 @@ def weights():
     print(f"On average {np.mean(found):.2f} dB short, and at worst {max(found):.2f}")
 
 
+def uniform():
+    """Objects of a few even materials, which would gain from more smoothing than cracks can bear."""
+    for kind in ("shepp_logan", "casting"):
+        for views, photons in [(50, 1e4), (150, 1e3)]:
+            short = shortfall(scanned(phantom(kind, 1, 160), views, photons))
+            print(f"{kind}, {views} views, {photons:.0e} photons: {short:.2f} dB short", flush=True)
+
+
 def lcurve():
     gains = []
     for title, scene in scans():
@@ -79,8 +89,7 @@ def cracks():
             bar = np.zeros((24, 96, 96), np.float32)
             bar[:, 18:78, 18:78] = 0.03
             bar[crack] *= 1 - depth
-            fine = bar.repeat(2, 0).repeat(2, 1).repeat(2, 2)
-            scene = scanned(fine, views, photons, angles_deg=angles, **beam)
+            scene = scanned(doubled(bar), views, photons, angles_deg=angles, **beam)
             by_fbp, by_tv = (apply(stage, scene)["image"].values for stage in (Fbp(), Tv()))
             in_fbp, in_tv = (image[beside].mean() - image[crack].mean() for image in (by_fbp, by_tv))
             print(
@@ -88,6 +97,17 @@ def cracks():
                 f" times FBP's noise keeps {in_tv / in_fbp:.0%} of its depth",
                 flush=True,
             )
+
+
+def tooth():
+    """The depth of the crack in TomoPy's tooth, along its darkest line and against the material 7 voxels beside it."""
+    steps = [{"read": {"path": data_folder() / "tomopy_tooth/tooth.h5"}}, "normalize", "remove_rings", "find_center"]
+    with TemporaryDirectory() as out:
+        by_fbp, by_tv = (tomoloom.run({"steps": [*steps, last]}, out).image.values[0] for last in ("fbp", "tv"))
+    x = np.arange(283, 298)
+    y = 240 + gaussian_filter(by_fbp, 0.7)[240:272, x].argmin(axis=0)
+    in_fbp, in_tv = (np.mean(image[y - 7, x] + image[y + 7, x] - 2 * image[y, x]) for image in (by_fbp, by_tv))
+    print(f"The tooth's crack keeps {in_tv / in_fbp:.0%} of its depth")
 
 
 def low_dose():
@@ -114,16 +134,15 @@ def low_dose():
 
 
 def walnut():
-    configs = Path(__file__).parents[1] / "configs"
+    """From 40 views, against FDK from all 240."""
+    by_tv = CONFIGS / "walnut_few_views.yaml"
     with TemporaryDirectory() as out:
-        full = tomoloom.run(configs / "walnut.yaml", out).image.values
-        (Path(out) / "fdk.yaml").write_text((configs / "walnut_few_views.yaml").read_text().replace("- tv", "- fbp"))
-        for name, config in (("FDK", Path(out) / "fdk.yaml"), ("tv", configs / "walnut_few_views.yaml")):
-            result = tomoloom.run(config, out)
-            decibels = 10 * np.log10(np.ptp(full) ** 2 / np.mean((result.image.values - full) ** 2))
-            print(f"Walnut, {name}: {decibels:.1f} dB in {result.attrs['summary']['steps'][-1]['seconds']:.0f} s")
+        full = tomoloom.run(CONFIGS / "walnut.yaml", out).image.values
+        by_fdk = Path(out, "fdk.yaml")
+        by_fdk.write_text(by_tv.read_text().replace("- tv", "- fbp"))
+        for name, config in (("FDK", by_fdk), ("tv", by_tv)):
+            print(f"Walnut, {name}: {psnr_against(tomoloom.run(config, out).image, full):.1f} dB", flush=True)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["weights", "cracks", "lcurve", "low_dose", "walnut"]:
-        globals()[name]()
+    run_chosen(weights, uniform, cracks, tooth, lcurve, low_dose, walnut)

@@ -13,8 +13,8 @@ import numpy as np
 import tifffile
 
 import tomoloom
+from common import data_folder
 from peers import best_seconds
-from stages import measured
 from tomoloom_plugins.measure.samples import balls
 from tomoloom_plugins.measure.samples.limits import FAR
 from tomoloom_plugins.measure.samples.openings import cover_with_balls
@@ -62,7 +62,7 @@ if __name__ == "__main__":
     print("| Volume | Phase | Voxels that differ | PoreSpy | Times as fast in memory | As a step |")
     print("|---|---|--:|--:|--:|--:|")
     for factor, (name, path) in product((1, 2), VOLUMES.items()):
-        image = tifffile.imread(measured(path))
+        image = tifffile.imread(data_folder() / path)
         solid = np.pad(image > threshold_otsu(image), (0, (factor - 1) * len(image)), "symmetric")
         for phase, mask in (("pores", ~solid), ("solid", solid)):
             diameters, step = as_a_step(solid, phase)

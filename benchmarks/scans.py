@@ -1,14 +1,15 @@
 """Simulated scans of real volumes. Each is projected on a grid twice as fine as the one that reconstructs it."""
 
 import gzip
-import os
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
+import pydicom
+import tifffile
 from scipy import ndimage
 
 import tomoloom
+from common import data_folder
 from tomoloom.operators.backend import projector_for
 from tomoloom.operators.geometry import Grid
 from tomoloom.operators.sampling import mean_of_groups
@@ -17,43 +18,44 @@ from tomoloom_plugins.preprocess.normalize import Normalize
 from tomoloom_plugins.simulate.phantom import Phantom
 from tomoloom_plugins.simulate.scanner import Scanner
 
-
-def data_folder():
-    return Path(os.environ["TOMOLOOM_DATA"])
-
-
-def native_micro_ct(name, slices, size, first):
-    """The same at the file's own voxels, whose noise then belongs to the object."""
-    import tifffile
-
-    part = tifffile.imread(data_folder() / f"qim3d_volumes/{name}_128x128x128.tif")[
-        first : first + slices, :size, :size
-    ]
-    y, x = np.ogrid[-1 : 1 : 1j * size, -1 : 1 : 1j * size]
-    return (
-        (part * (2 / size / part.mean()) * (x**2 + y**2 < 0.96))
-        .astype(np.float32)
-        .repeat(2, 0)
-        .repeat(2, 1)
-        .repeat(2, 2)
-    )
+WALNUT_FILE = "helsinki_walnut_cone/walnut_cone.npz"
+WALNUT_GEOMETRY = {
+    "beam": "cone",
+    "angles_deg": {"stop": 361.5},  # the file has views at both 0 and 360 degrees
+    "detector": {"pixel_mm": 0.4},
+    "source_to_axis_mm": 210.66,
+    "source_to_detector_mm": 553.74,
+}
 
 
 def micro_ct(name, slices, size, first=40):
     """Fine voxels of a cylinder cut from `cement` or `bone`, about 2 attenuation lengths across at 1 mm voxels."""
-    import tifffile
-
-    volume = tifffile.imread(data_folder() / f"qim3d_volumes/{name}_128x128x128.tif").astype(np.float32)
-    part = volume[first : first + max(2, round(slices * 128 / size))]
+    part = _micro_ct_volume(name)[first : first + max(2, round(slices * 128 / size))]
     fine = ndimage.zoom(part, (2 * slices / len(part), size / 64, size / 64), order=3, mode="nearest").clip(0)
-    y, x = np.ogrid[-1 : 1 : 2j * size, -1 : 1 : 2j * size]
-    return fine * np.float32(2 / size / fine.mean()) * (x**2 + y**2 < 0.96)
+    return _as_cylinder(fine, size)
+
+
+def native_micro_ct(name, slices, size, first):
+    """The same at the file's own voxels, whose noise then belongs to the object."""
+    return doubled(_as_cylinder(_micro_ct_volume(name)[first : first + slices, :size, :size], size))
+
+
+def _micro_ct_volume(name):
+    return tifffile.imread(data_folder() / f"qim3d_volumes/{name}_128x128x128.tif").astype(np.float32)
+
+
+def _as_cylinder(volume, width_mm):
+    y, x = np.ogrid[-1 : 1 : 1j * volume.shape[1], -1 : 1 : 1j * volume.shape[2]]
+    return volume * np.float32(2 / width_mm / volume.mean()) * (x**2 + y**2 < 0.96)
+
+
+def doubled(volume):
+    """Each voxel as eight fine ones."""
+    return volume.repeat(2, 0).repeat(2, 1).repeat(2, 2)
 
 
 def chest(number, enlarged=False):
     """Fine voxels of one chest slice, with water at 0.02/mm."""
-    import pydicom
-
     with gzip.open(sorted(data_folder().glob("tcia_ct_slices/**/*.gz"))[number]) as stream:
         file = pydicom.dcmread(stream)
     fine = np.maximum(file.pixel_array * float(file.RescaleSlope) + float(file.RescaleIntercept) + 1000, 0) * 2e-5
@@ -74,8 +76,14 @@ def scanned(fine, views, photons, voxel_mm=1.0, **geometry):
         {"angles_deg": {"stop": 180, "count": views}, "detector": detector, "grid": grid, **geometry}
     ).geometry
     rays = replace(built.subdivided(2, 2), grid=Grid(fine.shape, (voxel_mm / 2,) * 3))
-    counts = np.random.default_rng(0).poisson(photons * np.exp(-mean_of_groups(projector_for(rays, "cpu")(fine), 2, 2)))
-    return scene_of(data=np.log(photons / np.maximum(counts, 0.5)).astype(np.float32), geometry=built, truth=truth)
+    exact = mean_of_groups(projector_for(rays, "cpu")(fine), 2, 2)
+    return scene_of(data=with_noise(exact, photons), geometry=built, truth=truth)
+
+
+def with_noise(line_integrals, photons, seed=0):
+    """As they are measured by counting photons."""
+    counts = np.random.default_rng(seed).poisson(photons * np.exp(-line_integrals))
+    return np.log(photons / np.maximum(counts, 0.5)).astype(np.float32)
 
 
 def exactly_scanned(views, photons):
@@ -87,5 +95,8 @@ def exactly_scanned(views, photons):
 
 
 def psnr(image, scene):
-    truth = scene["truth"].values
-    return float(10 * np.log10(np.ptp(truth) ** 2 / np.mean((np.asarray(image) - truth) ** 2)))
+    return psnr_against(image, scene["truth"].values)
+
+
+def psnr_against(image, reference):
+    return float(10 * np.log10(np.ptp(reference) ** 2 / np.mean((np.asarray(image) - reference) ** 2)))

@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 
 import numpy as np
 
-from scans import data_folder
+from common import CONFIGS, data_folder
 from tomoloom import Case, Scene
 from tomoloom.experiment.recipe import load
 from tomoloom.testing import apply
@@ -19,7 +19,6 @@ from tomoloom_plugins.evaluate import detection
 from tomoloom_plugins.learn.learned import Learned
 from tomoloom_plugins.simulate.volume_phantom import WATER_PER_MM
 
-CONFIGS = Path(__file__).parents[1] / "configs"
 SEEDS = (0, 1, 2)
 
 
