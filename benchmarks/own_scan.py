@@ -1,12 +1,11 @@
 """`learned: {weights: self}` against `tv`: `python benchmarks/own_scan.py [PART]...`.
 
-The parts are low_dose, few_views, crack, walnut and large. The method's constants were set on the
+The parts are low_dose, few_views, crack and walnut. The method's constants were set on the
 concrete and the snow of porous_volumes and on TomoPy's tooth, which are not scored here.
 """
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter, process_time
 
 import numpy as np
 from scipy.ndimage import binary_erosion
@@ -23,13 +22,10 @@ CONE = {"beam": "cone", "source_to_axis_mm": 400, "source_to_detector_mm": 800}
 def both(data, geometry, weights="self"):
     """The results of `tv` and of `learned`."""
     plain = tomoloom.reconstruct(data, geometry, "tv")
-    wall = perf_counter()
-    cpu = process_time()
     learned = tomoloom.reconstruct(data, geometry, "learned", weights=weights)
     summary = learned.attrs["summary"]
     print(
-        f"  {perf_counter() - wall:.0f} s, {process_time() - cpu:.0f} s of processor time;",
-        f"held-out error {summary['values']['held_out_error_percent']['value']:.1f}% of tv's;",
+        f"  Held-out error {summary['values']['held_out_error_percent']['value']:.1f}% of tv's;",
         f"doubts: {[doubt['name'] for doubt in summary['doubts']]}",
     )
     return plain, learned
@@ -93,19 +89,10 @@ def walnut():
     data = mean_of_groups(np.load(data_folder() / WALNUT_FILE)["sinogram"][:240].astype(np.float32), 2, 2)
     geometry = {**WALNUT_GEOMETRY, "angles_deg": {"stop": 360}, "detector": {"pixel_mm": 0.8}}
     full = tomoloom.reconstruct(data, geometry).image.values
-    for name, result in zip(("tv", "learned"), both(data[::6], geometry), strict=True):
+    results = (tomoloom.reconstruct(data[::6], geometry), *both(data[::6], geometry))
+    for name, result in zip(("FDK", "tv", "learned"), results, strict=True):
         print(f"Walnut from 40 views, {name}: {psnr_against(result.image, full):.2f} dB")
 
 
-def large():
-    """Only the time counts: the scan is made by the operator that reconstructs it."""
-    H = tomoloom.projector({"angles_deg": {"stop": 180, "count": 384}, "detector": {"rows": 256, "columns": 256}})
-    data = with_noise(H(micro_ct("bone", 128, 128, 0) / 2), 1e3)
-    wall = perf_counter()
-    cpu = process_time()
-    tomoloom.reconstruct(data, H.geometry, "learned", weights="self")
-    print(f"256 cubed, 384 views: {perf_counter() - wall:.0f} s, {process_time() - cpu:.0f} s of processor time")
-
-
 if __name__ == "__main__":
-    run_chosen(low_dose, few_views, crack, walnut, large)
+    run_chosen(low_dose, few_views, crack, walnut)

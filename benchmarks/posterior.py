@@ -78,6 +78,7 @@ def score(count=48):
         held = np.abs(result["image"].values - truth) <= 1.645 * result["std"].values
         key = "real" if kind in KINDS[1::2] else "phantoms", "few views" if arc == 180 else "limited angle"
         found.setdefault(key, []).append([100 * held[region].mean() for region in regions(truth)])
+        print(number, kind, truth.shape, np.round(found[key][-1]), flush=True)
     print("| Objects | Scan | Edges | Flat | Air | Within 85% to 95% |\n|---|---|--:|--:|--:|--:|")
     for (objects, scan), shares in found.items():
         columns = [f"{share.mean():.0f}% ({share.min():.0f} to {share.max():.0f})" for share in np.transpose(shares)]

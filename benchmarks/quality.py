@@ -1,21 +1,23 @@
 """How good `tv` is without tuning: `python benchmarks/quality.py [PART]...`.
 
-The parts are weights, uniform, cracks, tooth, lcurve, low_dose and walnut.
+The parts are weights, uniform, cracks, tooth, lcurve and low_dose.
 These objects are not the ones that the solver's constants were set on.
 """
 
-from pathlib import Path
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import tomoloom
-from common import CONFIGS, data_folder, run_chosen
-from scans import chest, doubled, exactly_scanned, micro_ct, phantom, psnr, psnr_against, scanned
+from common import data_folder, run_chosen
+from scans import chest, doubled, exactly_scanned, micro_ct, phantom, psnr, scanned
 from tomoloom.testing import apply
 from tomoloom_plugins.reconstruct.fbp import Fbp
 from tomoloom_plugins.reconstruct.regularized import Tv
+
+EXPOSURES = [(20, 1e3), (20, 1e6), (50, 1e4), (150, 1e5), (1000, 1e3), (1000, 1e6)]  # views and photons
 
 
 def shortfall(scene):
@@ -32,18 +34,18 @@ def shortfall(scene):
 
 
 def scans():
-    """Thirty of them, each with its title."""
+    """27 of them, each with its title."""
     wide = {"voxel_mm": 1.4, "detector": {"rows": 1, "columns": 364, "pixel_mm": 1.4}}
-    objects = {
-        "bone": (micro_ct("bone", 8, 96, first=90), {}),
-        "chest": (chest(185), wide),
-        "another chest": (chest(130), wide),
-        "ellipsoids": (phantom("ellipsoids", 1, 160), {}),
+    scanners = {
+        "bone": (partial(scanned, micro_ct("bone", 8, 96, first=90)), EXPOSURES),
+        "chest": (partial(scanned, chest(185), **wide), EXPOSURES),
+        "another chest": (partial(scanned, chest(130), **wide), EXPOSURES[:3]),  # many views of a chest are slow
+        "ellipsoids": (partial(scanned, phantom("ellipsoids", 1, 160)), EXPOSURES),
+        "exact ellipsoids": (exactly_scanned, EXPOSURES),
     }
-    for name, (fine, geometry) in {**objects, "exact ellipsoids": (None, {})}.items():
-        for views, photons in [(20, 1e3), (20, 1e6), (50, 1e4), (150, 1e5), (1000, 1e3), (1000, 1e6)]:
-            scene = exactly_scanned(views, photons) if fine is None else scanned(fine, views, photons, **geometry)
-            yield f"{name}, {views} views, {photons:.0e} photons", scene
+    for name, (scan, exposures) in scanners.items():
+        for views, photons in exposures:
+            yield f"{name}, {views} views, {photons:.0e} photons", scan(views, photons)
 
 
 def weights():
@@ -133,16 +135,5 @@ def low_dose():
         print(f"Low dose, {iterations} iterations: {psnr(image, scene):.2f} dB", flush=True)
 
 
-def walnut():
-    """From 40 views, against FDK from all 240."""
-    by_tv = CONFIGS / "walnut_few_views.yaml"
-    with TemporaryDirectory() as out:
-        full = tomoloom.run(CONFIGS / "walnut.yaml", out).image.values
-        by_fdk = Path(out, "fdk.yaml")
-        by_fdk.write_text(by_tv.read_text().replace("- tv", "- fbp"))
-        for name, config in (("FDK", by_fdk), ("tv", by_tv)):
-            print(f"Walnut, {name}: {psnr_against(tomoloom.run(config, out).image, full):.1f} dB", flush=True)
-
-
 if __name__ == "__main__":
-    run_chosen(weights, uniform, cracks, tooth, lcurve, low_dose, walnut)
+    run_chosen(weights, uniform, cracks, tooth, lcurve, low_dose)
