@@ -1,4 +1,4 @@
-"""Readers and writers on a gigabyte, within 600 MB, beside their libraries: `python benchmarks/files.py [NAME]...`.
+"""Readers and writers within 600 MB of memory, beside their libraries: `python benchmarks/files.py [NAME]...`.
 
 Ours is the step's time in a run of the command. The library reads the whole file and saves it as float32, as `read`
 does, or loads the whole volume and writes it. The files are in the page cache, and each time is the best of two.
@@ -8,7 +8,7 @@ import argparse
 import shutil
 import sys
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,20 +29,19 @@ import trials
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import scan_files
 
-SHAPE = (500, 1000, 1000)  # of 16 bits
-FLOAT_SLICES = 250  # a gigabyte of 32 bits
+SIDE = 1000
 MEMORY = "600MB"
 REPEATS = 2
 LONGEST_REPEATED_S = 20
 
 
 @cache
-def volume():
-    return np.resize(np.random.default_rng(0).poisson(2000, 2**23 + 1).astype(np.uint16), SHAPE)
+def noise(slices, side=SIDE):
+    return np.resize(np.random.default_rng(0).poisson(2000, 2**23 + 1).astype(np.uint16), (slices, side, side))
 
 
 def by_itk(**options):
-    return lambda path: SimpleITK.WriteImage(SimpleITK.GetImageFromArray(volume()), path, **options)
+    return lambda path, volume: SimpleITK.WriteImage(SimpleITK.GetImageFromArray(volume), path, **options)
 
 
 def from_itk(path):
@@ -61,25 +60,26 @@ def from_pictures(folder):
     return np.stack([np.asarray(Image.open(file)) for file in sorted(folder.glob("*[0-9].*"))])
 
 
-def write_pngs(folder):
+def write_pngs(folder, volume):
     folder.mkdir()
-    for z, image in enumerate(volume()):
+    for z, image in enumerate(volume):
         Image.fromarray(image).save(folder / f"{z:04}.png", compress_level=1)
 
 
-def write_nrecon(folder):
-    scan_files.write_nrecon(folder, volume().view(np.uint8).reshape(-1, *SHAPE[1:]))
+def write_nrecon(folder, volume):
+    scan_files.write_nrecon(folder, volume.view(np.uint8).reshape(-1, *volume.shape[1:]))
 
 
 def from_txm(path):
     with olefile.OleFileIO(path) as ole:
-        streams = (ole.openstream(f"ImageData{z // 100 + 1}/Image{z + 1}") for z in range(SHAPE[0]))
+        slices = int.from_bytes(ole.openstream("ImageInfo/NoOfImages").read(), "little")
+        streams = (ole.openstream(f"ImageData{z // 100 + 1}/Image{z + 1}") for z in range(slices))
         return np.stack([np.frombuffer(stream.read(), np.uint16) for stream in streams])
 
 
-def write_hdf5(path):
+def write_hdf5(path, volume):
     with h5py.File(path, "w") as file:
-        file["some/volume"] = volume()
+        file["some/volume"] = volume
 
 
 def from_hdf5(path):
@@ -88,22 +88,22 @@ def from_hdf5(path):
 
 
 def by_scipy(**options):
-    return lambda path: savemat(path, {"volume": volume().T}, **options)
+    return lambda path, volume: savemat(path, {"volume": volume.T}, **options)
 
 
 def from_mat(path):
     return loadmat(path)["volume"]
 
 
-def write_enhanced(path):
-    image = SimpleITK.GetImageFromArray(volume())
+def write_enhanced(path, volume):
+    image = SimpleITK.GetImageFromArray(volume)
     image.SetMetaData("0008|0016", pydicom.uid.EnhancedCTImageStorage)
     image.SetMetaData("0008|0060", "CT")
     SimpleITK.WriteImage(image, path)
 
 
-def write_jpeg_lossless(folder):
-    for z, values in enumerate(volume()):
+def write_jpeg_lossless(folder, volume):
+    for z, values in enumerate(volume):
         scan_files.write_slice(path := folder / f"{z:04}.dcm", values, z, PixelRepresentation=0)
         image = pydicom.dcmread(path)
         image.PixelData = pydicom.encaps.encapsulate([imagecodecs.ljpeg_encode(values)])
@@ -117,23 +117,21 @@ def from_dicom(path):
     return np.stack([pydicom.dcmread(file).pixel_array for file in files])
 
 
-RAW = {"raw": {"shape": SHAPE, "dtype": "uint16"}}
-# Each has a file's name, its writer, the library, its reader, and what `read` is given.
+# Each has a file's name, its writer, the library and its reader.
 READERS = {
-    "vgi": ("a.vgi", lambda path: scan_files.write_vgi(path, volume()), "NumPy", from_raw, {}),
-    "raw": ("a.vol", lambda path: volume().tofile(path), "NumPy", from_raw, RAW),
-    "mha": ("a.mha", by_itk(), "SimpleITK", from_itk, {}),
-    "mha-deflated": ("a.mha", by_itk(useCompression=True, compressionLevel=1), "SimpleITK", from_itk, {}),
-    "nrrd": ("a.nrrd", by_itk(), "pynrrd", from_nrrd, {}),
-    "nrrd-gzip": ("a.nrrd", by_itk(useCompression=True, compressionLevel=1), "pynrrd", from_nrrd, {}),
-    "txm": ("a.txm", lambda path: scan_files.write_zeiss_volume(path, volume(), 1), "olefile", from_txm, {}),
-    "png": ("slices", write_pngs, "Pillow", from_pictures, {}),
-    "nrecon-bmp": ("slices", write_nrecon, "Pillow", from_pictures, {}),
-    "hdf5": ("a.h5", write_hdf5, "h5py", from_hdf5, {}),
-    "mat": ("a.mat", by_scipy(), "SciPy", from_mat, {}),
-    "mat-compressed": ("a.mat", by_scipy(do_compression=True), "SciPy", from_mat, {}),
-    "dicom-enhanced": ("a.dcm", write_enhanced, "pydicom", from_dicom, {}),
-    "dicom-jpeg-lossless": ("series", write_jpeg_lossless, "pydicom", from_dicom, {}),
+    "vgi": ("a.vgi", scan_files.write_vgi, "NumPy", from_raw),
+    "mha": ("a.mha", by_itk(), "SimpleITK", from_itk),
+    "mha-deflated": ("a.mha", by_itk(useCompression=True, compressionLevel=1), "SimpleITK", from_itk),
+    "nrrd": ("a.nrrd", by_itk(), "pynrrd", from_nrrd),
+    "nrrd-gzip": ("a.nrrd", by_itk(useCompression=True, compressionLevel=1), "pynrrd", from_nrrd),
+    "txm": ("a.txm", partial(scan_files.write_zeiss_volume, voxel_um=1), "olefile", from_txm),
+    "png": ("slices", write_pngs, "Pillow", from_pictures),
+    "nrecon-bmp": ("slices", write_nrecon, "Pillow", from_pictures),
+    "hdf5": ("a.h5", write_hdf5, "h5py", from_hdf5),
+    "mat": ("a.mat", by_scipy(), "SciPy", from_mat),
+    "mat-compressed": ("a.mat", by_scipy(do_compression=True), "SciPy", from_mat),
+    "dicom-enhanced": ("a.dcm", write_enhanced, "pydicom", from_dicom),
+    "dicom-jpeg-lossless": ("series", write_jpeg_lossless, "pydicom", from_dicom),
 }
 
 
@@ -203,42 +201,31 @@ def row(name, folder, steps, library, work):
     return f"| {name} | {times} | {seconds / peer_seconds:.2f} |"
 
 
-def prepared(name, folder):
-    file, write = READERS[name][:2] if name in READERS else ("a.npy", lambda path: np.save(path, floats()))
-    path = folder / (name if name in READERS else "floats") / file
-    if not path.exists():
-        path.parent.mkdir(parents=True)
-        write(path)
-    return path
-
-
-def floats():
-    return volume()[:FLOAT_SLICES].astype(np.float32)
-
-
-def measured(name, path):
-    read = {"path": str(path), "values": "image"}
+def measured(name, folder, slices):
+    """Readers get so many slices of 16 bits, and writers half as many of 32."""
     if name in READERS:
-        _, _, library, load, given = READERS[name]
+        file, write, library, load = READERS[name]
+        write(folder / file, noise(slices))
 
-        def copy(folder):
-            np.save(folder / "a.npy", load(path).astype(np.float32))
+        def copy(scratch):
+            np.save(scratch / "a.npy", load(folder / file).astype(np.float32))
 
-        return row(name, path.parent, [{"read": read | given}], library, copy)
+        return row(name, folder, [{"read": {"path": str(folder / file), "values": "image"}}], library, copy)
+
     file, library, write, given = WRITERS[name]
-    steps = [{"read": read}, {"export": {"path": str(path.parent / "scratch" / file), **given}}]
-    return row(name, path.parent, steps, library, lambda folder: write(folder / file, np.load(path)))
+    path = folder / "a.npy"
+    np.save(path, noise(slices // 2).astype(np.float32))
+    read = {"path": str(path), "values": "image"}
+    steps = [{"read": read}, {"export": {"path": str(folder / "scratch" / file), **given}}]
+    return row(name, folder, steps, library, lambda scratch: write(scratch / file, np.load(path)))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join([*READERS, *WRITERS])}")
-    parser.add_argument("--folder", type=Path, help="keep the files here, for the next time")
-    parser.add_argument("--prepare", action="store_true", help="only write the files")
+    parser.add_argument("--slices", type=int, default=500, help="500 make a gigabyte")
     options = parser.parse_args()
     print("| Format | Step | Peak | Library | Its time | Times as long |\n|---|--:|--:|---|--:|--:|")
     for name in options.names or [*READERS, *WRITERS]:
         with TemporaryDirectory() as temporary:
-            path = prepared(name, (options.folder or Path(temporary)).absolute())
-            if not options.prepare:
-                print(measured(name, path), flush=True)
+            print(measured(name, Path(temporary), options.slices), flush=True)

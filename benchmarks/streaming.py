@@ -10,24 +10,20 @@ import json
 import multiprocessing
 import os
 import shutil
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 import faults
 import tomoloom
 import trials
 from projectors import geometry
-from tomoloom.base.threads import in_parallel, limit_threads, spans
+from tomoloom.base.threads import limit_threads
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom_plugins.simulate import shapes
 
-PHOTONS = 20_000
-DARK = 100
 OFF_CENTER = 3.3  # columns
 
 
@@ -43,22 +39,7 @@ def write_scan(folder, views, rows, columns, beam="parallel"):
     places = random.uniform(-0.4, 0.4, (12, 3)) * np.minimum(radii, built.grid.corners[-1])
     pores = [shapes.solid(at, [0.02 * radii[0]] * 3, -mu) for at in places]
     solids = np.array([shapes.solid((0, 0, 0), radii, mu), *pores])
-    flat = PHOTONS * (1 + 0.02 * random.standard_normal((rows, columns), np.float32))
-    open_beam = flat * (1 + 0.003 * random.standard_normal((rows, columns), np.float32))
-    noise = random.standard_normal(2 * rows * columns, np.float32)
-    starts = random.integers(rows * columns, size=views)
-
-    def counts_of(view):
-        mean = open_beam * np.exp(-shapes.line_integrals(solids, built.views(slice(view, view + 1)))[0])
-        return DARK + mean + np.sqrt(mean) * noise[starts[view] :][: mean.size].reshape(mean.shape)
-
-    with h5py.File(folder / "scan.h5", "w") as file:
-        data = file.create_dataset("exchange/data", built.shape, np.uint16)
-        for part in spans(views, 16):
-            data[part] = np.array(in_parallel(counts_of, range(part.start, part.stop)), np.uint16)
-        file["exchange/data_white"] = np.array([DARK + flat] * 2, np.uint16)
-        file["exchange/data_dark"] = np.full((2, rows, columns), DARK, np.uint16)
-        file["exchange/theta"] = np.degrees(built.angles)
+    trials.write_counts(folder / "scan.h5", solids, built, rings=0.003)
 
 
 def steps_for(folder):
@@ -72,44 +53,32 @@ def steps_for(folder):
     ]
 
 
-def bytes_in(*paths):
-    return sum(file.stat().st_size for path in paths for file in (path, *path.rglob("*")) if file.is_file())
-
-
-def timed(command):
-    """Wall and processor seconds, and the peak of memory in bytes."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, 1024 * usage.ru_maxrss
-
-
 def race(folder, *pythons):
     """Name an installation several times to alternate them."""
     out = folder / "out"
+    print("| Python | `read` | `normalize` | `remove_rings` | `find_center` | `fbp` | Whole command | Memory | Disk |")
+    print("|---|" + "--:|" * 8)
     for python in pythons:
         shutil.rmtree(out, ignore_errors=True)
         os.sync()
-        wall, processor, peak = timed([python, *trials.command(out, steps_for(folder))[1:]])
-        summary = json.loads((out / "summary.json").read_text())
-        ratio = bytes_in(out) / tomoloom.open_result(out).image.nbytes
-        steps = ", ".join(f"{step['id']} {step['seconds']:.1f}" for step in summary["steps"])
-        print(f"{python}: {wall:.1f} s ({steps}), {processor:.1f} s of processor, {peak / 1e9:.1f} GB of memory,")
-        print(f"    {ratio:.2f} times the volume on disk, center {summary['values']['center']['value']:.2f}")
+        done = trials.timed(out, trials.command(out, steps_for(folder), python=python))
+        steps = "".join(f"{step['seconds']:.1f} s | " for step in done.summary["steps"])
+        sizes = f"{done.peak_bytes / 1e9:.1f} GB | {trials.bytes_in(out) / 1e9:.1f} GB"
+        print(f"| {python} | {steps}{done.wall_seconds:.1f} s | {sizes} |", flush=True)
+    shutil.rmtree(out)
 
 
 def inspect(folder):
     out = folder / "out"
-    shutil.rmtree(out, ignore_errors=True)
-    options = ["--geometry", folder / "geometry.json", "--max-porosity", "1", "--memory", "4GB", "--out", out]
-    wall, processor, peak = timed([sys.executable, "-m", "tomoloom_flows", "inspect", folder / "scan.h5", *options])
-    steps = json.loads((out / "summary.json").read_text())["steps"]
-    for step in steps:
-        kept = bytes_in(*out.glob(f"store/{step['entry']}.zarr"))
+    options = ["--geometry", folder / "geometry.json", "--max-porosity", "1", "--memory", "4GB"]
+    done = trials.timed(out, trials.command_line(out, "inspect", folder / "scan.h5", *options))
+    print("| Step | Time | Disk |\n|---|--:|--:|")
+    for step in done.summary["steps"]:
+        kept = trials.bytes_in(*out.glob(f"store/{step['entry']}.zarr"))
         print(f"| `{step['id']}` | {step['seconds']:.1f} s | {kept / 1e6:,.0f} MB |")
-    print(f"| The whole command | {wall:.1f} s | {bytes_in(out) / 1e6:,.0f} MB |")
-    print(f"{processor:.0f} s of processor, {peak / 1e9:.2f} GB of memory")
+    print(f"| The whole command | {done.wall_seconds:.1f} s | {trials.bytes_in(out) / 1e6:,.0f} MB |")
+    print(f"\nIts peak is {done.peak_bytes / 1e9:.1f} GB, and its verdict is {done.summary['verdict']}.")
+    shutil.rmtree(out)
 
 
 def kills(folder, wanted=20):

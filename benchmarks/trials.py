@@ -1,4 +1,4 @@
-"""What the trials of memory, clusters and faults share: a large scan, and runs of the real command."""
+"""What the timed trials share: large scans, and runs of the real command."""
 
 import json
 import os
@@ -9,11 +9,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 import tomoloom
 from projectors import geometry
-from tomoloom.base.threads import spans
+from tomoloom.base.threads import in_parallel, spans
 from tomoloom.plugin.geometry_spec import GeometrySpec
 from tomoloom_plugins.simulate import shapes
 
@@ -22,6 +23,8 @@ from dask_processes import dask_cluster as dask_cluster
 from dask_processes import kill_all as kill_all
 from dask_processes import wait_for as wait_for
 
+PHOTONS = 20_000
+DARK = 100
 WITH_PEAK = """
 import atexit
 from tomoloom_flows.cli import main
@@ -35,10 +38,43 @@ class Finished:
     out: Path
     peak_bytes: int
     wall_seconds: float
+    has_compiled: bool = False
+
+    @property
+    def summary(self):
+        return json.loads((self.out / "summary.json").read_text())
 
     def seconds(self, stage):
-        steps = json.loads((self.out / "summary.json").read_text())["steps"]
-        return next(step["seconds"] for step in steps if step["id"] == stage)
+        return next(step["seconds"] for step in self.summary["steps"] if step["id"] == stage)
+
+
+def bytes_in(*paths):
+    return sum(file.stat().st_size for path in paths for file in (path, *path.rglob("*")) if file.is_file())
+
+
+def write_counts(path, solids, geometry, rings=0.0, hardening=0.0):
+    """A DXchange file. `rings` is the share by which the pixels' gains have changed since the flat."""
+    views, rows, columns = geometry.shape
+    random = np.random.default_rng(0)
+    flat = PHOTONS * (1 + 0.02 * random.standard_normal((rows, columns), np.float32))
+    open_beam = flat * (1 + rings * random.standard_normal((rows, columns), np.float32))
+    noise = random.standard_normal(2 * rows * columns, np.float32)
+    starts = random.integers(rows * columns, size=views)
+
+    def counts_of(view):
+        integrals = shapes.line_integrals(solids, geometry.views(slice(view, view + 1)))[0]
+        if hardening:
+            integrals -= hardening * integrals**2
+        mean = open_beam * np.exp(-integrals)
+        return DARK + mean + np.sqrt(mean) * noise[starts[view] :][: mean.size].reshape(mean.shape)
+
+    with h5py.File(path, "w") as file:
+        data = file.create_dataset("exchange/data", geometry.shape, np.uint16)
+        for part in spans(views, 16):
+            data[part] = np.array(in_parallel(counts_of, range(part.start, part.stop)), np.uint16)
+        file["exchange/data_white"] = np.array([DARK + flat] * 2, np.uint16)
+        file["exchange/data_dark"] = np.full((2, rows, columns), DARK, np.uint16)
+        file["exchange/theta"] = np.degrees(geometry.angles)
 
 
 def scan(folder, beam, size, views, slices=None):
@@ -59,10 +95,33 @@ def scan(folder, beam, size, views, slices=None):
     return {"read": {"path": str(folder / "scan.npy"), "values": "line_integrals", "geometry": spec}}
 
 
-def command(out, steps, *options, **more):
+def command_line(out, *arguments, python=sys.executable):
+    return [python, "-c", WITH_PEAK, *map(str, arguments), "--out", str(out)]
+
+
+def command(out, steps, *options, python=sys.executable, **more):
     file = out.with_suffix(".yaml")
     file.write_text(json.dumps({"steps": steps, **more}))
-    return [sys.executable, "-c", WITH_PEAK, "run", str(file), "--out", str(out), *options]
+    return command_line(out, "run", file, *options, python=python)
+
+
+def finished(out, line):
+    start = time.perf_counter()
+    done = subprocess.run(line, capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    assert done.returncode == 0, done.stderr
+    peak_kb = int(done.stdout.split()[-2])
+    return Finished(out, 1024 * peak_kb, seconds, "Compiling kernels" in done.stdout)
+
+
+def timed(out, line):
+    """Into an empty folder. A run that had to compile is repeated."""
+    for _ in range(2):
+        shutil.rmtree(out, ignore_errors=True)
+        done = finished(out, line)
+        if not done.has_compiled:
+            break
+    return done
 
 
 def run(out, steps, *options, after=None, **more):
@@ -70,10 +129,7 @@ def run(out, steps, *options, after=None, **more):
     if after:
         shutil.rmtree(out, ignore_errors=True)
         shutil.copytree(after.out, out, copy_function=os.link)
-    start = time.perf_counter()
-    done = subprocess.run(command(out, steps, *options, **more), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return Finished(out, 1024 * int(done.stdout.split()[-2]), time.perf_counter() - start)
+    return finished(out, command(out, steps, *options, **more))
 
 
 def difference(one, other, name="image"):
