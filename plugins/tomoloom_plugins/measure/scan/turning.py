@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tomoloom import Array
 from tomoloom_plugins.measure.scan.facing import Facing
 from tomoloom_plugins.measure.scan.shifts import LEAST_BLUR, edges_of, noise_variance, shifts_between
 
