@@ -57,7 +57,7 @@ def serve(
     older scans, and reloads itself after 30 idle seconds. DIR/index.csv lists all scans. Its columns are day, arrived,
     experiment, scan, folder, status, verdict, reason, doubts, notes, signed_verdict, signed_by, signed_date and
     signed_reason, followed by NAME, NAME_low and NAME_high for each value. A value that is not finite is left empty.
-    Scripts should read `status`, because `verdict` keeps its old value when a later attempt ends in `error`.
+    `verdict` is empty unless it is also the `status`, so a scan that was replaced or ended in `error` has none.
 
     A notification gives the scan's name, the doubts, the reason and the path of the report. If it cannot be sent, it is
     tried again each minute for a day, also after a restart. A nearly full disk, and any other trouble that lasts five

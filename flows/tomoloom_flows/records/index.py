@@ -102,7 +102,6 @@ class Index:
             record.title,
             record.status,
             datetime.fromtimestamp(record.time),
-            verdict=record.verdict,
             reason=reason,
             doubts=record.findings.doubts,
             notes=record.findings.notes,

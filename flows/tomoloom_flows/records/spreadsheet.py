@@ -7,6 +7,7 @@ from io import StringIO
 from typing import Any
 
 from tomoloom.base.text import as_safe_cell, printable
+from tomoloom.plugin.facts import WORST_FIRST
 from tomoloom.results.listing import IndexRow
 
 _TEXT_COLUMNS = (
@@ -47,7 +48,7 @@ def _cells(row: IndexRow) -> dict[str, Any]:
         "experiment": row.experiment,
         "arrived": f"{row.time:%Y-%m-%d %H:%M}",
         "folder": row.folder,
-        "verdict": row.verdict,
+        "verdict": row.status if row.status in WORST_FIRST else None,
         "notes": " ".join(row.notes),
     }
     if row.signatures:

@@ -53,8 +53,6 @@ class IndexRow:
     status: Status
     time: datetime
     """When it was last taken, in local time."""
-    verdict: str | None = None
-    """It stays when the status has become `replaced`."""
     reason: str = ""
     """For the verdict, the error or the wait."""
     doubts: list[ListedDoubt] = field(default_factory=list)

@@ -55,6 +55,18 @@ def test_the_spreadsheet_has_a_numeric_column_for_each_value(tmp_path):
     assert all(None not in row.values() for row in index_rows(tmp_path)), "a line is short"
 
 
+@pytest.mark.parametrize("change", [{"state": "failed"}, {"state": "waiting"}, {"replaced": True}])
+def test_an_outdated_pass_is_no_verdict_in_the_spreadsheet(tmp_path, change):
+    ledger = Ledger(tmp_path)
+    vars(judged(ledger, "outdated")).update(change)
+    judged(ledger, "current")
+    Index(ledger).refresh(ServiceStatus())
+    rows = {row["scan"]: row for row in index_rows(tmp_path)}
+    assert rows["current"]["verdict"] == "pass"
+    assert rows["outdated"]["verdict"] == ""
+    assert "Before: pass" in rows["outdated"]["reason"]
+
+
 def test_doubts_and_notes_are_listed_and_doubts_come_first(tmp_path, pages):
     ledger = Ledger(tmp_path)
     judged(ledger, "doubted", "review", doubts=[DOUBT], notes=["One pixel was repaired."])
