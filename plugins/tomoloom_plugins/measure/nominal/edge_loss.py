@@ -4,27 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from tomoloom import Access, Array, Outputs, Scene, grid_of, like
-from tomoloom.inversion import slab_bytes, slabs_of_fbp
+from tomoloom import Array, Outputs, Scene, grid_of, like
 from tomoloom.meshes import Nominal, mapped
 from tomoloom.operators import Backend
-from tomoloom_plugins.measure.phase import Phase
 from tomoloom_plugins.measure.prepare.maps import Maps
+from tomoloom_plugins.measure.prepare.restore import BackProjection
 
 STEPS_PER_LEVEL = 127  # in which it is stored, as one byte
 _MARGIN = 8  # voxels around the parts; a plain choice
 
 
-class EdgeLoss(Phase):
+class EdgeLoss(BackProjection):
     """Gives what the image lacks, as a share of the material's level, if that blur's variance is one pixel squared."""
-
-    beam: str
-
-    def access(self) -> Access:
-        return slabs_of_fbp(self.beam)
-
-    def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
-        return slab_bytes(scene["geometry"], thickness) + 2 * scene["image"][:thickness].nbytes
 
     def describe(self, scene: Scene) -> Outputs:
         return {"edge_loss": like(scene["image"], np.int8)} if self.finds_part else {}

@@ -140,7 +140,9 @@ class _Misfit(Phase):
         return {"misfit": straight - (data if _is_linear(scene) else projected_image())}
 
 
-class _Restore(Phase):
+class BackProjection(Phase):
+    """A phase that makes a volume by FBP."""
+
     beam: str
 
     def access(self) -> Access:
@@ -149,6 +151,8 @@ class _Restore(Phase):
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return slab_bytes(scene["geometry"], thickness) + 2 * scene["image"][:thickness].nbytes
 
+
+class _Restore(BackProjection):
     def describe(self, scene: Scene) -> Outputs:
         return {"restored": like(scene["image"], **scene["image"].attrs)} if _is_needed(scene) else {}
 
