@@ -82,7 +82,7 @@ class Align(Stage):
     nominal: Path
     """An STL, OBJ or PLY file, or the result folder of a good part."""
     unit: Literal["mm", "cm", "m", "um", "in"] = "mm"
-    """Of the file's coordinates."""
+    """The unit of the file's coordinates."""
     tolerance_mm: PositiveFloat | None = None
     """Material that is missing or extra by more is a defect. By default it is 0.5% of the volume's width, and never
     under two voxels."""

@@ -92,7 +92,8 @@ def _chance_beyond(measured: Value, limit: float, side: int) -> float:
 class Accept(Stage):
     """Give the verdict: fail if any rule fails, review if an interval straddles a limit, and otherwise pass.
 
-    Of several such steps, the worst counts. A doubt turns pass into review, and one about the scan fail too.
+    If there are several such steps, the worst verdict counts. Any doubt turns pass into review. A doubt about the
+    scan also turns fail into review.
 
     ```yaml
     - measure: {ignore_below_mm: 0.2}
@@ -115,7 +116,7 @@ class Accept(Stage):
 
     name = "accept"
     rules: list[Rule] = Field(min_length=1)
-    """Each has a `quantity`, and `min`, `max` or both. A value at a limit passes."""
+    """The limits. Each has a `quantity`, and `min`, `max` or both. A value at a limit passes."""
     waive: list[str] = Field(default_factory=list)
     """The names of doubts that you have looked into. They no longer turn the verdict into review."""
 

@@ -46,15 +46,15 @@ _ABOUT = (
 class Plan(Stage):
     """Choose how to scan a part. It ends a sweep over the settings of a mesh `phantom` with flaws, and of `scan`.
 
-    Among the settings with no objection, it takes the one that finds the smallest flaws, or a tenth larger ones with
-    fewer views.
+    Among the settings that are not ruled out, it takes the one that finds the smallest flaws. It prefers one with
+    fewer views if that finds flaws at most a tenth larger.
     """
 
     name = "plan"
     least_transmission_percent: float = Field(10, ge=0, le=100)
-    """It objects to a setting whose darkest ray passes less."""
+    """A setting is ruled out if its darkest ray has less transmission than this."""
     most_false_calls: float = Field(0.5, ge=0)
-    """It objects to one with more false findings for each scan. It also objects to any doubt."""
+    """A setting is ruled out if it has more false findings in a scan than this, or any doubt."""
 
     def access(self) -> Access:
         return Reduce("angle")

@@ -26,7 +26,7 @@ class References(Params):
     reference: StepOrFile = None
     """In place of `truth`: the id of an earlier step on any branch, for its image; or a volume on the same grid."""
     mask: StepOrFile = None
-    """Only voxels count that are not 0 in this volume, or in the labels of the earlier step with this id."""
+    """A volume, or the id of an earlier step with labels. Only the voxels that are not 0 in it are scored."""
     range: PositiveFloat | tuple[float, float] | None = None
     """The span of values that PSNR and SSIM take, or [low, high]. By default it is the whole reference's."""
     fsc_threshold: float = Field(0.5, gt=0, lt=1)

@@ -10,7 +10,7 @@ from tomoloom_plugins.learn.weights import UsesWeights, Weights, card_of, load
 
 
 class LearnedDenoiser(Prior, UsesWeights):
-    """The image is one whose slices a trained denoiser leaves as they are."""
+    """Favors images whose slices a trained denoiser would leave unchanged."""
 
     name = "learned_denoiser"
     weights: Weights = "denoiser"

@@ -42,7 +42,7 @@ _DISTORTION_SHARES = (1, 1, 0.3, 0.2)  # of `distortion_percent`, for gain, hard
 class MakeExamples(Stage):
     """Make slices to train or test on, and scan each on a finer grid.
 
-    They lie along z, and `group` numbers the object or patient that each is of.
+    The slices are stacked along z. `group` gives the number of each one's object or patient.
     """
 
     name = "examples"

@@ -78,19 +78,19 @@ class Crop(_Shrink):
 
     name = "crop"
     rows: Span = None
-    """Of the detector, counted along the axis."""
+    """The detector rows to keep, counted along the axis."""
     columns: Span = None
-    """Of the detector. Later column numbers, such as `center`, count from the first that is kept."""
+    """The detector columns to keep. Later column numbers, such as `center`, count from the first that is kept."""
     views: Span = None
-    """In the order in which they were read."""
+    """The views to keep, in the order in which they were read."""
     every: PositiveInt = 1
     """Keep only one view in so many."""
     z: Span = None
-    """Of the image, in voxels."""
+    """The image's voxels to keep along z."""
     y: Span = None
-    """Of the image, in voxels."""
+    """The image's voxels to keep along y."""
     x: Span = None
-    """Of the image, in voxels."""
+    """The image's voxels to keep along x."""
 
     @model_validator(mode="after")
     def _one_subject(self) -> Self:
@@ -142,7 +142,8 @@ class Bin(_Shrink):
 
     name = "bin"
     factor: PositiveInt | tuple[PositiveInt, PositiveInt] | tuple[PositiveInt, PositiveInt, PositiveInt] = 2
-    """One for all axes, [rows, columns] or [z, y, x]. Where there is a scan, only the last form bins the image.
+    """The size of a group: one number for all axes, [rows, columns] or [z, y, x].
+    Where there is a scan, only the last form bins the image.
     Rows and slices are binned only as far as there are any."""
 
     def volume_phase(self, scene: Scene) -> "_Voxels | None":

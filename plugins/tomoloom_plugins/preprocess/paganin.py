@@ -23,9 +23,9 @@ class Paganin(Stage):
     delta_beta: PositiveFloat
     """The material's ratio of refraction to absorption."""
     energy_kev: PositiveFloat
-    """Of the beam; for a broad spectrum, its mean."""
+    """The beam's energy. For a broad spectrum, give its mean."""
     distance_mm: PositiveFloat | None = None
-    """From the object to the detector. A fan or cone beam's geometry gives it."""
+    """The distance from the object to the detector. A fan or cone beam's geometry gives it."""
 
     def access(self) -> Access:
         return Blocks("angle")

@@ -72,7 +72,7 @@ class Bayes(Iterative):
     prior: Literal["laplace", "student_t", "gauss_markov", "gaussian"] = "laplace"
     """`laplace` (double-exponential) and `student_t` keep edges. `gauss_markov` is `gaussian` on the gradient."""
     on: Literal["gradient", "image", "wavelet"] | None = None
-    """What the prior is about. By default it is the image for `gaussian` and for maps of sound sources, and
+    """What the prior applies to. By default it is the image for `gaussian` and for maps of sound sources, and
     otherwise the gradient."""
     variances: Method | None = None
     """How the variances of the noise and the prior are found. `holdout` predicts held-out views, and calibrates
@@ -90,7 +90,7 @@ class Bayes(Iterative):
     rounds: int | None = Field(None, ge=1)
     """How often the variances are updated: by default 8 to 10 times, or in 100 sweeps of each Gibbs chain."""
     iterations: int = Field(500, ge=1)
-    """The most for any one solve."""
+    """The most iterations for any one solve."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

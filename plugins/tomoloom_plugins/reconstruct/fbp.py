@@ -44,7 +44,7 @@ class Fbp(Stage):
 
     name = "fbp"
     filter: Literal["ramp", "shepp-logan", "cosine", "hamming", "hann"] = "ramp"
-    """From the sharpest to the smoothest."""
+    """The filter. The choices run from the sharpest to the smoothest."""
     cutoff: float = Field(1.0, gt=0, le=1)
     """The share of the highest frequency at which the filter ends."""
     method: Literal["auto", "direct", "fourier", "hierarchical"] = "auto"

@@ -14,7 +14,7 @@ class Guided(Iterative):
     start: Path | None = None
     """A volume on the same grid, to iterate from."""
     mask: Path | None = None
-    """A volume on the same grid. The image is zero wherever the mask is."""
+    """A volume on the same grid. Where the mask is zero, the image is held at zero."""
 
     def volumes(self) -> list[Path]:
         """The files that it loads as volumes on the image's grid."""

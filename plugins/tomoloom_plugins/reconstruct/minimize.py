@@ -77,7 +77,7 @@ class Minimize(Guided):
     nonnegative: bool | None = None
     """Whether to keep the image at or above zero. By default it is, unless the data are clearly negative."""
     iterations: PositiveInt = 500
-    """The most to run. If they do not reach `tolerance`, the result has the doubt `unconverged`."""
+    """The most iterations to run. If they do not reach `tolerance`, the result has the doubt `unconverged`."""
     tolerance: NonNegativeFloat = 3e-4
     """Stop once two iterations in a row change the image by less than this share."""
 

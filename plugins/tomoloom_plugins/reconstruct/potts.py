@@ -43,7 +43,7 @@ class _Options(Params):
     rounds: int = Field(24, ge=1)
     """How often the labels and the image are updated in turn."""
     iterations: int = Field(500, ge=1)
-    """The most for the `tv` solve."""
+    """The most iterations for the `tv` solve."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -17,11 +17,11 @@ _GAUSSIAN_REACH = 4  # standard deviations, at which SciPy cuts its filter off
 
 class _Penalty(Prior):
     strength: PositiveFloat = 1
-    """Its share of the weight, beside other priors."""
+    """How much this prior counts, beside the other priors."""
     on: Literal["image", "gradient", "wavelet"] = "image"
-    """What it holds for: the values themselves, their differences from their neighbors, or their Haar details."""
+    """What the prior applies to: the values, their differences from their neighbors, or their Haar details."""
     reference: Path | None = None
-    """A volume on the same grid. The prior then holds for the difference from it."""
+    """A volume on the same grid. The prior then applies to the difference from it."""
 
     def _penalty(self, potential: Potential, domain: Domain, share: float = 1, isotropic: bool = False) -> Penalty:
         transform = {"image": Transform(), "gradient": domain.gradient, "wavelet": domain.wavelet}[self.on]
@@ -35,14 +35,14 @@ class Lp(_Penalty):
 
     name = "lp"
     p: float = Field(1.5, ge=1, le=2)
-    """From 1, which is `l1`, to 2, which is `l2`."""
+    """The exponent. 1 gives `l1`, and 2 gives `l2`."""
 
     def terms(self, domain: Domain) -> Terms:
         return [self._penalty(Power(self.p), domain)]
 
 
 class L1(_Penalty):
-    """The sum of |values|: most are zero."""
+    """The sum of absolute values. It favors images in which most values are zero."""
 
     name = "l1"
 
@@ -51,7 +51,7 @@ class L1(_Penalty):
 
 
 class L2(_Penalty):
-    """Half the sum of squares: all values are small."""
+    """Half the sum of squares. It favors images in which all values are small."""
 
     name = "l2"
 
@@ -139,7 +139,7 @@ class Bounds(Prior):
 
 
 class Support(Prior):
-    """The image is zero wherever a mask is."""
+    """The image is held at zero where a mask is zero."""
 
     name = "support"
     mask: Path
@@ -151,7 +151,7 @@ class Support(Prior):
 
 
 class Denoiser(Prior):
-    """The image is one that a denoiser leaves as it is."""
+    """Favors images that a denoising filter would leave unchanged."""
 
     name = "denoiser"
     kind: Literal["median", "gaussian"] = "median"
@@ -159,7 +159,7 @@ class Denoiser(Prior):
     radius: int = Field(1, ge=1, le=5)
     """In voxels: the median's reach, or the Gaussian's standard deviation."""
     strength: PositiveFloat = 1
-    """Its share of the weight, beside other priors."""
+    """How much this prior counts, beside the other priors."""
 
     def terms(self, domain: Domain) -> Terms:
         from scipy import ndimage

@@ -60,7 +60,7 @@ class Tikhonov(Minimize):
 
     name = "tikhonov"
     on: Literal["gradient", "image"] = "gradient"
-    """What is kept small."""
+    """Whether the prior keeps the image's gradient small, or its values."""
     nonnegative: bool | None = False
     """Whether to keep the image at or above zero. It is then no longer linear in the data."""
 

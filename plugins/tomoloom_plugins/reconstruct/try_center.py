@@ -38,11 +38,11 @@ class TryCenter(Stage):
     center: float | None = None
     """The middle of the centers to try. By default the scan's own, or else the detector's middle."""
     step: float | None = Field(None, ge=0.01)
-    """In columns. By default 0.5, or wider if no center is known, so that they span a tenth of the detector."""
+    """The columns between two centers: 0.5 by default. If no center is known, they span a tenth of the detector."""
     count: int = Field(_PICTURES, ge=2, le=1000)
-    """How many to try."""
+    """How many centers to try."""
     row: int | None = Field(None, ge=0)
-    """Of the detector. By default the middle one, or in a cone the one that is level with the source."""
+    """The detector row to reconstruct. By default the middle one, or in a cone the one level with the source."""
 
     def phases(self, scene: Scene) -> list[Stage]:
         return [self, _Slices(trial=self), _Show()]

@@ -19,17 +19,17 @@ class Region(Params):
     """The voxels that lie within all the given ranges, and the mesh."""
 
     x_mm: Range = None
-    """From and to, in the volume's coordinates or, after `align`, in the part's."""
+    """The range of x, in the volume's coordinates or, after `align`, in the part's."""
     y_mm: Range = None
     """The same along y."""
     z_mm: Range = None
     """The same along z."""
     radius_mm: Range = None
-    """From `center_mm`."""
+    """The range of distances from `center_mm`."""
     center_mm: tuple[float, float] | tuple[float, float, float] = (0, 0)
     """x and y, for a cylinder or a ring; or x, y and z, for a ball or a shell."""
     depth_mm: Range = None
-    """From and to, under the nominal's surface, such as a machining allowance. It needs `align`."""
+    """The range of depths under the nominal's surface, such as a machining allowance. It needs `align`."""
     mesh: Path | None = None
     """A closed STL, OBJ or PLY file, in those same coordinates and in the nominal's unit."""
 

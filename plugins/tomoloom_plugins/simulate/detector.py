@@ -18,9 +18,9 @@ _ZINGER_RANGE = (0.5, 3)  # what a stray photon adds, in open beams; a plain cho
 
 class Detector(Params):
     photons: float | None = Field(20_000, gt=0, le=MOST_PHOTONS)
-    """In each pixel of the open beam. With `null`, the result is line integrals without noise or faults."""
+    """The photons in each pixel of the open beam. `null` gives line integrals without noise or faults."""
     electronic_noise: NonNegativeFloat = 3
-    """Its standard deviation, in photons."""
+    """The standard deviation of the detector's own noise, in photons."""
     dark_level: NonNegativeFloat = 100
     """The detector's reading without beam."""
     flats: int = Field(40, ge=1, le=10_000)

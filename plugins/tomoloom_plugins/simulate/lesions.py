@@ -27,11 +27,11 @@ class Lesions(Stage):
 
     name = "lesions"
     probability: float = Field(0.5, ge=0, le=1)
-    """That the phantom gets a lesion. The draw follows the seed and the phantom's content."""
+    """The probability that the phantom gets a lesion. The draw follows the seed and the phantom's content."""
     diameter_mm: tuple[PositiveFloat, PositiveFloat] = (4, 15)
     """The range of its equivalent diameter."""
     density_hu: float = Field(20, ge=-900, le=3000)
-    """Of the lesion; by default, that of soft tissue."""
+    """The lesion's density. The default is that of soft tissue."""
 
     def memory(self, scene: Scene, block_bytes: int, thickness: int) -> int:
         return 6 * block_bytes

@@ -73,17 +73,17 @@ class Phantom(Stage):
     path: Path | None = None
     """A mesh (STL, OBJ, PLY) or a volume to use instead. Hounsfield units become attenuation, with water 0.02/mm."""
     size: Size = 128
-    """Voxels across. A mesh fits in so many in any pose, and its grid is then cut to the pose that it has."""
+    """The grid's width in voxels. A mesh fits this width in any pose, and the empty margin is then cut off."""
     slices: Size | None = None
-    """Only this many central slices; by default, all."""
+    """Make only this many central slices. By default all are made."""
     voxel_mm: PositiveFloat | None = None
-    """By default a volume's own, or 0.2. For a mesh, it takes the place of `size`."""
+    """The voxel size: by default a volume's own, or 0.2. For a mesh, it takes the place of `size`."""
     material: str | None = None
     """An element, or a material that xraydb names. By default aluminum; for a volume, water."""
     inclusion_material: str = "Ti"
-    """Of the inclusions, named as `material` is."""
+    """The inclusions' material, named as `material` is."""
     attenuation_per_mm: PositiveFloat | None = None
-    """Of the main material, in place of its own at 60 keV. A volume is scaled to have it as its maximum."""
+    """The main material's attenuation, in place of its own at 60 keV. A volume is scaled to have this maximum."""
     count: Count | None = None
     """The number of ellipsoids, or of the casting's pores. By default 20."""
     inclusions: Count | None = None
@@ -103,11 +103,11 @@ class Phantom(Stage):
     wall_voxels: PositiveFloat | None = None
     """Make `size` up to twice as large, until a mesh's mean wall is so many voxels thick."""
     mesh_unit: str = "mm"
-    """That of the meshes' coordinates, such as `in`."""
+    """The unit of the meshes' coordinates, such as `in`."""
     turn_deg: Triple | Literal["random"] = (0, 0, 0)
     """Turns the meshes about x, then y, then z, which is the scanner's axis. `random` follows the seed."""
     shift_mm: Triple = (0, 0, 0)
-    """Then moves their middle this far from the grid's, along x, y and z."""
+    """How far the turned meshes lie from the grid's center, along x, y and z."""
     flaws: list[Flaws] = Field(default_factory=list)
     """What to seed in the first mesh, such as `{kind: pore, count: 10, diameter_mm: [0.3, 1]}`."""
 

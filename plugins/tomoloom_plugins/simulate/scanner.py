@@ -53,7 +53,7 @@ class Scanner(Stage, Detector, Mechanics):
 
     name = "scan"
     geometry: GeometrySpec = Field(default_factory=GeometrySpec)
-    """By default a parallel beam whose detector covers the phantom, with as many views as columns."""
+    """The scan's geometry. The default is a parallel beam that covers the phantom, with as many views as columns."""
     spectrum: Spectrum | None = None
     """A tube's `kvp`, `filters_mm` and kind of `detector`, for beam hardening. By default there is one energy."""
     exposure: Exposure | None = None

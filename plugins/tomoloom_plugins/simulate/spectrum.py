@@ -25,14 +25,14 @@ class Exposure(Params):
     power_w: PositiveFloat
     """The tube's voltage times its current."""
     seconds: PositiveFloat
-    """Of the whole scan, which its views share."""
+    """The exposure time of all views together."""
 
 
 class Spectrum(Params):
     kvp: float = Field(ge=20, le=500)
     """The voltage of a tungsten tube."""
     filters_mm: dict[str, NonNegativeFloat] = Field(default_factory=lambda: {"Al": 1.0})
-    """Thickness by material."""
+    """The thickness of each filter, by its material."""
     detector: Literal["counting", "integrating"] = "counting"
     """Whether all photons count alike, or each by its energy, as on a flat panel."""
     scintillator_mm: PositiveFloat | None = None

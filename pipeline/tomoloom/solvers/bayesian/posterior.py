@@ -72,7 +72,7 @@ class Posterior:
     """The prior's standard deviation, if it is known."""
     draws: int
     iterations: int
-    """The most for any one solve."""
+    """The most iterations for any one solve."""
     output: Callable[[Tensor], Tensor]
     """Turns an image into the form in which draws are kept."""
     seed: int = 0

@@ -44,7 +44,7 @@ class MapOptions(Params):
     block: int = Field(128, ge=16, le=65536, multiple_of=2)
     """How many samples each Fourier transform takes. A wide array has long delays, and needs long blocks."""
     sound_speed_m_s: PositiveFloat = 343
-    """In the still air between the sources and the microphones."""
+    """The speed of sound in the still air between the sources and the microphones."""
 
     def lines(self, rate: float) -> Array:
         """The numbers of the Fourier transform's lines that lie within the band."""

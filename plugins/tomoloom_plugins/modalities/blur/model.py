@@ -52,7 +52,7 @@ class Blur(ForwardModel):
     motion_deg: float = 0
     """The line's angle, from the rows toward rising row numbers."""
     pixel_mm: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
-    """One size, or those along z, y and x."""
+    """The pixel size, as one number or along z, y and x."""
 
     @model_validator(mode="after")
     def _one_blur(self) -> Self:

@@ -76,7 +76,7 @@ class Emission(ForwardModel):
     name = "emission"
     units = "counts/mm"
     geometry: GeometrySpec = Field(default_factory=GeometrySpec)
-    """As in CT."""
+    """The scan's geometry, written as for CT."""
     attenuation: Path | None = None
     """A volume on the same grid, in 1/mm."""
 

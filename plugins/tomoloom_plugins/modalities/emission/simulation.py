@@ -26,7 +26,7 @@ class SimulateEmission(Simulation):
     size: int = Field(96, ge=16, le=1024)
     """The image's side, and the number of views."""
     counts: PositiveFloat = Field(1e6, le=1e15)
-    """How many are expected in all."""
+    """The expected number of counts in the whole scan."""
 
     def describe(self, scene: Scene) -> dict[str, Any]:
         spec = {

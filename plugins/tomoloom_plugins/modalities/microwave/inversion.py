@@ -59,7 +59,7 @@ class DistortedBorn(_Method):
     weight: PositiveFloat | Literal["auto"] = "auto"
     """As in `tv`. `auto` chooses it anew in each round."""
     iterations: int = Field(150, ge=1)
-    """The most for one linearization. Only the solve of the last has to converge."""
+    """The most iterations for one linearization. Only the solve of the last has to converge."""
 
     def describe(self, scene: Scene) -> Outputs:
         outputs: dict[str, Any] = super().describe(scene)

@@ -43,7 +43,7 @@ class Microwave(ForwardModel):
     cells: int = Field(56, ge=8, le=256)
     """How many there are along each side."""
     frequencies_ghz: list[PositiveFloat] | None = Field(None, min_length=1)
-    """Those to use. By default, all for which the cells are small enough."""
+    """The frequencies to use. By default, all for which the cells are small enough."""
     source_radius_mm: PositiveFloat = 1670
     """The sources' distance from the center. The default is that of the Institut Fresnel in 2005."""
     receiver_radius_mm: PositiveFloat = 1670

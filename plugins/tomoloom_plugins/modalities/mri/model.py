@@ -51,7 +51,7 @@ class Mri(ForwardModel):
     sensitivities: Path | None = None
     """The coils' sensitivities, in the same form. By default they are estimated from the middle of k-space."""
     pixel_mm: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
-    """One size, or those along z, y and x."""
+    """The pixel size, as one number or along z, y and x."""
 
     def read(self, path: Path) -> Outputs:
         kspace = read_array(path, complex_too=True)

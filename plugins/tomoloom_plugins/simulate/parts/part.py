@@ -28,7 +28,7 @@ _POSE = 6
 
 class OtherMesh(Params):
     path: Path
-    """In the same coordinates and unit as the first."""
+    """A mesh file, in the same coordinates and unit as the first mesh."""
     material: str
     """An element, or a material that xraydb names."""
 
