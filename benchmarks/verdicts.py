@@ -1,9 +1,9 @@
 """Whether scrap is caught: `python benchmarks/verdicts.py [GROUP]... [--first SEED] [--parts COUNT]`.
 
-The groups are lot, cracks, measured, and faulty: the lot with faults in its scans, and the stage `correct`.
+The groups are lot, cracks, skin, measured, and faulty, which is the lot with faults in its scans.
 
 The parts come from benchmarks/lot, whose scanner shares no code with tomoloom. The constants of `threshold` and
-`measure` were set on seeds under 6000.
+`measure` were set on seeds under 7000.
 """
 
 import os
@@ -11,6 +11,7 @@ from argparse import ArgumentParser
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -66,7 +67,7 @@ def judged(part, is_faulty=False):
         steps = [
             {"read": {"path": path, "geometry": geometry}},
             {"normalize": {"white_level": WHITE}},
-            *("correct" if is_faulty else "find_center", "fbp", "threshold", "measure"),
+            *("correct", "fbp", "threshold", "measure"),
             {"accept": {"rules": [{"quantity": name, "max": limit} for name, limit in limits.items()]}},
         ]
         result = tomoloom.run({"steps": steps}, Path(folder, "out"))
@@ -111,6 +112,14 @@ def faulty(seeds):
 
 
 def cracks(seeds):
+    seeded(seeds, partial(flaws.crack, width=0.4), "Cracks of 6 to 10 by 0.4 voxels")
+
+
+def skin(seeds):
+    seeded(seeds, flaws.crack_under_face, "Such cracks just under a face")
+
+
+def seeded(seeds, add_crack, title):
     """Six short hairline cracks in each of a tenth of the lot's sound parts."""
     ratios = []
     for seed in seeds[:: 2 * 10]:
@@ -118,11 +127,11 @@ def cracks(seeds):
         random = np.random.default_rng([seed, 2])
         for body in random.choice(part.bodies, 6):
             with suppress(flaws.NoRoom):
-                flaws.crack(body, random, random.uniform(6, 10), width=0.4)
+                add_crack(body, random, random.uniform(6, 10))
         result = judged(part)
         ratios += [result.ratios(flaw)[0] for flaw in part.flaws if flaw.kind == "crack"]
     found = share([ratio > 0 for ratio in ratios])
-    print(f"Cracks of 6 to 10 by 0.4 voxels: {found} are found, and {within_tolerance(ratios)} within 25% in length.")
+    print(f"{title}: {found} are found, and {within_tolerance(ratios)} within 25% in length.")
 
 
 def measured(_):
@@ -136,8 +145,8 @@ def measured(_):
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", default=["lot", "cracks", "measured"])
-    parser.add_argument("--first", type=int, default=6000)
+    parser.add_argument("groups", nargs="*", default=["lot", "cracks", "skin", "measured"])
+    parser.add_argument("--first", type=int, default=7000)
     parser.add_argument("--parts", type=int, default=320)
     arguments = parser.parse_args()
     for group in arguments.groups:

@@ -10,6 +10,7 @@ from lot.solids import AIR, BALL, BOX, CYLINDER, STEEL, Solid, any_turn, fill_at
 
 _TRIES = 300
 _WALL = 2  # voxels of material around an inner flaw
+_HAIRLINE = 0.4  # voxels
 
 
 class NoRoom(Exception):
@@ -62,12 +63,15 @@ class Body:
         points, _ = self.scattered(random, _TRIES)
         for center in points[self.is_material(points)]:
             trial = solid(form, center, half, -self.fill, any_turn(random))
-            around = trial.grown(wall).sample(random, 1500)
-            is_free = not any(other.grown(1).holds(around).any() for other in self.taken)
-            if is_free and np.abs(around[:, 2]).max() < self.field_radius and self.is_material(around).all():
+            if self.has_room(random, trial, wall):
                 self.taken.append(trial)
                 return trial
         raise NoRoom
+
+    def has_room(self, random, trial, wall):
+        around = trial.grown(wall).sample(random, 1500)
+        is_free = not any(other.grown(1).holds(around).any() for other in self.taken)
+        return is_free and np.abs(around[:, 2]).max() < self.field_radius and self.is_material(around).all()
 
 
 def pore(body, random, length):
@@ -157,3 +161,26 @@ def vented_cavity(body, random, length):
     body.taken.append(vent)
     missing = cavity.volume + np.pi * neck**2 * (depth - length / 2)
     body.flaws.append(Flaw("vented cavity", cavity.center, length / 2 + depth, missing, is_open=True))
+
+
+def crack_under_face(body, random, length):
+    """A hairline crack that runs along a face, 1.2 to 2.7 voxels under it."""
+    for _ in range(_TRIES):
+        points, _ = body.scattered(random, 50)
+        direction = any_turn(random)[:, 0]
+        for start in points[body.is_material(points)][:1]:
+            on_face = start + _way_out(body, start, direction) * direction
+            around = solid(BALL, on_face, 3, AIR).sample(random, 2000)
+            inward = around[body.is_material(around)].mean(axis=0) - on_face
+            inward /= np.linalg.norm(inward)
+            along = np.cross(inward, random.normal(size=3))
+            along /= np.linalg.norm(along)
+            half = length / 2, length / 2 * random.uniform(0.6, 1), _HAIRLINE / 2
+            center = on_face + random.uniform(1.2, 2.7) * inward
+            disc = solid(CYLINDER, center, half, -body.fill, np.c_[along, np.cross(inward, along), inward])
+            if body.has_room(random, disc, wall=0.5):
+                body.taken.append(disc)
+                body.additions.append(disc)
+                body.flaws.append(Flaw("crack", center, length, disc.volume, _HAIRLINE))
+                return
+    raise NoRoom

@@ -34,6 +34,25 @@ def test_a_crack_from_the_surface_is_open():
     assert scene["largest_diameter_mm"].value == pytest.approx(20, rel=0.2)
 
 
+@pytest.mark.parametrize("depth", [1.2, 2, 2.8])
+@pytest.mark.parametrize("normal", [(1, 0, 0), (0.48, 0.6, 0.64)])
+def test_a_hairline_crack_within_the_blur_of_a_face_is_found(normal, depth):
+    height = normal[0] * X + normal[1] * Y + normal[2] * Z
+    part = ball(22) & (height < depth)
+    assert kinds(measured(drawn((part, 1)))) == []
+    scene = measured(drawn((part, 1), (ball(7) & sheet(0.4, normal), 0)))
+    assert kinds(scene) == ["crack"]
+    assert 13 < scene["largest_diameter_mm"].value <= 17  # an open crack gets two voxels for what the surface hides
+
+
+@pytest.mark.parametrize("thickness", [3, 4, 5])
+def test_a_hairline_crack_within_a_thin_wall_is_found(thickness):
+    part = ball(24) & (sheet(thickness) | (Z < -12))
+    assert kinds(measured(drawn((part, 1)))) == []
+    scene = measured(drawn((part, 1), (ball(7) & sheet(0.4), 0)))
+    assert scene["largest_diameter_mm"].high > 14
+
+
 def test_sponge_is_one_zone():
     scene = measured(drawn((BLOCK, 1), (cells := sponge(), 0)))
     assert kinds(scene)[0] == "sponge"
@@ -72,6 +91,24 @@ def test_a_cavity_behind_a_narrow_vent_is_a_defect():
     assert scene["open_count"].value == 1
     assert scene["largest_diameter_mm"].low > 12
     assert scene["open_porosity_percent"].value == pytest.approx(100 * volume_of(ball(7)) / volume_of(BLOCK), rel=0.15)
+
+
+@pytest.mark.parametrize(("radius", "mouth"), [(8, 0.3), (8, 0.5), (5, 0.65), (8, 0.8)])
+def test_a_pore_that_a_face_cuts_open_has_its_whole_size(radius, mouth):
+    depth = radius * np.sqrt(1 - mouth**2)
+    pore = BLOCK & ball(radius, (0, 0, 19 - depth))
+    scene = measured(drawn((BLOCK, 1), (pore, 0)))
+    assert scene["open_count"].value == 1
+    assert scene["largest_volume_mm3"].value == pytest.approx(volume_of(pore), rel=0.1)
+    assert scene["largest_diameter_mm"].high >= 2 * radius
+
+
+@pytest.mark.parametrize("radius", [4, 7])
+@pytest.mark.parametrize("shape", ["cross", "tee", "elbow"])
+def test_bores_that_meet_are_no_defect(shape, radius):
+    upright = rod(radius) & ((Z > -radius) | (shape != "elbow"))
+    level = (Y**2 + Z**2 < radius**2) & ((X > 0) | (shape == "cross"))
+    assert kinds(measured(drawn((BLOCK, 1), (upright | level, 0)))) == []
 
 
 def test_a_pore_that_the_volume_cuts_counts_and_a_bore_right_through_does_not():
@@ -129,6 +166,7 @@ def test_each_defect_can_be_numbered_in_the_volume():
 def test_blocks_do_not_matter_for_any_kind():
     crack = sheet(0.5) & ball(19) & (X > 10) & (Y < 0)
     layers = [(BLOCK, 1), (sponge(), 0), (crack, 0), (ball(5, (-12, 10, 10)), 0.6), (ball(2, (12, 12, 12)), 4)]
+    layers.append((ball(7, (0, 0, 17)) & (np.abs(Z - 17) < 0.2), 0))
     block_test(Measure(number_volume=True), segmented(drawn(*layers)), (1, 7, 20))
 
 

@@ -10,10 +10,13 @@ from tomoloom import Array, Grid, kernel
 from tomoloom.materials import convex_hull, count_handles, eroded, grown
 from tomoloom_plugins.measure.floods import moves_in
 from tomoloom_plugins.measure.phase import dimensions_of
+from tomoloom_plugins.measure.prepare.pits import pits_among
 from tomoloom_plugins.measure.prepare.porous import Sample
 
 # These were set on seeds under 3000 of benchmarks/lot, and on measured foams and fibers.
 _BOTTLENECK = 1.7  # a cavity this much wider than its way in is a defect. Crossing bores reach 1.4
+_UNDERCUT = 1.05  # a pit needs to be only this much wider
+_SMALLEST_PIT = 3.5  # its radius, in cells. The cells' steps make a smaller bore look like a row of pits
 _SMALLEST_CAVITY = 1.9  # its radius, in cells: a smaller one's neck is too narrow to be air anyway
 _SMALLEST_BODY = 0.01  # of the largest
 _FEWEST_BODY_CELLS = 60
@@ -153,13 +156,18 @@ def _bottlenecked(air: Array, radii: Array, entry: Array) -> Array:
     to_wall = np.minimum(radii, _WIDEST_RADIUS) - 0.5
     of_entry = np.maximum(entry - 0.5, 0)
     is_wider = to_wall > _BOTTLENECK * of_entry + _RADIUS_ERROR
+    is_undercut = to_wall > _UNDERCUT * of_entry + _RADIUS_ERROR
     cores = air & is_wider & (radii >= _SMALLEST_CAVITY)
+    cores |= pits_among(air & is_undercut & (radii >= _SMALLEST_PIT), radii)
     cavities = np.zeros_like(air)
+    balls = np.zeros_like(air)
     pieces, _ = ndimage.label(cores, _ALL_NEIGHBORS)
     for number, box in enumerate(ndimage.find_objects(pieces), 1):
         reach = int(radii[box][pieces[box] == number].min()) + 3
         box = tuple(slice(max(side.start - reach, 0), side.stop + reach) for side in box)
         distance, nearest = ndimage.distance_transform_edt(pieces[box] != number, return_indices=True)
-        cavities[box] |= distance <= radii[box][tuple(nearest)] + 0.5
+        beyond_ball = distance - radii[box][tuple(nearest)]
+        balls[box] |= beyond_ball < 0
+        cavities[box] |= beyond_ball <= 0.5
     is_open_air = eroded(air) & (entry >= radii - 1 / _STEPS_PER_CELL)
-    return cavities & ~(grown(is_open_air) & air & ~grown(cores))
+    return cavities & ~(grown(is_open_air) & air & ~balls)

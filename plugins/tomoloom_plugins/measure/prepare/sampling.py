@@ -38,6 +38,13 @@ def clamped(index: int, size: int) -> np.uint64:
 
 
 @inlined
+def value_at(image: Array, z: int, y: int, x: int) -> float:
+    """Beyond the border, that of the nearest voxel."""
+    nz, ny, nx = image.shape
+    return image[clamped(z, nz), clamped(y, ny), clamped(x, nx)]
+
+
+@inlined
 def _ripple(image: Array, z: int, y: int, x: int) -> float:
     _, ny, nx = image.shape
     around = 0.0

@@ -16,7 +16,6 @@ from tomoloom_plugins.measure.search.designed import mark_designed_air
 # These were set on seeds under 3000 of benchmarks/lot. Levels are shares of the material's.
 _SHORTEST_PROBE = 3  # voxels
 _LONGEST_FIRST_PROBE = 4  # for a blurred image
-_PATCH_RADIUS = 3  # of the part of a sheet that is averaged
 _PROBE_CELLS = 1.5  # a flaw of this radius shows in the overview
 _FLOOR_SIGMAS = 4  # so near to the air's level, a smoothed voxel is void whatever the noise makes of it
 _HIGHEST_FLOOR = 0.3
@@ -25,7 +24,7 @@ _WIDE = 0.22  # the middle of a gap of 2.5 voxels, once smoothed
 _LEAST_EXCESS = 0.25  # of an inclusion
 _SETTLED_BY_LABELS = 0.15  # on each side of half gray
 _DEEPEST_SPECK = 0.4
-_BYTES_PER_VOXEL = 11  # by tracemalloc
+_BYTES_PER_VOXEL = 16  # by tracemalloc
 
 
 class Mark(AirPhase):
@@ -44,6 +43,8 @@ class Mark(AirPhase):
 
     def run(self, block: slice, scene: Scene) -> Outputs:
         from tomoloom_plugins.measure.prepare.flatten import flattened, interpolated, smoothed
+        from tomoloom_plugins.measure.search.faces import without_faces
+        from tomoloom_plugins.measure.search.skin import mark_skin
         from tomoloom_plugins.measure.search.voids import mark_zones
 
         contrast = Contrast.of(scene)
@@ -62,6 +63,9 @@ class Mark(AirPhase):
         else:
             gray = (~self.is_defect_class(scene, seen)).astype(np.float32)
         smooth = smoothed(gray)
+        has_skin = searches and not self.label and not maps.is_porous
+        if has_skin:
+            folded, is_skin = without_faces(gray, smooth, layers, maps)
         if searches and self.labels_are == "chosen":
             lean = np.where(self.is_defect_class(scene, block), np.float32(-1), np.float32(1))
             settled = np.inf if self.label else _SETTLED_BY_LABELS
@@ -74,6 +78,9 @@ class Mark(AirPhase):
             marks[own][scene["labels"].variable[block].values == 0] = BRIGHT
         if searches:
             self._search(smooth, marks, own, layers, maps, contrast, scene)
+            del smooth
+            if has_skin:
+                mark_skin(smoothed(folded), is_skin, marks, own, layers, maps.factors, _depths(maps, contrast))
             if near_pores is not None:  # the thin walls between them are dim, and would join them all
                 marks[near_pores & (marks >= HINT) & (marks < VOID)] = MATERIAL
             if is_padding is not None:
@@ -112,9 +119,7 @@ class Mark(AirPhase):
         along, across = lines(dimensions_of(scene["labels"].shape))
         probes = np.rint(np.multiply.outer(self._radii(scene, contrast.blur), along)).astype(np.int64)
         slices = np.arange(own.start, own.stop)
-        noise = np.float32(contrast.smooth_noise) * maps.noise
-        spot = contrast.significant(maps.noise)
-        cells = np.stack([noise, spot, maps.tolerance, maps.cone], axis=-1, dtype=np.float32)
+        cells = _depths(maps, contrast)
 
         def search(some: slice) -> None:
             mark_valleys(smooth, marks, slices[some], layers, maps.factors, cells, along, across, probes)
@@ -132,10 +137,19 @@ class Mark(AirPhase):
         return radii
 
     def _halo(self, scene: Scene) -> int:
-        """The longest probe, or the shortest beside a sheet's patch; and the smoothing."""
+        """The longest probe with the smoothing, or the reach of the search under the faces."""
+        from tomoloom_plugins.measure.search.skin import REACH
+
         if not self.is_gray:
             return 1
-        return int(max(self._radii(scene, np.inf)[-1], _LONGEST_FIRST_PROBE + _PATCH_RADIUS)) + 1
+        return max(int(self._radii(scene, np.inf)[-1]) + 1, REACH)
+
+
+def _depths(maps: Maps, contrast: Contrast) -> Array:
+    """For each cell: the smoothed noise, the depth that it does not reach, and those of streaks and of the cone."""
+    noise = np.float32(contrast.smooth_noise) * maps.noise
+    spot = contrast.significant(maps.noise)
+    return np.stack([noise, spot, maps.tolerance, maps.cone], axis=-1, dtype=np.float32)
 
 
 def _is_padding(image: Array, block: slice, maps: Maps) -> Array | None:

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from tomoloom import Array, inlined, kernel
-from tomoloom_plugins.measure.prepare.sampling import clamped
+from tomoloom_plugins.measure.prepare.sampling import value_at
 from tomoloom_plugins.measure.search.codes import BRIGHT, CLEAR, DENSE, FAINT, HINT, MATERIAL
 
 # These were set on seeds under 3000 of benchmarks/lot. Depths are shares of the material's level.
@@ -79,7 +79,7 @@ def mark_valleys(
                 for x in range(nx):
                     sigma, spot, streaks, _ = band[x // factors[2]]
                     weakest = max(_WEAKEST_SIGMAS * sigma, _WEAKEST_VOXEL * min(spot, _WEAKEST_SHEET))
-                    brightest[x] = 1 - weakest - _streaks_in_hint(streaks)
+                    brightest[x] = 1 - weakest - artifacts_in_hint(streaks, 0.0)
             row = smooth[z, y]
             kinds = marks[z, y]
             for x in range(nx):
@@ -89,21 +89,16 @@ def mark_valleys(
 
 
 @inlined
-def _streaks_in_hint(streaks: float) -> float:
-    return min(_HINT_STREAKS * streaks, _MOST_HINT_STREAKS)
-
-
-@inlined
-def _at(smooth: Array, z: int, y: int, x: int) -> float:
-    nz, ny, nx = smooth.shape
-    return smooth[clamped(z, nz), clamped(y, ny), clamped(x, nx)]
+def artifacts_in_hint(streaks: float, cone: float) -> float:
+    """How much of the depth that artifacts may have is passed over, without even a hint."""
+    return min(_HINT_STREAKS * streaks, _MOST_HINT_STREAKS) + _HINT_CONE * cone
 
 
 @inlined
 def _depth(smooth: Array, z: int, y: int, x: int, probes: Array, radius: int, line: int) -> float:
     dz, dy, dx = probes[radius, line, 0], probes[radius, line, 1], probes[radius, line, 2]
-    sides = min(_at(smooth, z + dz, y + dy, x + dx), _at(smooth, z - dz, y - dy, x - dx), _BRIGHTEST_SIDE)
-    return sides - _at(smooth, z, y, x)
+    sides = min(value_at(smooth, z + dz, y + dy, x + dx), value_at(smooth, z - dz, y - dy, x - dx), _BRIGHTEST_SIDE)
+    return sides - value_at(smooth, z, y, x)
 
 
 @inlined
@@ -113,9 +108,9 @@ def _mark_of(
     """By the valley's depth over the least that counts: as a spot, a sheet or a wide hollow, whichever is most."""
     sigma, spot, streaks, cone = cell
     tolerance = streaks + cone
-    slope_z = (_at(smooth, z + 1, y, x) - _at(smooth, z - 1, y, x)) / 2
-    slope_y = (_at(smooth, z, y + 1, x) - _at(smooth, z, y - 1, x)) / 2
-    slope_x = (_at(smooth, z, y, x + 1) - _at(smooth, z, y, x - 1)) / 2
+    slope_z = (value_at(smooth, z + 1, y, x) - value_at(smooth, z - 1, y, x)) / 2
+    slope_y = (value_at(smooth, z, y + 1, x) - value_at(smooth, z, y - 1, x)) / 2
+    slope_x = (value_at(smooth, z, y, x + 1) - value_at(smooth, z, y, x - 1)) / 2
     steepness = slope_z**2 + slope_y**2 + slope_x**2
     if steepness > _STEEPEST**2:
         return MATERIAL
@@ -144,7 +139,7 @@ def _mark_of(
                 sheet += _depth(smooth, z + dz, y + dy, x + dx, probes, 0, best_line)
             sheet /= 1 + across.shape[1]
             least_sheet = max(_SHEET_SIGMAS * sigma, _WEAKEST_SHEET) + tolerance
-            least_hint = max(_HINT_SIGMAS * sigma, _WEAKEST_SHEET) + _streaks_in_hint(streaks) + _HINT_CONE * cone
+            least_hint = max(_HINT_SIGMAS * sigma, _WEAKEST_SHEET) + artifacts_in_hint(streaks, cone)
             strength = max(best / (spot + tolerance), sheet / least_sheet)
             is_hint = sheet > least_hint
         if strength > _PLAIN:
@@ -166,8 +161,8 @@ def _is_wall(smooth: Array, z: int, y: int, x: int, probes: Array, sigma: float)
         ahead = behind = np.inf
         for step in range(1, steps + 1):
             k, j, i = step * dz // steps, step * dy // steps, step * dx // steps
-            ahead = min(ahead, _at(smooth, z + k, y + j, x + i))
-            behind = min(behind, _at(smooth, z - k, y - j, x - i))
+            ahead = min(ahead, value_at(smooth, z + k, y + j, x + i))
+            behind = min(behind, value_at(smooth, z - k, y - j, x - i))
         if max(ahead, behind) < darker:
             return True
     return False
@@ -182,14 +177,14 @@ def _is_within_half_depth(
     steps = max(abs(dz), abs(dy), abs(dx))
     lowest = smooth[z, y, x]
     for step in range(1 - steps, steps):
-        lowest = min(lowest, _at(smooth, z + step * dz // steps, y + step * dy // steps, x + step * dx // steps))
+        lowest = min(lowest, value_at(smooth, z + step * dz // steps, y + step * dy // steps, x + step * dx // steps))
     return depth >= _HALF_DEPTH * (depth + smooth[z, y, x] - lowest)
 
 
 @kernel
 def mark_dense(smooth: Array, marks: Array, slices: Array) -> None:
     """Of the bright voxels, those that are at least half as bright as the brightest nearby."""
-    nz, ny, nx = smooth.shape
+    _, ny, nx = smooth.shape
     for z in slices:
         for y in range(ny):
             for x in range(nx):
@@ -198,6 +193,6 @@ def mark_dense(smooth: Array, marks: Array, slices: Array) -> None:
                     for dz in range(-_DENSE_REACH, _DENSE_REACH + 1, _DENSE_REACH):
                         for dy in range(-_DENSE_REACH, _DENSE_REACH + 1, _DENSE_REACH):
                             for dx in range(-_DENSE_REACH, _DENSE_REACH + 1, _DENSE_REACH):
-                                peak = max(peak, smooth[clamped(z + dz, nz), clamped(y + dy, ny), clamped(x + dx, nx)])
+                                peak = max(peak, value_at(smooth, z + dz, y + dy, x + dx))
                     if smooth[z, y, x] - 1 >= (peak - 1) / 2:
                         marks[z, y, x] = DENSE
