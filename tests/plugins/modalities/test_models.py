@@ -214,7 +214,7 @@ def test_mri_with_given_sensitivities_is_numpys_centered_transform(shape, tmp_pa
         ({"blur": {"psf": "none.npy"}}, "does not exist"),
         ({"blur": {"sigma_pixels": 9}}, "larger than the picture"),
         ({"blur": {"psf": "nan.npy"}}, "NaN"),
-        ({"blur": {}, "values": "counts"}, "give `blur`, or"),
+        ({"blur": {}, "values": "counts"}, "give only one of `blur`"),
     ],
 )
 def test_bad_input_is_named(read, words, cli):

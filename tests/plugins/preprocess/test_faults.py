@@ -71,10 +71,10 @@ def test_dark_line_integrals_are_named():
 
 def test_flats_among_the_views_are_blank(doubts):
     passed = transmission().copy()
-    passed[:5] = 1
+    passed[:12] = 1
     found = doubts(*counts_and_flat(passed))
     assert list(found) == ["blank_views"]
-    assert "(0 to 4)" in found["blank_views"]
+    assert "(0 to 11)" in found["blank_views"]
 
 
 def test_a_stage_that_stands_still_repeats_a_view(doubts):
