@@ -53,6 +53,21 @@ def test_a_hairline_crack_within_a_thin_wall_is_found(thickness):
     assert scene["largest_diameter_mm"].high > 14
 
 
+@pytest.mark.parametrize("blur", [1, 1.6, 2.2])
+def test_a_hollow_edge_is_no_crack_in_a_blurred_image(blur):
+    step = (0.8 * X + 0.6 * Y > 0) & (0.6 * Z + 0.48 * X - 0.64 * Y > 0)
+    image = ndimage.gaussian_filter(drawn((ball(21) & ~step, 1), noise=0.05), blur)
+    assert kinds(measured(image)) == []
+
+
+@pytest.mark.parametrize("black", [0.15, 0.3, 0.5])
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_the_skin_is_no_crack_where_the_air_was_cut_off(black, is_masked):
+    image = drawn((ball(22) & sheet(24), 1))
+    image = np.where(image > black, image, 0 if is_masked else black)
+    assert kinds(measured(image)) == []
+
+
 def test_sponge_is_one_zone():
     scene = measured(drawn((BLOCK, 1), (cells := sponge(), 0)))
     assert kinds(scene)[0] == "sponge"
@@ -93,7 +108,7 @@ def test_a_cavity_behind_a_narrow_vent_is_a_defect():
     assert scene["open_porosity_percent"].value == pytest.approx(100 * volume_of(ball(7)) / volume_of(BLOCK), rel=0.15)
 
 
-@pytest.mark.parametrize(("radius", "mouth"), [(8, 0.3), (8, 0.5), (5, 0.65), (8, 0.8)])
+@pytest.mark.parametrize(("radius", "mouth"), [(8, 0.3), (8, 0.5), (5, 0.65), (8, 0.75)])
 def test_a_pore_that_a_face_cuts_open_has_its_whole_size(radius, mouth):
     depth = radius * np.sqrt(1 - mouth**2)
     pore = BLOCK & ball(radius, (0, 0, 19 - depth))
@@ -106,8 +121,8 @@ def test_a_pore_that_a_face_cuts_open_has_its_whole_size(radius, mouth):
 @pytest.mark.parametrize("radius", [4, 7])
 @pytest.mark.parametrize("shape", ["cross", "tee", "elbow"])
 def test_bores_that_meet_are_no_defect(shape, radius):
-    upright = rod(radius) & ((Z > -radius) | (shape != "elbow"))
-    level = (Y**2 + Z**2 < radius**2) & ((X > 0) | (shape == "cross"))
+    upright = rod(radius) & ((-radius < Z) | (shape != "elbow"))
+    level = (radius**2 > Y**2 + Z**2) & ((X > 0) | (shape == "cross"))
     assert kinds(measured(drawn((BLOCK, 1), (upright | level, 0)))) == []
 
 

@@ -1,6 +1,6 @@
 """What the flattened image says about itself: its two levels, its noise and its blur."""
 
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 from math import ceil, log, pi, sqrt
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from tomoloom_plugins.measure.prepare.maps import UNSEEN, Maps
 _MOST_SLABS = 16
 _SAMPLES = 150_000
 _BYTES_PER_SAMPLE = 170  # by tracemalloc
-_BYTES_PER_VOXEL = 14
+_BYTES_PER_VOXEL = 19
 _DEEP = 6  # voxels from an edge, where its blur is taken to have ended
 _WIDEST_APERTURE = 5
 _SMOOTHING_VARIANCE = 0.5  # of the weights 1, 2, 1
@@ -39,6 +39,11 @@ _SAME_LEVEL = 0.05  # of the contrast
 _KNOWN_AIR_ERROR = 0.03  # of the contrast
 _GUESSED_AIR_ERROR = 0.15
 _BLUR_ENDS_AT = 0.02  # of the contrast
+_DIM_SKIN_PERCENTILE = 80
+_SKIN_SLICES = 4  # in the middle of a slab, which are far enough from its ends to be folded whole
+
+Sample = tuple[Array, Array]
+"""The rows of `sampled`, and the depths of voxels in the skin."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,8 @@ class Contrast:
     """How deep a spot is that noise hardly makes anywhere in the material."""
     is_gray: float = 0
     """Otherwise the labels are all there is."""
+    skin_depth: float = 0
+    """How dim sound material still is under the faces, once their blur is folded in. A mask or a coating does that."""
 
     @classmethod
     def of(cls, scene: Scene) -> Self:
@@ -116,7 +123,7 @@ class Survey(Phase):
     def describe(self, scene: Scene) -> Outputs:
         return {"contrast": template({"field": len(fields(Contrast))}, float)}
 
-    def run(self, block: slice, scene: Scene) -> list[Array]:
+    def run(self, block: slice, scene: Scene) -> list[Sample]:
         if not self.is_gray:
             return []
         labels = scene["labels"]
@@ -128,7 +135,7 @@ class Survey(Phase):
         maps = Maps.of(scene, self.cells(scene))
         return [self._sample(scene, maps, slab, stride) for slab in slabs]
 
-    def _sample(self, scene: Scene, maps: Maps, slab: slice, stride: int) -> Array:
+    def _sample(self, scene: Scene, maps: Maps, slab: slice, stride: int) -> Sample:
         from tomoloom_plugins.measure.prepare.flatten import flattened, interpolated, smoothed
         from tomoloom_plugins.measure.prepare.putty import DENSEST
         from tomoloom_plugins.measure.prepare.sampling import OTHER, sampled
@@ -144,13 +151,19 @@ class Survey(Phase):
         if self.label > 1:  # the air around the part is not what surrounds an inclusion
             roles[scene["labels"].variable[slab].values == 0] = OTHER
         margin = max(len(image) - SLAB // 2, 0) // 2
-        return sampled(image, smoothed(image), np.ascontiguousarray(roles), margin, stride, _DEEP)
+        smooth = smoothed(image)
+        rows = sampled(image, smooth, np.ascontiguousarray(roles), margin, stride, _DEEP)
+        has_skin = self.finds_part and not maps.is_porous
+        return rows, _skin_depths(image, smooth, slab.start, maps) if has_skin else np.empty(0)
 
-    def combine(self, parts: list[list[Array]], scene: Scene) -> Outputs:
+    def combine(self, parts: list[list[Sample]], scene: Scene) -> Outputs:
         samples = [sample for part in parts for sample in part]
         contrast = Contrast()
         if samples:
-            contrast = _contrast(np.concatenate(samples, axis=1), self._air(scene), scene["labels"].size)
+            rows, depths = (np.concatenate(arrays, axis=-1) for arrays in zip(*samples, strict=True))
+            contrast = _contrast(rows, self._air(scene), scene["labels"].size)
+            if depths.size:
+                contrast = replace(contrast, skin_depth=max(np.percentile(depths, _DIM_SKIN_PERCENTILE), 0))
         numbers = np.array(astuple(contrast), float)
         return {"contrast": xr.DataArray(numbers, dims="field", attrs={"is_gray": int(contrast.is_gray)})}
 
@@ -159,6 +172,17 @@ class Survey(Phase):
         if self.finds_part:
             return 0.0
         return None if self.label else known_air(scene)
+
+
+def _skin_depths(image: Array, smooth: Array, first: int, maps: Maps) -> Array:
+    from tomoloom_plugins.measure.prepare.faces import without_faces
+    from tomoloom_plugins.measure.prepare.flatten import smoothed
+
+    layers = (first + np.arange(len(image))) // maps.factors[0]
+    folded, is_skin = without_faces(image, smooth, layers, maps, blur=0)
+    start = max(len(image) - _SKIN_SLICES, 0) // 2
+    middle = slice(start, start + _SKIN_SLICES)
+    return 1 - smoothed(folded)[middle][is_skin[middle]]
 
 
 def _contrast(samples: Array, air: float | None, voxels: int) -> Contrast:

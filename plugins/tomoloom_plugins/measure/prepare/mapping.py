@@ -1,5 +1,6 @@
 """The phase that finds the part, and makes the maps of it."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,11 @@ from tomoloom_plugins.measure.prepare.overview import OverviewPhase, Parts
 from tomoloom_plugins.measure.prepare.restore import is_corrected
 
 # These were set on seeds under 3000 of benchmarks/lot. Levels are shares of the step from the air to the part.
-_EDGE_VOXELS = 2.5  # how far an edge's blur reaches
+_EDGE_VOXELS = 2.5  # how far a sharp edge's blur reaches,
+_WIDEST_EDGE_VOXELS = 8  # and that of a very blurred one
+_STILL_FALLING = 0.015  # from one voxel to the next
+_FEWEST_IN_LAYER = 1000  # cells of air, to tell that
+_NEAREST_FACES = 80  # a percentile: a layer of cells lies nearest to the faces that follow the axes
 _DENSE_FROM = 1.5
 _CLIPPED_FROM = 1.05
 _FEWEST_CLIPPED = 3  # cells
@@ -106,7 +111,7 @@ class Mapping(OverviewPhase):
         from tomoloom_plugins.measure.prepare.zones import faint_zones
 
         voxels_per_cell = float(np.mean(overview.cells.factors[1:]))
-        edge = max(round(_EDGE_VOXELS / voxels_per_cell - _ROUNDS_DOWN), 1)
+        edge = _edge_cells(means, solid, outside, voxels_per_cell)
         dense = means > _DENSE_FROM
         unclear = grown(dense, edge + 1) | grown(~overview.seen)
         goes_on_unseen = ~overview.seen & grown(solid, 2)
@@ -127,6 +132,21 @@ class Mapping(OverviewPhase):
             "zones": faint_zones(flat, within, unclear, shading.scatter, tolerance, voxels_per_cell),
             "unevenness": shading.unevenness,
         }
+
+
+def _edge_cells(means: Array, solid: Array, outside: Array, voxels_per_cell: float) -> int:
+    """How far the blur of an edge reaches: until the air around the part stops getting darker."""
+    edge = max(round(_EDGE_VOXELS / voxels_per_cell - _ROUNDS_DOWN), 1)
+    while (edge + 1) * voxels_per_cell <= _WIDEST_EDGE_VOXELS:
+        within = [grown(solid, edge + more) for more in range(3)]
+        near, far = (means[outside & outer & ~inner] for inner, outer in pairwise(within))
+        if min(near.size, far.size) < _FEWEST_IN_LAYER:
+            break
+        fall = np.percentile(near, _NEAREST_FACES) - np.percentile(far, _NEAREST_FACES)
+        if fall < _STILL_FALLING * voxels_per_cell:
+            break
+        edge += 1
+    return edge
 
 
 def _denoised(values: Array, noise: float) -> Array:

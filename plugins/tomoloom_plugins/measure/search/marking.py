@@ -42,8 +42,8 @@ class Mark(AirPhase):
         return {"marks": like(labels, np.uint8), "marks_edges": edges}
 
     def run(self, block: slice, scene: Scene) -> Outputs:
+        from tomoloom_plugins.measure.prepare.faces import without_faces
         from tomoloom_plugins.measure.prepare.flatten import flattened, interpolated, smoothed
-        from tomoloom_plugins.measure.search.faces import without_faces
         from tomoloom_plugins.measure.search.skin import mark_skin
         from tomoloom_plugins.measure.search.voids import mark_zones
 
@@ -65,7 +65,7 @@ class Mark(AirPhase):
         smooth = smoothed(gray)
         has_skin = searches and not self.label and not maps.is_porous
         if has_skin:
-            folded, is_skin = without_faces(gray, smooth, layers, maps)
+            folded, is_skin = without_faces(gray, smooth, layers, maps, contrast.blur)
         if searches and self.labels_are == "chosen":
             lean = np.where(self.is_defect_class(scene, block), np.float32(-1), np.float32(1))
             settled = np.inf if self.label else _SETTLED_BY_LABELS
@@ -80,7 +80,7 @@ class Mark(AirPhase):
             self._search(smooth, marks, own, layers, maps, contrast, scene)
             del smooth
             if has_skin:
-                mark_skin(smoothed(folded), is_skin, marks, own, layers, maps.factors, _depths(maps, contrast))
+                mark_skin(smoothed(folded), is_skin, marks, own, layers, maps, contrast)
             if near_pores is not None:  # the thin walls between them are dim, and would join them all
                 marks[near_pores & (marks >= HINT) & (marks < VOID)] = MATERIAL
             if is_padding is not None:
@@ -119,10 +119,12 @@ class Mark(AirPhase):
         along, across = lines(dimensions_of(scene["labels"].shape))
         probes = np.rint(np.multiply.outer(self._radii(scene, contrast.blur), along)).astype(np.int64)
         slices = np.arange(own.start, own.stop)
-        cells = _depths(maps, contrast)
+        noise = np.float32(contrast.smooth_noise) * maps.noise
+        spot = contrast.significant(maps.noise)
+        cells = np.stack([noise, spot, maps.tolerance, maps.cone], axis=-1, dtype=np.float32)
 
         def search(some: slice) -> None:
-            mark_valleys(smooth, marks, slices[some], layers, maps.factors, cells, along, across, probes)
+            mark_valleys(smooth, marks, slices[some], layers, maps.factors, cells, along, across, probes, contrast.blur)
             if not self.label:
                 mark_dense(smooth, marks, slices[some])
 
@@ -143,13 +145,6 @@ class Mark(AirPhase):
         if not self.is_gray:
             return 1
         return max(int(self._radii(scene, np.inf)[-1]) + 1, REACH)
-
-
-def _depths(maps: Maps, contrast: Contrast) -> Array:
-    """For each cell: the smoothed noise, the depth that it does not reach, and those of streaks and of the cone."""
-    noise = np.float32(contrast.smooth_noise) * maps.noise
-    spot = contrast.significant(maps.noise)
-    return np.stack([noise, spot, maps.tolerance, maps.cone], axis=-1, dtype=np.float32)
 
 
 def _is_padding(image: Array, block: slice, maps: Maps) -> Array | None:

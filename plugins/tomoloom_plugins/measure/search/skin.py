@@ -4,16 +4,24 @@ No valley shows there, since the face's blur darkens one side of the crack. Once
 sound material is 1 up to the face, and the crack is a dim patch.
 """
 
+from math import ceil
+
 import numpy as np
 
 from tomoloom import Array, in_parallel, kernel, shares
-from tomoloom_plugins.measure.search import faces
+from tomoloom.materials import grown
+from tomoloom_plugins.measure.prepare import faces
+from tomoloom_plugins.measure.prepare.contrast import Contrast
+from tomoloom_plugins.measure.prepare.maps import ENCLOSED, Maps
 from tomoloom_plugins.measure.search.codes import CLEAR, HINT, MATERIAL
 from tomoloom_plugins.measure.search.valleys import artifacts_in_hint
 
 # These were set on seeds under 7000 of benchmarks/lot. Depths are shares of the material's level.
 _WEAKEST = 0.03
 _WEAKEST_SIGMAS = 2.5
+_OVER_USUAL = 2  # times the depth of sound skin, beyond its noise
+_WIDEST_BLUR = 1.3  # voxels. Some of a wider blur lies beyond the folding,
+_LEFT_PER_BLUR = 0.15  # which leaves this depth for each voxel more
 _PLAIN = 2.5  # times the least depth that counts
 _HALF_DEPTH = 0.55  # of the deepest nearby: where a flaw ends
 _NEARBY = 2  # voxels to each side
@@ -25,14 +33,28 @@ REACH = faces.REACH + 1 + 2 * _NEARBY
 
 
 def mark_skin(
-    folded: Array, is_skin: Array, marks: Array, own: slice, layers: Array, factors: Array, cells: Array
+    folded: Array, is_skin: Array, marks: Array, own: slice, layers: Array, maps: Maps, contrast: Contrast
 ) -> None:
-    """`folded` is the image without its faces, smoothed. `layers` and `cells` are those of `mark_valleys`."""
+    """`folded` is the image without its faces, smoothed. `layers` gives each slice's layer of cells."""
+    least = _least_depths(maps, contrast)
+    cells = np.stack([least, maps.tolerance, maps.cone], axis=-1, dtype=np.float32)
     dim = np.zeros(folded.shape, np.uint8)
     near = np.arange(max(own.start - _NEARBY, 0), min(own.stop + _NEARBY, len(folded)))
-    in_parallel(lambda some: _mark_dim(folded, is_skin, near[some], layers, factors, cells, dim), shares(len(near)))
-    places = np.argwhere(dim[own]) + np.array([own.start, 0, 0])
-    _keep_patches(dim, places, marks)
+
+    def mark(some: slice) -> None:
+        _mark_dim(folded, is_skin, near[some], layers, maps.factors, cells, dim)
+
+    in_parallel(mark, shares(len(near)))
+    _keep_patches(dim, own.start, own.stop, marks)
+
+
+def _least_depths(maps: Maps, contrast: Contrast) -> Array:
+    """In each cell, the depth that noise and the folding itself do not reach. A cavity's own skin is left out."""
+    of_noise = np.maximum(_WEAKEST_SIGMAS * contrast.smooth_noise * maps.noise, _WEAKEST)
+    usual = max(contrast.skin_depth - contrast.smooth_noise, 0)
+    of_folding = _LEFT_PER_BLUR * max(contrast.blur - _WIDEST_BLUR, 0) + _OVER_USUAL * usual
+    near_cavity = grown(maps.place == ENCLOSED, ceil(faces.INWARD / maps.factors[2]))
+    return np.where(near_cavity, np.inf, of_noise + of_folding)
 
 
 @kernel
@@ -43,18 +65,14 @@ def _mark_dim(
     for z in slices:
         for y in range(ny):
             for x in range(nx):
-                if not is_skin[z, y, x]:
-                    continue
-                depth = 1 - folded[z, y, x]
-                if depth > _WEAKEST:
-                    cell = cells[layers[z], y // factors[1], x // factors[2]]
-                    dim[z, y, x] = _mark_of(folded, z, y, x, depth, cell)
+                if is_skin[z, y, x] and folded[z, y, x] < 1 - _WEAKEST:
+                    dim[z, y, x] = _mark_of(folded, z, y, x, cells[layers[z], y // factors[1], x // factors[2]])
 
 
 @kernel
-def _mark_of(folded: Array, z: int, y: int, x: int, depth: float, cell: Array) -> int:
-    sigma, _, streaks, cone = cell
-    least = max(_WEAKEST_SIGMAS * sigma, _WEAKEST)
+def _mark_of(folded: Array, z: int, y: int, x: int, cell: Array) -> int:
+    least, streaks, cone = cell
+    depth = 1 - folded[z, y, x]
     if depth <= least + artifacts_in_hint(streaks, cone):
         return MATERIAL
     for value in _nearby(folded, z, y, x).flat:
@@ -64,13 +82,18 @@ def _mark_of(folded: Array, z: int, y: int, x: int, depth: float, cell: Array) -
 
 
 @kernel
-def _keep_patches(dim: Array, places: Array, marks: Array) -> None:
-    for z, y, x in places:
-        count = 0
-        for mark in _nearby(dim, z, y, x).flat:
-            count += mark != MATERIAL
-        if count >= _FEWEST and marks[z, y, x] == MATERIAL:
-            marks[z, y, x] = dim[z, y, x] if count >= _FEWEST_IF_PLAIN else HINT
+def _keep_patches(dim: Array, first: int, end: int, marks: Array) -> None:
+    _, ny, nx = dim.shape
+    for z in range(first, end):
+        for y in range(ny):
+            for x in range(nx):
+                if dim[z, y, x] == MATERIAL or marks[z, y, x] != MATERIAL:
+                    continue
+                count = 0
+                for mark in _nearby(dim, z, y, x).flat:
+                    count += mark != MATERIAL
+                if count >= _FEWEST:
+                    marks[z, y, x] = dim[z, y, x] if count >= _FEWEST_IF_PLAIN else HINT
 
 
 @kernel

@@ -25,7 +25,8 @@ _HINT_CONE = 0.6
 _WEAKEST_WIDE = 0.1  # for a valley that only the longer probes see
 _PLAIN = 1.4  # times the least depth that counts
 _HALF_DEPTH = 0.55  # of the deepest nearby: where a flaw ends
-_SLOPE_VOXELS = 1.2  # a hollow surface is a valley as deep as its slope over this length
+_SLOPE_VOXELS = 1.2  # a hollow surface is a valley as deep as its slope over this length,
+_SLOPE_BLURS = 1.5  # or over so many times the blur
 _STEEPEST = 0.22  # per voxel: a steeper slope is the surface
 _BRIGHTEST_SIDE = 1.03  # the ringing of an edge makes no valley
 _WALL_HEIGHT = 0.035
@@ -64,6 +65,7 @@ def mark_valleys(
     along: Array,
     across: Array,
     probes: Array,
+    blur: float,
 ) -> None:
     """`layers` gives each slice's layer of cells, and `probes` are (radius, line, axis).
 
@@ -72,6 +74,7 @@ def mark_valleys(
     """
     _, ny, nx = smooth.shape
     brightest = np.empty(nx, np.float32)
+    hollow = max(_SLOPE_VOXELS, _SLOPE_BLURS * blur)
     for z in slices:
         for y in range(ny):
             band = cells[layers[z], y // factors[1]]
@@ -85,7 +88,7 @@ def mark_valleys(
             for x in range(nx):
                 if (row[x] < brightest[x]) & (kinds[x] == MATERIAL):
                     cell = band[x // factors[2]]
-                    kinds[x] = _mark_of(smooth, z, y, x, 1 - brightest[x], cell, along, across, probes)
+                    kinds[x] = _mark_of(smooth, z, y, x, 1 - brightest[x], cell, along, across, probes, hollow)
 
 
 @inlined
@@ -103,7 +106,16 @@ def _depth(smooth: Array, z: int, y: int, x: int, probes: Array, radius: int, li
 
 @inlined
 def _mark_of(
-    smooth: Array, z: int, y: int, x: int, weakest: float, cell: Array, along: Array, across: Array, probes: Array
+    smooth: Array,
+    z: int,
+    y: int,
+    x: int,
+    weakest: float,
+    cell: Array,
+    along: Array,
+    across: Array,
+    probes: Array,
+    hollow: float,
 ) -> int:
     """By the valley's depth over the least that counts: as a spot, a sheet or a wide hollow, whichever is most."""
     sigma, spot, streaks, cone = cell
@@ -125,7 +137,7 @@ def _mark_of(
             if depth > best:
                 slope_along = slope_z * along[line, 0] + slope_y * along[line, 1] + slope_x * along[line, 2]
                 slope_across = np.sqrt(max(steepness - slope_along**2, 0))
-                depth -= (1 + radius) * _SLOPE_VOXELS * max(slope_across - _SLOPE_SIGMAS * sigma, 0)
+                depth -= (1 + radius) * hollow * max(slope_across - _SLOPE_SIGMAS * sigma, 0)
                 if depth > best:
                     best = depth
                     best_line = line

@@ -226,7 +226,7 @@ class Census:
             value, low, high = worst(shares > 0, counted)
             if (possible != counted).any():
                 high = max(high, worst(shares > 0, possible)[2])
-            results.append(Value(value, low, high))
+            results.append(Value(*np.minimum([value, low, high], 100).tolist()))
         return results
 
     @property
