@@ -25,7 +25,7 @@ from trajectories import as_vectors, tilted
 
 SIDES = {"small": 100, "large": 420}
 PLAN = Path(__file__).parents[1] / "configs/plan.yaml"
-FORMATS = ["vgi", "mha", "nrrd-gzip", "txm", "hdf5", "dicom-enhanced"]
+FORMATS = ["vgi", "mha", "nrrd-gzip", "txm", "hdf5", "mat"]
 FEATURES = {}
 """Each has its title, and a function from the inputs to the input's size and the arguments of the command."""
 

@@ -31,7 +31,8 @@ class Measure(Stage):
     | Sponge, powder | A zone that lies 7% or more under the level. Sponge is grainy, and powder is even |
     | Inclusion | A body that is 25% or more denser than the material |
 
-    - A bore, a pocket or a slot is air. A cavity that is 1.7 times as wide as its way in is an open defect.
+    - A bore, a pocket or a slot is air. A cavity that is 1.7 times as wide as its way in is an open defect. So is a
+      large round one that is about 1.3 times as wide.
     - A dense body that is long for the part is an insert if it is a pin or a bushing, reaches the surface, or is one of
       three alike. Where the top of the gray scale cuts off values inside the part, an inclusion could hide, which is
       the doubt `clipped`.
@@ -79,9 +80,10 @@ class Measure(Stage):
     **Method.** If the scan is at hand and circular, `measure` goes back to it and works on the volume `restored`. It
     corrects hardening and scatter there unless an earlier step has. Unless the image is FBP's own, it also adds the FBP
     of the data's misfit, which undoes a prior's bias. What shading is left is fitted to the part's shape, and each
-    voxel is held against the local level and the local noise. A defect's volume is the attenuation that is missing
-    around it. Blur does not change that sum, and the threshold hardly does. On labels alone, volumes are counts of
-    voxels, and the interval moves each edge by a quarter of a voxel.
+    voxel is compared with the local level and the local noise. The blur of each face is folded back into the part,
+    which shows cracks just under it. A defect's volume is the attenuation that is missing around it. Blur does not
+    change that sum, and the threshold hardly does. On labels alone, volumes are counts of voxels, and the interval
+    moves each edge by a quarter of a voxel.
 
     The intervals allow for:
 

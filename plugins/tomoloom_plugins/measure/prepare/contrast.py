@@ -40,7 +40,7 @@ _KNOWN_AIR_ERROR = 0.03  # of the contrast
 _GUESSED_AIR_ERROR = 0.15
 _BLUR_ENDS_AT = 0.02  # of the contrast
 _DIM_SKIN_PERCENTILE = 80
-_SKIN_SLICES = 4  # in the middle of a slab, which are far enough from its ends to be folded whole
+_SKIN_SLICES = 6  # in the middle of a slab, which are far enough from its ends to be folded whole
 
 Sample = tuple[Array, Array]
 """The rows of `sampled`, and the depths of voxels in the skin."""
@@ -179,10 +179,9 @@ def _skin_depths(image: Array, smooth: Array, first: int, maps: Maps) -> Array:
     from tomoloom_plugins.measure.prepare.flatten import smoothed
 
     layers = (first + np.arange(len(image))) // maps.factors[0]
-    folded, is_skin = without_faces(image, smooth, layers, maps, blur=0)
     start = max(len(image) - _SKIN_SLICES, 0) // 2
-    middle = slice(start, start + _SKIN_SLICES)
-    return 1 - smoothed(folded)[middle][is_skin[middle]]
+    folded, is_skin = without_faces(image, smooth, slice(start, start + _SKIN_SLICES), layers, maps, blur=0)
+    return 1 - smoothed(folded)[1:-1][is_skin[1:-1]]
 
 
 def _contrast(samples: Array, air: float | None, voxels: int) -> Contrast:

@@ -37,18 +37,22 @@ class _Images(NamedTuple):
     is_skin: Array
 
 
-def without_faces(gray: Array, smooth: Array, layers: Array, maps: Maps, blur: float) -> tuple[Array, Array]:
-    """The flattened image with all voids filled and their edges folded in, and which voxels lie in the skin."""
+def without_faces(
+    gray: Array, smooth: Array, wanted: slice, layers: Array, maps: Maps, blur: float
+) -> tuple[Array, Array]:
+    """Slices of the flattened image with all voids filled and their edges folded in, and which voxels are skin."""
     images = _Images(gray, smooth, np.empty_like(gray), np.zeros(gray.shape, bool))
     ground = np.ascontiguousarray(maps.ground.repeat(maps.factors[2], axis=2))
     rows = np.arange(gray.shape[1]) // maps.factors[1]
+    slices = range(len(gray))[wanted]
 
-    def fold(some: slice) -> None:
+    def fold(share: slice) -> None:
+        some = slice(slices[share].start, slices[share].stop)
         _fill_voids(gray[some], ground, layers[some], rows, images.folded[some])
         _fold_faces(images, ground, layers, rows, float(blur), (some.start, some.stop))
 
-    in_parallel(fold, shares(len(gray), nanoseconds=gray.size))
-    return images.folded, images.is_skin
+    in_parallel(fold, shares(len(slices), nanoseconds=gray.size))
+    return images.folded[wanted], images.is_skin[wanted]
 
 
 @kernel

@@ -44,7 +44,7 @@ class Mark(AirPhase):
     def run(self, block: slice, scene: Scene) -> Outputs:
         from tomoloom_plugins.measure.prepare.faces import without_faces
         from tomoloom_plugins.measure.prepare.flatten import flattened, interpolated, smoothed
-        from tomoloom_plugins.measure.search.skin import mark_skin
+        from tomoloom_plugins.measure.search.skin import MARGIN, mark_skin
         from tomoloom_plugins.measure.search.voids import mark_zones
 
         contrast = Contrast.of(scene)
@@ -65,7 +65,8 @@ class Mark(AirPhase):
         smooth = smoothed(gray)
         has_skin = searches and not self.label and not maps.is_porous
         if has_skin:
-            folded, is_skin = without_faces(gray, smooth, layers, maps, contrast.blur)
+            near = slice(max(own.start - MARGIN, 0), own.stop + MARGIN)
+            folded, is_skin = without_faces(gray, smooth, near, layers, maps, contrast.blur)
         if searches and self.labels_are == "chosen":
             lean = np.where(self.is_defect_class(scene, block), np.float32(-1), np.float32(1))
             settled = np.inf if self.label else _SETTLED_BY_LABELS
@@ -80,7 +81,8 @@ class Mark(AirPhase):
             self._search(smooth, marks, own, layers, maps, contrast, scene)
             del smooth
             if has_skin:
-                mark_skin(smoothed(folded), is_skin, marks, own, layers, maps, contrast)
+                within = slice(own.start - near.start, own.stop - near.start)
+                mark_skin(smoothed(folded), is_skin, marks[near], within, layers[near], maps, contrast)
             if near_pores is not None:  # the thin walls between them are dim, and would join them all
                 marks[near_pores & (marks >= HINT) & (marks < VOID)] = MATERIAL
             if is_padding is not None:
@@ -140,11 +142,12 @@ class Mark(AirPhase):
 
     def _halo(self, scene: Scene) -> int:
         """The longest probe with the smoothing, or the reach of the search under the faces."""
-        from tomoloom_plugins.measure.search.skin import REACH
+        from tomoloom_plugins.measure.prepare.faces import REACH
+        from tomoloom_plugins.measure.search.skin import MARGIN
 
         if not self.is_gray:
             return 1
-        return max(int(self._radii(scene, np.inf)[-1]) + 1, REACH)
+        return max(int(self._radii(scene, np.inf)[-1]) + 1, REACH + MARGIN)
 
 
 def _is_padding(image: Array, block: slice, maps: Maps) -> Array | None:

@@ -28,8 +28,8 @@ _NEARBY = 2  # voxels to each side
 _FEWEST = 12  # dim voxels nearby. Noise and sharp corners leave fewer
 _FEWEST_IF_PLAIN = 30
 
-REACH = faces.REACH + 1 + 2 * _NEARBY
-"""How many slices away a voxel's mark may come from: by the folding, the smoothing, and two looks around."""
+MARGIN = 1 + 2 * _NEARBY
+"""How many folded slices away a voxel's mark may come from: by the smoothing, and two looks around."""
 
 
 def mark_skin(
