@@ -40,7 +40,8 @@ class Measure(Stage):
       does not.
     - Streaks near inserts, and the sheets that a cone beam draws at a shoulder, are no defects. A flaw that could be
       either is `unsure`. It can send a part to `review`, but cannot fail it.
-    - In a porous sample, air runs through the material in forty or more places. All its voids count, and its envelope
+    - In a porous sample, air runs through the material in forty or more places. If closed pores fill over 1% of a
+      body, each dent in its surface is such a place too. All voids of a porous sample count, and its envelope
       is what a ball of three times the usual pore cannot enter. A volume that is cut from within a sample is its own
       envelope, and four such places are enough. From sixteen places there is the doubt `maybe_porous`. Outside air at
       one side or in a corner is left out, and where it could be a pore, the porosity's interval holds both readings.

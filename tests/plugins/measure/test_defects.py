@@ -163,6 +163,16 @@ def test_a_porous_plug_has_its_void_within_its_envelope():
     assert scene["open_porosity_percent"].value > 10 * scene["porosity_percent"].value
 
 
+def test_a_core_whose_pores_do_not_meet_is_porous_too():
+    field = ndimage.gaussian_filter(np.random.default_rng(3).normal(size=(120,) * 3), 2.5)
+    y, x = np.ogrid[-60:60, -60:60]
+    core = np.broadcast_to(x**2 + y**2 < 52**2, field.shape)
+    void = core & (field < np.quantile(field, 0.06))
+    noise = np.random.default_rng(0).normal(0, 0.03, field.shape)
+    scene = measured(ndimage.gaussian_filter((core & ~void).astype(float), 0.7) + noise)
+    assert holds(scene["total_porosity_percent"], 100 * void.sum() / core.sum())
+
+
 def test_values_that_are_not_finite_are_a_doubt():
     image = drawn((BLOCK, 1))
     image[20:24, 20:30, 20:30] = np.nan

@@ -20,9 +20,11 @@ _SMALLEST_PIT = 3.5  # its radius, in cells. The cells' steps make a smaller bor
 _SMALLEST_CAVITY = 1.9  # its radius, in cells: a smaller one's neck is too narrow to be air anyway
 _SMALLEST_BODY = 0.01  # of the largest
 _FEWEST_BODY_CELLS = 60
-_POROUS_FROM = 40  # handles: the ways in which air passes through the material
+_POROUS_FROM = 40  # openings
 _MAYBE_POROUS_FROM = 16
 _POROUS_CROP_FROM = 4  # for a volume that is cut from within a sample
+_FULL_OF_PORES = 0.01  # the share of the hull that closed pores fill,
+_MANY_PORES = 8  # and their number
 _RADIUS_ERROR = 0.4  # cells, from their being cubes
 _STEPS_PER_CELL = 4  # in which a ball's radius is told, as one byte
 _WIDEST_RADIUS = 60  # cells, which that byte holds
@@ -42,13 +44,14 @@ class Layout:
     solid: Array
     """The bodies' own cells."""
     is_porous: bool
-    handles: int
+    openings: int
+    """The ways in which air passes through the material, and the pores that its surface cuts."""
     envelope_margins: list[float]
     """See `Sample.envelope_margins`."""
 
     @property
     def may_be_porous(self) -> bool:
-        return not self.is_porous and self.handles >= _MAYBE_POROUS_FROM
+        return not self.is_porous and self.openings >= _MAYBE_POROUS_FROM
 
     def centers(self, grid: Grid) -> list[list[float]]:
         """Of the bodies, as z, y and x on the cells' grid."""
@@ -69,19 +72,30 @@ class Layout:
         if designed_air is not None:
             seeds |= air & designed_air
         sample = Sample(main, hull, air, seen, radii)
-        handles = count_handles(main)
+        openings = count_handles(main) + _count_cut_pores(air, seeds, hull)
         if porous is None:
-            porous = handles >= (_POROUS_CROP_FROM if sample.is_crop else _POROUS_FROM)
+            porous = openings >= (_POROUS_CROP_FROM if sample.is_crop else _POROUS_FROM)
         if porous:
             outside = sample.outside
             inside = seen & ~outside
-            return cls(outside, outside, ~outside, _bodies(inside), inside, True, handles, sample.envelope_margins())
+            return cls(outside, outside, ~outside, _bodies(inside), inside, True, openings, sample.envelope_margins())
 
         outside, cavities = _outside_and_cavities(air, radii, seeds)
         bores = _passing_through(air & ~outside)
         if bores.any():
             outside, cavities = _outside_and_cavities(air, radii, seeds | bores)
-        return cls(seeds, outside, cavities, _bodies(main), main, False, handles, [0.0, 0.0])
+        return cls(seeds, outside, cavities, _bodies(main), main, False, openings, [0.0, 0.0])
+
+
+def _count_cut_pores(air: Array, seeds: Array, hull: Array) -> int:
+    """The dents in the surface of a body that is full of pores. Those of any other body may be designed."""
+    pieces, count = ndimage.label(air)
+    if count < _MANY_PORES or not seeds.any():
+        return 0
+    is_open = np.isin(pieces, np.unique(pieces[seeds]))
+    if np.sum(air & ~is_open) < _FULL_OF_PORES * hull.sum():
+        return 0
+    return int(ndimage.label(is_open & eroded(hull, 2), _ALL_NEIGHBORS)[1])
 
 
 def _without_specks(solid: Array) -> Array:

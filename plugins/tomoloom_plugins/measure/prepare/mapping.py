@@ -84,12 +84,12 @@ class Mapping(OverviewPhase):
             )
         if layout.is_porous and porous is None:
             outputs["porous_sample"] = Note(
-                "The air runs through the material in many places, so it was measured as a porous sample."
+                "The air enters the material in many places, so it was measured as a porous sample."
                 " If those are designed holes, give `measure: {porous: false}`."
             )
         if layout.may_be_porous and porous is None:
             outputs["maybe_porous"] = Doubt(
-                f"The air runs through the material in {layout.handles} places, which were taken for designed holes."
+                f"The air enters the material in {layout.openings} places, which were taken for designed holes."
                 " Say whether it is a porous sample, with `measure: {porous: true}` or `false`."
             )
         return outputs | _findings(overview, materials, scene)

@@ -23,6 +23,7 @@ _SHALLOWEST_AIR = 2  # cells
 _SMALLEST_SURFACE = 0.1  # of the volume's smallest face
 _SPARSE_UNDER = 0.3  # the solid's share. So little of it cannot show a surface
 _SOLID_AT_SURFACE = 0.6  # of the solid's share within
+_AIR_IN_SURFACE = 0.15  # the share of a cell on the envelope that may be outside air
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,14 @@ class Sample:
     def envelope_margins(self) -> list[float]:
         """As shares of the envelope: the void in it that may be outside air, and the outside air that may be pores.
 
-        The first lies beyond the hull. The second is the mouths of the pores that the surface has cut open.
+        The first lies beyond the hull, or in the cells along the surface. The second is the mouths of the pores that the surface has cut open.
         """
         inside = self.seen & ~self.outside
         if self._fills_view:
             return [np.count_nonzero(self.air & ~self.hull) / inside.sum(), 0.0]
         is_near = ndimage.distance_transform_edt(~inside) <= self._usual_pore
-        return [0.0, np.count_nonzero(self.outside & self.hull & is_near) / inside.sum()]
+        of_skin = _AIR_IN_SURFACE * np.count_nonzero(inside & grown(self.outside))
+        return [of_skin / inside.sum(), np.count_nonzero(self.outside & self.hull & is_near) / inside.sum()]
 
     @cached_property
     def _fills_view(self) -> bool:
