@@ -32,8 +32,9 @@ class _Sums:
 class Compare(References, Stage):
     """Score `image` against `truth` or a `reference`, and `labels` against that one's classes.
 
-    The image gets PSNR, SSIM and a resolution by Fourier shell correlation. The labels get Dice and the Matthews
-    correlation, against as many Otsu classes of the reference as they have. Dice is for all classes above 0 together.
+    The image gets `psnr_db`, `ssim` and a resolution by Fourier shell correlation. The labels get `dice` and the
+    correlation `matthews`, against as many Otsu classes of the reference as they have. `dice` takes all classes above
+    0 together.
 
     A large volume's shell correlation is sampled in 27 boxes, and gives at best two voxels. Noise that both images
     share makes the resolution look finer than it is. SSIM is scikit-image's, with a window of 7.

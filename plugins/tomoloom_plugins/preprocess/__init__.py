@@ -10,8 +10,8 @@ so they hold after any method of reconstruction. Views are counted from 0.
 
 From `normalize`:
 
-- `dark_views`, `blank_views`: over 15% of the views are dark or blank, or a wedge of over 4° is (12° in a whole turn),
-  or the angles may count flats at the scan's ends. Take out flats that were saved as views, or scan again.
+- `dark_views`, `blank_views`: over 15% of the views are dark or blank, or they leave a wedge that can hide a crack, or
+  the angles may count flats at the scan's ends. Take out flats that were saved as views, or scan again.
 - `repeated_views`: three or more views in a row differ only by noise, or many are copies. Check the stage and the frame
   grabber.
 - `not_finite`: a patch of 16 pixels, or 2% of all, is NaN or infinite. Export the scan again, as counts if you can.
@@ -33,7 +33,9 @@ From `fbp`:
 - `truncated`: the detector's edge cuts the part. Lower the magnification, offset the detector, or treat it as an
   interior scan. What is cut off counts as a fixture if it is as faint as foam, is a tube about the whole field, or is
   under half as dense as a part that stands on it.
-- `limited_angle`: the views cover under 175°. Scan half a turn, or waive it for a method with a prior.
+- `limited_angle`: the views cover under 175°, or lack a wedge that can hide a crack. That is one of over 4°, or less
+  for an object over 140 voxels wide: 0.6° at 1,000. It may be three times as wide if the opposite views were taken.
+  Scan half a turn without gaps, or waive it for a method with a prior.
 - `few_views`: half a turn has under one view for every 8 voxels across the object, or under 12 views and one for every
   4. Take more views, or `bin`.
 - `short_helix`: the object reaches into the slices that a helix leaves empty. Scan farther, or end the grid there.

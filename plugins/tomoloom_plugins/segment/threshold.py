@@ -28,7 +28,7 @@ _BEYOND_ALL = 0.5  # of the part's contrast: how far over the densest material a
 _SKIN_VOXELS = 2.5  # how thick an edge is
 _TOLD_FROM_NOISE = 2  # noises: a fainter part is not found in the overview, so only the histogram counts
 _CHART_BINS = 200
-_BESIDE_PART = {"fixture": "a fixture", "inserts": "inserts"}
+_BESIDE_PART = {"fixture": "a fixture", "inserts": "denser inserts or inclusions"}
 # These were set on seeds under 3000 of benchmarks/lot.
 _PEAK_BINS = 400
 _VALLEY = 0.9  # of the lower of its two peaks
@@ -152,7 +152,7 @@ class _FindLevels(Stage):
         if separation < TWO_PEAKS_FROM and self.classes == 2:
             outputs |= one_peak_doubt(materials, overview)
         if others := [words for role, words in _BESIDE_PART.items() if role in materials.levels]:
-            outputs["materials"] = Note(f"The scan also shows {' and '.join(others)}, where no defects are sought.")
+            outputs["materials"] = Note(f"Besides the part, the scan shows {', and '.join(others)}.")
         return {**_as_values(levels), **outputs, "histogram": _chart(values, counts, levels, materials, scene)}
 
 

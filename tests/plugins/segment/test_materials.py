@@ -27,7 +27,7 @@ def test_the_roles_do_not_depend_on_the_gray_scale(scale, offset):
 def test_the_histogram_shows_what_was_taken_for_what():
     scene = segmented(IMAGE)
     assert [curve.label for curve in scene["histogram"].curves] == ["voxels", "air", "fixture", "part", "inserts"]
-    assert "also shows a fixture" in scene["materials"].text
+    assert "shows a fixture" in scene["materials"].text
 
 
 def test_plain_otsu_takes_heavy_inserts_for_the_part():

@@ -62,7 +62,8 @@ class Sample:
     def envelope_margins(self) -> list[float]:
         """As shares of the envelope: the void in it that may be outside air, and the outside air that may be pores.
 
-        The first lies beyond the hull, or in the cells along the surface. The second is the mouths of the pores that the surface has cut open.
+        The first lies beyond the hull, or in the cells along the surface. The second is the mouths of the pores
+        that the surface has cut open.
         """
         inside = self.seen & ~self.outside
         if self._fills_view:
