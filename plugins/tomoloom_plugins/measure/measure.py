@@ -39,7 +39,8 @@ class Measure(Stage):
     - Where the part leaves the volume, the face is a cut. Pores that it cuts count, and a bore that runs right through
       does not.
     - Streaks near inserts, and the sheets that a cone beam draws at a shoulder, are no defects. A flaw that could be
-      either is `unsure`. It can send a part to `review`, but cannot fail it.
+      either is `unsure`, as is a speck on the axis, where rings meet. It can send a part to `review`, but cannot fail
+      it.
     - In a porous sample, air runs through the material in forty or more places. If closed pores fill over 1% of a
       body, each dent in its surface is such a place too. All voids of a porous sample count, and its envelope
       is what a ball of three times the usual pore cannot enter. A volume that is cut from within a sample is its own

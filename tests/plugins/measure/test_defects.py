@@ -68,6 +68,12 @@ def test_the_skin_is_no_crack_where_the_air_was_cut_off(black, is_masked):
     assert kinds(measured(image)) == []
 
 
+@pytest.mark.parametrize(("x", "sure"), [(0, 0), (5, 1)])
+def test_a_speck_on_the_axis_may_be_a_ring(x, sure):
+    count = measured(drawn((BLOCK, 1), (ball(1.5, (x, 0, 4)), 0)))["defect_count"]
+    assert (count.low, count.value) == (sure, 1)
+
+
 def test_sponge_is_one_zone():
     scene = measured(drawn((BLOCK, 1), (cells := sponge(), 0)))
     assert kinds(scene)[0] == "sponge"

@@ -19,9 +19,10 @@ from tomoloom_plugins.measure.prepare.sampling import value_at
 INWARD = 6  # voxels along an axis that make up the skin. A deeper crack is a valley anyway
 _OUTWARD = 4  # voxels from which gray is taken
 _DARK = 0.25  # of the step to the material. A void that is nowhere darker is too narrow to have faces
-_NEAR_FACE = 0.95  # a voxel beside a void is darker than this, once smoothed
+_NEAR_FACE = 0.9  # a voxel beside a void is darker than this, once smoothed
 _HOLLOW = 0.8  # a hollow face lacks at most this, times the blur's variance and the Laplacian
 _STRIDE = 2  # voxels, of the Laplacian's differences
+_STRETCH = 64  # voxels of a row that are ruled out at once
 _WAYS = ((-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1))
 
 REACH = INWARD + _OUTWARD
@@ -78,11 +79,29 @@ def _fold_faces(images: _Images, ground: Array, layers: Array, rows: Array, blur
             row = gray[z, y]
             means = images.smooth[z, y]
             floors = ground[layers[z], rows[y]]
-            for x in range(nx):
-                if (row[x] >= 0.5) & (means[x] < _NEAR_FACE):
-                    for way in _WAYS:
-                        if 2 * _ahead(gray, (z, y, x), way, 1) < 1 + floors[x]:
-                            _fold(images, (z, y, x), way, floors[x], blur, own)
+            for start in range(0, nx, _STRETCH):
+                end = min(start + _STRETCH, nx)
+                if not _count_near_face(row[start:end], means[start:end]):
+                    continue
+                for x in range(start, end):
+                    if _is_near_face(row[x], means[x]):
+                        for way in _WAYS:
+                            if 2 * _ahead(gray, (z, y, x), way, 1) < 1 + floors[x]:
+                                _fold(images, (z, y, x), way, floors[x], blur, own)
+
+
+@inlined
+def _is_near_face(value: float, mean: float) -> bool:
+    return (value >= np.float32(0.5)) & (mean < np.float32(_NEAR_FACE))
+
+
+@inlined
+def _count_near_face(values: Array, means: Array) -> int:
+    """It has no branch, and so takes many voxels at a time."""
+    count = 0
+    for index in range(len(values)):
+        count += _is_near_face(values[index], means[index])
+    return count
 
 
 @inlined

@@ -11,7 +11,7 @@ from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.search import codes
 from tomoloom_plugins.measure.sizes.counting import TO_AIR, TO_DENSE
 from tomoloom_plugins.measure.sizes.pieces import Pieces
-from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE, Volumes
+from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE, Volumes, equivalent_diameter
 
 KINDS = ["pore", "crack", "sponge", "powder", "inclusion", "missing", "extra"]
 PORE, CRACK, SPONGE, POWDER, INCLUSION, MISSING, EXTRA = range(len(KINDS))
@@ -44,6 +44,8 @@ _BORE_MOUTH = 1.5  # its section over its mouth
 _BORE_ASPECT = 2
 _SMALL_MOUTH = 0.15  # of its surface
 _THICKEST_CURVED = 3.5  # voxels that a curved crack is marked across
+_ON_AXIS = 1  # how near to the axis the middle of a ring lies,
+_WIDEST_RING = 4  # and how wide a ring may be that looks like a spot
 _LEAST_GRAIN = 0.02  # of the material's level: the standard deviation within a sponge
 _BEHIND_GAP_SHARE = 0.25  # of a gap's voxels may be other than void
 _BEHIND_GAP_VOXELS = 3
@@ -197,7 +199,15 @@ class Shapes:
         may_be_streak |= (self.void_share < _PLAIN_SHARE) & (self.found.sums["among_streaks"] > 0)
         is_shallow = self._gap_depth + _SKIN < _GAP_ASPECT * self.width
         may_be_designed = ((self._is_gap & is_shallow) | self._is_wide_open) & (not self.is_porous)
-        return (is_weak & bool(self.contrast.is_gray)) | may_be_streak | may_be_designed
+        return (is_weak & bool(self.contrast.is_gray)) | may_be_streak | may_be_designed | self._may_be_ring
+
+    @property
+    def _may_be_ring(self) -> Array:
+        """A pixel that responds unevenly draws a ring, which on the axis of rotation is a strong spot."""
+        side = side_of(self.grid)
+        _, y, x = (self.found.centers * self.grid.voxel_mm + self.grid.corners[0, ::-1]).T
+        is_small = equivalent_diameter(self.volume.value, self.grid) < _WIDEST_RING * side
+        return (np.hypot(y, x) < _ON_AXIS * side) & is_small & bool(self.contrast.is_gray)
 
     @property
     def _is_wide_open(self) -> Array:
