@@ -91,7 +91,7 @@ def _fold_faces(images: _Images, ground: Array, layers: Array, rows: Array, blur
 
 
 @inlined
-def _is_near_face(value: float, mean: float) -> bool:
+def _is_near_face(value: np.float32, mean: np.float32) -> np.bool:
     return (value >= np.float32(0.5)) & (mean < np.float32(_NEAR_FACE))
 
 
