@@ -78,7 +78,7 @@ def inspect(folder):
         print(f"| `{step['id']}` | {step['seconds']:.1f} s | {kept / 1e6:,.0f} MB |")
     print(f"| The whole command | {done.wall_seconds:.1f} s | {trials.bytes_in(out) / 1e6:,.0f} MB |")
     print(f"\nIts peak is {done.peak_bytes / 1e9:.1f} GB, and its verdict is {done.summary['verdict']}.")
-    print(f"It finds {done.summary['values']['defect_count']}, of 12 pores.")
+    print("It finds {value:.0f} defects, of which {low:.0f} are sure.".format(**done.summary["values"]["defect_count"]))
     shutil.rmtree(out)
 
 

@@ -219,3 +219,11 @@ def test_a_scan_that_cannot_show_its_pores_goes_to_review(size, photons):
     assert holds(scene["porosity_percent"], scene["true_porosity_percent"].value)
     assert scene["decision"].rulings[0].verdict == "review"
     assert ("too_noisy" in scene) == (size == 64)
+
+
+@pytest.mark.slow
+def test_the_level_faces_of_the_demo_are_no_cracks(cli):
+    assert cli("demo", "--out", "demo")[0] == 0
+    summary = tomoloom.open_result("demo").attrs["summary"]
+    assert summary["verdict"] == "pass"
+    assert summary["values"]["defect_count"]["value"] == pytest.approx(36 + 1, abs=2)  # pores, and the crack

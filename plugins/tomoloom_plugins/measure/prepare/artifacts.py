@@ -1,5 +1,7 @@
 """How deep the artifacts of a scan may be in each cell, as a share of the material's level."""
 
+from math import ceil
+
 import numpy as np
 
 from tomoloom import Array
@@ -28,6 +30,10 @@ _SLOPE = 0.15  # a section that changes less is that of a slope
 _GOES_ON = 0.05  # of the section
 _FULL_CONE_ANGLE = 0.06
 _DEEPEST_CONE = 0.1
+# These were set on the demo's casting, whose faces are level in a wide cone.
+_LEVEL_FACE_REACH = 7  # voxels
+_WHOLE_FACE = 0.25  # of the widest section
+_DEPTH_PER_RADIAN = 1.2
 
 
 def tolerance_map(flat: Array, sound: Array, dense: Array, is_corrected: bool, angles: Array) -> Array:
@@ -80,10 +86,23 @@ def cone_map(means: Array, solid: Array, voxels_per_cell: float, angles: Array) 
     `angles` are those of the rays through each layer of cells, in radians.
     """
     reach = max(round(_CONE_REACH / voxels_per_cell), 1)
-    mass = np.pad(np.maximum(means, 0).sum(axis=(1, 2)), 1, mode="edge")
     area = solid.sum(axis=(1, 2))
     goes_on = eroded(area, reach + 1) > _GOES_ON * grown(area, reach + 1)  # at an end face, nothing lies in the sheets
-    step = np.where(goes_on, np.abs(mass[2:] - mass[:-2]), 0)
+    step = np.where(goes_on, _steps_of_section(means), 0)
     face = grown(step, reach) / np.maximum(area, 1)
     depth = np.clip(_CONE_PER_FACE * (face - _SLOPE), 0, _DEEPEST_CONE) * np.minimum(angles / _FULL_CONE_ANGLE, 1)
     return np.broadcast_to(depth[:, None, None], means.shape)
+
+
+def level_face_map(means: Array, solid: Array, voxels_per_cell: float, angles: Array) -> Array:
+    """A cone beam blurs a level face more on one side than on the other, which leaves the skin under it dim."""
+    reach = ceil(_LEVEL_FACE_REACH / voxels_per_cell)
+    face = grown(_steps_of_section(means), reach) / max(solid.sum(axis=(1, 2)).max(), 1)
+    depth = _DEPTH_PER_RADIAN * angles * np.interp(face, (_SLOPE, _WHOLE_FACE), (0, 1))
+    return np.broadcast_to(depth[:, None, None], means.shape)
+
+
+def _steps_of_section(means: Array) -> Array:
+    """How much the material in a layer of cells changes, from the layer before to the one after."""
+    mass = np.pad(np.maximum(means, 0).sum(axis=(1, 2)), 1, mode="edge")
+    return np.abs(mass[2:] - mass[:-2])

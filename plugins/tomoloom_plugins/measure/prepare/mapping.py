@@ -16,9 +16,8 @@ from tomoloom_plugins.measure.prepare.restore import is_corrected
 # These were set on seeds under 3000 of benchmarks/lot. Levels are shares of the step from the air to the part.
 _EDGE_VOXELS = 2.5  # how far a sharp edge's blur reaches,
 _WIDEST_EDGE_VOXELS = 8  # and that of a very blurred one
-_STILL_FALLING = 0.015  # from one voxel to the next
+_STILL_FALLING = 0.008  # from one voxel to the next
 _FEWEST_IN_LAYER = 1000  # cells of air, to tell that
-_NEAREST_FACES = 80  # a percentile: a layer of cells lies nearest to the faces that follow the axes
 _DENSE_FROM = 1.5
 _CLIPPED_FROM = 1.05
 _FEWEST_CLIPPED = 3  # cells
@@ -106,7 +105,7 @@ class Mapping(OverviewPhase):
         scene: Scene,
     ) -> dict[str, Array | float]:
         """`drawn` are the cells that no designed slit or channel dims."""
-        from tomoloom_plugins.measure.prepare.artifacts import cone_map, tolerance_map
+        from tomoloom_plugins.measure.prepare.artifacts import cone_map, level_face_map, tolerance_map
         from tomoloom_plugins.measure.prepare.shading import Shading
         from tomoloom_plugins.measure.prepare.zones import faint_zones
 
@@ -121,6 +120,7 @@ class Mapping(OverviewPhase):
         within = ~grown(outside, edge) & drawn
         flat = means / shading.level
         angles = _cone_angles(overview, scene)
+        seen_means = np.where(overview.seen, means, 0)
         tolerance = tolerance_map(flat, sound, dense, is_corrected(scene), angles)
         return {
             "level": shading.level * materials.contrast,
@@ -128,7 +128,8 @@ class Mapping(OverviewPhase):
             "noise": shading.noise,
             "sound": sound,
             "tolerance": tolerance,
-            "cone": cone_map(np.where(overview.seen, means, 0), solid, voxels_per_cell, angles),
+            "cone": cone_map(seen_means, solid, voxels_per_cell, angles),
+            "level_face": level_face_map(seen_means, solid, voxels_per_cell, angles),
             "zones": faint_zones(flat, within, unclear, shading.scatter, tolerance, voxels_per_cell),
             "unevenness": shading.unevenness,
         }
@@ -142,7 +143,7 @@ def _edge_cells(means: Array, solid: Array, outside: Array, voxels_per_cell: flo
         near, far = (means[outside & outer & ~inner] for inner, outer in pairwise(within))
         if min(near.size, far.size) < _FEWEST_IN_LAYER:
             break
-        fall = np.percentile(near, _NEAREST_FACES) - np.percentile(far, _NEAREST_FACES)
+        fall = np.median(near) - np.median(far)  # most faces, since a cone beam smears the level ones
         if fall < _STILL_FALLING * voxels_per_cell:
             break
         edge += 1

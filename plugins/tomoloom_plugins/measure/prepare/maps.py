@@ -35,6 +35,8 @@ class Maps:
     """How deep a streak may be there, as a share of the material's level."""
     cone: Array
     """The same for the artifacts of a cone beam."""
+    level_face: Array
+    """How dim a cone beam may leave the skin under a level face."""
     zones: Array
     """Over 1 in sponge and powder."""
     sound: Array

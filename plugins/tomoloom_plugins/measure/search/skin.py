@@ -54,7 +54,7 @@ def _least_depths(maps: Maps, contrast: Contrast) -> Array:
     usual = max(contrast.skin_depth - contrast.smooth_noise, 0)
     of_folding = _LEFT_PER_BLUR * max(contrast.blur - _WIDEST_BLUR, 0) + _OVER_USUAL * usual
     near_cavity = grown(maps.place == ENCLOSED, ceil(faces.INWARD / maps.factors[2]))
-    return np.where(near_cavity, np.inf, of_noise + of_folding)
+    return np.where(near_cavity, np.inf, of_noise + of_folding + maps.level_face)
 
 
 @kernel
