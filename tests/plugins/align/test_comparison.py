@@ -70,6 +70,21 @@ def test_a_rule_on_porosity_alone_does_not_pass_scrap(part, flaw, kind):
     assert "off_nominal" in scene
 
 
+@pytest.mark.parametrize(
+    ("gap", "plug"),
+    [
+        (box((0, 11, 0), (0.4, 3, 11), 0), box((0, 11, 0), (1, 2, 10), 1)),
+        (box((0, 11, 0), (1, 3, 11), 0), box((0, 11, 2), (2, 2, 2), 1)),
+        (rod((2, 8, 0), 1, 11, 0), rod((2, 8, 2), 2, 1, 1)),
+    ],
+    ids=["closed slit", "bridged slit", "plugged channel"],
+)
+def test_a_gap_that_holds_no_voxel_of_air_must_still_be_open(tmp_path, gap, plug):
+    nominal = saved([*PART, gap], tmp_path / "part.stl")
+    assert "blocked" not in compared(image_of([*PART, gap]), nominal)
+    assert "blocked" in compared(image_of([*PART, gap, plug]), nominal)
+
+
 def test_regions_follow_the_part(part, tmp_path):
     named = {
         "end": {"x_mm": (0, 20)},

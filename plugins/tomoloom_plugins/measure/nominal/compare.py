@@ -111,7 +111,7 @@ class Compare(Gather):
         nominal = self._nominal(scene)
         grid = self.grid(scene)
         probes = nominal.probes()
-        walls = nominal.walls().thicknesses
+        walls = nominal.walls()
         last = np.array(grid.shape) - 1
 
         def indices(points: Array) -> Array:
@@ -133,10 +133,9 @@ class Compare(Gather):
                 regions[:] = bits[z.clip(block.start, block.stop - 1) - block.start, y, x]
             tolerance = self._tolerance(scene)
             blur = Contrast.of(scene).blur
+            own_walls = walls._make(column[numbers] for column in walls)
             readings.append(
-                Readings.of(
-                    gray, loss, placed, walls[numbers], grounds, tolerance, blur, numbers=numbers, regions=regions
-                )
+                Readings.of(gray, loss, placed, own_walls, grounds, tolerance, blur, numbers=numbers, regions=regions)
             )
         return readings
 

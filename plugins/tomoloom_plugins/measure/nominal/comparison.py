@@ -139,7 +139,8 @@ class Comparison:
 
     def _doubts(self) -> dict[str, Doubt]:
         """However short a plug is, the channel does not work."""
-        if not (count := np.count_nonzero(self.lumps["blocks"])):
+        count = np.count_nonzero(self.lumps["blocks"]) or sum(part.has_closed_gap for part in self.deviations)
+        if not count:
             return {}
         places = "one place" if count == 1 else f"{count} places"
         return {"blocked": Doubt(f"A designed channel, gap or cavity may be closed or filled in {places}.")}

@@ -8,6 +8,7 @@ import numpy as np
 from tomoloom import Z_90, Array, Value
 from tomoloom.materials import spread
 from tomoloom.meshes import Probes, Walls, best_motion, mapped
+from tomoloom_plugins.measure.nominal.gaps import is_any_closed
 from tomoloom_plugins.measure.nominal.readings import Readings
 from tomoloom_plugins.measure.nominal.recession import Scan
 
@@ -180,6 +181,10 @@ class Deviation:
         levels = self.readings.levels
         is_lost = np.isnan(self.offsets) & self.shape.bends[1]
         return np.select([is_lost & (levels > 1 - _PLAINLY), is_lost & (levels < _PLAINLY)], [1, -1])
+
+    @property
+    def has_closed_gap(self) -> bool:
+        return is_any_closed(self.shape.probes, self.readings.dimmings, self.shape.blur, self.shape.voxel)
 
     def largest(self, chosen: Array) -> Value:
         """Among the chosen probes."""

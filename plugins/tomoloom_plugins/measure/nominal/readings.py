@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import erfinv
 
 from tomoloom import Array
-from tomoloom.meshes import Gray, Probes
+from tomoloom.meshes import Gray, Probes, Walls
+from tomoloom_plugins.measure.nominal.gaps import dimming
 from tomoloom_plugins.measure.nominal.recession import recessions
 
 # These were set on seeds under 1000 of benchmarks/nominal.py. Lengths are in voxels, and levels shares of the part's.
@@ -34,6 +35,8 @@ class Readings:
     """For a blur whose variance is one pixel squared."""
     levels: Array
     """Of the image, at the probe itself."""
+    dimmings: Array
+    """Of a narrow gap before it."""
     numbers: Array
     regions: Array
     """A bit for each region."""
@@ -52,23 +55,22 @@ class Readings:
         gray: Gray,
         loss: Gray | None,
         placed: Probes,
-        walls: Array,
+        walls: Walls,
         grounds: Array,
         tolerance: float,
         blur: float,
         **known: Array,
     ) -> Self:
-        """`walls` are the nominal's thicknesses, in mm."""
         blur = float(np.clip(blur, _LEAST_BLUR, _MOST_BLUR))
         reach = cls.reach(tolerance) * gray.voxel
         offsets, slopes, cosines = gray.edges(placed.points, placed.normals, reach, blur, grounds)
         on_edge = placed.points + np.nan_to_num(offsets)[:, None] * placed.normals
         under = gray.profiles(on_edge, placed.normals, np.array([-_UNDER_EDGE * blur * gray.voxel]))[:, 0]
-        suspect = np.flatnonzero(~(offsets > -walls - gray.voxel) | (under < _THIN_CREST[1]))
+        suspect = np.flatnonzero(~(offsets > -walls.thicknesses - gray.voxel) | (under < _THIN_CREST[1]))
 
         distances = -gray.voxel * np.arange(-1, cls.reach(tolerance), 0.5)
         profiles = gray.profiles(placed.points[suspect], placed.normals[suspect], distances)
-        profiles[distances < -walls[suspect, None] - gray.voxel] = 0
+        profiles[distances < -walls.thicknesses[suspect, None] - gray.voxel] = 0
         heights = profiles.max(axis=1)
         places = distances[profiles.argmax(axis=1)]
         gradients = gray.gradients(placed.points[suspect] + places[:, None] * placed.normals[suspect])
@@ -80,7 +82,7 @@ class Readings:
         offsets[suspect[is_thin]] = places[is_thin]
         levels = gray.profiles(placed.points, placed.normals, np.zeros(1))[:, 0]
         receded = recessions(loss, replace(placed, points=on_edge), blur) if loss else np.zeros(len(placed))
-        return cls(offsets, slopes, cosines, crests, receded, levels, **known)
+        return cls(offsets, slopes, cosines, crests, receded, levels, dimming(gray, placed, walls.gaps), **known)
 
     @classmethod
     def joined(cls, blocks: list[Self], count: int) -> Self:
