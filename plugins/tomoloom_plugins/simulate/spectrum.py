@@ -1,6 +1,8 @@
 """An X-ray tube's spectrum, and how real materials attenuate it."""
 
+import warnings
 from functools import lru_cache
+from types import ModuleType
 from typing import Literal
 
 import numpy as np
@@ -73,10 +75,16 @@ class Spectrum(Params):
         return energies, (signal / signal.sum()).astype(np.float32)
 
 
+@lru_cache
+def _xraydb() -> ModuleType:
+    with warnings.catch_warnings():  # its import turns on every warning that the user has turned off
+        import xraydb
+    return xraydb
+
+
 def attenuation_per_mm(material: str, kev: Array | float = REFERENCE_KEV) -> Array:
     """Of an element at its usual density, or of one of xraydb's named materials."""
-    import xraydb
-
+    xraydb = _xraydb()
     try:
         density = None if xraydb.find_material(material) else xraydb.atomic_density(material)
         per_cm = xraydb.material_mu(material, 1000 * np.asarray(kev, float), density)
@@ -93,10 +101,8 @@ def usual_per_mm(material: str) -> float:
 @lru_cache
 def _cesium_iodide_per_mm(kvp: float) -> Array:
     """At the energies of a tube."""
-    import xraydb
-
     energies, _ = _tube(kvp)
-    return xraydb.material_mu("CsI", 1000 * energies, _CESIUM_IODIDE_DENSITY) / 10
+    return _xraydb().material_mu("CsI", 1000 * energies, _CESIUM_IODIDE_DENSITY) / 10
 
 
 @lru_cache
