@@ -1,6 +1,6 @@
 """Whether scrap is caught: `python benchmarks/verdicts.py [GROUP]... [--first SEED] [--parts COUNT]`.
 
-The groups are lot, cracks, skin, measured, and faulty, which is the lot with faults in its scans.
+The groups are lot, cracks, skin, inserts, measured, and faulty, which is the lot with faults in its scans.
 
 The parts come from benchmarks/lot, whose scanner shares no code with tomoloom. The constants of `threshold` and
 `measure` were set on seeds under 7000.
@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -117,6 +118,18 @@ def cracks(seeds):
 
 def skin(seeds):
     seeded(seeds, flaws.crack_under_face, "Such cracks just under a face")
+
+
+def inserts(seeds):
+    """The lot's sound parts with inserts, each made scrap by one hairline crack at an insert."""
+    verdicts = {place: Counter() for place in flaws.PLACES_AT_INSERT}
+    parts = (random_part(seed) for seed in seeds if seed % 2 == 0)
+    for part, place in zip((part for part in parts if part.layout == "inserts"), cycle(verdicts)):
+        random = np.random.default_rng([part.seed, 2])
+        flaws.crack_at_insert(part.bodies[0], random, random.uniform(1.4, 2.4) * part.limit_mm / part.voxel_mm, place)
+        verdicts[place][judged(part).summary["verdict"]] += 1
+    for place, counts in verdicts.items():
+        print(f"A crack {place}: {dict(counts)}")
 
 
 def seeded(seeds, add_crack, title):

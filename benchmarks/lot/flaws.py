@@ -11,6 +11,7 @@ from lot.solids import AIR, BALL, BOX, CYLINDER, STEEL, Solid, any_turn, fill_at
 _TRIES = 300
 _WALL = 2  # voxels of material around an inner flaw
 _HAIRLINE = 0.4  # voxels
+PLACES_AT_INSERT = ("in line", "against", "level")
 
 
 class NoRoom(Exception):
@@ -183,4 +184,30 @@ def crack_under_face(body, random, length):
                 body.additions.append(disc)
                 body.flaws.append(Flaw("crack", center, length, disc.volume, _HAIRLINE))
                 return
+    raise NoRoom
+
+
+def crack_at_insert(body, random, length, place):
+    """A hairline crack among the streaks: `in line` with the pins, flat `against` one, or `level` with its end."""
+    pins = body.solids[1:]
+    radius, _, half_height = pins[0].half
+    half = length / 2, length / 2 * random.uniform(0.6, 1), _HAIRLINE / 2
+    for _ in range(_TRIES):
+        angle = 0 if place == "in line" else random.uniform(0, 2 * np.pi)
+        outward = np.array([np.cos(angle), np.sin(angle), 0])
+        around = np.array([-np.sin(angle), np.cos(angle), 0])
+        up = np.array([0, 0, 1])
+        height = random.uniform(-half_height, 0)
+        beside = radius + length / 2 + random.uniform(0.6, 4)
+        center, axes = {
+            "in line": (beside * random.choice([-1, 1]) * outward + height * up, np.c_[outward, up, around]),
+            "against": ((radius + random.uniform(0.8, 2)) * outward + height * up, np.c_[up, around, outward]),
+            "level": (beside * outward - half_height * up, np.c_[outward, around, up]),
+        }[place]
+        disc = solid(CYLINDER, center, half, -body.fill, axes).moved(pins[0].axes, pins[0].center)
+        if body.has_room(random, disc, wall=0.5):
+            body.taken.append(disc)
+            body.additions.append(disc)
+            body.flaws.append(Flaw("crack", disc.center, length, disc.volume, _HAIRLINE))
+            return
     raise NoRoom

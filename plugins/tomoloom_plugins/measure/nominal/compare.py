@@ -106,6 +106,7 @@ class Compare(Gather):
     def _readings(
         self, gray: "Gray", loss: "Gray | None", block: slice, maps: Maps, bits: Array | None, scene: Scene
     ) -> list["Readings"]:
+        from tomoloom.meshes import Walls
         from tomoloom_plugins.measure.nominal.readings import Readings
 
         nominal = self._nominal(scene)
@@ -133,7 +134,7 @@ class Compare(Gather):
                 regions[:] = bits[z.clip(block.start, block.stop - 1) - block.start, y, x]
             tolerance = self._tolerance(scene)
             blur = Contrast.of(scene).blur
-            own_walls = walls._make(column[numbers] for column in walls)
+            own_walls = Walls(*(column[numbers] for column in walls))
             readings.append(
                 Readings.of(gray, loss, placed, own_walls, grounds, tolerance, blur, numbers=numbers, regions=regions)
             )

@@ -38,4 +38,4 @@ def is_any_closed(probes: Probes, dimmings: Array, blur_mm: float, voxel_mm: flo
     columns = np.zeros((len(probes), 2))
     columns[in_gaps] = np.c_[dimmings[in_gaps], if_open[is_gap]]
     seen, expected = probes.sums_around(columns, _PATCH * probes.spacing)[in_gaps].T
-    return np.count_nonzero(seen < _CLOSED_UNDER * expected) >= _FEWEST_PROBES
+    return bool(np.count_nonzero(seen < _CLOSED_UNDER * expected) >= _FEWEST_PROBES)

@@ -24,6 +24,10 @@ _ELONGATED = 2  # the inserts of a slice, taken together
 _ABRUPT = 4  # times the least area within that reach
 _FEWEST_CELLS = 6
 _MOST = 0.8
+_OVERLOOKED = 0.25  # of the tolerance
+_MOST_OVERLOOKED = 0.06  # a deeper sheet is never passed over, however near to an insert
+_HARMLESS_EXCESS = 7  # once corrected, steel in aluminum draws no streak that looks like a crack
+_LEFT_BY_CORRECTION = 0.006  # of any more excess
 _CONE_REACH = 2  # voxels
 _CONE_PER_FACE = 0.4  # for a face as large as the part's section
 _SLOPE = 0.15  # a section that changes less is that of a slope
@@ -36,13 +40,17 @@ _WHOLE_FACE = 0.25  # of the widest section
 _DEPTH_PER_RADIAN = 1.2
 
 
-def tolerance_map(flat: Array, sound: Array, dense: Array, is_corrected: bool, angles: Array) -> Array:
+def streak_maps(flat: Array, sound: Array, dense: Array, is_corrected: bool, angles: Array) -> dict[str, Array]:
     """`flat` are the cells' means over their level. A flaw is only dark, but a dark streak has bright neighbors."""
     usual = _BRIGHT_SPREADS * spread(flat[sound])
     bright = np.where(sound, np.maximum(flat - 1 - usual, 0), 0)
     tolerance = _DARK_PER_BRIGHT * smoothed(grown(bright, _BRIGHT_REACH), 1)
+    most_overlooked: Array | float = _MOST_OVERLOOKED
     if dense.any():
         excess = np.where(dense, flat - 1, 0).astype(np.float32)
+        if is_corrected:
+            left = _LEFT_BY_CORRECTION * max(excess.max() - _HARMLESS_EXCESS, 0)
+            most_overlooked = np.minimum(_OVERLOOKED * tolerance + left, _MOST_OVERLOOKED)
         tolerance += _HALO * smoothed(excess, _HALO_WIDTH)
         band = _BAND_AFTER_CORRECTION if is_corrected else _BAND
         usual_excess = np.median(excess[dense])
@@ -50,7 +58,10 @@ def tolerance_map(flat: Array, sound: Array, dense: Array, is_corrected: bool, a
         tolerance = np.maximum(
             tolerance, excess.max() * np.maximum(_RAYS * _in_line(dense), _at_level_ends(dense, angles))
         )
-    return np.minimum(tolerance, _MOST)
+    return {
+        "tolerance": np.minimum(tolerance, _MOST),
+        "overlooked": np.minimum(_OVERLOOKED * tolerance, most_overlooked),
+    }
 
 
 def _between(dense: Array) -> Array:

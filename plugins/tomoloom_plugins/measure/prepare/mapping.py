@@ -105,7 +105,7 @@ class Mapping(OverviewPhase):
         scene: Scene,
     ) -> dict[str, Array | float]:
         """`drawn` are the cells that no designed slit or channel dims."""
-        from tomoloom_plugins.measure.prepare.artifacts import cone_map, level_face_map, tolerance_map
+        from tomoloom_plugins.measure.prepare.artifacts import cone_map, level_face_map, streak_maps
         from tomoloom_plugins.measure.prepare.shading import Shading
         from tomoloom_plugins.measure.prepare.zones import faint_zones
 
@@ -121,16 +121,16 @@ class Mapping(OverviewPhase):
         flat = means / shading.level
         angles = _cone_angles(overview, scene)
         seen_means = np.where(overview.seen, means, 0)
-        tolerance = tolerance_map(flat, sound, dense, is_corrected(scene), angles)
+        streaks = streak_maps(flat, sound, dense, is_corrected(scene), angles)
         return {
             "level": shading.level * materials.contrast,
             "ground": _ground(flat, outside, solid, edge),
             "noise": shading.noise,
             "sound": sound,
-            "tolerance": tolerance,
+            **streaks,
             "cone": cone_map(seen_means, solid, voxels_per_cell, angles),
             "level_face": level_face_map(seen_means, solid, voxels_per_cell, angles),
-            "zones": faint_zones(flat, within, unclear, shading.scatter, tolerance, voxels_per_cell),
+            "zones": faint_zones(flat, within, unclear, shading.scatter, streaks["tolerance"], voxels_per_cell),
             "unevenness": shading.unevenness,
         }
 

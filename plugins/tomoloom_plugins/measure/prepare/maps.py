@@ -33,8 +33,10 @@ class Maps:
     """Relative to that of most of the part."""
     tolerance: Array
     """How deep a streak may be there, as a share of the material's level."""
+    overlooked: Array
+    """How much of that is passed over, without even a hint."""
     cone: Array
-    """The same for the artifacts of a cone beam."""
+    """How deep the artifacts of a cone beam may be."""
     level_face: Array
     """How dim a cone beam may leave the skin under a level face."""
     zones: Array

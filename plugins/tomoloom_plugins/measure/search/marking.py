@@ -9,6 +9,7 @@ from tomoloom_plugins.measure.phase import SLAB, dimensions_of
 from tomoloom_plugins.measure.prepare.contrast import Contrast
 from tomoloom_plugins.measure.prepare.maps import UNSEEN as PADDING
 from tomoloom_plugins.measure.prepare.maps import Maps
+from tomoloom_plugins.measure.prepare.restore import is_corrected
 from tomoloom_plugins.measure.search.air import AirPhase
 from tomoloom_plugins.measure.search.codes import BRIGHT, DIFFUSE, HINT, MATERIAL, UNSEEN, VOID
 from tomoloom_plugins.measure.search.designed import mark_designed_air
@@ -24,6 +25,9 @@ _WIDE = 0.22  # the middle of a gap of 2.5 voxels, once smoothed
 _LEAST_EXCESS = 0.25  # of an inclusion
 _SETTLED_BY_LABELS = 0.15  # on each side of half gray
 _DEEPEST_SPECK = 0.4
+_LEAST_HEADROOM = 0.1  # over the material, at which inserts are cut off
+_HEADROOM_SIGMAS = 2
+_DIM = 0.96
 _BYTES_PER_VOXEL = 16  # by tracemalloc
 
 
@@ -74,12 +78,17 @@ class Mark(AirPhase):
         marks = np.zeros(gray.shape, np.uint8)
         near_pores = grown(gray < 0.5, 2) if maps.is_porous and searches else None
         marks[own] = self._voids(gray[own], smooth[own], layers[own], maps, contrast, searches)
+        without_inserts = smooth
+        if searches and not self.label and is_corrected(scene):
+            without_inserts = _without_inserts(gray, marks, contrast)
         del gray
         if self.label > 1:  # the air around the part is not what surrounds an inclusion
             marks[own][scene["labels"].variable[block].values == 0] = BRIGHT
         if searches:
-            self._search(smooth, marks, own, layers, maps, contrast, scene)
-            del smooth
+            self._search(without_inserts, marks, own, layers, maps, contrast, scene)
+            if not self.label:
+                _mark_dense(smooth, marks, own)
+            del smooth, without_inserts
             if has_skin:
                 within = slice(own.start - near.start, own.stop - near.start)
                 mark_skin(smoothed(folded), is_skin, marks[near], within, layers[near], maps, contrast)
@@ -116,19 +125,17 @@ class Mark(AirPhase):
     def _search(
         self, smooth: Array, marks: Array, own: slice, layers: Array, maps: Maps, contrast: Contrast, scene: Scene
     ) -> None:
-        from tomoloom_plugins.measure.search.valleys import lines, mark_dense, mark_valleys
+        from tomoloom_plugins.measure.search.valleys import lines, mark_valleys
 
         along, across = lines(dimensions_of(scene["labels"].shape))
         probes = np.rint(np.multiply.outer(self._radii(scene, contrast.blur), along)).astype(np.int64)
         slices = np.arange(own.start, own.stop)
         noise = np.float32(contrast.smooth_noise) * maps.noise
         spot = contrast.significant(maps.noise)
-        cells = np.stack([noise, spot, maps.tolerance, maps.cone], axis=-1, dtype=np.float32)
+        cells = np.stack([noise, spot, maps.tolerance, maps.overlooked, maps.cone], axis=-1, dtype=np.float32)
 
         def search(some: slice) -> None:
             mark_valleys(smooth, marks, slices[some], layers, maps.factors, cells, along, across, probes, contrast.blur)
-            if not self.label:
-                mark_dense(smooth, marks, slices[some])
 
         in_parallel(search, shares(len(slices)))
 
@@ -148,6 +155,23 @@ class Mark(AirPhase):
         if not self.is_gray:
             return 1
         return max(int(self._radii(scene, np.inf)[-1]) + 1, REACH + MARGIN)
+
+
+def _without_inserts(gray: Array, marks: Array, contrast: Contrast) -> Array:
+    """The smoothed image, in which no insert outshines a crack beside it. What is dim there is not marked bright."""
+    from tomoloom_plugins.measure.prepare.flatten import smoothed
+
+    brightest = 1 + max(_LEAST_HEADROOM, _HEADROOM_SIGMAS * contrast.noise)
+    smooth = smoothed(np.minimum(gray, np.float32(brightest)))
+    marks[(marks == BRIGHT) & (smooth < _DIM)] = MATERIAL
+    return smooth
+
+
+def _mark_dense(smooth: Array, marks: Array, own: slice) -> None:
+    from tomoloom_plugins.measure.search.valleys import mark_dense
+
+    slices = np.arange(own.start, own.stop)
+    in_parallel(lambda some: mark_dense(smooth, marks, slices[some]), shares(len(slices)))
 
 
 def _is_padding(image: Array, block: slice, maps: Maps) -> Array | None:

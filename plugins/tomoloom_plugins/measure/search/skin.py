@@ -37,7 +37,7 @@ def mark_skin(
 ) -> None:
     """`folded` is the image without its faces, smoothed. `layers` gives each slice's layer of cells."""
     least = _least_depths(maps, contrast)
-    cells = np.stack([least, maps.tolerance, maps.cone], axis=-1, dtype=np.float32)
+    cells = np.stack([least, maps.tolerance, maps.overlooked, maps.cone], axis=-1, dtype=np.float32)
     dim = np.zeros(folded.shape, np.uint8)
     near = np.arange(max(own.start - _NEARBY, 0), min(own.stop + _NEARBY, len(folded)))
 
@@ -71,9 +71,9 @@ def _mark_dim(
 
 @kernel
 def _mark_of(folded: Array, z: int, y: int, x: int, cell: Array) -> int:
-    least, streaks, cone = cell
+    least, streaks, overlooked, cone = cell
     depth = 1 - folded[z, y, x]
-    if depth <= least + artifacts_in_hint(streaks, cone):
+    if depth <= least + artifacts_in_hint(overlooked, cone):
         return MATERIAL
     for value in _nearby(folded, z, y, x).flat:
         if depth < _HALF_DEPTH * (1 - value):

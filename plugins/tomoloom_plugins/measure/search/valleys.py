@@ -19,8 +19,6 @@ _WEAKEST_SHEET = 0.04
 _WEAKEST_VOXEL = 0.6  # of the weakest sheet, for one of its voxels
 _SLOPE_SIGMAS = 1.5  # so much of a slope may be noise
 _HINT_SIGMAS = 2.3
-_HINT_STREAKS = 0.25  # of the tolerance for them
-_MOST_HINT_STREAKS = 0.06  # a deeper sheet is never passed over, however near to an insert
 _HINT_CONE = 0.6
 _WEAKEST_WIDE = 0.1  # for a valley that only the longer probes see
 _PLAIN = 1.4  # times the least depth that counts
@@ -69,8 +67,8 @@ def mark_valleys(
 ) -> None:
     """`layers` gives each slice's layer of cells, and `probes` are (radius, line, axis).
 
-    For each cell, `cells` has the smoothed noise, the depth that it does not reach, and the depths that streaks
-    and a cone beam may add.
+    For each cell, `cells` has the smoothed noise, the depth that it does not reach, and the maps `tolerance`,
+    `overlooked` and `cone`.
     """
     _, ny, nx = smooth.shape
     brightest = np.empty(nx, np.float32)
@@ -80,9 +78,9 @@ def mark_valleys(
             band = cells[layers[z], y // factors[1]]
             if y % factors[1] == 0:
                 for x in range(nx):
-                    sigma, spot, streaks, _ = band[x // factors[2]]
+                    sigma, spot, _, overlooked, _ = band[x // factors[2]]
                     weakest = max(_WEAKEST_SIGMAS * sigma, _WEAKEST_VOXEL * min(spot, _WEAKEST_SHEET))
-                    brightest[x] = 1 - weakest - artifacts_in_hint(streaks, 0.0)
+                    brightest[x] = 1 - weakest - overlooked
             row = smooth[z, y]
             kinds = marks[z, y]
             for x in range(nx):
@@ -92,9 +90,9 @@ def mark_valleys(
 
 
 @inlined
-def artifacts_in_hint(streaks: float, cone: float) -> float:
+def artifacts_in_hint(overlooked: float, cone: float) -> float:
     """How much of the depth that artifacts may have is passed over, without even a hint."""
-    return min(_HINT_STREAKS * streaks, _MOST_HINT_STREAKS) + _HINT_CONE * cone
+    return overlooked + _HINT_CONE * cone
 
 
 @inlined
@@ -118,7 +116,7 @@ def _mark_of(
     hollow: float,
 ) -> int:
     """By the valley's depth over the least that counts: as a spot, a sheet or a wide hollow, whichever is most."""
-    sigma, spot, streaks, cone = cell
+    sigma, spot, streaks, overlooked, cone = cell
     tolerance = streaks + cone
     slope_z = (value_at(smooth, z + 1, y, x) - value_at(smooth, z - 1, y, x)) / 2
     slope_y = (value_at(smooth, z, y + 1, x) - value_at(smooth, z, y - 1, x)) / 2
@@ -151,7 +149,7 @@ def _mark_of(
                 sheet += _depth(smooth, z + dz, y + dy, x + dx, probes, 0, best_line)
             sheet /= 1 + across.shape[1]
             least_sheet = max(_SHEET_SIGMAS * sigma, _WEAKEST_SHEET) + tolerance
-            least_hint = max(_HINT_SIGMAS * sigma, _WEAKEST_SHEET) + artifacts_in_hint(streaks, cone)
+            least_hint = max(_HINT_SIGMAS * sigma, _WEAKEST_SHEET) + artifacts_in_hint(overlooked, cone)
             strength = max(best / (spot + tolerance), sheet / least_sheet)
             is_hint = sheet > least_hint
         if strength > _PLAIN:

@@ -25,6 +25,8 @@ _CURVED_EDGES = 0.3  # of two round surfaces, the nearest voxels lie less than a
 _GRAY_LAYER_SPECK = 0.75  # times the detection limit under the skin
 _INCLUSION_SHRINKS = 0.25  # how far smoothing moves its edge inward
 _CAVITY_WIDTH = 2  # its volume over the area of one side. A narrower void with a small mouth is a crack
+_HAIRLINE = 1 / 3  # the width of the thinnest crack that shows
+_SURELY_HALF_VOID = 2.5  # times the smallest pore that is, since one may lie between the voxels
 _CRACK_TIPS = 1.0  # what its two ends together lose to the blur
 _LOST_AT_SURFACE = 2.0  # of an open defect's length, to the air's gray layer
 _CRACK_OPEN_WITHIN = 2.5  # a faint crack that comes so near to the surface is lost in its blur, not closed
@@ -86,10 +88,21 @@ class Defects:
         is_speck = columns["may_be_several"] & (shapes.volume.value[rows] < speck)
         round_length = np.minimum(columns["extent"], diameter + _SPECK_EXCESS * side_of(grid))
         columns["largest_diameter"] = np.where(is_speck, round_length, columns["extent"])
+        columns["extent"] = np.maximum(columns["extent"], _length_if_crack(shapes)[rows])
         columns["may_be_closed"] = columns["open"] & (~shapes.touches_air[rows] | (columns["kind"] == PORE))
         columns["is_under_skin"] = columns["open"] & (shapes.has_small_mouth & (shapes.width > _CAVITY_WIDTH))[rows]
         columns["zone_volume"] = np.where(columns["kind"] > CRACK, found.voxels[rows], shapes.volume.value[rows])
         return cls(shapes.volume[rows], columns, points, owners, rows)
+
+
+def _length_if_crack(shapes: Shapes) -> Array:
+    """A round pore that lacks so much would be half void. This may be the middle of a hairline crack instead."""
+    volume = shapes.volume.value
+    if dimensions_of(shapes.grid.shape) == 2:
+        return np.zeros_like(volume)
+    is_spread = shapes.is_faint & (volume > _SURELY_HALF_VOID * shapes.contrast.volume_under_skin(3))
+    of_disc = np.sqrt(4 * np.maximum(volume, 0) / (np.pi * _HAIRLINE)) * side_of(shapes.grid)
+    return np.where(is_spread & (shapes.kind == PORE), of_disc, 0)
 
 
 def _without_fragments(shapes: Shapes, rows: Array) -> Array:

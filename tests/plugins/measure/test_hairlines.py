@@ -1,0 +1,39 @@
+"""A hairline crack that shows only in part is never taken for something shorter."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import drawn
+import tube
+from tomoloom.testing import apply, block_test
+from tomoloom_plugins.measure.measure import Measure
+from tomoloom_plugins.preprocess.beam_hardening import BeamHardening
+from tomoloom_plugins.reconstruct.fbp import Fbp
+from tomoloom_plugins.segment.threshold import Threshold
+
+BENCH = tube.Bench()
+VOXEL = 2 / BENCH.columns
+VOXEL_MM = BENCH.width_mm / BENCH.columns
+PIN_EDGE = 0.44
+
+
+def pinned_block(*cracks):
+    scene = BENCH.scene(BENCH.line_integrals([*tube.pinned("aluminum", half_height=0.35), *cracks]))
+    return apply(Threshold(), apply(Fbp(), apply(BeamHardening(), scene)))
+
+
+@pytest.mark.slow
+def test_a_crack_flat_against_a_steel_pin_is_found_once_the_scan_is_corrected():
+    crack = tube.ball("aluminum", (PIN_EDGE + 1.5 * VOXEL, 0.03, 0), VOXEL * np.array([0.25, 6, 8]), share=-1)
+    cracked = pinned_block(crack)
+    assert apply(Measure(), pinned_block())["largest_diameter_mm"].high < 4 * VOXEL_MM
+    assert apply(Measure(), cracked)["largest_diameter_mm"].high > 10 * VOXEL_MM
+    block_test(Measure(), cracked, thicknesses=(19,), tolerance=1e-3)
+
+
+def test_a_short_crack_that_looks_like_a_faint_pore_may_be_longer():
+    between_slices = ((drawn.X / 3.2) ** 2 + (drawn.Y / 2.2) ** 2 < 1) & (np.abs(drawn.Z) < 1 / 3)
+    scene = drawn.measured(ndimage.gaussian_filter(drawn.drawn((drawn.BLOCK, 1), (between_slices, 0.5)), 0.5))
+    assert drawn.kinds(scene) == ["pore"]
+    assert scene["largest_diameter_mm"].high > 5
