@@ -26,6 +26,7 @@ _GRAY_LAYER_SPECK = 0.75  # times the detection limit under the skin
 _INCLUSION_SHRINKS = 0.25  # how far smoothing moves its edge inward
 _CAVITY_WIDTH = 2  # its volume over the area of one side. A narrower void with a small mouth is a crack
 _HAIRLINE = 1 / 3  # the width of the thinnest crack that shows
+_FLATTISH = 0.7  # its least axis over the middle one
 _SURELY_HALF_VOID = 2.5  # times the smallest pore that is, since one may lie between the voxels
 _CRACK_TIPS = 1.0  # what its two ends together lose to the blur
 _LOST_AT_SURFACE = 2.0  # of an open defect's length, to the air's gray layer
@@ -96,13 +97,14 @@ class Defects:
 
 
 def _length_if_crack(shapes: Shapes) -> Array:
-    """A round pore that lacks so much would be half void. This may be the middle of a hairline crack instead."""
+    """A faint and flattish pore that lacks enough to be half void may be the middle of a hairline crack."""
     volume = shapes.volume.value
     if dimensions_of(shapes.grid.shape) == 2:
         return np.zeros_like(volume)
     is_spread = shapes.is_faint & (volume > _SURELY_HALF_VOID * shapes.contrast.volume_under_skin(3))
+    is_flattish = shapes.axes[:, 0] < _FLATTISH * shapes.axes[:, 1]
     of_disc = np.sqrt(4 * np.maximum(volume, 0) / (np.pi * _HAIRLINE)) * side_of(shapes.grid)
-    return np.where(is_spread & (shapes.kind == PORE), of_disc, 0)
+    return np.where(is_spread & is_flattish & (shapes.kind == PORE), of_disc, 0)
 
 
 def _without_fragments(shapes: Shapes, rows: Array) -> Array:
