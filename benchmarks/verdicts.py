@@ -3,7 +3,7 @@
 The groups are lot, cracks, skin, inserts, measured, and faulty, which is the lot with faults in its scans.
 
 The parts come from benchmarks/lot, whose scanner shares no code with tomoloom. The constants of `threshold` and
-`measure` were set on seeds under 8200.
+`measure` were set on seeds under 11,000.
 """
 
 import os
@@ -159,7 +159,7 @@ def measured(_):
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=["lot", "cracks", "skin", "measured"])
-    parser.add_argument("--first", type=int, default=10_000)
+    parser.add_argument("--first", type=int, default=20_000)
     parser.add_argument("--parts", type=int, default=320)
     arguments = parser.parse_args()
     for group in arguments.groups:

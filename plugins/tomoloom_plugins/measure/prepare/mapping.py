@@ -122,6 +122,7 @@ class Mapping(OverviewPhase):
         angles = _cone_angles(overview, scene)
         seen_means = np.where(overview.seen, means, 0)
         streaks = streak_maps(flat, sound, dense, is_corrected(scene), angles)
+        dark_bands = streaks["overlooked" if is_corrected(scene) else "tolerance"]
         return {
             "level": shading.level * materials.contrast,
             "ground": _ground(flat, outside, solid, edge),
@@ -130,7 +131,7 @@ class Mapping(OverviewPhase):
             **streaks,
             "cone": cone_map(seen_means, solid, voxels_per_cell, angles),
             "level_face": level_face_map(seen_means, solid, voxels_per_cell, angles),
-            "zones": faint_zones(flat, within, unclear, shading.scatter, streaks["tolerance"], voxels_per_cell),
+            "zones": faint_zones(flat, within, unclear, shading.scatter, dark_bands, voxels_per_cell),
             "unevenness": shading.unevenness,
         }
 

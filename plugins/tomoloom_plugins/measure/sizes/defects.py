@@ -12,7 +12,7 @@ from tomoloom_plugins.measure.sizes.pieces import Pieces
 from tomoloom_plugins.measure.sizes.spacing import distances
 from tomoloom_plugins.measure.sizes.volumes import SURFACE_PER_FACE, Volumes, equivalent_diameter
 
-# These were set on seeds under 3000 of benchmarks/lot. Lengths are in voxels.
+# These were set on seeds under 8200 of benchmarks/lot. Lengths are in voxels.
 _FRAGMENT_VOXELS = 4
 _FRAGMENT_GAP = 1.6
 _PLAINLY_VOID = 0.9  # of its voxels

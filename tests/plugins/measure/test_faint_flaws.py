@@ -1,4 +1,4 @@
-"""A hairline crack that shows only in part is never taken for something shorter."""
+"""A faint flaw is not lost beside an insert, nor taken for something shorter."""
 
 import numpy as np
 import pytest
@@ -18,8 +18,8 @@ VOXEL_MM = BENCH.width_mm / BENCH.columns
 PIN_EDGE = 0.44
 
 
-def pinned_block(*cracks):
-    scene = BENCH.scene(BENCH.line_integrals([*tube.pinned("aluminum", half_height=0.35), *cracks]))
+def pinned_block(*flaws):
+    scene = BENCH.scene(BENCH.line_integrals([*tube.pinned("aluminum", half_height=0.35), *flaws]))
     return apply(Threshold(), apply(Fbp(), apply(BeamHardening(), scene)))
 
 
@@ -30,6 +30,12 @@ def test_a_crack_flat_against_a_steel_pin_is_found_once_the_scan_is_corrected():
     assert apply(Measure(), pinned_block())["largest_diameter_mm"].high < 4 * VOXEL_MM
     assert apply(Measure(), cracked)["largest_diameter_mm"].high > 10 * VOXEL_MM
     block_test(Measure(), cracked, thicknesses=(19,), tolerance=1e-3)
+
+
+@pytest.mark.slow
+def test_fine_sponge_between_two_steel_pins_is_found_once_the_scan_is_corrected():
+    sponge = tube.ball("aluminum", (0, 0, 0), 6 * VOXEL, share=-0.2)
+    assert apply(Measure(), pinned_block(sponge))["largest_diameter_mm"].high > 10 * VOXEL_MM
 
 
 def test_a_short_crack_that_looks_like_a_faint_pore_may_be_longer():
