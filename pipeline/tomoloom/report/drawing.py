@@ -37,7 +37,9 @@ class Axis:
 
     @classmethod
     def around(cls, values: Array, length: float, downward: bool = False) -> "Axis":
-        margin = max(_MARGIN * np.ptp(values), _LEAST_MARGIN * np.abs(values).max()) or 1
+        span = np.ptp(values)
+        largest = np.abs(values).max()
+        margin = max(_MARGIN * span, _LEAST_MARGIN * largest) if span else largest or 1
         low = values.min() - margin
         high = values.max() + margin
         return cls(high, low, length) if downward else cls(low, high, length)

@@ -1,7 +1,9 @@
 """Each ruled quantity from scan to scan."""
 
+import numpy as np
 import pytest
 
+from tomoloom.report.drawing import Axis
 from tomoloom.report.trends import trends
 
 
@@ -19,3 +21,7 @@ def test_the_scans_lie_in_their_order_against_the_limit_that_each_was_held_to(li
 
 def test_one_scan_makes_no_trend(listing):
     assert trends(listing.rows[:1]) == ([], 0)
+
+
+def test_a_count_that_never_changes_has_whole_ticks():
+    assert [text for _, text in Axis.around(np.array([3.0, 3.0]), 100).ticks()] == list("0123456")
