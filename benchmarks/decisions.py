@@ -12,7 +12,7 @@ from common import after, run_chosen
 from scans import scanned
 from tomoloom import Scene, Value
 
-FIRST_SEED = 20_000
+FIRST_SEED = 40_000
 CONDITIONS = {
     "as shipped": {},
     "a tenth of the dose": {"scan": {"photons": 2e3}},

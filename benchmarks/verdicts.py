@@ -159,7 +159,7 @@ def measured(_):
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=["lot", "cracks", "skin", "measured"])
-    parser.add_argument("--first", type=int, default=20_000)
+    parser.add_argument("--first", type=int, default=30_000)
     parser.add_argument("--parts", type=int, default=320)
     arguments = parser.parse_args()
     for group in arguments.groups:

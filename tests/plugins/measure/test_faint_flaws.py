@@ -6,11 +6,15 @@ from scipy import ndimage
 
 import drawn
 import tube
+from tomoloom import Scene
 from tomoloom.testing import apply, block_test
 from tomoloom_plugins.measure.measure import Measure
 from tomoloom_plugins.preprocess.beam_hardening import BeamHardening
+from tomoloom_plugins.preprocess.normalize import Normalize
 from tomoloom_plugins.reconstruct.fbp import Fbp
 from tomoloom_plugins.segment.threshold import Threshold
+from tomoloom_plugins.simulate.phantom import Phantom
+from tomoloom_plugins.simulate.scanner import Scanner
 
 BENCH = tube.Bench()
 VOXEL = 2 / BENCH.columns
@@ -43,3 +47,17 @@ def test_a_short_crack_that_looks_like_a_faint_pore_may_be_longer():
     scene = drawn.measured(ndimage.gaussian_filter(drawn.drawn((drawn.BLOCK, 1), (between_slices, 0.5)), 0.5))
     assert drawn.kinds(scene) == ["pore"]
     assert scene["largest_diameter_mm"].high > 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seed", "phantom"),
+    [(20001, {"size": 96}), (21001, {"size": 64, "defect_size": (0.08, 0.13), "count": 3, "inclusions": 0})],
+    ids=["the wall of a bore", "the rim of a large pore"],
+)
+def test_a_hollow_face_is_no_faint_flaw(seed, phantom):
+    geometry = {"beam": "cone", "angles_deg": {"stop": 360, "count": 2 * phantom["size"]}}
+    scene = apply(Phantom(voxel_mm=24 / phantom["size"], **phantom), Scene(), seed=seed)
+    for stage in (Scanner(geometry=geometry), Normalize(), Fbp(), Threshold(), Measure()):
+        scene = apply(stage, scene, seed=seed)
+    assert scene["largest_diameter_mm"].value == pytest.approx(scene["true_largest_diameter_mm"].value, rel=0.1)

@@ -46,6 +46,8 @@ def faint_zones(
     for number, box in enumerate(ndimage.find_objects(cores), 1):
         box = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
         core = cores[box] == number
+        if np.median(depth[box][core]) > _VOID_DEPTH:  # it is one pore
+            continue
         smooth = _mean_of_valid(depth[box], valid[box], width / 2, _LEAST_VALID_SHARE / 2)
         relative = smooth / (np.median(smooth[core]) / 2)
         reach = core | (grown(core, margin - 1) & (relative > 1))

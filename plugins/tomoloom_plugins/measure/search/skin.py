@@ -17,7 +17,7 @@ from tomoloom_plugins.measure.search.codes import CLEAR, HINT, MATERIAL
 from tomoloom_plugins.measure.search.valleys import artifacts_in_hint
 
 # These were set on seeds under 7000 of benchmarks/lot. Depths are shares of the material's level.
-_WEAKEST = 0.03
+_WEAKEST = 0.03  # the folding leaves nearly as much in the wall of a bore
 _WEAKEST_SIGMAS = 2.5
 _OVER_USUAL = 2  # times the depth of sound skin, beyond its noise
 _WIDEST_BLUR = 1.3  # voxels. Some of a wider blur lies beyond the folding,
@@ -50,7 +50,8 @@ def mark_skin(
 
 def _least_depths(maps: Maps, contrast: Contrast) -> Array:
     """In each cell, the depth that noise and the folding itself do not reach. A cavity's own skin is left out."""
-    of_noise = np.maximum(_WEAKEST_SIGMAS * contrast.smooth_noise * maps.noise, _WEAKEST)
+    sigma = contrast.smooth_noise * maps.noise
+    of_noise = np.maximum(_WEAKEST_SIGMAS * sigma, _WEAKEST + sigma)
     usual = max(contrast.skin_depth - contrast.smooth_noise, 0)
     of_folding = _LEFT_PER_BLUR * max(contrast.blur - _WIDEST_BLUR, 0) + _OVER_USUAL * usual
     near_cavity = grown(maps.place == ENCLOSED, ceil(faces.INWARD / maps.factors[2]))
