@@ -199,7 +199,7 @@ def scrap(seeds, folder):
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("what", nargs="*", default=["sound", "scrap"])
-    parser.add_argument("--first", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=3000)
     parser.add_argument("--parts", type=int, help="by default, 100 sound ones and 48 of scrap")
     parser.add_argument("--keep", type=Path, help="a folder for the scans and results")
     given = parser.parse_args()

@@ -3,7 +3,7 @@
 The groups are lot, cracks, skin, inserts, measured, and faulty, which is the lot with faults in its scans.
 
 The parts come from benchmarks/lot, whose scanner shares no code with tomoloom. The constants of `threshold` and
-`measure` were set on seeds under 11,000.
+`measure` were set on seeds under 30,000.
 """
 
 import os
