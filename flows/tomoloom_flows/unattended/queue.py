@@ -7,12 +7,13 @@ import math
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from http import HTTPStatus
 from typing import Any
 
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import StateType
 from prefect.client.schemas.sorting import FlowRunSort
-from prefect.exceptions import ObjectNotFound
+from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
 from prefect.flow_engine import run_flow
 from prefect.states import Cancelled, Completed, Scheduled, State
 
@@ -98,7 +99,9 @@ class Queue:
                 state=Scheduled(),
                 idempotency_key=record.ticket,
             )
-        except ObjectNotFound:
+        except PrefectHTTPStatusError as refusal:
+            if refusal.response.status_code != HTTPStatus.NOT_FOUND:
+                raise
             self.inspect_deployments()
             raise OSError(f"the deployment {record.experiment} had been deleted, and has been made again") from None
         record.flow_run = str(flow_run.id)

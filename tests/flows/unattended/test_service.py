@@ -182,6 +182,15 @@ def test_a_deleted_deployment_is_made_again_with_the_runs_that_waited(start, ser
     assert [run["name"] for run in server.flow_runs("deleted")] == ["b.npy"]
 
 
+def test_a_scan_that_arrives_after_its_deployment_was_deleted_is_judged(start, client, tmp_path):
+    service = start(experiment(tmp_path, "gone", PEAKS))
+    client.delete_deployment(service.queue.ids["gone"])
+    np.save(tmp_path / "in/a.npy", filled(9))
+    notice(service.backlog)
+    assert not service.round()
+    assert drain(service) == {"a.npy": "fail"}
+
+
 def test_a_schedule_fires_and_its_runs_share_what_is_unchanged(start, client, tmp_path):
     np.save(tmp_path / "a.npy", filled(1))
     steps = [{"read": {"path": "a.npy", "values": "image"}}, *PEAKS[1:]]
