@@ -39,7 +39,9 @@ class Axis:
     def around(cls, values: Array, length: float, downward: bool = False) -> "Axis":
         span = np.ptp(values)
         largest = np.abs(values).max()
-        margin = max(_MARGIN * span, _LEAST_MARGIN * largest) if span else largest or 1
+        margin = max(_MARGIN * span, _LEAST_MARGIN * largest)
+        if not span:  # a value that never changes lies in the middle of an axis from zero
+            margin = largest or 1
         low = values.min() - margin
         high = values.max() + margin
         return cls(high, low, length) if downward else cls(low, high, length)

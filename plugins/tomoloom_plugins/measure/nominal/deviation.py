@@ -8,7 +8,7 @@ import numpy as np
 from tomoloom import Z_90, Array, Value
 from tomoloom.materials import spread
 from tomoloom.meshes import Probes, Walls, best_motion, mapped
-from tomoloom_plugins.measure.nominal.gaps import is_any_closed
+from tomoloom_plugins.measure.nominal.gaps import are_opposite, is_any_closed
 from tomoloom_plugins.measure.nominal.readings import Readings
 from tomoloom_plugins.measure.nominal.recession import Scan
 
@@ -24,7 +24,6 @@ _MOST_RECESSION = 0.5  # of the blur. The first-order pattern overstates it wher
 _MOST_BEND = 0.25
 _CHECKED_FROM = 1.5  # an edge that is so far away may be another face's
 _NEARER_BY = 0.7
-_OPPOSITE = -np.cos(np.radians(25))  # faces at a wider angle make an edge, and no wall
 _LEAST_COVER = 0.4  # of a patch must have been measured
 _SMALLEST_PATCH = 0.45  # its weights over its squared radius. A whole one has 0.9 to 1.6
 _LEAST_WIDTH = 0.1  # of the robust fit
@@ -73,7 +72,7 @@ class Shape:
     @cached_property
     def is_wall(self) -> Array:
         normals = self.probes.normals
-        faces_back = np.einsum("ij,ij->i", normals, normals[self.walls.opposites]) < _OPPOSITE
+        faces_back = are_opposite(normals, normals[self.walls.opposites])
         return faces_back & (self.walls.opposites >= 0)
 
 
@@ -105,7 +104,7 @@ class Deviation:
         far = np.flatnonzero(np.abs(offsets) > _CHECKED_FROM * shape.voxel)
         if len(far):
             distances, nearest = probes.nearest(probes.points[far] + offsets[far, None] * probes.normals[far])
-            is_opposite = np.einsum("ij,ij->i", probes.normals[far], probes.normals[nearest]) < _OPPOSITE
+            is_opposite = are_opposite(probes.normals[far], probes.normals[nearest])
             is_nearer = distances < np.abs(offsets[far]) - _NEARER_BY * shape.voxel
             offsets[far[is_nearer & ~is_opposite]] = np.nan
         return offsets

@@ -7,12 +7,17 @@ from tomoloom.meshes import Gray, Probes
 
 # These were set on the drawn parts of the tests. Lengths are in voxels.
 _WIDEST = 4.5  # `Mismatch` finds what fills a wider gap
-_ASIDE = np.array([-0.5, 0, 0.5])  # of its designed middle, a gap is looked for
-_FACING = -np.cos(np.radians(25))  # faces at a wider angle make a corner, and no gap
+_ASIDE = np.array([-0.5, 0, 0.5])  # where a gap is sampled, from its designed middle
+_OPPOSITE = -np.cos(np.radians(25))  # faces at a wider angle make an edge or a corner, and no wall or gap
 _FAINTEST = 0.1  # a gap that dims the image by less is beyond the scan
 _CLOSED_UNDER = 0.5  # of the dimming that an open gap has
 _PATCH = 1.5  # its radius, in spacings of the probes
 _FEWEST_PROBES = 4
+
+
+def are_opposite(normals: Array, others: Array) -> Array:
+    """For each pair of normals, whether their faces are the two sides of a wall or a gap."""
+    return np.einsum("ij,ij->i", normals, others) < _OPPOSITE
 
 
 def dimming(gray: Gray, placed: Probes, gaps_mm: Array) -> Array:
@@ -33,7 +38,7 @@ def is_any_closed(probes: Probes, dimmings: Array, blur_mm: float, voxel_mm: flo
     normals = probes.normals[narrow]
     widths, opposites = probes.first_hits(probes.points[narrow], normals, False, _WIDEST * voxel_mm)
     if_open = 1 - np.exp(-((widths / 2) ** 2) / (2 * blur_mm**2))
-    is_gap = (np.einsum("ij,ij->i", normals, probes.normals[opposites]) < _FACING) & (if_open > _FAINTEST)
+    is_gap = are_opposite(normals, probes.normals[opposites]) & (if_open > _FAINTEST)
     in_gaps = narrow[is_gap]
     columns = np.zeros((len(probes), 2))
     columns[in_gaps] = np.c_[dimmings[in_gaps], if_open[is_gap]]

@@ -27,7 +27,7 @@ _SETTLED_BY_LABELS = 0.15  # on each side of half gray
 _DEEPEST_SPECK = 0.4
 _LEAST_HEADROOM = 0.1  # over the material, at which inserts are cut off
 _HEADROOM_SIGMAS = 2
-_DIM = 0.96
+_DIM = 0.96  # under this, a voxel in an insert's blur is searched for a crack
 _BYTES_PER_VOXEL = 16  # by tracemalloc
 
 
@@ -158,7 +158,7 @@ class Mark(AirPhase):
 
 
 def _without_inserts(gray: Array, marks: Array, contrast: Contrast) -> Array:
-    """The smoothed image, in which no insert outshines a crack beside it. What is dim there is not marked bright."""
+    """The smoothed image with the inserts cut off. Bright `marks` that are dim in it are changed to material."""
     from tomoloom_plugins.measure.prepare.flatten import smoothed
 
     brightest = 1 + max(_LEAST_HEADROOM, _HEADROOM_SIGMAS * contrast.noise)
